@@ -1,0 +1,24 @@
+"""Turn a long, failing browser test into a short one that fails for the same reason."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pytest_reproseed.api import minimize
+    from pytest_reproseed.engine.budget import Budget
+    from pytest_reproseed.engine.outcome import Outcome
+
+__all__ = ["Budget", "Outcome", "minimize"]
+
+# pytest imports this package at every start, so the names load only when someone asks for them.
+_HOMES = {"Budget": "engine.budget", "Outcome": "engine.outcome", "minimize": "api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

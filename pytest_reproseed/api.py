@@ -1,0 +1,81 @@
+"""The public `minimize`: the engine, for any steps and any way to replay them."""
+
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from pytest_reproseed.engine.budget import Budget
+from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.engine.minimizer import Minimizer, Rules
+from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.result import Status
+
+Step = TypeVar("Step", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Minimized(Generic[Step]):
+    """What `minimize` found. `kept` is the best list so far unless the status is a verified one."""
+
+    status: Status
+    kept: list[Step]
+    replays: int
+    signature: Hashable
+    message: str
+
+
+def minimize(
+    steps: Iterable[Step],
+    replay: Callable[[list[Step]], Outcome],
+    *,
+    depends_on: Mapping[Step, Iterable[Step]] | None = None,
+    flaky: bool = False,
+    budget: Budget | None = None,
+) -> Minimized[Step]:
+    """Delete steps for as long as `replay` fails with the signature that the whole list gives.
+
+    `replay` gets a subsequence of `steps` and must run it from a clean state. If it raises, it is
+    called once more, and a second exception ends the run with the status `error`.
+    """
+    given = list(steps)
+    places: dict[Hashable, list[int]] = {}
+    for index, step in enumerate(given):
+        places.setdefault(step, []).append(index)
+
+    def replay_indexes(chosen: Steps, phase: Phase) -> Outcome:
+        outcome = replay([given[index] for index in chosen])
+        if not isinstance(outcome, Outcome):
+            raise TypeError(f"replay must return an Outcome, not {outcome!r}")
+        # Of equal steps the last is the safe guess: nothing that ran is dropped because of it.
+        at = max(set(places.get(outcome.at, ())).intersection(chosen), default=None)
+        return replace(outcome, at=None if outcome.at is None else at)
+
+    problem = Problem(len(given), requires=_by_index(depends_on or {}, places))
+    limits = (budget or Budget()).for_steps(len(given), flaky=flaky)
+    ledger = Ledger(problem.everything, replay_indexes, limits, clock=time.monotonic)
+    result = Minimizer(problem, ledger, Rules(flaky=flaky)).run()
+    kept = [given[index] for index in result.kept]
+    return Minimized(result.status, kept, result.counts.replays, result.signature, result.message)
+
+
+def _by_index(
+    depends_on: Mapping[Step, Iterable[Step]], places: Mapping[Hashable, list[int]]
+) -> dict[int, frozenset[int]]:
+    requires: dict[int, frozenset[int]] = {}
+    for step, parents in depends_on.items():
+        if isinstance(parents, str):
+            raise TypeError(f"depends_on[{step!r}] must be a list of steps: write [{parents!r}]")
+        named = list(parents)
+        for name in (step, *named):
+            if name not in places:
+                raise ValueError(f"depends_on names {name!r}, which is not a step")
+        for index in places[step]:
+            # Of equal steps, the one that ran last before this one is meant.
+            requires[index] = frozenset(
+                max((at for at in places[parent] if at < index), default=places[parent][0])
+                for parent in named
+            )
+    return requires

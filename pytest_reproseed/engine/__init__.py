@@ -1,0 +1,1 @@
+"""Search, proof and verification. Pure: steps are indexes, and replays and the clock are passed in."""

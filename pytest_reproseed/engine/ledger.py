@@ -1,0 +1,122 @@
+"""Every replay goes through here: it is paid for, retried if it could not run, and announced."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from pytest_reproseed.engine.budget import Limits
+from pytest_reproseed.engine.events import Event, Moved, Phase, Replayed, Started
+from pytest_reproseed.engine.outcome import Outcome, Verdict
+from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.engine.result import Counts, Proven, Result, Status, Stop
+
+Replay = Callable[[Steps, Phase], Outcome]
+
+
+class ReplayError(Exception):
+    """A replay could not be carried out. The message is fit to show as it is."""
+
+
+@dataclass(frozen=True)
+class Bug:
+    """The failure being pursued. `accepts` widens it for a subject whose signatures have volatile parts."""
+
+    signature: Hashable
+    accepts: Callable[[Hashable], bool] | None = None
+
+    def shown_by(self, outcome: Outcome) -> bool:
+        if outcome.verdict is not Verdict.FAILED:
+            return False
+        return self.accepts(outcome.signature) if self.accepts else outcome.signature == self.signature
+
+
+class Ledger:
+    def __init__(
+        self,
+        steps: Steps,
+        replay: Replay,
+        limits: Limits,
+        clock: Callable[[], float],
+        listener: Callable[[Event], None] | None = None,
+    ) -> None:
+        self.best = steps
+        self.bug: Bug | None = None
+        self.limits = limits
+        self.reserve = 0
+        """Replays that only verification may spend."""
+        self.events: list[Event] = []
+        self._replay = replay
+        self._clock = clock
+        self._listener = listener
+        self._began = clock()
+        self._replays = 0
+        self._last_hit_seconds = 0.0
+
+    def emit(self, event: Event) -> None:
+        self.events.append(event)
+        if self._listener:
+            self._listener(event)
+
+    def move_to(self, steps: Steps) -> None:
+        if steps != self.best:
+            self.best = steps
+            self.emit(Moved(steps))
+
+    def replay(self, phase: Phase, steps: Steps, using: Replay | None = None) -> Outcome:
+        """A replay that raises is evidence of nothing, so it gets one more try and then ends the run."""
+        errors: list[str] = []
+        while len(errors) < 2:
+            self._pay(phase)
+            self.emit(Started(self._replays + 1, phase, steps))
+            began = self._clock()
+            try:
+                outcome = (using or self._replay)(steps, phase)
+            except Stop as stop:
+                self.enter(phase, steps, None, self._clock() - began, str(stop))
+                raise
+            except KeyboardInterrupt:
+                self.enter(phase, steps, None, self._clock() - began, "interrupted")
+                raise
+            except Exception as error:
+                known = isinstance(error, ReplayError)
+                errors.append(str(error) if known else f"{type(error).__name__}: {error}")
+                self.enter(phase, steps, None, self._clock() - began, errors[-1])
+            else:
+                self.enter(phase, steps, outcome, self._clock() - began)
+                return outcome
+        raise Stop(Status.ERROR, errors[-1])
+
+    def enter(
+        self, phase: Phase, steps: Steps, outcome: Outcome | None, seconds: float, error: str = ""
+    ) -> None:
+        """Count a replay, also one that ran before this ledger existed."""
+        self._replays += 1
+        if outcome and self.bug and self.bug.shown_by(outcome):
+            self._last_hit_seconds = seconds
+        self.emit(Replayed(self._replays, phase, steps, outcome, seconds, error))
+
+    def _pay(self, phase: Phase) -> None:
+        reserve = 0 if phase is Phase.VERIFY else self.reserve
+        held = f", of which {reserve} replays are held back for verification" if reserve else ""
+        if self._replays + reserve >= self.limits.max_replays:
+            spent = f"{self.limits.max_replays} replays"
+        elif self._clock() - self._began + reserve * self._last_hit_seconds >= self.limits.max_seconds:
+            spent = f"{self.limits.max_seconds:g} seconds"
+        else:
+            return
+        raise Stop(Status.BUDGET_EXHAUSTED, f"The budget ran out: {spent}{held}.")
+
+    def conclude(self, work: Callable[[], Proven]) -> Result:
+        """Run `work`, and turn every way in which it can end into a result."""
+        try:
+            proven = work()
+        except Stop as stop:
+            return self.ended(stop.status, str(stop))
+        except KeyboardInterrupt:
+            return self.ended(Status.INTERRUPTED, "Interrupted before the result was verified.")
+        signature, counts = self.bug and self.bug.signature, Counts.of(self.events)
+        return Result(
+            proven.status, proven.message, self.best, signature, counts, proven.reasons, proven.control
+        )
+
+    def ended(self, status: Status, message: str) -> Result:
+        return Result(status, message, self.best, self.bug and self.bug.signature, Counts.of(self.events))

@@ -1,0 +1,94 @@
+"""Show that no single step of the current list can go, and find out why each one stays."""
+
+from pytest_reproseed.engine.control import WithoutFault
+from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
+from pytest_reproseed.engine.outcome import Outcome, Verdict
+from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.engine.result import Reason, Why
+from pytest_reproseed.engine.trials import Answer, Trial, Trials
+
+# How many broken steps are deleted along with the one that they needed.
+_CHAIN = 3
+
+
+class Proof:
+    def __init__(self, trials: Trials, confirm_runs: int) -> None:
+        self._trials = trials
+        self._problem = trials.problem
+        self._confirm_runs = confirm_runs
+        self._reasons: dict[int, Reason] = {}
+        self._passes_without: set[int] = set()
+
+    def run(self) -> dict[int, Reason]:
+        # Confirming a miss is wasted if the list shrinks afterwards, so single replays come first.
+        self._sweep(misses=1)
+        while self._sweep(misses=self._confirm_runs):
+            pass
+        return self._reasons
+
+    def _sweep(self, misses: int) -> bool:
+        """Go round, right to left, until every step of one and the same list has a reason."""
+        start = self._trials.current
+        self._reasons, self._passes_without = {}, set()
+        place = self._problem.size
+        while unexplained := [step for step in self._trials.current if step not in self._reasons]:
+            place = max((step for step in unexplained if step < place), default=unexplained[-1])
+            if reason := self._why_it_stays(place, misses):
+                self._reasons[place] = reason
+            else:
+                self._reasons, self._passes_without = {}, set()
+        return self._trials.current != start
+
+    def _why_it_stays(self, step: int, misses: int) -> Reason | None:
+        """None if the step could go, and has gone."""
+        current = self._trials.current
+        if step in self._problem.pinned:
+            return Reason(Why.PINNED)
+        candidate = self._problem.without(current, [step])
+        if dependents := self._problem.dependents(step, current):
+            lacking = tuple(other for other in current if other != step)
+            self._trials.ledger.emit(Evaluated(Phase.PROOF, lacking, Shortcut.DEPENDENCY))
+            # The step and its dependents may cancel out, unless the bug is known to need one of them.
+            if self._passes_without.issubset(candidate) and self._chain(self._try(candidate), candidate):
+                return None
+            return Reason(Why.DEPENDENCY, dependents[0])
+
+        trial = self._try(candidate, misses)
+        if self._chain(trial, candidate):
+            return None
+        if trial.answer is Answer.LOSES_PINNED:
+            return Reason(Why.DEPENDENCY, min(self._problem.pinned.difference(candidate)))
+        if trial.answer is Answer.MIXED:
+            return Reason(Why.STEADIES)
+        if trial.answer is Answer.LOSES_CONTROL:
+            return Reason(Why.NEEDED if self._is_the_control(candidate) else Why.CONTROL)
+        if trial.outcome and trial.outcome.verdict is Verdict.BROKEN:
+            return Reason(Why.BREAKS, trial.outcome.index)
+        if trial.outcome == Outcome.passed():
+            self._passes_without.add(step)
+        return Reason(Why.NEEDED)
+
+    def _try(self, candidate: Steps, misses: int = 1) -> Trial:
+        return self._trials.attempt(candidate, Phase.PROOF, hits=self._confirm_runs, misses=misses)
+
+    def _chain(self, trial: Trial, candidate: Steps) -> bool:
+        """Delete the step that broke as well. That removes pairs such as open and close."""
+        for link in range(_CHAIN):
+            if trial.adopted or not trial.outcome or trial.outcome.verdict is not Verdict.BROKEN:
+                break
+            broken = trial.outcome.index
+            if broken is None or broken not in candidate or broken == self._trials.failing_step:
+                break
+            # The second half of a pair may look needed (switch on, switch off). Further links rarely do.
+            if link and broken in self._passes_without:
+                break
+            candidate = self._problem.without(candidate, [broken])
+            trial = self._try(candidate)
+        return trial.adopted
+
+    def _is_the_control(self, candidate: Steps) -> bool:
+        """Deleting the only fault gives the very list that the control has seen pass."""
+        return any(
+            isinstance(control, WithoutFault) and control.calm(self._trials.current) == candidate
+            for control in self._trials.controls
+        )

@@ -1,0 +1,133 @@
+"""What has been seen of each candidate, and the lists that were seen to reproduce."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from pytest_reproseed.engine.control import Control
+from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
+from pytest_reproseed.engine.ledger import Bug, Ledger
+from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.result import Status, Stop
+
+
+class Answer(Enum):
+    ADOPTED = auto()
+    MISSED = auto()
+    MIXED = auto()
+    LOSES_PINNED = auto()
+    LOSES_CONTROL = auto()
+
+
+@dataclass(frozen=True)
+class Trial:
+    answer: Answer
+    outcome: Outcome | None = None
+
+    @property
+    def adopted(self) -> bool:
+        return self.answer is Answer.ADOPTED
+
+
+class Trials:
+    """Only a real reproduction moves `current` forward; guesses merely choose what to try."""
+
+    def __init__(self, problem: Problem, ledger: Ledger, bug: Bug, *, tolerate_mixed: bool) -> None:
+        self.problem = problem
+        self.ledger = ledger
+        self.bug = bug
+        self.controls: Sequence[Control] = ()
+        self.check_controls = False
+        """Off during a first search, whose end alone is checked: most searches never lose the control."""
+        self.failing_step: int | None = None
+        self.history = [ledger.best]
+        self._tolerate_mixed = tolerate_mixed
+        self._trust_failing_step = True
+        self._seen: dict[Steps, list[Outcome]] = {}
+
+    @property
+    def current(self) -> Steps:
+        return self.history[-1]
+
+    def attempt(self, candidate: Steps, phase: Phase, *, hits: int = 1, misses: int = 1) -> Trial:
+        """Adopt the candidate after `hits` reproductions, or give it up after `misses` other outcomes.
+
+        Earlier replays of exactly this candidate count.
+        """
+        if not self.problem.pinned.issubset(candidate):
+            self.ledger.emit(Evaluated(phase, candidate, Shortcut.DEPENDENCY))
+            return Trial(Answer.LOSES_PINNED)
+        if not all(control.admits(candidate) for control in self.controls):
+            self.ledger.emit(Evaluated(phase, candidate, Shortcut.NO_FAULT))
+            return Trial(Answer.LOSES_CONTROL)
+
+        seen = self._seen.setdefault(candidate, [])
+        answer = self._answer(seen, hits, misses)
+        self.ledger.emit(Evaluated(phase, candidate, Shortcut.CACHED if answer else None))
+        while not answer:
+            seen.append(self.ledger.replay(phase, candidate))
+            answer = self._answer(seen, hits, misses)
+
+        if answer is Answer.MIXED and not self._tolerate_mixed:
+            shown = sum(map(self.bug.shown_by, seen))
+            raise Stop(
+                Status.UNSTABLE,
+                f"Replays of the same {len(candidate)} steps disagreed: "
+                f"{shown} of {len(seen)} showed the failure.",
+            )
+        if answer is Answer.ADOPTED:
+            if self.check_controls and not self.controlled(candidate):
+                return Trial(Answer.LOSES_CONTROL)
+            self._advance(candidate)
+            self.truncate(seen[-1])
+        return Trial(answer, seen[-1])
+
+    def _answer(self, seen: list[Outcome], hits: int, misses: int) -> Answer | None:
+        shown = sum(map(self.bug.shown_by, seen))
+        if 0 < shown < len(seen):
+            return Answer.MIXED
+        if shown:
+            return Answer.ADOPTED if shown >= hits else None
+        return Answer.MISSED if len(seen) >= misses else None
+
+    def controlled(self, steps: Steps, runs: int = 1) -> bool:
+        return all(control.admits(steps) and control.holds(steps, runs) for control in self.controls)
+
+    def truncate(self, hit: Outcome) -> None:
+        """Steps after the one that showed the failure had no part in it."""
+        if hit.index not in self.current or hit.index is None or not self._trust_failing_step:
+            return
+        self.failing_step = hit.index
+        shorter = self.problem.up_to(self.current, hit.index)
+        if shorter == self.current or not self.problem.pinned.issubset(shorter):
+            return
+        if not self.check_controls or self.controlled(shorter):
+            self._advance(shorter)
+
+    def _advance(self, steps: Steps) -> None:
+        self.history.append(steps)
+        self.ledger.move_to(steps)
+
+    def verify(self, runs: int) -> bool:
+        """Fresh replays of the current list, all of which must reproduce."""
+        seen = self._seen.setdefault(self.current, [])
+        for _ in range(runs):
+            seen.append(self.ledger.replay(Phase.VERIFY, self.current))
+            if not self.bug.shown_by(seen[-1]):
+                return False
+        return True
+
+    def retreat(self, to: int) -> None:
+        """Go back to the list at that place in the history."""
+        del self.history[to + 1 :]
+        self.ledger.move_to(self.current)
+
+    def fall_back(self, complaint: str) -> None:
+        """The current list did not hold up, so the one before it is the best again."""
+        if len(self.history) == 1:
+            raise Stop(Status.UNSTABLE, complaint)
+        # A truncated list is the only kind that is adopted unseen, and it may be what went wrong.
+        self._trust_failing_step = False
+        self.failing_step = None
+        self.retreat(len(self.history) - 2)
