@@ -1,0 +1,142 @@
+"""`reproseed_app`: talks to the app under test from outside the browser."""
+
+import http.client
+import json
+import ssl
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import Any
+from urllib.parse import quote
+
+from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.runtime.origins import Origin, is_listening, open_socket
+from pytest_reproseed.runtime.records import count_matching, find_records
+
+IDENTITY_PATH = "/__reproseed/identity"
+RESET_PATH = "/__reproseed/reset"
+
+
+class App:
+    def __init__(
+        self,
+        address: Origin,
+        app_id: str | None,
+        credential: str,
+        reset: Mapping[str, Any],
+        explain: Callable[[], str] = lambda: "Start the app, or correct its origin.",
+    ) -> None:
+        self.address = address
+        self.origin = str(address)
+        self.own_reset: Callable[[], object] | None = None
+        """Set when `reproseed_reset` is overridden. The app then needs no endpoints of ours."""
+        self._app_id = app_id
+        self._credential = credential
+        self._reset = reset
+        self._explain = explain
+        self._peer = address.host
+
+    def __repr__(self) -> str:
+        return f"<reproseed_app at {self.origin}>"
+
+    def reset(self) -> None:
+        """Check that this is the right app, reset it, and check that it is clean."""
+        if self.own_reset:
+            self.own_reset()
+        else:
+            self.confirm_identity()
+            self._ask_for_reset()
+        # A reset of the user's own may well leave seed data in the oracle's list.
+        if check := self._reset.get("verify") or (not self.own_reset and self._reset.get("records")):
+            left = find_records(self.get_json(check["path"]), check.get("list"), check["path"])
+            if left:
+                raise ReproseedError(
+                    f"The app is not clean after its reset: GET {check['path']} still lists {len(left)} "
+                    "record(s). Make the reset clear them, or set reset.verify to none if they belong there."
+                )
+
+    def confirm_identity(self) -> None:
+        if not self._app_id:
+            raise ReproseedError(
+                "No app id is set, so the app cannot be told from one that must not be reset. "
+                "Set REPROSEED_APP_ID or target.appId, or override the reproseed_reset fixture."
+            )
+        self._peer = self.address.host
+        status, body = self.request("GET", IDENTITY_PATH)
+        try:
+            found = json.loads(body)["appId"] if 200 <= status < 300 else None
+        except (ValueError, LookupError, TypeError):
+            found = None
+        if found is None:
+            raise ReproseedError(
+                f'GET {self.origin}{IDENTITY_PATH} answered {status}, not 200 with {{"appId": ...}}. '
+                "Add that endpoint to the app, or override the reproseed_reset fixture."
+            )
+        if found != self._app_id:
+            raise ReproseedError(
+                f"The app at {self.origin} has the id {self.scrub(json.dumps(found))}, not "
+                f"{json.dumps(self._app_id)}, so it was not reset. Correct the origin or the app id."
+            )
+
+    def require_credential(self) -> str:
+        if not self._credential:
+            raise ReproseedError(
+                "REPROSEED_RESET_AUTHORIZATION is not set. Set it to the value that the app was started with."
+            )
+        if not (self._credential.isascii() and self._credential.isprintable()):
+            raise ReproseedError("REPROSEED_RESET_AUTHORIZATION must be one line of printable ASCII.")
+        return self._credential
+
+    def _ask_for_reset(self) -> None:
+        method, path = self._reset.get("method", "POST"), self._reset.get("path", RESET_PATH)
+        headers = {
+            "x-reproseed-app-id": self._app_id or "",
+            "x-reproseed-reset-authorization": self.require_credential(),
+        }
+        status, _ = self.request(method, path, headers)
+        if not 200 <= status < 300:
+            hint = {
+                3: "Redirects are not followed, because the request carries the credential.",
+                403: "Give the app and the tests the same REPROSEED_RESET_AUTHORIZATION.",
+                404: "Start the app with its reset endpoint enabled.",
+            }.get(3 if status // 100 == 3 else status, "See the app's log.")
+            raise ReproseedError(f"The app refused the reset: {method} {path} answered {status}. {hint}")
+
+    def get_json(self, path: str) -> Any:
+        status, body = self.request("GET", path)
+        if not 200 <= status < 300:
+            raise ReproseedError(f"GET {path} answered {status}, not 200.")
+        try:
+            return json.loads(body)
+        except ValueError:
+            raise ReproseedError(f"GET {path} did not answer with JSON.") from None
+
+    def count_records(self, path: str, *, field: str, value: object, within: str | None = None) -> int:
+        """How many records at `path` have that value. `field` and `within` may be dotted paths."""
+        return count_matching(find_records(self.get_json(path), within, path), field, value)
+
+    def require_alive(self) -> None:
+        if not is_listening(self.address.host, self.address.port):
+            raise ReproseedError(f"The app at {self.origin} has stopped answering. {self._explain()}")
+
+    def request(self, method: str, path: str, headers: Mapping[str, str] | None = None) -> tuple[int, bytes]:
+        """http.client follows no redirect and reads no proxy variable."""
+        try:
+            with closing(http.client.HTTPConnection(self.address.host, self.address.port)) as connection:
+                connection.sock = open_socket(self._peer, self.address.port, 30)
+                # "localhost" is two addresses. The credential goes to the one whose identity matched.
+                self._peer = connection.sock.getpeername()[0]
+                if self.address.scheme == "https":
+                    # A test app signs its own certificate, and the peer is this machine.
+                    tls = ssl.create_default_context()
+                    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+                    connection.sock = tls.wrap_socket(connection.sock)
+                connection.request(method, quote(path, safe="%/:?&=@+,;$!*'()[]~"), headers=headers or {})
+                response = connection.getresponse()
+                return response.status, response.read()
+        except (OSError, http.client.HTTPException) as error:
+            cause = self.scrub(str(error) or type(error).__name__)
+            message = f"The app at {self.origin} did not answer {method} {path} ({cause}). {self._explain()}"
+            raise ReproseedError(message) from None
+
+    def scrub(self, text: str) -> str:
+        return text.replace(self._credential, "<credential>") if self._credential else text

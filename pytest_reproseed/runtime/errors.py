@@ -1,0 +1,12 @@
+"""What is shown when something goes wrong, and what never is."""
+
+
+class ReproseedError(Exception):
+    """Something that the user can mend. The message gives the place, the cause and the way out."""
+
+
+class Secret(str):
+    """pytest prints the arguments and locals of every frame in a traceback."""
+
+    def __repr__(self) -> str:
+        return "<credential>"

@@ -1,0 +1,95 @@
+"""What the gateway can do to a request, and how that request is picked."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from urllib.parse import unquote, unquote_plus
+
+from pytest_reproseed.runtime.traffic import Exchange, Traffic
+
+# Time for the page to act on one response before the held one follows.
+OVERTAKE_SECONDS = 0.05
+
+
+@dataclass
+class Match:
+    text: str
+    method: str | None = None
+    exact: bool = False
+    """The whole path and query, where `*` stands for any one part of it."""
+    nth: int | None = None
+    seen: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.text}" if self.method else self.text
+
+    def fits(self, exchange: Exchange) -> bool:
+        if self.method not in (None, exchange.method):
+            return False
+        if self.exact:
+            pattern = "^" + "[^/?&]*".join(map(re.escape, self.text.split("*"))) + "$"
+        else:
+            # The boundary keeps q=alpha from matching q=alphabet.
+            pattern = re.escape(self.text) + ("($|[&#?])" if exchange.method == "GET" else "")
+        spellings = (exchange.target, unquote(exchange.target), unquote_plus(exchange.target))
+        return any(re.search(pattern, spelling) for spelling in spellings)
+
+    def picks(self, exchange: Exchange) -> bool:
+        if not self.fits(exchange):
+            return False
+        self.seen += 1
+        return self.nth in (None, self.seen)
+
+    @property
+    def used(self) -> bool:
+        return self.seen >= (self.nth or 1)
+
+
+@dataclass
+class Refusal:
+    """The request never reaches the server. Without a status, the connection is dropped."""
+
+    match: Match
+    status: int | None
+
+
+@dataclass
+class Hold:
+    """The request reaches the server at once, and its response waits in the gateway."""
+
+    match: Match
+    traffic: Traffic = field(repr=False)
+    ms: float | None = None
+    until: Match | None = None
+    released: bool = False
+
+    def release(self) -> None:
+        """Deliver what is being held, and hold nothing more."""
+        with self.traffic.changed:
+            self.released = True
+            self.traffic.changed.notify_all()
+
+    def keep(self, exchange: Exchange) -> None:
+        """Return when the response may be delivered."""
+        if self.wait_for(lambda: self.overtaken(exchange), self.ms) and self.until:
+            self.wait_for(lambda: False, OVERTAKE_SECONDS * 1000)
+
+    def wait_for(self, condition: Callable[[], bool], ms: float | None) -> bool:
+        deadline = float("inf") if ms is None else time.monotonic() + ms / 1000
+        with self.traffic.changed:
+            while not (self.released or self.traffic.closed) and (left := deadline - time.monotonic()) > 0:
+                if condition():
+                    return True
+                # A stream stops being pending by the clock alone, with nothing to wake us.
+                self.traffic.changed.wait(min(left, 0.25))
+        return False
+
+    def overtaken(self, held: Exchange) -> bool:
+        others = [other for other in self.traffic.exchanges if other is not held]
+        until = self.until
+        return bool(
+            until
+            and any(until.fits(other) and (other.delivered or 0) > held.began for other in others)
+            and not any(other.pending and not other.held for other in others)
+        )

@@ -1,0 +1,110 @@
+"""The fixtures. pytest loads this module at every start, so each one imports what it needs itself."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_reproseed.runtime.errors import ReproseedError
+
+if TYPE_CHECKING:
+    from playwright.sync_api import BrowserContext, Page
+
+    from pytest_reproseed.runtime.app import App
+    from pytest_reproseed.runtime.network import Network
+
+
+@contextmanager
+def without_traceback(request: pytest.FixtureRequest) -> Iterator[None]:
+    try:
+        yield
+    except ReproseedError as error:
+        raise pytest.fail.Exception(f"{request.path.name}: {error}", pytrace=False) from None
+
+
+def target_of(request: pytest.FixtureRequest) -> dict[str, Any]:
+    return getattr(request.module, "REPROSEED_TARGET", {})
+
+
+def optional_fixture(request: pytest.FixtureRequest, name: str, default: Any) -> Any:
+    try:
+        return request.getfixturevalue(name)
+    except pytest.FixtureLookupError as error:
+        if error.argname != name:
+            raise
+        return default
+
+
+# A wider scope is set up earlier, and this must come before a plain `page` wherever that is listed.
+@pytest.fixture(scope="class")
+def _reproseed_routing(request: pytest.FixtureRequest) -> Iterator["Network"]:
+    from pytest_reproseed.runtime.routing import Routing
+
+    if Routing.current and Routing.current.always:
+        yield Routing.current.network
+        return
+    allow = list(target_of(request).get("allow", ()))
+    with suppress(ValueError):  # The key is unknown without the plugin.
+        allow += request.config.getini("reproseed_allow")
+    with without_traceback(request), Routing.installed(allow) as routing:
+        request.config.pluginmanager.register(routing)
+        yield routing.network
+        request.config.pluginmanager.unregister(routing)
+
+
+@pytest.fixture
+def reproseed_network(_reproseed_routing: "Network") -> Iterator["Network"]:
+    """Faults: delay, fail, offline and throttle. Puts every context of the test behind the gateway."""
+    yield _reproseed_routing
+    unmatched = _reproseed_routing.unmatched()
+    _reproseed_routing.clear()
+    for match in unmatched:
+        message = f"The fault on {match} matched no request. (HTTPS requests cannot be matched.)"
+        warnings.warn(pytest.PytestWarning(message), stacklevel=1)
+
+
+@pytest.fixture(scope="module")
+def _reproseed_target(request: pytest.FixtureRequest) -> Iterator["App"]:
+    from pytest_reproseed.runtime.target import opened_app
+
+    locks = None
+    if hasattr(request.config, "workerinput"):
+        locks = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
+    with (
+        without_traceback(request),
+        opened_app(
+            target_of(request),
+            request.path.parent,
+            lambda: optional_fixture(request, "base_url", None),
+            locks,
+        ) as app,
+    ):
+        yield app
+
+
+@pytest.fixture
+def reproseed_app(request: pytest.FixtureRequest, _reproseed_target: "App") -> "App":
+    """The app under test, just reset."""
+    own = optional_fixture(request, "reproseed_reset", NotImplemented)
+    # An override either returns a function that resets, or has done the reset by now.
+    _reproseed_target.own_reset = None if own is NotImplemented else own if callable(own) else lambda: None
+    with without_traceback(request):
+        _reproseed_target.reset()
+    return _reproseed_target
+
+
+@pytest.fixture
+def reproseed_context(
+    reproseed_app: "App", reproseed_network: "Network", new_context: Callable[[], "BrowserContext"]
+) -> "BrowserContext":
+    """A fresh context that can reach only the app."""
+    reproseed_network.app = reproseed_app.address
+    return new_context()
+
+
+@pytest.fixture
+def reproseed_page(reproseed_context: "BrowserContext") -> "Page":
+    """A page of `reproseed_context`."""
+    return reproseed_context.new_page()

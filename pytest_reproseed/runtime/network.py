@@ -1,0 +1,162 @@
+"""`reproseed_network`: a test's contexts behind the gateway, and the faults that it can add."""
+
+import time
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+
+import pytest
+from playwright.sync_api import BrowserContext, Error, Page, Request
+
+from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.runtime.faults import Hold, Match, Refusal
+from pytest_reproseed.runtime.gateway import Gateway
+from pytest_reproseed.runtime.origins import Origin, is_loopback
+
+QUIET_SECONDS = 0.05
+# How long a request that the gateway does not see as pending is believed to be on its way.
+BROWSER_SECONDS = 1.0
+# How long to wait for an answer that we are not holding. A long poll never ends.
+PATIENCE_SECONDS = 5.0
+
+
+class Network:
+    def __init__(self, allow: Iterable[str] = ()) -> None:
+        self.app: Origin | None = None
+        """Once set, other loopback origins are blocked too."""
+        self.contexts: list[BrowserContext] = []
+        self._allow = [Origin.parse(text, "reproseed_allow") for text in allow]
+        self._requests: dict[Request, float] = {}
+        self._offline = False
+        self._slowdown = 1.0
+        self.gateway = Gateway(self._allows)
+
+    def __repr__(self) -> str:
+        return "<reproseed_network>"
+
+    def delay(
+        self,
+        url_includes: str | None = None,
+        *,
+        url: str | None = None,
+        method: str | None = None,
+        nth: int | None = None,
+        ms: float | None = None,
+        until: str | None = None,
+    ) -> Hold:
+        """From now on, hold matching responses: for `ms`, `until` another has arrived, or until released."""
+        awaited = None
+        if until:
+            verb, _, path = ("", "", until) if until.startswith("/") else until.partition(" ")
+            awaited = self._match(None, path, verb, None)
+        hold = Hold(self._match(url_includes, url, method, nth), self.gateway.traffic, ms, awaited)
+        self.gateway.faults.append(hold)
+        return hold
+
+    def fail(
+        self,
+        url_includes: str | None = None,
+        *,
+        url: str | None = None,
+        method: str | None = None,
+        nth: int | None = None,
+        status: int | None = None,
+    ) -> None:
+        """From now on, answer matching requests with `status`, or else drop their connection."""
+        self.gateway.faults.append(Refusal(self._match(url_includes, url, method, nth), status))
+
+    def offline(self, on: bool = True) -> None:
+        self._offline = on
+        for context in self.contexts:
+            context.set_offline(on)
+
+    def throttle(self, cpu: float) -> None:
+        """Make every page's CPU that many times slower. Chromium only."""
+        if cpu < 1:
+            raise ReproseedError(f"throttle takes a slowdown of 1 or more, not {cpu!r}.")
+        self._slowdown = cpu
+        for page in self.pages:
+            self._slow(page)
+
+    def settle(self) -> None:
+        """Wait until no request has been pending for 50 ms. Open streams do not count."""
+        traffic = self.gateway.traffic
+        busy = progress = time.monotonic()
+        while (now := time.monotonic()) - busy < QUIET_SECONDS:
+            self._pause()
+            pending = traffic.pending()
+            timed = [hold for hold in self.gateway.faults if isinstance(hold, Hold) and hold.ms is not None]
+            if any(one.held and hold.match.fits(one) for one in pending for hold in timed):
+                progress = now
+            elif now - progress > PATIENCE_SECONDS:
+                last = str((pending or traffic.exchanges)[-1]) if traffic.exchanges else "requests"
+                message = f"The page was still busy with {last} after {PATIENCE_SECONDS:g} s. Going on."
+                warnings.warn(pytest.PytestWarning(message), stacklevel=2)
+                return
+            believed = any(now - at < BROWSER_SECONDS for at in self._requests.values())
+            if progress == now or believed or any(not one.held for one in pending):
+                busy = time.monotonic()
+            busy = max(busy, traffic.last_change)
+
+    def _pause(self) -> None:
+        # Playwright delivers events, and runs the test's own route handlers, only during a call.
+        for page in self.pages:
+            with suppress(Error):
+                page.wait_for_timeout(10)
+                return
+        time.sleep(0.01)
+
+    @property
+    def pages(self) -> list[Page]:
+        return [page for context in self.contexts for page in context.pages]
+
+    def adopt(self, context: BrowserContext) -> None:
+        def on_request(request: Request) -> None:
+            if request.resource_type != "eventsource":
+                self._requests[request] = time.monotonic()
+
+        def on_end(request: Request) -> None:
+            self._requests.pop(request, None)
+            self.gateway.traffic.last_change = time.monotonic()
+
+        self.contexts.append(context)
+        context.on("close", lambda _: self.contexts.remove(context) if context in self.contexts else None)
+        context.on("page", lambda page: self._slow(page) if self._slowdown > 1 else None)
+        context.on("request", on_request)
+        context.on("requestfinished", on_end)
+        context.on("requestfailed", on_end)
+        if self._offline:
+            context.set_offline(True)
+
+    def unmatched(self) -> list[Match]:
+        return [fault.match for fault in self.gateway.faults if not fault.match.used]
+
+    def clear(self) -> None:
+        """Lift every fault, also from contexts that outlive the test."""
+        with suppress(Error):
+            if self._offline:
+                self.offline(False)
+            if self._slowdown > 1:
+                self.throttle(1)
+        self.app = None
+        self._requests.clear()
+        self.gateway.clear()
+
+    def _slow(self, page: Page) -> None:
+        if "_reproseed_cdp" not in vars(page):
+            vars(page)["_reproseed_cdp"] = page.context.new_cdp_session(page)
+        vars(page)["_reproseed_cdp"].send("Emulation.setCPUThrottlingRate", {"rate": self._slowdown})
+
+    def _allows(self, host: str, port: int) -> bool:
+        named = [*self._allow, self.app] if self.app else self._allow
+        listed = any((origin.host, origin.port) == (host, port) for origin in named)
+        return listed or (not self.app and is_loopback(host))
+
+    def _match(self, part: str | None, url: str | None, method: str | None, nth: int | None) -> Match:
+        if bool(part) == bool(url) or (url and not url.startswith("/")):
+            raise ReproseedError("A fault takes either a part of a URL, or url= with a whole path and query.")
+        if self.app and self.app.scheme == "https":
+            raise ReproseedError(
+                f"Requests to {self.app} are encrypted, so a fault cannot pick one. Use HTTP."
+            )
+        return Match(part or url or "", method.upper() if method else None, bool(url), nth)

@@ -1,0 +1,66 @@
+"""Send every context that is made from now on through the gateway, whoever makes it."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import pytest
+from playwright.sync_api import APIRequest, Browser, BrowserContext, BrowserType, Page
+
+from pytest_reproseed.runtime.network import Network
+
+# Without this, Chromium goes round a proxy for loopback addresses.
+NO_BYPASS = "<-loopback>"
+
+
+class Routing:
+    current: ClassVar["Routing | None"] = None
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.on = True
+        self.always = False
+        """Set during a minimization, which routes a test whether or not it asks for that."""
+
+    @classmethod
+    @contextmanager
+    def installed(cls, allow: list[str]) -> Iterator["Routing"]:
+        routing = cls(Network(allow))
+        outer, cls.current = cls.current, routing
+        try:
+            with pytest.MonkeyPatch.context() as patch:
+                for owner, name in (
+                    (Browser, "new_context"),
+                    (Browser, "new_page"),
+                    (BrowserType, "launch_persistent_context"),
+                    (APIRequest, "new_context"),
+                ):
+                    patch.setattr(owner, name, routing._wrap(getattr(owner, name)))
+                yield routing
+        finally:
+            cls.current = outer
+            routing.network.gateway.stop()
+
+    def _wrap(self, make: Any) -> Any:
+        @functools.wraps(make)
+        def make_routed(*args: Any, **options: Any) -> Any:
+            if not (self.on or self.always):
+                return make(*args, **options)
+            # An emitted test brings a gateway of its own, which its faults must keep.
+            if (options.get("proxy") or {}).get("bypass") != NO_BYPASS:
+                server = f"http://127.0.0.1:{self.network.gateway.port}"
+                options["proxy"] = {"server": server, "bypass": NO_BYPASS}
+            if self.network.app:
+                options["base_url"] = str(self.network.app)
+            made = make(*args, **options)
+            if isinstance(made, Page | BrowserContext):
+                self.network.adopt(made.context if isinstance(made, Page) else made)
+            return made
+
+        return make_routed
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        """While registered as a plugin, leave alone the tests of a class that did not ask for this."""
+        self.on = "reproseed_network" in getattr(item, "fixturenames", ())

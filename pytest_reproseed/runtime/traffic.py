@@ -1,0 +1,58 @@
+"""The requests that went through the gateway, shared between its threads and the test's."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+
+# A body of unknown length that is still open after this long is taken for a stream.
+STREAM_SECONDS = 1.0
+
+
+@dataclass(eq=False)
+class Exchange:
+    method: str
+    target: str
+    """Path and query."""
+    began: float = field(default_factory=time.monotonic)
+    status: int | None = None
+    content_type: str = ""
+    answered: float | None = None
+    delivered: float | None = None
+    ended: float | None = None
+    held: bool = False
+    open_ended: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.target}"
+
+    @property
+    def pending(self) -> bool:
+        if self.ended or self.content_type.startswith("text/event-stream"):
+            return False
+        return not (self.open_ended and self.delivered and time.monotonic() - self.delivered > STREAM_SECONDS)
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.exchanges: list[Exchange] = []
+        self.blocked: list[str] = []
+        self.last_change = time.monotonic()
+        self.closed = False
+
+    def update(self, exchange: Exchange, **values: object) -> None:
+        with self.changed:
+            if not values:
+                self.exchanges.append(exchange)
+            vars(exchange).update(values)
+            self.last_change = time.monotonic()
+            self.changed.notify_all()
+
+    def pending(self) -> list[Exchange]:
+        with self.changed:
+            return [exchange for exchange in self.exchanges if exchange.pending]
+
+    def close(self) -> None:
+        with self.changed:
+            self.closed = True
+            self.changed.notify_all()

@@ -1,0 +1,106 @@
+"""Just enough HTTP/1.1 to know where a message ends. Bodies pass through byte for byte."""
+
+import selectors
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+
+CHUNK = 65536
+
+
+@dataclass
+class Head:
+    words: list[str]
+    """The request or status line."""
+    lines: list[str]
+
+    def get(self, name: str) -> str:
+        pairs = (line.partition(":") for line in self.lines)
+        return ",".join(value.strip().lower() for key, _, value in pairs if key.lower() == name)
+
+    def encode(self) -> bytes:
+        return "\r\n".join([" ".join(self.words), *self.lines, "", ""]).encode("latin-1")
+
+    @property
+    def chunked(self) -> bool:
+        return "chunked" in self.get("transfer-encoding")
+
+    @property
+    def length(self) -> int | None:
+        text = self.get("content-length")
+        return int(text.split(",")[0]) if text and not self.chunked else None
+
+
+class Wire:
+    """One end of a connection. Reading past the end of the stream raises ConnectionError."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        connection.settimeout(None)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket = connection
+        self.buffer = b""
+
+    def fill(self) -> None:
+        data = self.socket.recv(CHUNK)
+        if not data:
+            raise ConnectionError("closed")
+        self.buffer += data
+
+    def take(self, at_most: int = CHUNK) -> bytes:
+        if not self.buffer:
+            self.fill()
+        data, self.buffer = self.buffer[:at_most], self.buffer[at_most:]
+        return data
+
+    def line(self) -> bytes:
+        while b"\n" not in self.buffer:
+            if len(self.buffer) > 16 * CHUNK:
+                raise ConnectionError("not HTTP")
+            self.fill()
+        return self.take(self.buffer.index(b"\n") + 1)
+
+    def head(self) -> Head:
+        lines: list[str] = []
+        while (line := self.line().rstrip(b"\r\n")) or not lines:
+            lines += [line.decode("latin-1")] if line else []
+        return Head(lines[0].split(" ", 2), lines[1:])
+
+    def pass_body(self, head: Head, to: "Wire") -> None:
+        """Pass on a body whose end the head declares."""
+        if not head.chunked:
+            self._pass_bytes(head.length or 0, to)
+            return
+        while True:
+            to.socket.sendall(line := self.line())
+            if not (size := int(line.split(b";")[0], 16)):
+                break
+            self._pass_bytes(size + 2, to)
+        while line.strip():
+            to.socket.sendall(line := self.line())
+
+    def _pass_bytes(self, count: int, to: "Wire") -> None:
+        while count > 0:
+            to.socket.sendall(data := self.take(count))
+            count -= len(data)
+
+    def join(self, other: "Wire") -> None:
+        """Pass bytes both ways until either end closes."""
+        while True:
+            source = first_to_speak(self, other)
+            (other if source is self else self).socket.sendall(source.take())
+
+    def hang_up(self) -> None:
+        # Unlike close, this wakes a thread that is blocked on the socket.
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
+
+def first_to_speak(*wires: Wire) -> Wire:
+    """Wait until one has data or has closed. The earlier argument wins a tie."""
+    ready = [wire for wire in wires if wire.buffer]
+    if not ready:
+        with selectors.DefaultSelector() as selector:
+            for wire in wires:
+                selector.register(wire.socket, selectors.EVENT_READ, wire)
+            ready = [key.data for key, _ in selector.select()]
+    return min(ready, key=wires.index)
