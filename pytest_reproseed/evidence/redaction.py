@@ -1,0 +1,21 @@
+"""Keep the credential out of what we write, even if the app echoes it."""
+
+import os
+from typing import Any
+
+
+def redact(value: Any) -> Any:
+    """Works on text, and on JSON data at any depth."""
+    credential = os.environ.get("REPROSEED_RESET_AUTHORIZATION", "")
+    if isinstance(value, str):
+        return value.replace(credential, "<credential>") if is_secret(credential) else value
+    if isinstance(value, list):
+        return [redact(inner) for inner in value]
+    if isinstance(value, dict):
+        return {key: redact(inner) for key, inner in value.items()}
+    return value
+
+
+def is_secret(credential: str) -> bool:
+    """A very short value occurs in ordinary text, where hiding it would only garble that text."""
+    return len(credential) >= 8

@@ -1,0 +1,99 @@
+"""`report.json`. These models are also its published schema."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.result import ControlKind, Status, Why
+from pytest_reproseed.engine.signature import Fact, Signature
+from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.evidence.redaction import redact
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+
+
+class SignatureRecord(_Record):
+    code: str
+    facts: dict[str, Fact]
+
+    @classmethod
+    def of(cls, signature: object) -> "SignatureRecord | None":
+        if not isinstance(signature, Signature):
+            return None
+        return cls(code=signature.code, facts=dict(signature.facts))
+
+    def __str__(self) -> str:
+        return str(Signature(self.code, tuple(self.facts.items())))
+
+
+class StepRecord(_Record):
+    id: str
+    source: str
+    kept: bool
+    why: Why | None = Field(
+        default=None, description="Why a kept step stays. Null unless the proof finished."
+    )
+    because_of: str | None = Field(
+        default=None, description="The step that breaks without it or depends on it."
+    )
+
+
+class ReplayRecord(_Record):
+    number: int
+    phase: Phase
+    step_ids: list[str]
+    outcome: Literal["passed", "failed", "broken", "error"]
+    reproduced: bool
+    signature: SignatureRecord | None
+    at: str | None
+    detail: str
+    ms: int
+
+
+class CountsRecord(_Record):
+    replay_executions: int = 0
+    baseline_replays: int = 0
+    search_replays: int = 0
+    verify_replays: int = 0
+    other_replays: int = 0
+    candidate_evaluations: int = 0
+    cache_hits: int = 0
+    export_runs: int = 0
+
+
+class Report(_Record):
+    """One run of pytest-reproseed on one scenario or marked test."""
+
+    format_version: Literal[1] = 1
+    node_id: str
+    status: Status
+    message: str = Field(description="The claim if verified, and otherwise what stopped the run.")
+    input_step_ids: list[str] = []
+    kept_step_ids: list[str] = Field(default=[], description="The best so far if the run ended early.")
+    signature: SignatureRecord | None = None
+    fingerprint: str | None = None
+    control: ControlKind = ControlKind.NONE
+    provoked_only: bool = False
+    finding: Literal["app-race", "acted-while-pending", "impatient-test"] | None = None
+    counts: CountsRecord = Field(default_factory=CountsRecord)
+    elapsed_ms: int = 0
+    test_path: str | None = Field(default=None, description="Relative to pytest's rootdir.")
+    notes: list[str] = Field(default=[], description="How the run was made, and what it saw on the way.")
+    warnings: list[str] = []
+    blocked_origins: list[str] = []
+    diff: str | None = Field(default=None, description="A marked test's body, with the deleted lines marked.")
+    steps: list[StepRecord] = []
+    replays: list[ReplayRecord] = []
+
+    def as_data(self) -> dict[str, Any]:
+        data: dict[str, Any] = redact(self.model_dump(mode="json", by_alias=True))
+        return data
+
+    def write(self, folder: Path) -> None:
+        write_atomically(folder / "report.json", json.dumps(self.as_data(), indent=1) + "\n")

@@ -1,0 +1,87 @@
+"""A report in words."""
+
+import textwrap
+from collections.abc import Iterator
+
+from pytest_reproseed.engine.result import ControlKind, Why
+from pytest_reproseed.evidence.report import Report, StepRecord
+
+CONTROLS = {
+    ControlKind.WITHOUT_FAULT: "The same steps pass without their faults.",
+    ControlKind.SOMETIMES: "The same steps, with no fault added, passed at least once.",
+    ControlKind.GOOD_BUILD: "The same steps pass on the good build.",
+    ControlKind.NONE: (
+        "This test was not seen to pass, so it may fail for a reason other than the bug. To be sure, "
+        "give --reproseed-control a command that runs it on a good build, or pin the steps that make "
+        "the assertion true (`# reproseed: keep` in a test, `keep: true` in a scenario)."
+    ),
+}
+
+_WHYS = {
+    Why.NEEDED: "the bug needs it",
+    Why.BREAKS: "{} breaks without it",
+    Why.DEPENDENCY: "{} depends on it",
+    Why.CONTROL: "the control needs it",
+    Why.PINNED: "pinned",
+    Why.STEADIES: "the failure is unreliable without it",
+}
+_LABEL = 10
+
+
+def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
+    """`paths` are the files to point to, by label."""
+
+    def entry(label: str, text: str) -> Iterator[str]:
+        # Further lines are another program's output, which wrapping would spoil.
+        first, *rest = text.splitlines() or [""]
+        room = max(40, width - _LABEL)
+        lines = textwrap.wrap(first, room, break_long_words=False, break_on_hyphens=False) + rest
+        for number, line in enumerate(lines):
+            yield f"{'' if number else label + ':':<{_LABEL}}{_printable(line)}"
+
+    yield from entry("Status", report.status.value)
+    yield from entry("Claim" if report.status.verified else "Why", report.message)
+    if report.signature:
+        yield from entry("Failure", textwrap.shorten(str(report.signature), 600, placeholder=" ..."))
+    if report.status.verified:
+        yield from entry("Control", f"{report.control.value}. {CONTROLS[report.control]}")
+    kept = [step for step in report.steps if step.kept]
+    removed = [step.id for step in report.steps if not step.kept]
+    if report.status.verified or removed:
+        so_far = "" if report.status.verified else " so far"
+        yield from entry("Kept", f"{len(kept)} of {len(report.steps)} steps{so_far}")
+        yield from _table(kept, width)
+        yield from entry(
+            "Removed", f"{', '.join(removed)} (it fails the same way without them)" if removed else "nothing"
+        )
+    if report.diff:
+        yield from entry("Diff", "the test, with its deleted lines marked")
+        yield from map(_printable, report.diff.splitlines())
+    for label, texts in (("Note", report.notes), ("Warning", report.warnings)):
+        for text in texts:
+            yield from entry(label, text)
+    if report.blocked_origins:
+        yield from entry("Blocked", f"{', '.join(report.blocked_origins)} (see reproseed_allow)")
+    if (counts := report.counts).replay_executions:
+        yield from entry(
+            "Replays",
+            f"{counts.replay_executions} in {report.elapsed_ms / 1000:.1f} s: baseline {counts.baseline_replays}, "
+            f"search {counts.search_replays}, verify {counts.verify_replays}, other {counts.other_replays}",
+        )
+    for label, path in paths.items():
+        yield f"{label + ':':<{_LABEL}}{path}"
+
+
+def _table(steps: list[StepRecord], width: int) -> Iterator[str]:
+    whys = [_WHYS[step.why].format(step.because_of or "a later step") if step.why else "" for step in steps]
+    id_width = max((len(step.id) for step in steps), default=0)
+    longest = max((len(step.source) for step in steps), default=0)
+    room = min(longest, max(40, width - id_width - max(map(len, whys), default=0) - 7))
+    for step, why in zip(steps, whys, strict=True):
+        source = step.source if len(step.source) <= room else step.source[: room - 3] + "..."
+        yield _printable(f"  {step.id:<{id_width}}  {source:<{room}}  {why}".rstrip())
+
+
+def _printable(line: str) -> str:
+    """Text from an app must not steer the terminal."""
+    return "".join(char if char.isprintable() or char == "\t" else repr(char)[1:-1] for char in line)

@@ -1,0 +1,101 @@
+"""What the plugin asks of a subject, and what it offers in return."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import pytest
+
+from pytest_reproseed.engine.budget import Budget
+from pytest_reproseed.engine.ledger import Ledger, Replay
+from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.engine.result import Result
+
+
+class Overdue(BaseException):
+    """Raised inside a replay that has run past its deadline. `except Exception` must not catch it."""
+
+
+@dataclass(frozen=True)
+class StepLabel:
+    id: str
+    source: str
+    added: bool = False
+    """A fault of ours, which the input did not have."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How each stage of one run of an item ended."""
+
+    setup: BaseException | None = None
+    call: BaseException | None = None
+    teardown: BaseException | None = None
+    seconds: float = 0.0
+
+
+@dataclass
+class Observations:
+    """What a subject learns on the way, for the report."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    blocked: set[str] = field(default_factory=set)
+    route: str = ""
+    seam: str = ""
+    provoked_only: bool = False
+    finding: Literal["app-race", "acted-while-pending", "impatient-test"] | None = None
+    diff: str | None = None
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a test is to be written."""
+
+    standalone: bool = True
+    xfail: bool = False
+    allow: tuple[str, ...] = ()
+
+
+class Workbench(Protocol):
+    style: Style
+
+    def rerun(self, prepare: Callable[[pytest.Function], None], seconds: float | None) -> Ending:
+        """Run a fresh copy of the item, with fresh function fixtures. `prepare` sees it first."""
+
+    def open_ledger(self, steps: Steps, replay: Replay, own: Budget, *, flaky: bool = False) -> Ledger:
+        """`own` is the subject's budget, which flags override and ini keys fill in."""
+
+    def good_build(self, source_of: Callable[[Steps], str]) -> Replay | None:
+        """A replay that runs the test file on the good build, if the user gave a command for that."""
+
+
+class Subject(Protocol):
+    steps: list[StepLabel]
+    seen: Observations
+
+    def file_names(self) -> Iterator[str]:
+        """Names for the emitted test, the plainest first."""
+
+    def minimize(self, bench: Workbench) -> Result: ...
+
+    def source(self, result: Result, style: Style) -> str:
+        """The emitted test."""
+
+    def expectation(self, result: Result) -> dict[str, Any]:
+        """Plain data from which another process can tell whether the emitted test failed as it must."""
+
+    def files(self, result: Result, folder: Path) -> Mapping[str, str]:
+        """Further files for the run's folder, by name."""
+
+
+def error_text(error: BaseException) -> str:
+    """pytest's own failures are written for people already."""
+    if isinstance(error, pytest.fail.Exception):
+        return error.msg or ""
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,104 @@
+"""Where an emitted test goes, and how we know one of ours that nobody has edited."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable
+from itertools import chain, count
+from pathlib import Path
+
+from pytest_reproseed.engine.result import Result
+from pytest_reproseed.evidence.summary import CONTROLS
+from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.subject.literals import docstring, literal
+
+_HEADER = re.compile(
+    r'^# Written by pytest-reproseed from (".*")\. Checksum ([0-9a-f]{12})\.\n', re.MULTILINE
+)
+
+
+def describe(result: Result, *paragraphs: str) -> str:
+    """The docstring of an emitted test."""
+    control = f"Control: {result.control.value}. {CONTROLS[result.control]}"
+    return docstring([f"Fails with {str(result.signature)[:600]}.", *paragraphs, result.message, control])
+
+
+def xfail_marker(result: Result, raises: str | None) -> str:
+    reason = literal(f"known bug: {str(result.signature)[:200]}")
+    return f"@pytest.mark.xfail(strict=True, {f'raises={raises}, ' if raises else ''}reason={reason})"
+
+
+def stamp(source: str, origin: str) -> str:
+    """`origin` is the node id, from the file name on, so that the folder can be moved."""
+    # Python reads "coding: x" in a first-line comment as the file's encoding.
+    named = json.dumps(origin).replace("coding", "\\u0063oding")
+    return f"# Written by pytest-reproseed from {named}. Checksum {_checksum(source)}.\n{source}"
+
+
+def _checksum(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:12]
+
+
+def choose_path(folder: Path, names: Iterable[str], origin: str, root: Path, *, force: bool) -> Path:
+    """The first name that is ours or free. Raises if ours was edited and `force` is not set."""
+    plain = list(names)
+    numbered = (plain[-1].replace("_minimized.py", f"_{n}_minimized.py") for n in count(2))
+    # A file that we wrote before keeps its name, even if a plainer one has become free.
+    for path in sorted(folder.glob("*_minimized.py")):
+        if _origin_of(path) == origin and (
+            _may_replace(path, force) if path.name in plain else is_untouched(path)
+        ):
+            return path
+    elsewhere = _emitted_names(root, outside=folder)
+    for name in chain(plain, numbered):
+        path = folder / name
+        if not path.exists():
+            if name not in elsewhere:
+                return path
+        elif _origin_of(path) in (None, origin) and _may_replace(path, force):
+            return path
+    raise AssertionError("the numbered names never end")
+
+
+def _may_replace(path: Path, force: bool) -> bool:
+    if not force and not is_untouched(path):
+        raise ReproseedError(
+            f"{path.name} is there already and was edited by hand. Rename it, or pass --reproseed-force "
+            "to replace it (a copy is kept in the run's folder)."
+        )
+    return True
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise ReproseedError(f"{path.name} is in the way and cannot be read: {error.strerror}.") from None
+
+
+def _origin_of(path: Path) -> str | None:
+    header = _HEADER.search(_read(path))
+    try:
+        return json.loads(header[1]) if header else None
+    except ValueError:
+        return None
+
+
+def is_untouched(path: Path) -> bool:
+    header = _HEADER.match(text := _read(path))
+    return bool(header and header[2] == _checksum(text[header.end() :]))
+
+
+def _emitted_names(root: Path, outside: Path) -> set[str]:
+    """Two modules of one name abort pytest's collection."""
+    names: set[str] = set()
+    for folder, folders, files in os.walk(root):
+        if "pyvenv.cfg" in files:
+            folders.clear()
+        folders[:] = [
+            name for name in folders if name[0] != "." and name not in ("node_modules", "__pycache__")
+        ]
+        if Path(folder) != outside:
+            names.update(name for name in files if name.endswith("_minimized.py"))
+    return names

@@ -1,0 +1,40 @@
+"""Put a user's text into Python source so that it stays text."""
+
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+
+
+def literal(value: object) -> str:
+    if isinstance(value, str):
+        written = repr(value)
+        return written if '"' in value or written[0] == '"' else f'"{written[1:-1]}"'
+    if isinstance(value, float) and value.is_integer():
+        return repr(int(value))
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{literal(key)}: {literal(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(literal, value)) + "]"
+    return repr(value)
+
+
+def arguments(args: Sequence[object], options: Mapping[str, object]) -> str:
+    named = (f"{name}={literal(value)}" for name, value in options.items() if value is not None)
+    return ", ".join([*map(literal, args), *named])
+
+
+def docstring(paragraphs: Sequence[str]) -> str:
+    def escaped(text: str) -> str:
+        plain = "".join(char if char.isprintable() and char != "\\" else repr(char)[1:-1] for char in text)
+        return re.sub(r'"(?="")', r'\\"', plain)
+
+    filled = [
+        textwrap.fill(escaped(text), 85, break_long_words=False, break_on_hyphens=False)
+        for text in paragraphs
+    ]
+    return '"""' + "\n\n".join(filled) + '\n"""\n'
+
+
+def identifier(text: str) -> str:
+    """The part of a function or module name that stands for `text`."""
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:80]

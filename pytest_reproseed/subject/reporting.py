@@ -1,0 +1,78 @@
+"""Put a result, its events and what the subject saw together as a report."""
+
+from collections.abc import Iterable
+
+from pytest_reproseed.engine.events import Replayed
+from pytest_reproseed.engine.ledger import Bug, Ledger
+from pytest_reproseed.engine.result import Result
+from pytest_reproseed.engine.signature import Signature
+from pytest_reproseed.evidence.report import CountsRecord, ReplayRecord, Report, SignatureRecord, StepRecord
+from pytest_reproseed.evidence.volatile import fingerprint
+from pytest_reproseed.subject.contract import Subject
+
+
+def report_of(node_id: str, subject: Subject, result: Result, ledger: Ledger | None) -> Report:
+    seen, counts, signature = subject.seen, result.counts, result.signature
+    ids = [step.id for step in subject.steps]
+    # A fault of ours is a step of the run only if the result has it.
+    listed = [index for index, step in enumerate(subject.steps) if not step.added or index in result.kept]
+    return Report(
+        node_id=node_id,
+        status=result.status,
+        message=result.message,
+        input_step_ids=[step.id for step in subject.steps if not step.added],
+        kept_step_ids=[ids[index] for index in result.kept],
+        signature=SignatureRecord.of(signature),
+        fingerprint=(
+            fingerprint(route=seen.route, type_=signature.code, message=signature.message, seam=seen.seam)
+            if isinstance(signature, Signature)
+            else None
+        ),
+        control=result.control,
+        provoked_only=seen.provoked_only,
+        finding=seen.finding,
+        counts=CountsRecord(
+            replay_executions=counts.replays,
+            baseline_replays=counts.baseline,
+            search_replays=counts.search,
+            verify_replays=counts.verify,
+            other_replays=counts.other,
+            candidate_evaluations=counts.candidates,
+            cache_hits=counts.cache_hits,
+        ),
+        notes=seen.notes,
+        warnings=seen.warnings,
+        blocked_origins=sorted(seen.blocked),
+        diff=seen.diff,
+        steps=[_step(subject, result, index) for index in listed],
+        replays=list(_replays(ledger, ids)) if ledger else [],
+    )
+
+
+def _step(subject: Subject, result: Result, index: int) -> StepRecord:
+    label, reason = subject.steps[index], result.reasons.get(index)
+    return StepRecord(
+        id=label.id,
+        source=label.source,
+        kept=index in result.kept,
+        why=reason.why if reason else None,
+        because_of=subject.steps[reason.other].id if reason and reason.other is not None else None,
+    )
+
+
+def _replays(ledger: Ledger, ids: list[str]) -> Iterable[ReplayRecord]:
+    bug = ledger.bug or Bug(None, lambda _: False)
+    for event in ledger.events:
+        if isinstance(event, Replayed):
+            outcome = event.outcome
+            yield ReplayRecord(
+                number=event.number,
+                phase=event.phase,
+                step_ids=[ids[index] for index in event.steps],
+                outcome=outcome.verdict.value if outcome else "error",
+                reproduced=bool(outcome and bug.shown_by(outcome)),
+                signature=SignatureRecord.of(outcome and outcome.signature),
+                at=ids[outcome.index] if outcome and outcome.index is not None else None,
+                detail=outcome.detail if outcome else event.error,
+                ms=round(event.seconds * 1000),
+            )
