@@ -1,0 +1,114 @@
+"""Load and check a scenario file."""
+
+import os
+import re
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from pytest_reproseed.evidence.redaction import is_secret
+from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.runtime.origins import Origin
+from pytest_reproseed.scenario.complaints import complaint, did_you_mean, quoted
+from pytest_reproseed.scenario.document import Document
+from pytest_reproseed.scenario.fields import as_text
+from pytest_reproseed.scenario.model import Scenario
+
+
+@dataclass(frozen=True)
+class ScenarioFile:
+    path: Path
+    scenario: Scenario
+    document: Document
+
+    def at_step(self, index: int) -> str:
+        return f"{self.document.shown}:{self.document.line(('steps', index))}"
+
+    @property
+    def at_oracle(self) -> str:
+        return f"{self.document.shown}:{self.document.line(('oracle',))}"
+
+
+def looks_like_scenario(path: Path) -> bool:
+    """For a file whose name does not settle it. A faulty scenario must still count, to get its error."""
+    document = Document(path, path.name)
+    try:
+        document.read()
+        document.parse()
+    except ReproseedError:
+        has_keys = all(re.search(rf"\b{key}\W?\s*:", document.text) for key in ("steps", "oracle"))
+    else:
+        has_keys = isinstance(document.data, dict) and {"steps", "oracle"} <= document.data.keys()
+    ours = r"""\bkind\W?\s*:\s*["']?goto\b|\bid\W?\s*:\s*["']?(record-count|dom-text)\b"""
+    return has_keys or bool(re.search(ours, document.text))
+
+
+def load(path: Path, shown: str) -> ScenarioFile:
+    """`shown` is how messages name the file."""
+    document = Document(path, shown)
+    document.read()
+    _refuse_credential(document)
+    document.parse()
+    _fill_in_ids(document, path)
+    try:
+        scenario = Scenario.model_validate(document.data)
+    except ValidationError as failure:
+        if document.data is None:
+            raise document.error(None, "the file is empty. `reproseed init` writes a starter.") from None
+        raise complaint(document, failure) from None
+    if scenario.target.origin:
+        try:
+            Origin.of_app(scenario.target.origin, "target.origin")
+        except ReproseedError as error:
+            raise document.error(("target", "origin"), str(error)) from None
+    _check_dependencies(document, scenario)
+    return ScenarioFile(path, scenario, document)
+
+
+def _refuse_credential(document: Document) -> None:
+    credential = os.environ.get("REPROSEED_RESET_AUTHORIZATION", "")
+    if is_secret(credential) and credential in document.text:
+        raise document.error(
+            document.text.partition(credential)[0].count("\n") + 1,
+            "the value of REPROSEED_RESET_AUTHORIZATION is in this file. Remove it, or choose another value.",
+        )
+
+
+def _fill_in_ids(document: Document, path: Path) -> None:
+    if not isinstance(document.data, dict):
+        return
+    stem = path.stem.removesuffix(".scenario")
+    document.data.setdefault("id", (path.absolute().parent.name or stem) if stem == "scenario" else stem)
+    steps = document.data.get("steps")
+    for number, step in enumerate(steps if isinstance(steps, list) else (), 1):
+        if isinstance(step, dict):
+            step.setdefault("id", f"{as_text(step.get('kind', 'step'))}#{number}")
+
+
+def _check_dependencies(document: Document, scenario: Scenario) -> None:
+    places: dict[str, int] = {}
+    for index, step in enumerate(scenario.steps):
+        if step.id in places:
+            first = document.line(("steps", places[step.id]))
+            raise document.error(
+                ("steps", index, "id"), f"the id {quoted(step.id)} is taken by line {first}."
+            )
+        places[step.id] = index
+    for index, step in enumerate(scenario.steps):
+        for number, name in enumerate(step.depends_on):
+            if name not in places:
+                raise document.error(
+                    ("steps", index, "dependsOn", number),
+                    f"step {quoted(step.id)} depends on {quoted(name)}, which is not a step."
+                    + did_you_mean(name, places),
+                )
+    try:
+        TopologicalSorter({step.id: step.depends_on for step in scenario.steps}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        raise document.error(
+            ("steps", places[cycle[0]], "dependsOn"),
+            f"these steps depend on each other in a cycle: {' -> '.join(map(quoted, cycle))}. Remove one link.",
+        ) from None
