@@ -1,0 +1,88 @@
+"""The pytest entry point. Every pytest run loads it, so whatever is heavy is imported when first needed."""
+
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_reproseed.plugin.options import pytest_addoption
+from pytest_reproseed.runtime.fixtures import (
+    _reproseed_routing,
+    _reproseed_target,
+    reproseed_app,
+    reproseed_context,
+    reproseed_network,
+    reproseed_page,
+)
+
+__all__ = [
+    "_reproseed_routing",
+    "_reproseed_target",
+    "pytest_addoption",
+    "reproseed_app",
+    "reproseed_context",
+    "reproseed_network",
+    "reproseed_page",
+]
+
+WITNESS_VARIABLE = "REPROSEED_WITNESS"
+
+
+@pytest.fixture
+def reproseed_reset() -> Any:
+    """Override this to reset the app from Python. The app then needs no endpoints of ours."""
+    return NotImplemented
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
+    # Taken out of the environment, so that a pytest which a test starts is left alone.
+    if orders := os.environ.pop(WITNESS_VARIABLE, None):
+        from pytest_reproseed.plugin.witness import Witness
+
+        config.pluginmanager.register(Witness(config, Path(orders)))
+    return (yield)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "reproseed: let --reproseed-minimize minimize this test")
+    if config.option.reproseed_minimize and not config.option.help:
+        from pytest_reproseed.plugin.session import Minimizing
+
+        config.pluginmanager.register(Minimizing(config), "reproseed-minimizing")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix not in (".json", ".yaml", ".yml"):
+        return None
+    named = parent.session.isinitpath(file_path)
+    bare = file_path.stem == "scenario"
+    suffixed = file_path.stem.endswith(".scenario")
+    if not (named or bare or suffixed):
+        return None
+    from pytest_reproseed.scenario.collector import ScenarioModule
+    from pytest_reproseed.scenario.loader import looks_like_scenario
+    from pytest_reproseed.scenario.subject import MINIMIZED_NAME
+
+    if not named and file_path.name == MINIMIZED_NAME and file_path.with_name("report.json").exists():
+        return None  # A run's folder inside the test paths.
+    if suffixed or (named and bare) or looks_like_scenario(file_path):
+        return ScenarioModule.from_parent(parent, path=file_path)
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(
+    fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+) -> Generator[None, Any, Any]:
+    value = yield
+    if fixturedef.argname == "browser_type" and type(value).__module__.startswith("playwright.sync_api"):
+        from pytest_reproseed.runtime.browsers import teach_to_find
+
+        in_use = request.config.option.reproseed_minimize or any(
+            "reproseed_network" in getattr(item, "fixturenames", ()) for item in request.session.items
+        )
+        teach_to_find(value, explain=in_use)
+    return value

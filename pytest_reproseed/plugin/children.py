@@ -1,0 +1,64 @@
+"""Run a test file in another process, with our witness inside it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_reproseed.plugin import WITNESS_VARIABLE
+from pytest_reproseed.runtime.processes import ProcessTree
+
+_LIKE_THE_SCRIPT = (
+    "import sys; sys.path[:] = filter(None, sys.path); import pytest; sys.exit(pytest.console_main())"
+)
+_NOT_INHERITED = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
+
+
+@dataclass(frozen=True)
+class Child:
+    code: int | None
+    """None if it ran out of time."""
+    output: str
+    testimony: dict[str, Any]
+
+
+def run_child(
+    config: pytest.Config, command: Callable[[Path], str | list[str]], orders: dict[str, Any], seconds: float
+) -> Child:
+    """`command` is given a scratch folder."""
+    with tempfile.TemporaryDirectory(prefix="reproseed-", ignore_cleanup_errors=True) as name:
+        scratch = Path(name)
+        (scratch / "orders.json").write_text(json.dumps(orders))
+        env = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
+        env[WITNESS_VARIABLE] = str(scratch / "orders.json")
+        tree = ProcessTree(command(scratch), config.invocation_params.dir, env)
+        try:
+            try:
+                code = tree.process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                code = None
+            output = tree.tail()
+        finally:
+            tree.stop()
+        answer = scratch / "testimony.json"
+        return Child(code, output, json.loads(answer.read_text()) if answer.exists() else {})
+
+
+def same_pytest(config: pytest.Config, scratch: Path) -> list[str]:
+    """This session's command line. The witness then swaps its selection for one file."""
+    # `python -m pytest` can import from the current folder and `pytest` cannot. The check must agree.
+    as_module = getattr(sys.modules["__main__"].__spec__, "name", "") == "pytest.__main__"
+    ours = ["--no-cov"] if config.pluginmanager.has_plugin("pytest_cov") else []
+    if config.pluginmanager.has_plugin("cacheprovider"):
+        ours += ["-o", f"cache_dir={scratch / 'cache'}"]
+    given = list(map(str, config.invocation_params.args))
+    end = given.index("--") if "--" in given else len(given)
+    start = ["-m", "pytest"] if as_module else ["-c", _LIKE_THE_SCRIPT]
+    return [sys.executable, *start, *given[:end], *ours, *given[end:]]

@@ -1,0 +1,90 @@
+"""Running an item again. Every private name of pytest and of other plugins that we use is in here."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Literal
+
+import pytest
+
+Stage = Literal["setup", "call", "teardown"]
+
+
+@contextmanager
+def wider_fixtures_kept(item: pytest.Item, nextitem: pytest.Item | None) -> Iterator[None]:
+    """Inside, a teardown ends function fixtures only, so the browser and the app live on for the replays."""
+    state: Any = item.session._setupstate
+    teardown = state.teardown_exact
+    # pytest keeps what the next item descends from, and asks that item for nothing but its chain.
+    state.teardown_exact = lambda nextitem=None: teardown(item.parent)
+    try:
+        yield
+    finally:
+        del state.teardown_exact
+    stopping = item.session.shouldfail or item.session.shouldstop
+    with ExitStack() as stack:
+        if capture := item.config.pluginmanager.get_plugin("capturemanager"):
+            stack.enter_context(capture.item_capture("teardown", item))
+        call = pytest.CallInfo.from_call(
+            lambda: teardown(None if stopping else nextitem),
+            "teardown",
+            (pytest.exit.Exception, KeyboardInterrupt),
+        )
+    if call.excinfo:
+        item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
+
+
+def fresh_copy(item: pytest.Function) -> pytest.Function:
+    """Reusing the item itself would silently keep its stale fixtures."""
+    assert item.parent
+    copy = type(item).from_parent(
+        item.parent,
+        name=item.name,
+        originalname=item.originalname,
+        callspec=getattr(item, "callspec", None),
+        fixtureinfo=item._fixtureinfo,
+    )
+    copy.own_markers[:] = item.own_markers
+    # Nobody reads a replay's traceback, and formatting one takes longer than many a replay.
+    for name in ("repr_failure", "_repr_failure_py"):
+        vars(copy)[name] = lambda excinfo, **_: repr(excinfo.value)
+    return copy
+
+
+def run_stage(item: pytest.Function, stage: Stage) -> BaseException | None:
+    """Run one stage without reporting it, and return what it raised."""
+    hook = partial(getattr(item.ihook, f"pytest_runtest_{stage}"), item=item)
+    if stage == "teardown":
+        hook = partial(hook, nextitem=item)
+    call = pytest.CallInfo.from_call(hook, stage, KeyboardInterrupt)
+    # unittest's failures surface only here, and many a fixture reads what a conftest stores here.
+    item.ihook.pytest_runtest_makereport(item=item, call=call)
+    return call.excinfo.value if call.excinfo else None
+
+
+def release(item: pytest.Function) -> None:
+    vars(item).update(_request=False, funcargs=None)
+
+
+@contextmanager
+def other_plugins_quiet(item: pytest.Item) -> Iterator[None]:
+    """pytest-timeout's one timer is for one run, and the test's own artifacts must not be overwritten."""
+    config = item.config
+    if hasattr(config.hook, "pytest_timeout_cancel_timer"):
+        config.hook.pytest_timeout_cancel_timer(item=item)
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True):
+        for name in ("tracing", "screenshot", "video"):
+            patch.setattr(config.option, name, "off", raising=False)
+        # Candidates cause these all the time, and -W error must not turn them into failures.
+        warnings.filterwarnings("ignore", "The fault on|The page was still busy", pytest.PytestWarning)
+        yield
+
+
+def timeout_of(item: pytest.Item) -> float | None:
+    """The seconds that pytest-timeout gives this test."""
+    if not hasattr(item.config.hook, "pytest_timeout_cancel_timer"):
+        return None
+    import pytest_timeout
+
+    return pytest_timeout._get_item_settings(item).timeout or None

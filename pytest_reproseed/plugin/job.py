@@ -1,0 +1,158 @@
+"""One minimization, from the test's failure to a test that is ready to be written."""
+
+import hashlib
+import os
+import re
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from pytest_reproseed.engine.budget import Budget
+from pytest_reproseed.engine.ledger import Ledger, Replay
+from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.engine.result import Status
+from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.evidence.redaction import redact
+from pytest_reproseed.evidence.report import Report
+from pytest_reproseed.plugin import internals
+from pytest_reproseed.plugin.good_build import GoodBuild
+from pytest_reproseed.plugin.interrupts import CtrlC, deadline
+from pytest_reproseed.plugin.progress import Progress
+from pytest_reproseed.plugin.settings import Settings
+from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.subject.contract import Ending, Subject
+from pytest_reproseed.subject.emitted import choose_path
+from pytest_reproseed.subject.reporting import report_of
+
+INTERNAL_ERROR = "This is a bug in pytest-reproseed:"
+UNFINISHED = "The run ended before its result was verified."
+
+
+@dataclass
+class Handover:
+    """What a job leaves for the end of the session. Plain data, since it may have to cross xdist."""
+
+    folder: str
+    report: dict[str, Any] = field(default_factory=dict)
+    test_folder: str = ""
+    names: list[str] = field(default_factory=list)
+    origin: str = ""
+    source: str | None = None
+    orders: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+
+
+class Job:
+    """Also the subject's workbench."""
+
+    def __init__(self, item: pytest.Function, settings: Settings, ctrl_c: CtrlC) -> None:
+        self.style = settings.style
+        self._item = item
+        self._settings = settings
+        self._ctrl_c = ctrl_c
+        self._folder = settings.report_dir / folder_name(item.nodeid)
+        self._progress = Progress(item.config, item.nodeid)
+        self._ledger: Ledger | None = None
+
+    def run(self, make_subject: Callable[[], Subject]) -> Handover:
+        item = self._item
+        began = time.monotonic()
+        handover = Handover(str(self._folder), test_folder=str(item.path.parent), origin=_origin(item))
+        try:
+            self._prepare_folder()
+            subject = make_subject()
+            handover.names = list(subject.file_names())
+            self._check_destination(handover)
+            with internals.other_plugins_quiet(item):
+                result = subject.minimize(self)
+            report = report_of(item.nodeid, subject, result, self._ledger)
+            if result.status.verified:
+                handover.source = subject.source(result, self.style)
+                handover.files = dict(subject.files(result, self._folder))
+                handover.orders = {"expect": subject.expectation(result), "browser": _browser_of(item)}
+                if redact(handover.source) != handover.source:
+                    raise ReproseedError("The test would contain the credential, so it was not written.")
+        except KeyboardInterrupt:
+            self._ctrl_c.pressed = True
+            report = Report(node_id=item.nodeid, status=Status.INTERRUPTED, message=UNFINISHED)
+        except ReproseedError as error:
+            report = Report(node_id=item.nodeid, status=Status.ERROR, message=str(error))
+        except Exception:
+            message = f"{INTERNAL_ERROR}\n{traceback.format_exc()}"
+            report = Report(node_id=item.nodeid, status=Status.ERROR, message=message)
+        self._progress.end()
+        report.elapsed_ms = round((time.monotonic() - began) * 1000)
+        handover.report = report.as_data()
+        return handover
+
+    def _prepare_folder(self) -> None:
+        """If we are killed, the folder must not show an earlier run's report as this one's."""
+        try:
+            Report(node_id=self._item.nodeid, status=Status.INTERRUPTED, message=UNFINISHED).write(
+                self._folder
+            )
+            for stale in self._folder.glob("minimized.*"):
+                stale.unlink()
+            ours = self._item.config.rootpath / ".reproseed"
+            if self._folder.is_relative_to(ours) and not (ours / ".gitignore").exists():
+                write_atomically(ours / ".gitignore", "*\n")
+        except OSError as error:
+            raise ReproseedError(
+                f"The run's folder {self._folder} cannot be written ({error.strerror}). "
+                "Choose another with --reproseed-report-dir."
+            ) from None
+
+    def _check_destination(self, handover: Handover) -> None:
+        """Say now what would otherwise come out only after minutes of replays."""
+        folder = self._item.path.parent
+        if not os.access(folder, os.W_OK):
+            raise ReproseedError(f"The test is written into {folder}, which is not writable.")
+        choose_path(
+            folder, handover.names, handover.origin, self._item.config.rootpath, force=self._settings.force
+        )
+
+    def rerun(self, prepare: Callable[[pytest.Function], None], seconds: float | None) -> Ending:
+        self._ctrl_c.check()
+        began = time.monotonic()
+        limit = min(filter(None, [seconds, internals.timeout_of(self._item)]), default=None)
+        item = internals.fresh_copy(self._item)
+        prepare(item)
+        call = None
+        with deadline(limit):
+            if not (setup := internals.run_stage(item, "setup")):
+                call = internals.run_stage(item, "call")
+        self._ctrl_c.check()
+        with deadline(limit and limit + 30):
+            teardown = internals.run_stage(item, "teardown")
+        internals.release(item)
+        self._ctrl_c.check()
+        return Ending(setup, call, teardown, time.monotonic() - began)
+
+    def open_ledger(self, steps: Steps, replay: Replay, own: Budget, *, flaky: bool = False) -> Ledger:
+        limits = self._settings.budget(own).for_steps(len(steps), flaky=flaky)
+        self._progress.begin(len(steps))
+        self._ledger = Ledger(steps, replay, limits, time.monotonic, self._progress)
+        return self._ledger
+
+    def good_build(self, source_of: Callable[[Steps], str]) -> Replay | None:
+        command = self._settings.control
+        return GoodBuild(self._item.config, command, self._item.path.parent, source_of) if command else None
+
+
+def folder_name(node_id: str) -> str:
+    name = node_id.replace("/", "__").replace("::", "--").replace("[", "-").removesuffix("]")
+    safe = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).lstrip(".")[:150]
+    return safe if safe == name else f"{safe}-{hashlib.sha256(ascii(node_id).encode()).hexdigest()[:8]}"
+
+
+def _browser_of(item: pytest.Function) -> str | None:
+    browser = item.callspec.params.get("browser_name") if hasattr(item, "callspec") else None
+    return str(browser) if browser else None
+
+
+def _origin(item: pytest.Function) -> str:
+    return f"{item.path.name}::{item.nodeid.partition('::')[2]}".removesuffix("[chromium]")

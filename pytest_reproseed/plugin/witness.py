@@ -1,0 +1,79 @@
+"""Inside a child pytest: keep it from touching the parent's files, and tell how its test ended."""
+
+import json
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+# Options that select, spread, repeat or pause tests, or that write where the parent writes.
+_NEUTRAL: dict[str, object] = {
+    "keyword": "",
+    "markexpr": "",
+    "deselect": None,
+    "pyargs": False,
+    "lf": False,
+    "failedfirst": False,
+    "stepwise": False,
+    "stepwise_skip": False,
+    "maxfail": 0,
+    "numprocesses": 0,
+    "dist": "no",
+    "tx": [],
+    "reruns": None,
+    "force_reruns": None,
+    "count": 1,
+    "splits": None,
+    "group": None,
+    "usepdb": False,
+    "trace": False,
+    "xmlpath": None,
+    "htmlpath": None,
+    "json_report": False,
+    "report_log": None,
+    "allure_report_dir": None,
+    "tracing": "off",
+    "screenshot": "off",
+    "video": "off",
+    "verbose": -1,
+    "tbstyle": "short",
+}
+
+
+class Witness:
+    """The orders name a `file` and what to `expect` of it. With neither, this only keeps files safe."""
+
+    def __init__(self, config: pytest.Config, orders: Path) -> None:
+        self._scratch = orders.parent
+        self._orders: dict[str, Any] = json.loads(orders.read_text())
+        self._complaints: list[str | None] = []
+        options = vars(config.option)
+        options["reproseed_minimize"] = False
+        # Both folders are erased when pytest starts.
+        options.update(output=str(self._scratch / "output"), basetemp=str(self._scratch / "tmp"))
+        if file := self._orders.get("file"):
+            options.update({name: value for name, value in _NEUTRAL.items() if name in options})
+            options["log_file"] = str(self._scratch / "log")
+            if browser := self._orders.get("browser"):
+                options["browser"] = [browser]
+            config.args = [file]
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        error = call.excinfo.value if call.excinfo else None
+        if "expect" in self._orders and call.when == "call":
+            from pytest_reproseed.scenario.emitter import judge_emitted
+
+            self._complaints.append(
+                judge_emitted(self._orders["expect"], item, error) if error else "it passed"
+            )
+        elif error:
+            self._complaints.append(f"its {call.when} did not go through")
+        return report
+
+    def pytest_sessionfinish(self) -> None:
+        (self._scratch / "testimony.json").write_text(json.dumps({"complaints": self._complaints}))
