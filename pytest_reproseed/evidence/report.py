@@ -28,8 +28,8 @@ class SignatureRecord(_Record):
             return None
         return cls(code=signature.code, facts=dict(signature.facts))
 
-    def __str__(self) -> str:
-        return str(Signature(self.code, tuple(self.facts.items())))
+    def signature(self) -> Signature:
+        return Signature(self.code, tuple(self.facts.items()))
 
 
 class StepRecord(_Record):
@@ -39,6 +39,7 @@ class StepRecord(_Record):
     why: Why | None = Field(
         default=None, description="Why a kept step stays. Null unless the proof finished."
     )
+    pinned_as: str | None = Field(default=None, description="Why we pinned it, if the user did not.")
     because_of: str | None = Field(
         default=None, description="The step that breaks without it or depends on it."
     )

@@ -26,6 +26,7 @@ _WHYS = {
     Why.STEADIES: "the failure is unreliable without it",
 }
 _LABEL = 10
+_SIGNATURE_WIDTH = 120
 
 
 def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
@@ -42,7 +43,7 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
     yield from entry("Status", report.status.value)
     yield from entry("Claim" if report.status.verified else "Why", report.message)
     if report.signature:
-        yield from entry("Failure", textwrap.shorten(str(report.signature), 600, placeholder=" ..."))
+        yield from entry("Failure", report.signature.signature().spread_out(_SIGNATURE_WIDTH))
     if report.status.verified:
         yield from entry("Control", f"{report.control.value}. {CONTROLS[report.control]}")
     kept = [step for step in report.steps if step.kept]
@@ -74,6 +75,10 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
 
 def _table(steps: list[StepRecord], width: int) -> Iterator[str]:
     whys = [_WHYS[step.why].format(step.because_of or "a later step") if step.why else "" for step in steps]
+    whys = [
+        f"{why}: {step.pinned_as}" if why and step.pinned_as else why
+        for step, why in zip(steps, whys, strict=True)
+    ]
     id_width = max((len(step.id) for step in steps), default=0)
     longest = max((len(step.source) for step in steps), default=0)
     room = min(longest, max(40, width - id_width - max(map(len, whys), default=0) - 7))

@@ -35,6 +35,19 @@ def wider_fixtures_kept(item: pytest.Item, nextitem: pytest.Item | None) -> Iter
         item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
 
 
+def wider_values(item: pytest.Function) -> dict[str, object]:
+    """The values of the test's fixtures that have outlived it."""
+    definitions = item._fixtureinfo.name2fixturedefs
+    return {
+        name: found[-1].cached_result[0] for name, found in definitions.items() if found[-1].cached_result
+    }
+
+
+def end_all_fixtures(item: pytest.Item) -> None:
+    state = item.session._setupstate
+    type(state).teardown_exact(state, None)
+
+
 def fresh_copy(item: pytest.Function) -> pytest.Function:
     """Reusing the item itself would silently keep its stale fixtures."""
     assert item.parent

@@ -5,11 +5,13 @@ import os
 import re
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
+from playwright.sync_api import Browser, BrowserContext, Page
 
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.ledger import Ledger, Replay
@@ -69,13 +71,13 @@ class Job:
             self._check_destination(handover)
             with internals.other_plugins_quiet(item):
                 result = subject.minimize(self)
-            report = report_of(item.nodeid, subject, result, self._ledger)
             if result.status.verified:
                 handover.source = subject.source(result, self.style)
                 handover.files = dict(subject.files(result, self._folder))
                 handover.orders = {"expect": subject.expectation(result), "browser": _browser_of(item)}
                 if redact(handover.source) != handover.source:
                     raise ReproseedError("The test would contain the credential, so it was not written.")
+            report = report_of(item.nodeid, subject, result, self._ledger)
         except KeyboardInterrupt:
             self._ctrl_c.pressed = True
             report = Report(node_id=item.nodeid, status=Status.INTERRUPTED, message=UNFINISHED)
@@ -126,11 +128,31 @@ class Job:
             if not (setup := internals.run_stage(item, "setup")):
                 call = internals.run_stage(item, "call")
         self._ctrl_c.check()
+        browser = item.funcargs.get("browser")
+        died = isinstance(browser, Browser) and not browser.is_connected()
         with deadline(limit and limit + 30):
             teardown = internals.run_stage(item, "teardown")
         internals.release(item)
         self._ctrl_c.check()
-        return Ending(setup, call, teardown, time.monotonic() - began)
+        return Ending(setup, call, teardown, time.monotonic() - began, died)
+
+    @property
+    def base_url(self) -> object:
+        return internals.wider_values(self._item).get("base_url")
+
+    @contextmanager
+    def shared_pages_rebuilt(self) -> Iterator[None]:
+        values = internals.wider_values(self._item).values()
+        shared = any(
+            isinstance(one, Page | BrowserContext) or (isinstance(one, Browser) and one.contexts)
+            for one in values
+        )
+        if shared:
+            internals.end_all_fixtures(self._item)
+        yield
+        # Later tests must not get a context whose gateway has gone.
+        if shared:
+            internals.end_all_fixtures(self._item)
 
     def open_ledger(self, steps: Steps, replay: Replay, own: Budget, *, flaky: bool = False) -> Ledger:
         limits = self._settings.budget(own).for_steps(len(steps), flaky=flaky)

@@ -13,6 +13,8 @@ import pytest
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.report import Report
 from pytest_reproseed.evidence.summary import summary
+from pytest_reproseed.marked.failure import Comparisons
+from pytest_reproseed.marked.subject import MarkedSubject
 from pytest_reproseed.plugin.export import export
 from pytest_reproseed.plugin.internals import wider_fixtures_kept
 from pytest_reproseed.plugin.interrupts import CtrlC
@@ -36,6 +38,8 @@ class Minimizing:
         self._config = config
         self._settings = Settings.of(config)
         self._ctrl_c = CtrlC()
+        self._comparisons = Comparisons()
+        config.pluginmanager.register(self._comparisons)
         self._handovers: list[Handover] = []
         self._own_run: tuple[pytest.Item, Ending] | None = None
 
@@ -44,7 +48,7 @@ class Minimizing:
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, Any, Any]:
-        make_subject = _subject_maker(item)
+        make_subject = self._subject_maker(item)
         if not make_subject or not isinstance(item, pytest.Function) or self._config.option.setuponly:
             return (yield)
         self._own_run = (item, Ending())
@@ -64,6 +68,13 @@ class Minimizing:
                 )
             self._ctrl_c.check()
         return done
+
+    def _subject_maker(self, item: pytest.Item) -> Callable[[Ending], Subject] | None:
+        if isinstance(item.parent, ScenarioModule):
+            return partial(ScenarioSubject, item.parent.file, item)
+        if isinstance(item, pytest.Function) and item.get_closest_marker("reproseed"):
+            return partial(MarkedSubject, item, self._comparisons)
+        return None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -138,12 +149,6 @@ class Minimizing:
             }
             for line in summary(one.report, shown, width):
                 terminalreporter.write_line(line)
-
-
-def _subject_maker(item: pytest.Item) -> Callable[[Ending], Subject] | None:
-    if isinstance(item.parent, ScenarioModule):
-        return partial(ScenarioSubject, item.parent.file, item)
-    return None
 
 
 def _interrupted() -> Subject:

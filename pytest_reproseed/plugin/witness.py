@@ -7,6 +7,8 @@ from typing import Any
 
 import pytest
 
+from pytest_reproseed.marked.failure import Comparisons
+
 # Options that select, spread, repeat or pause tests, or that write where the parent writes.
 _NEUTRAL: dict[str, object] = {
     "keyword": "",
@@ -48,6 +50,8 @@ class Witness:
         self._scratch = orders.parent
         self._orders: dict[str, Any] = json.loads(orders.read_text())
         self._complaints: list[str | None] = []
+        self._comparisons = Comparisons()
+        config.pluginmanager.register(self._comparisons)
         options = vars(config.option)
         options["reproseed_minimize"] = False
         # Both folders are erased when pytest starts.
@@ -66,14 +70,20 @@ class Witness:
         report = yield
         error = call.excinfo.value if call.excinfo else None
         if "expect" in self._orders and call.when == "call":
-            from pytest_reproseed.scenario.emitter import judge_emitted
-
-            self._complaints.append(
-                judge_emitted(self._orders["expect"], item, error) if error else "it passed"
-            )
+            self._complaints.append(self._judge(item, error) if error else "it passed")
         elif error:
             self._complaints.append(f"its {call.when} did not go through")
         return report
+
+    def _judge(self, item: pytest.Item, error: BaseException) -> str | None:
+        expected = self._orders["expect"]
+        if expected["kind"] == "marked":
+            from pytest_reproseed.marked.verdict import judge_emitted as judge_marked
+
+            return judge_marked(expected, item, error, self._comparisons)
+        from pytest_reproseed.scenario.emitter import judge_emitted
+
+        return judge_emitted(expected, item, error)
 
     def pytest_sessionfinish(self) -> None:
         (self._scratch / "testimony.json").write_text(json.dumps({"complaints": self._complaints}))

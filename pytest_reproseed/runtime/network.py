@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import pytest
@@ -25,6 +25,7 @@ class Network:
         self.app: Origin | None = None
         """Once set, other loopback origins are blocked too."""
         self.contexts: list[BrowserContext] = []
+        self.watchers: list[Callable[[BrowserContext], None]] = []
         self._allow = [Origin.parse(text, "reproseed_allow") for text in allow]
         self._requests: dict[Request, float] = {}
         self._offline = False
@@ -127,6 +128,8 @@ class Network:
         context.on("requestfailed", on_end)
         if self._offline:
             context.set_offline(True)
+        for watch in self.watchers:
+            watch(context)
 
     def unmatched(self) -> list[Match]:
         return [fault.match for fault in self.gateway.faults if not fault.match.used]

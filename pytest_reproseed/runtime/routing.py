@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, ClassVar
 
 import pytest
@@ -21,7 +21,6 @@ class Routing:
         self.network = network
         self.on = True
         self.always = False
-        """Set during a minimization, which routes a test whether or not it asks for that."""
 
     @classmethod
     @contextmanager
@@ -41,6 +40,17 @@ class Routing:
         finally:
             cls.current = outer
             routing.network.gateway.stop()
+
+    @classmethod
+    @contextmanager
+    def for_every_test(cls, allow: list[str]) -> Iterator[Network]:
+        """For a minimization, which shares its gateway with a test that asks for `reproseed_network`."""
+        with nullcontext(cls.current) if cls.current else cls.installed(allow) as routing:
+            routing.always = True
+            try:
+                yield routing.network
+            finally:
+                routing.always = False
 
     def _wrap(self, make: Any) -> Any:
         @functools.wraps(make)

@@ -1,6 +1,7 @@
 """What the plugin asks of a subject, and what it offers in return."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -33,6 +34,7 @@ class Ending:
     call: BaseException | None = None
     teardown: BaseException | None = None
     seconds: float = 0.0
+    browser_died: bool = False
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Observations:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     blocked: set[str] = field(default_factory=set)
+    pins: dict[int, str] = field(default_factory=dict)
+    """Why we pinned a step that the user did not."""
     route: str = ""
     seam: str = ""
     provoked_only: bool = False
@@ -64,6 +68,13 @@ class Style:
 
 class Workbench(Protocol):
     style: Style
+
+    @property
+    def base_url(self) -> object:
+        """The value of that fixture, if the test has it."""
+
+    def shared_pages_rebuilt(self) -> AbstractContextManager[None]:
+        """Inside, no context is left from before, when contexts did not go through the gateway."""
 
     def rerun(self, prepare: Callable[[pytest.Function], None], seconds: float | None) -> Ending:
         """Run a fresh copy of the item, with fresh function fixtures. `prepare` sees it first."""

@@ -9,6 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from pytest_reproseed.engine.result import Result
+from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.evidence.summary import CONTROLS
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.subject.literals import docstring, literal
@@ -20,8 +21,10 @@ _HEADER = re.compile(
 
 def describe(result: Result, *paragraphs: str) -> str:
     """The docstring of an emitted test."""
+    assert isinstance(result.signature, Signature)
+    failure = result.signature.spread_out(120)
     control = f"Control: {result.control.value}. {CONTROLS[result.control]}"
-    return docstring([f"Fails with {str(result.signature)[:600]}.", *paragraphs, result.message, control])
+    return docstring([f"Fails with {failure}", *paragraphs, result.message, control])
 
 
 def xfail_marker(result: Result, raises: str | None) -> str:

@@ -28,11 +28,13 @@ def docstring(paragraphs: Sequence[str]) -> str:
         plain = "".join(char if char.isprintable() and char != "\\" else repr(char)[1:-1] for char in text)
         return re.sub(r'"(?="")', r'\\"', plain)
 
-    filled = [
-        textwrap.fill(escaped(text), 85, break_long_words=False, break_on_hyphens=False)
-        for text in paragraphs
-    ]
-    return '"""' + "\n\n".join(filled) + '\n"""\n'
+    def filled(line: str) -> str:
+        hanging = "    " if line.startswith(" ") else ""
+        return textwrap.fill(
+            escaped(line), 85, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+        )
+
+    return '"""' + "\n\n".join("\n".join(map(filled, text.split("\n"))) for text in paragraphs) + '\n"""\n'
 
 
 def identifier(text: str) -> str:

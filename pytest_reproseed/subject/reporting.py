@@ -56,6 +56,7 @@ def _step(subject: Subject, result: Result, index: int) -> StepRecord:
         source=label.source,
         kept=index in result.kept,
         why=reason.why if reason else None,
+        pinned_as=subject.seen.pins.get(index),
         because_of=subject.steps[reason.other].id if reason and reason.other is not None else None,
     )
 

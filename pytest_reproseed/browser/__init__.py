@@ -1,0 +1,1 @@
+"""What a search needs from the browser, and an emitted test does not."""

@@ -1,0 +1,214 @@
+"""Watch the Playwright calls that a test makes, and shorten their timeouts."""
+
+import functools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import Enum, auto
+from typing import Any, Generic, TypeVar
+
+import pytest
+from playwright import sync_api as api
+from playwright.sync_api._generated import LocatorAssertions, PageAssertions
+
+from pytest_reproseed.browser.patience import Patience
+
+Where = TypeVar("Where")
+
+
+class Kind(Enum):
+    NAVIGATION = auto()
+    TRIGGER = auto()
+    """An action that asks the app to do something."""
+    TYPING = auto()
+    POINTING = auto()
+    CHECK = auto()
+    WAIT = auto()
+    READ = auto()
+
+    @property
+    def acts(self) -> bool:
+        return self not in (Kind.CHECK, Kind.WAIT, Kind.READ)
+
+
+_NAMES = {
+    Kind.NAVIGATION: "goto reload go_back go_forward set_content",
+    Kind.TRIGGER: "click dblclick tap press up drag_to drag_and_drop dispatch_event check uncheck set_checked "
+    "select_option",
+    Kind.TYPING: "fill type press_sequentially insert_text clear set_input_files",
+    Kind.POINTING: "hover focus blur move wheel down",
+    Kind.READ: "count all all_inner_texts all_text_contents evaluate_all",
+}
+_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+_NEED_A_VISIBLE_ELEMENT = (
+    "click",
+    "dblclick",
+    "tap",
+    "hover",
+    "fill",
+    "check",
+    "uncheck",
+    "set_checked",
+    "select_option",
+)
+_ASSERTIONS = (LocatorAssertions, PageAssertions)
+_WATCHED = (api.Page, api.Frame, api.Locator, api.ElementHandle, api.Mouse, api.Keyboard, api.BrowserContext)
+
+
+@dataclass(eq=False)
+class Call(Generic[Where]):
+    name: str
+    kind: Kind
+    receiver: Any
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+    takes_selector: bool
+    place: Where
+    timeout_ms: float
+    """The test's own."""
+    began: float = field(default_factory=time.monotonic)
+    seconds: float = 0.0
+    error: BaseException | None = None
+
+    @property
+    def locator(self) -> api.Locator | None:
+        if isinstance(self.receiver, LocatorAssertions):
+            return api.Locator(self.receiver._impl_obj._actual_locator)
+        if self.takes_selector and isinstance(self.receiver, api.Page | api.Frame):
+            return self.receiver.locator(self.args[0] if self.args else self.options["selector"])
+        return self.receiver if isinstance(self.receiver, api.Locator) else None
+
+    @property
+    def selector(self) -> str:
+        return selector_of(locator) if (locator := self.locator) else ""
+
+    @property
+    def page(self) -> api.Page | None:
+        if isinstance(self.receiver, PageAssertions):
+            return api.Page(self.receiver._impl_obj._actual_page)
+        owner = self.locator or self.receiver
+        return owner if isinstance(owner, api.Page) else getattr(owner, "page", None)
+
+    @property
+    def typed(self) -> str:
+        """The text that this call entered or chose."""
+        if self.name not in ("fill", "type", "press_sequentially", "insert_text", "select_option"):
+            return ""
+        given = [*self.args[self.takes_selector :], *map(self.options.get, ("value", "text", "label"))]
+        return next((value for value in given if isinstance(value, str)), "")
+
+
+def selector_of(locator: api.Locator) -> str:
+    return str(locator._impl_obj._selector)
+
+
+@dataclass(frozen=True)
+class Caps:
+    """Upper limits for timeouts, in milliseconds."""
+
+    action: float
+    expect: float
+    patience: Patience | None = None
+
+
+class Calls(Generic[Where]):
+    def __init__(self) -> None:
+        self.made: list[Call[Where]] = []
+        self.caps: Caps | None = None
+        self.place: Callable[[], Where | None] = lambda: None
+        """Where in the test we are. Calls made anywhere else are left alone."""
+        self.before: Callable[[Call[Where]], None] = lambda call: None
+        self.addresses: list[str] = []
+        """What `goto` was given, by fixtures too."""
+        self._default_ms = 30_000.0
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        with pytest.MonkeyPatch.context() as patch:
+            for owner in (*_WATCHED, *_ASSERTIONS):
+                for name, method in list(vars(owner).items()):
+                    if code := getattr(method, "__code__", None):
+                        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+                        if name == "set_default_timeout":
+                            patch.setattr(owner, name, self._noting_default(method))
+                        elif name in _KINDS or (
+                            "timeout" in parameters and not name.startswith("set_default")
+                        ):
+                            kind = Kind.CHECK if owner in _ASSERTIONS else _kind_of(name)
+                            patch.setattr(owner, name, self._watching(method, kind, parameters))
+            yield
+
+    def _noting_default(self, method: Any) -> Any:
+        @functools.wraps(method)
+        def noted(receiver: Any, timeout: Any) -> None:
+            self._default_ms = _milliseconds(timeout)
+            method(receiver, timeout)
+
+        return noted
+
+    def _watching(self, method: Any, kind: Kind, parameters: tuple[str, ...]) -> Any:
+        may_time_out = "timeout" in (method.__kwdefaults__ or {})
+
+        @functools.wraps(method)
+        def watched(receiver: Any, *args: Any, **options: Any) -> Any:
+            __tracebackhide__ = True
+            if method.__name__ == "goto":
+                self.addresses.append(str(args[0] if args else options.get("url")))
+            if (place := self.place()) is None:
+                return method(receiver, *args, **options)
+            own = self._default_ms
+            if kind is Kind.CHECK:
+                own = receiver._impl_obj._timeout or 5000
+                # Only the first failure is pursued, and it must be seen where it happens.
+                receiver._impl_obj._is_soft = False
+            if options.get("timeout") is not None:
+                own = _milliseconds(options["timeout"])
+            takes_selector = parameters[1:2] == ("selector",)
+            call = Call(method.__name__, kind, receiver, args, dict(options), takes_selector, place, own)
+            self.made.append(call)
+            try:
+                with self.unwatched():
+                    self.before(call)
+                if not (self.caps and may_time_out):
+                    return method(receiver, *args, **options)
+                return self._capped(
+                    call, self.caps, lambda ms: method(receiver, *args, **{**options, "timeout": ms})
+                )
+            except BaseException as error:
+                call.error = error
+                raise
+            finally:
+                call.seconds = time.monotonic() - call.began
+
+        return watched
+
+    def _capped(self, call: Call[Where], caps: Caps, attempt: Callable[[float], Any]) -> Any:
+        __tracebackhide__ = True
+        timeout = min(call.timeout_ms, caps.expect if call.kind is Kind.CHECK else caps.action)
+        with self.unwatched():
+            if caps.patience and call.kind is Kind.CHECK:
+                return caps.patience.check(attempt, timeout)
+            needs_element = call.name in _NEED_A_VISIBLE_ELEMENT and not call.options.get("force")
+            if caps.patience and needs_element and (locator := call.locator):
+                timeout = caps.patience.timeout_for(locator, timeout)
+        return attempt(timeout)
+
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """For calls of our own."""
+        place, self.place = self.place, lambda: None
+        try:
+            yield
+        finally:
+            self.place = place
+
+
+def _kind_of(name: str) -> Kind:
+    return _KINDS.get(name, Kind.WAIT if name.startswith(("wait_for", "expect_")) else Kind.READ)
+
+
+def _milliseconds(timeout: float | timedelta) -> float:
+    """To Playwright, 0 means no limit."""
+    return (timeout.total_seconds() * 1000 if isinstance(timeout, timedelta) else timeout) or float("inf")

@@ -1,0 +1,1 @@
+"""A test function as a subject: its statements are the steps."""

@@ -1,0 +1,89 @@
+"""Check that replays fail as the test itself did, and say why if they do not."""
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pytest_reproseed.engine.result import Status, Stop
+from pytest_reproseed.marked.failure import Comparisons, Facts, Failure, first_failure, portable
+from pytest_reproseed.marked.likeness import Likeness
+from pytest_reproseed.marked.locate import Located
+from pytest_reproseed.marked.outline import Outline, Statement
+from pytest_reproseed.marked.replay import Run, blocked_hint
+from pytest_reproseed.subject.contract import error_text
+
+_LEAK = "Reset that state in a function-scoped fixture."
+
+
+@dataclass(frozen=True)
+class OwnFailure:
+    """How the test failed when pytest ran it, with no gateway and nobody watching."""
+
+    statement: Statement | None
+    """None for a soft assertion, which is raised after the test has returned."""
+    code: str
+    facts: Facts
+
+    @classmethod
+    def of(
+        cls, error: BaseException, located: Located, outline: Outline, comparisons: Comparisons
+    ) -> "OwnFailure":
+        error = first_failure(error)
+        lines = [
+            line
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_code is located.function.__code__
+        ]
+        facts = {name: portable(text) for name, text in comparisons.facts_of(error).items()}
+        return cls(outline.at_line(lines[0]) if lines else None, type(error).__name__, facts)
+
+    def is_at(self, failure: Failure) -> bool:
+        assert failure.place
+        return self.code == failure.code and self.statement in (None, failure.place.statement)
+
+    def has_values_of(self, likeness: Likeness) -> bool:
+        return all(
+            name in likeness.values and likeness.values[name].accepts(text)
+            for name, text in self.facts.items()
+        )
+
+    def __str__(self) -> str:
+        return _in_words(self.statement, self.code, self.facts)
+
+
+def in_words(run: Run) -> str:
+    if run.failure and run.place:
+        facts: Facts = {
+            name: run.failure.fact(name) for name in ("actual", "error") if name in dict(run.failure.facts)
+        }
+        return _in_words(run.place.statement, run.failure.code, facts)
+    return f"ended with {error_text(run.error)[:200]}" if run.error else "passed"
+
+
+def _in_words(statement: Statement | None, code: str, facts: Facts) -> str:
+    value = (facts.get("actual") or facts.get("error") or "").partition("\n")[0][:120]
+    return f"failed{f' at line {statement.line}' if statement else ''} with {code}" + (
+        f" ({value})" if value else ""
+    )
+
+
+def require_likeness(own: OwnFailure, runs: Sequence[Run]) -> None:
+    """For replays that agree with each other, but may not agree with the test."""
+    failures = [run.failure for run in runs if run.failure]
+    if failures and own.is_at(failures[0]) and own.has_values_of(Likeness(failures)):
+        return
+    difference = f"The test {own}, but every replay {in_words(runs[0])}."
+    if hint := blocked_hint([origin for run in runs for origin in run.blocked]):
+        raise Stop(Status.ERROR, difference + hint)
+    if not failures:
+        raise Stop(
+            Status.NO_FAILURE, f"{difference} It is flaky, or depends on state that its first run changes."
+        )
+    raise Stop(Status.FLAKY_BASELINE, f"{difference} State leaks from one run into the next. {_LEAK}")
+
+
+def refuse_leak(likeness: Likeness) -> None:
+    if how := likeness.leak():
+        assert likeness.first.place
+        where = f"line {likeness.first.place.statement.line}"
+        raise Stop(Status.FLAKY_BASELINE, f"State leaks between replays: at {where}, {how}. {_LEAK}")

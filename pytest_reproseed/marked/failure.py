@@ -1,0 +1,117 @@
+"""What a test's exception says: its type, and its actual and expected values in full."""
+
+import re
+import sys
+import traceback
+from dataclasses import dataclass
+from types import FrameType
+
+from playwright.sync_api import Error
+
+from pytest_reproseed.engine.signature import Signature
+from pytest_reproseed.evidence.volatile import normalize
+from pytest_reproseed.marked.tracker import Place
+
+Facts = dict[str, str]
+
+_EXPECT = re.compile(
+    r"(?P<expected>.*?)\nActual value: (?P<actual>.*?) ?(\nError: |\nCall log:|\nAria snapshot:|\Z)",
+    re.DOTALL,
+)
+# These differ between processes, where comparing baseline replays cannot show it.
+_OF_THE_PROCESS = [
+    (r"\b(127\.0\.0\.1|localhost|\[::1\]):\d+", r"\1:<port>"),
+    (r"\b0x[0-9a-fA-F]{6,}\b", "<address>"),
+    (
+        r"[^\s'\"]*(?:pytest-of-[^/\\]+[/\\]pytest-\d+|reproseed-\w+[/\\]tmp)([/\\]popen-gw\d+)?[/\\][^\s'\"/\\]+",
+        "<tmp>",
+    ),
+    (r"\b([Tt]imeout:? )[\d.]+ms", r"\1<timeout>"),
+]
+
+
+@dataclass(frozen=True)
+class Failure(Signature):
+    """A signature, with the parts that are too bulky to show."""
+
+    place: Place | None = None
+    state: str = ""
+    anomalies: frozenset[str] = frozenset()
+    typed: str = ""
+    """All that the test entered, by which its own random data is known."""
+
+    def fact(self, name: str) -> str:
+        return str(dict(self.facts).get(name, ""))
+
+
+class Comparisons:
+    """A pytest plugin that remembers the operands of the last failed `assert`, which its message cuts short."""
+
+    def __init__(self) -> None:
+        self._last: tuple[tuple[int, int], Facts] | None = None
+
+    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        asserting = next(frame for frame in frames if not _is_in(frame, "_pytest", "pluggy"))
+        actual, expected = (right, left) if op in ("in", "not in") else (left, right)
+        facts = {"actual": _in_full(actual), "expected": _in_full(expected)}
+        self._last = ((id(asserting), asserting.f_lineno), facts)
+
+    def facts_of(self, error: BaseException) -> Facts:
+        last, self._last = self._last, None
+        frames = list(traceback.walk_tb(error.__traceback__))
+        message = str(error)
+        if isinstance(error, AssertionError):
+            if found := _EXPECT.match(message):
+                expected = re.sub(r"^(Locator|Page)( [\w ]+?)? expected ", "", found["expected"])
+                return {"expected": expected, "actual": found["actual"]}
+            if last and frames and last[0] == (id(frames[-1][0]), frames[-1][1]):
+                return last[1]
+            for frame, _ in frames:
+                if _is_in(frame, "unittest") and {"first", "second"} <= frame.f_locals.keys():
+                    return {
+                        "actual": _in_full(frame.f_locals["first"]),
+                        "expected": _in_full(frame.f_locals["second"]),
+                    }
+            # pytest goes on to print every object involved, with state that has nothing to do with it.
+            message = message.partition("\n + ")[0]
+        elif isinstance(error, Error):
+            message = re.split(r"\n(Call log:|=+ logs|\s+at |\s+1\) )", message)[0]
+        return {"error": message.strip()}
+
+
+def first_failure(error: BaseException) -> BaseException:
+    """pytest-playwright groups soft failures, and puts a hard one, which came last, in front."""
+    group = getattr(error, "exceptions", None)
+    if not group or "oft assertion" not in str(error):
+        return error
+    first: BaseException = group[1] if str(error).startswith("Test and") else group[0]
+    return first
+
+
+def portable(text: str) -> str:
+    for pattern, mask in _OF_THE_PROCESS:
+        text = re.sub(pattern, mask, text)
+    return text
+
+
+def anomaly(text: str) -> str:
+    return normalize(portable(text.strip().partition("\n")[0]))
+
+
+def _is_in(frame: FrameType, *packages: str) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in packages
+
+
+def _in_full(value: object, depth: int = 0) -> str:
+    """Its repr, but with sets in order, since theirs changes from process to process."""
+    try:
+        if depth < 20 and isinstance(value, set | frozenset) and value:
+            return "{" + ", ".join(sorted(_in_full(one, depth + 1) for one in value)) + "}"
+        if depth < 20 and type(value) is list:
+            return "[" + ", ".join(_in_full(one, depth + 1) for one in value) + "]"
+        if depth < 20 and type(value) is dict:
+            return "{" + ", ".join(f"{key!r}: {_in_full(one, depth + 1)}" for key, one in value.items()) + "}"
+        return repr(value)
+    except Exception as error:
+        return f"<{type(value).__name__}, whose repr raises {type(error).__name__}>"

@@ -1,0 +1,82 @@
+"""When a marked test's failure is the same failure."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from pytest_reproseed.engine.ledger import Bug
+from pytest_reproseed.marked.failure import Failure
+from pytest_reproseed.marked.masks import Pattern, drift, learn, tokens
+
+
+def kind_of(failure: Failure) -> Hashable:
+    return failure.place, failure.code
+
+
+def most_frequent(failures: Sequence[Failure]) -> list[Failure]:
+    kind = Counter(map(kind_of, failures)).most_common(1)[0][0]
+    return [failure for failure in failures if kind_of(failure) == kind]
+
+
+class Likeness:
+    """Learnt from failures of one statement with one type of exception."""
+
+    def __init__(self, failures: Sequence[Failure]) -> None:
+        self.first = failures[0]
+        self._failures = failures
+        own_data = _own_data(failures)
+        names = dict.fromkeys(name for failure in failures for name, _ in failure.facts)
+        self.values = {name: learn([one.fact(name) for one in failures], own_data) for name in names}
+        self.anomalies = frozenset.intersection(*(failure.anomalies for failure in failures))
+        self.state = _state_pattern([failure.state for failure in failures])
+
+    @property
+    def agreed(self) -> bool:
+        return all(len(pattern.variants) == 1 for pattern in self.values.values())
+
+    def leak(self) -> str | None:
+        for name, pattern in self.values.items():
+            if len(pattern.variants) == len(self._failures) and (how := drift(pattern.variants)):
+                return f"in its {name} value, {how}"
+        return None
+
+    def same_values(self, failure: Failure) -> bool:
+        return kind_of(failure) == kind_of(self.first) and all(
+            pattern.accepts(failure.fact(name)) for name, pattern in self.values.items()
+        )
+
+    def bug(self, *, same_state: bool) -> Bug:
+        def accepts(failure: Hashable) -> bool:
+            return (
+                isinstance(failure, Failure)
+                and self.same_values(failure)
+                and self.anomalies <= failure.anomalies
+                and (not same_state or not self.state or self.state.accepts(failure.state))
+            )
+
+        # Sorted, so that the emitted file does not depend on which value happened to come first.
+        facts = [(name, " or ".join(sorted(pattern.variants))) for name, pattern in self.values.items()]
+        facts += [("anomalies", "; ".join(sorted(self.anomalies)))] if self.anomalies else []
+        return Bug(Failure(self.first.code, tuple(facts), self.first.place), accepts)
+
+
+def _own_data(failures: Sequence[Failure]) -> list[set[str]]:
+    """A number in the expected value does not count: `before + 1` would hide a leak."""
+    words = [
+        {
+            *tokens(one.typed),
+            *(
+                word
+                for word in tokens(one.fact("expected") + " " + one.fact("locator"))
+                if not re.fullmatch(r"[\d.]+", word)
+            ),
+        }
+        for one in failures
+    ]
+    return [own - set.intersection(*words) for own in words]
+
+
+def _state_pattern(states: Sequence[str]) -> Pattern | None:
+    """None if no two replays agree, so that no later one could be expected to."""
+    pattern = learn(states, mask_all=True)
+    return pattern if len(pattern.variants) < len(states) or len(states) == 1 else None

@@ -1,0 +1,115 @@
+"""Compare texts apart from the ids, ports and times in them."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+MASK = "<*>"
+
+_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?"
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_TOKEN = re.compile(
+    rf"{re.escape(MASK)}|{_UUID}|(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}|\d+\.\d+|[^\W_]+|.", re.DOTALL
+)
+_BEFORE_AN_ID = re.compile(r"([a-z]/|\w/\d+/|#|(\b|_)(id|pk|port)\W{0,4}|[a-z][-_])$", re.IGNORECASE)
+_AFTER_A_TIME = re.compile(r" ?(ms|s|secs?|(milli)?seconds?|minutes? ago)\b")
+# Two runs differ in anything that is flaky. Three that all differ look like an id.
+_ENOUGH = 3
+
+
+def tokens(text: str) -> list[str]:
+    return _TOKEN.findall(text)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Accepts what the baseline showed, whatever stands where it has a mask."""
+
+    variants: tuple[str, ...]
+
+    def accepts(self, text: str, *, any_id: bool = False) -> bool:
+        """`any_id` is for another process, where even the ids that our replays shared are new."""
+        given = tokens(text)
+        for wanted in map(tokens, self.variants):
+            if len(wanted) == len(given) and all(
+                ours in (theirs, MASK) or (any_id and _look_random([ours, theirs]))
+                for ours, theirs in zip(wanted, given, strict=True)
+            ):
+                return True
+        return False
+
+
+def learn(texts: Sequence[str], own_data: Sequence[set[str]] = (), *, mask_all: bool = False) -> Pattern:
+    """`own_data` holds, for each text, the words that the test made up in that run alone.
+
+    With `mask_all`, whatever differs in every run is masked, whether or not it looks like an id.
+    """
+    shapes: defaultdict[int, list[int]] = defaultdict(list)
+    split = [tokens(text) for text in texts]
+    for run, words in enumerate(split):
+        shapes[len(words)].append(run)
+    masked = [list(words) for words in split]
+    for length, runs in shapes.items():
+        for place in range(length):
+            column = [split[run][place] for run in runs]
+            before, after = (
+                "".join(split[runs[0]][max(0, place - 8) : place]),
+                "".join(split[runs[0]][place + 1 : place + 5]),
+            )
+            made_up = bool(own_data) and all(split[run][place] in own_data[run] for run in runs)
+            all_differ = len(set(column)) == len(column) >= _ENOUGH
+            if _are_times(column, after) or (
+                all_differ and (mask_all or made_up or _are_ids(column, before))
+            ):
+                for run in runs:
+                    masked[run][place] = MASK
+    return Pattern(tuple(dict.fromkeys("".join(words) for words in masked)))
+
+
+def _are_times(column: list[str], after: str) -> bool:
+    differ = len(set(column)) > 1
+    if all(re.search(rf"{_CLOCK}$", word) for word in column):
+        # The present time can be the same in three quick replays, and still be another in the tenth.
+        minute = int(column[0].split(":")[1])
+        return differ or (time.localtime().tm_min - minute) % 60 <= 2
+    return differ and all(
+        re.fullmatch(r"\d+(ms|s)", word) or (word[0].isdigit() and _AFTER_A_TIME.match(after))
+        for word in column
+    )
+
+
+def _are_ids(column: list[str], before: str) -> bool:
+    if all(re.fullmatch(r"\d+(\.\d+)?", word) for word in column):
+        long = min(len(word.partition(".")[0]) for word in column)
+        return (
+            bool(_BEFORE_AN_ID.search(before))
+            or long >= 9
+            or (long >= 5 and not _count_up(column) and "." not in column[0])
+        )
+    return _look_random(column)
+
+
+def _look_random(column: list[str]) -> bool:
+    lengths = {len(word) for word in column}
+    mixed = any(re.search(r"\d", word) and re.search(r"[a-zA-Z]", word) for word in column)
+    return len(lengths) == 1 and (min(lengths) >= 12 or (mixed and min(lengths) >= 4))
+
+
+def _count_up(column: Sequence[str]) -> bool:
+    try:
+        strides = {round(float(later) - float(earlier), 6) for earlier, later in pairwise(column)}
+    except ValueError:
+        return False
+    return len(strides) == 1 and strides != {0}
+
+
+def drift(texts: Sequence[str]) -> str | None:
+    """In words, how texts from successive runs grow, if they do. That is a leak and not chance."""
+    split = [tokens(text) for text in texts]
+    if len({len(words) for words in split}) == 1:
+        moving = next((column for column in zip(*split, strict=True) if _count_up(column)), None)
+        return f"a number goes {', '.join(moving)}" if moving else None
+    return "it grows with each replay" if all(len(a) < len(b) for a, b in pairwise(split)) else None

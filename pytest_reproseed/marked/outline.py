@@ -1,0 +1,145 @@
+"""The statements of a test, as a tree."""
+
+import ast
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pytest_reproseed.marked.source import Source, is_docstring
+from pytest_reproseed.subject.source_lines import span
+
+_KEEP = re.compile(r"#\s*reproseed:\s*keep\b")
+_TRY = (ast.Try, getattr(ast, "TryStar", ast.Try))
+
+
+@dataclass(eq=False)
+class Suite:
+    role: str
+    """body, orelse, handler or finalbody."""
+    nodes: list[ast.stmt]
+    statements: list["Statement"] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Statement:
+    """One step. Statements that share a line are one, since a step is known by its line."""
+
+    nodes: list[ast.stmt]
+    parent: "Statement | None"
+    role: str
+    suites: list[Suite] = field(default_factory=list)
+    keep: bool = False
+    text: str = ""
+    """Its source on one line, without the blocks that are steps of their own."""
+
+    @property
+    def node(self) -> ast.stmt:
+        return self.nodes[0]
+
+    @property
+    def line(self) -> int:
+        return self.node.lineno
+
+    @property
+    def lines(self) -> range:
+        return range(span(self.node).start, span(self.nodes[-1]).stop)
+
+    @property
+    def is_loop(self) -> bool:
+        return bool(self.suites) and isinstance(self.node, ast.For)
+
+    @property
+    def children(self) -> list["Statement"]:
+        return [statement for suite in self.suites for statement in suite.statements]
+
+    def lineage(self) -> Iterator["Statement"]:
+        """Itself, then outwards."""
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
+
+    def loops(self) -> list["Statement"]:
+        """The loops that repeat it, innermost first."""
+        return [
+            one.parent for one in self.lineage() if one.parent and one.parent.is_loop and one.role == "body"
+        ]
+
+    @property
+    def may_be_caught(self) -> bool:
+        """Whether the test itself may handle what this statement raises."""
+        for one in self.lineage():
+            around = one.parent.node if one.parent and one.role == "body" else None
+            if getattr(around, "handlers", None):
+                return True
+            if (
+                isinstance(around, ast.With)
+                and one.parent
+                and re.search("[rR]aises|suppress", one.parent.text)
+            ):
+                return True
+        return False
+
+    def own_parts(self) -> Iterator[ast.AST]:
+        """Its syntax, without the blocks that are steps of their own."""
+        inner = {id(node) for suite in self.suites for node in suite.nodes}
+        waiting: list[ast.AST] = list(self.nodes)
+        while waiting:
+            yield (part := waiting.pop())
+            waiting += [child for child in ast.iter_child_nodes(part) if id(child) not in inner]
+
+
+class Outline:
+    def __init__(self, source: Source, function: ast.FunctionDef) -> None:
+        self.source = source
+        self.function = function
+        self.statements: list[Statement] = []
+        """In the order of the source."""
+        tokens = tokenize.generate_tokens(io.StringIO(source.text).readline)
+        self._keeps = {
+            one.start[0] for one in tokens if one.type == tokenize.COMMENT and _KEEP.search(one.string)
+        }
+        self.top = self._suite("body", function.body, None)
+
+    def at_line(self, line: int) -> Statement | None:
+        return next((one for one in reversed(self.statements) if line in one.lines), None)
+
+    def _suite(self, role: str, nodes: list[ast.stmt], parent: Statement | None) -> Suite:
+        suite = Suite(role, nodes)
+        for node in nodes:
+            if not self.source.starts_its_line(node) and suite.statements:
+                suite.statements[-1].nodes.append(node)
+            elif not (
+                isinstance(node, ast.Global | ast.Nonlocal)
+                or (node is self.function.body[0] and is_docstring(node))
+            ):
+                suite.statements.append(Statement([node], parent, role))
+        for statement in suite.statements:
+            self._fill(statement)
+        return suite
+
+    def _fill(self, statement: Statement) -> None:
+        self.statements.append(statement)
+        blocks = _blocks(statement.node)
+        if not all(self.source.starts_its_line(nodes[0]) for _, nodes in blocks):
+            blocks = []
+        last = self.source.with_comments(blocks[0][1][0]).start - 1 if blocks else statement.lines[-1]
+        own = range(self.source.with_comments(statement.node).start, last + 1)
+        statement.keep = bool(statement.parent and statement.parent.keep) or not self._keeps.isdisjoint(own)
+        if blocks:
+            header = ast.unparse(statement.node).partition("\n")[0]
+            written = self.source.line(statement.line).strip()
+            statement.text = written if written.endswith(":") else header
+        else:
+            text = "; ".join(map(self.source.segment, statement.nodes))
+            statement.text = re.sub(r"\s*\n\s*", " ", re.sub(r"(?<=[(\[])\n\s*|,?\n\s*(?=[)\]])", "", text))
+        statement.suites = [self._suite(role, nodes, statement) for role, nodes in blocks]
+
+
+def _blocks(node: ast.stmt) -> list[tuple[str, list[ast.stmt]]]:
+    if not isinstance(node, (ast.With, ast.For, ast.While, ast.If, *_TRY)):
+        return []
+    handlers = [("handler", handler.body) for handler in getattr(node, "handlers", ())]
+    rest = [(role, getattr(node, role, [])) for role in ("orelse", "finalbody")]
+    return [(role, nodes) for role, nodes in [("body", node.body), *handlers, *rest] if nodes]

@@ -1,0 +1,183 @@
+"""One replay of a marked test."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import BrowserContext
+
+from pytest_reproseed.browser.calls import Call, Calls, Caps, Kind
+from pytest_reproseed.browser.page_state import WATCH_INPUT, PageState, page_state
+from pytest_reproseed.browser.patience import WATCH_ACTIVITY
+from pytest_reproseed.engine.ledger import ReplayError
+from pytest_reproseed.engine.result import Status, Stop
+from pytest_reproseed.marked.failure import Comparisons, Failure, anomaly, first_failure, portable
+from pytest_reproseed.marked.instrument import Instrumented
+from pytest_reproseed.marked.locate import Located
+from pytest_reproseed.marked.outline import Outline, Statement
+from pytest_reproseed.marked.tracker import Loop, Place, Selection, Tracker
+from pytest_reproseed.runtime.network import Network
+from pytest_reproseed.runtime.origins import is_loopback
+from pytest_reproseed.runtime.routing import Routing
+from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.subject.contract import Overdue, Workbench, error_text
+
+_NOT_FAILURES = (pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception, SystemExit, Overdue)
+
+
+@dataclass
+class Plan:
+    selection: Selection | None = None
+    caps: Caps | None = None
+    seconds: float | None = None
+    look_at_page: Callable[[Place], bool] = lambda place: True
+    before_fixtures: Sequence[Callable[[Network], object]] = ()
+    before_body: Sequence[Callable[[Network], object]] = ()
+    before_call: Callable[[Call[Place]], None] = lambda call: None
+
+
+@dataclass
+class Run:
+    error: BaseException | None = None
+    place: Place | None = None
+    failure: Failure | None = None
+    """None also if the error is no failure: a skip, an exit or a hang."""
+    page: PageState = field(default_factory=PageState)
+    calls: list[Call[Place]] = field(default_factory=list)
+    """Those of the test's body."""
+    visited: dict[Place, float] = field(default_factory=dict)
+    loops: dict[Statement, Loop] = field(default_factory=dict)
+    exchanges: list[Exchange] = field(default_factory=list)
+    blocked: list[str] = field(default_factory=list)
+    body_began: float = 0.0
+    seconds: float = 0.0
+
+
+class Replayer:
+    def __init__(
+        self, item: pytest.Function, located: Located, bench: Workbench, comparisons: Comparisons
+    ) -> None:
+        self.outline = Outline(located.source, located.node)
+        self._instrumented = Instrumented(located, item.config)
+        self._bench = bench
+        self._comparisons = comparisons
+        self._calls: Calls[Place] = Calls()
+        self._page_errors: list[str] = []
+        self.network: Network
+
+    @contextmanager
+    def ready(self) -> Iterator[None]:
+        with Routing.for_every_test(list(self._bench.style.allow)) as network, self._calls.installed():
+            self.network = network
+            network.watchers.append(self._watch)
+            try:
+                yield
+            finally:
+                network.watchers.remove(self._watch)
+
+    def _watch(self, context: BrowserContext) -> None:
+        context.add_init_script(f"{WATCH_INPUT};{WATCH_ACTIVITY}")
+        context.on("weberror", lambda event: self._page_errors.append(f"uncaught {event.error.message}"))
+
+    def run(self, plan: Plan) -> Run:
+        """Raises ReplayError if fixtures failed or the browser died, since that is evidence of nothing."""
+        run = Run()
+        self.network.clear()
+        self._page_errors.clear()
+        traffic = self.network.gateway.traffic
+        calls = self._calls
+        calls.made, calls.addresses, calls.caps, calls.before = [], [], plan.caps, plan.before_call
+
+        def on_enter(place: Place) -> None:
+            if not run.body_began:
+                run.body_began = time.monotonic()
+                for fault in plan.before_body:
+                    fault(self.network)
+
+        def on_error(place: Place, error: BaseException) -> None:
+            if error is not run.error:
+                run.error, run.place = error, place
+                run.failure = (
+                    None
+                    if isinstance(error, (*_NOT_FAILURES, KeyboardInterrupt))
+                    else self._failure(run, plan)
+                )
+
+        tracker = Tracker(self.outline.statements, plan.selection, on_error, on_enter)
+        calls.place = lambda: tracker.place
+        for fault in plan.before_fixtures:
+            fault(self.network)
+        try:
+            with self._instrumented.running(tracker):
+                ending = self._bench.rerun(lambda item: None, plan.seconds)
+        finally:
+            calls.place = lambda: None
+        run.calls = calls.made
+        run.visited, run.loops, run.seconds = tracker.visited, tracker.loops, ending.seconds
+        run.exchanges, run.blocked = list(traffic.exchanges), list(traffic.blocked)
+        self._refuse_other_hosts(run)
+        if ending.setup:
+            raise ReplayError(
+                f"A fixture failed in a replay: {error_text(ending.setup)}{blocked_hint(run.blocked)}"
+            )
+        if ending.browser_died or re.search(r"(Target|Page) crashed", str(ending.call)):
+            raise ReplayError("The browser crashed or was closed during a replay.")
+        if not ending.call:
+            run.error = run.place = run.failure = None
+        elif not run.error:
+            run.error = first_failure(ending.call)
+        # A fixture may check at its end what the test did, and a candidate may have left that out.
+        run.error = run.error or ending.teardown
+        return run
+
+    def _failure(self, run: Run, plan: Plan) -> Failure:
+        assert run.error and run.place
+        facts = self._comparisons.facts_of(run.error)
+        calls = self._calls.made
+        call = calls[-1] if calls and (calls[-1].error or calls[-1].kind is Kind.READ) else None
+        if call and call.error and call.selector:
+            facts = {"locator": call.selector, **facts}
+        typed = " ".join(one.typed for one in calls)
+        if call and (page := call.page) and not page.is_closed() and plan.look_at_page(run.place):
+            with self._calls.unwatched():
+                run.page = page_state(page, call.locator)
+        server_errors = [
+            f"{one.status} from {one.method} {urlsplit(one.target).path}"
+            for one in self.network.gateway.traffic.exchanges
+            if (one.status or 0) >= 500
+        ]
+        return Failure(
+            type(run.error).__name__,
+            (
+                ("statement", run.place.statement.text),
+                *((name, portable(text)) for name, text in facts.items()),
+            ),
+            run.place,
+            portable(run.page.text),
+            frozenset(map(anomaly, [*self._page_errors, *server_errors])),
+            typed,
+        )
+
+    def _refuse_other_hosts(self, run: Run) -> None:
+        """A host that the test's own routes answer for is never contacted, and is fine."""
+        url = urlsplit(next(iter(self._calls.addresses), ""))
+        reached = {urlsplit(origin).hostname for origin in [*run.blocked, *self._bench.style.allow]}
+        if url.hostname and not is_loopback(url.hostname) and url.hostname in reached:
+            raise Stop(Status.ERROR, aimed_elsewhere(url.hostname))
+
+
+def aimed_elsewhere(host: str) -> str:
+    return f"This test is aimed at {host}, and only an app on this machine (loopback) is replayed."
+
+
+def blocked_hint(blocked: Sequence[str]) -> str:
+    origins = ", ".join(sorted(set(blocked)))
+    return (
+        f"\nReplays could not reach {origins}. If the test needs that, list it in reproseed_allow."
+        if blocked
+        else ""
+    )

@@ -1,0 +1,113 @@
+"""A module's text beside its syntax tree, so that edits leave the rest of the text as it was."""
+
+import ast
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from pytest_reproseed.subject.source_lines import lines_of, span
+
+Edit = tuple[int, int, str]
+"""Replace the text between two offsets."""
+
+
+class Source:
+    def __init__(self, text: str) -> None:
+        self.text = text if text.endswith("\n") else text + "\n"
+        self.lines = lines_of(self.text)
+        self.tree = ast.parse(self.text)
+        self._starts = [0, *accumulate(map(len, self.lines))]
+
+    def line(self, number: int) -> str:
+        return self.lines[number - 1] if 1 <= number <= len(self.lines) else ""
+
+    def indent(self, number: int) -> str:
+        line = self.line(number)
+        return line[: len(line) - len(line.lstrip(" \t"))]
+
+    def line_start(self, number: int) -> int:
+        return self._starts[number - 1]
+
+    def _offset(self, line: int, column: int) -> int:
+        # The tree counts columns in bytes.
+        return self._starts[line - 1] + len(self.line(line).encode()[:column].decode())
+
+    def extent(self, node: ast.expr | ast.stmt | ast.alias | ast.keyword | ast.arg) -> tuple[int, int]:
+        end = self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
+        return self._offset(node.lineno, node.col_offset), end
+
+    def segment(self, node: ast.expr | ast.stmt | ast.alias) -> str:
+        return self.text[slice(*self.extent(node))]
+
+    def starts_its_line(self, node: ast.stmt) -> bool:
+        return not self.text[self.line_start(node.lineno) : self.extent(node)[0]].strip()
+
+    def replacing(self, node: ast.expr | ast.stmt, text: str) -> Edit:
+        return (*self.extent(node), text)
+
+    def dropping(self, lines: range, instead: str = "") -> Edit:
+        return self._starts[lines.start - 1], self._starts[lines.stop - 1], instead
+
+    def with_comments(self, node: ast.stmt, after: int = 0) -> range:
+        """The statement's lines, and the comment lines right above them but below line `after`."""
+        first = span(node).start
+        while first - 1 > after and self.line(first - 1).lstrip().startswith("#"):
+            first -= 1
+        return range(first, span(node).stop)
+
+    def keeping(self, display: ast.List | ast.Tuple, places: Sequence[int]) -> Edit:
+        """A list or tuple with only some of its elements, laid out as it was."""
+        kept = [self.segment(display.elts[place]) for place in places]
+        opening, closing = "[]" if isinstance(display, ast.List) else "()"
+        if kept and display.elts[0].lineno > display.lineno:
+            rows = "".join(f"{self.indent(display.elts[0].lineno)}{text},\n" for text in kept)
+            return self.replacing(
+                display, f"{opening}\n{rows}{self.indent(display.end_lineno or 0)}{closing}"
+            )
+        comma = "," if len(kept) == 1 and opening == "(" else ""
+        return self.replacing(display, f"{opening}{', '.join(kept)}{comma}{closing}")
+
+    def edited(self, edits: Iterable[Edit]) -> "Source":
+        text = self.text
+        for start, end, new in sorted(edits, reverse=True):
+            text = text[:start] + new + text[end:]
+        return Source(text)
+
+    def find(self, path: Sequence[str]) -> list[ast.ClassDef | ast.FunctionDef]:
+        """The definitions along a qualified name. Of two with one name the later counts, as in Python."""
+        found: list[ast.ClassDef | ast.FunctionDef] = []
+        body = self.tree.body
+        for name in path:
+            named = [
+                one for one in body if isinstance(one, ast.ClassDef | ast.FunctionDef) and one.name == name
+            ]
+            if not named:
+                return []
+            found.append(named[-1])
+            body = named[-1].body
+        return found
+
+    def function(self, path: Sequence[str]) -> ast.FunctionDef:
+        function = self.find(path)[-1]
+        assert isinstance(function, ast.FunctionDef)
+        return function
+
+
+def is_plain_display(node: ast.expr) -> bool:
+    return isinstance(node, ast.List | ast.Tuple) and not any(
+        isinstance(one, ast.Starred) for one in node.elts
+    )
+
+
+def is_docstring(node: ast.stmt) -> bool:
+    return (
+        isinstance(node, ast.Expr)
+        and isinstance(node.value, ast.Constant)
+        and isinstance(node.value.value, str)
+    )
+
+
+def is_plain_value(value: object) -> bool:
+    """Whether its repr is source that gives an equal value."""
+    if type(value) in (list, tuple):
+        return all(map(is_plain_value, value))  # type: ignore[call-overload]
+    return value is None or type(value) in (str, int, bool) or (type(value) is float and abs(value) < 1e300)

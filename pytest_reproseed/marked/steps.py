@@ -1,0 +1,113 @@
+"""Statements and loop iterations as the engine's steps."""
+
+import ast
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.marked.names import providers
+from pytest_reproseed.marked.outline import Outline, Statement
+from pytest_reproseed.marked.tracker import Loop, Place, Selection
+from pytest_reproseed.subject.contract import StepLabel
+
+# Beyond this a loop is a load generator, and is kept or deleted whole.
+_MOST_ITERATIONS = 1000
+
+
+@dataclass(frozen=True)
+class Step:
+    statement: Statement
+    iteration: int | None = None
+
+
+class StepTable:
+    """A loop comes before its body, and its body before its iterations, so a prefix is a run cut short."""
+
+    def __init__(self, outline: Outline, loops: Mapping[Statement, Loop]) -> None:
+        self.outline = outline
+        self.loops = {loop: seen for loop, seen in loops.items() if 1 < seen.length <= _MOST_ITERATIONS}
+        self.steps: list[Step] = []
+        self._add(outline.top.statements)
+        self._index = {step: index for index, step in enumerate(self.steps)}
+
+    def _add(self, statements: Iterable[Statement]) -> None:
+        for statement in statements:
+            self.steps.append(Step(statement))
+            self._add(statement.children)
+            if statement in self.loops:
+                self.steps += [Step(statement, number) for number in range(self.loops[statement].length)]
+
+    def labels(self) -> list[StepLabel]:
+        return [self._label(step) for step in self.steps]
+
+    def _label(self, step: Step) -> StepLabel:
+        statement, node = step.statement, step.statement.node
+        if step.iteration is None or not isinstance(node, ast.For):
+            return StepLabel(str(statement.line), statement.text)
+        shown = self.loops[statement].shown(step.iteration)
+        return StepLabel(f"{statement.line}[{step.iteration}]", f"{ast.unparse(node.target)} = {shown}")
+
+    def index(self, statement: Statement) -> int:
+        return self._index[Step(statement)]
+
+    def at(self, place: Place) -> set[int]:
+        """The steps that must stay for a statement to run in those iterations."""
+        steps = [Step(place.statement), *(Step(loop, number) for loop, number in place.iterations)]
+        return {self._index[step] for step in steps if step in self._index}
+
+    def blame(self, place: Place, chosen: Steps) -> int:
+        """The smallest step whose deletion would get past an error at that place."""
+        selection = self.selection(chosen)
+        for loop, number in place.iterations:
+            if Step(loop, number) in self._index and len(selection.iterations.get(loop, "all")) > 1:
+                return self._index[Step(loop, number)]
+        return self.index(place.statement)
+
+    def selection(self, chosen: Steps) -> Selection:
+        steps = [self.steps[index] for index in chosen if index < len(self.steps)]
+        kept = {
+            loop: [step.iteration for step in steps if step.statement is loop and step.iteration is not None]
+            for loop in self.loops
+        }
+        shortened = {
+            loop: numbers for loop, numbers in kept.items() if len(numbers) < self.loops[loop].length
+        }
+        return Selection(frozenset(step.statement for step in steps if step.iteration is None), shortened)
+
+    def problem(self) -> Problem:
+        arguments = self.outline.function.args
+        parameters = {node.arg for node in ast.walk(arguments) if isinstance(node, ast.arg)}
+        named = providers(self.outline.statements, parameters)
+        requires: dict[int, frozenset[int]] = {}
+        blocks: dict[int, tuple[frozenset[int], ...]] = {}
+        for index, step in enumerate(self.steps):
+            statement = step.statement
+            if step.iteration is not None:
+                requires[index] = frozenset([self.index(statement)])
+                continue
+            groups = named.get(statement, [])
+            # Clean-up stays for as long as its `try` does, or replays would spoil each other.
+            clean_up = [one for one in self.outline.statements if _cleans_up(one, statement)]
+            parents = [statement.parent, *clean_up, *(group[0] for group in groups if len(group) == 1)]
+            if needed := frozenset(self.index(one) for one in parents if one):
+                requires[index] = needed
+            either = [frozenset(map(self.index, group)) for group in groups if len(group) > 1]
+            if statement.suites:
+                held = (
+                    statement.children
+                    if isinstance(statement.node, ast.If)
+                    else statement.suites[0].statements
+                )
+                either.append(frozenset(map(self.index, held)))
+            if statement in self.loops:
+                either.append(
+                    frozenset(self._index[Step(statement, n)] for n in range(self.loops[statement].length))
+                )
+            if either:
+                blocks[index] = tuple(either)
+        pinned = frozenset(index for index, step in enumerate(self.steps) if step.statement.keep)
+        return Problem(len(self.steps), requires, blocks, pinned)
+
+
+def _cleans_up(statement: Statement, attempt: Statement) -> bool:
+    return any(one.parent is attempt and one.role == "finalbody" for one in statement.lineage())
