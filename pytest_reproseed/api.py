@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.engine.ledger import Ledger, Misuse
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Steps
@@ -38,7 +38,8 @@ def minimize(
     """Delete steps for as long as `replay` fails with the signature that the whole list gives.
 
     `replay` gets a subsequence of `steps` and must run it from a clean state. If it raises, it is
-    called once more, and a second exception ends the run with the status `error`.
+    called once more, and a second exception ends the run with the status `error`. If it returns
+    anything but an `Outcome`, that is a `TypeError`.
     """
     given = list(steps)
     places: dict[Hashable, list[int]] = {}
@@ -46,9 +47,7 @@ def minimize(
         places.setdefault(step, []).append(index)
 
     def replay_indexes(chosen: Steps, phase: Phase) -> Outcome:
-        outcome = replay([given[index] for index in chosen])
-        if not isinstance(outcome, Outcome):
-            raise TypeError(f"replay must return an Outcome, not {outcome!r}")
+        outcome = _checked(replay([given[index] for index in chosen]))
         # Of equal steps the last is the safe guess: nothing that ran is dropped because of it.
         at = max(set(places.get(outcome.at, ())).intersection(chosen), default=None)
         return replace(outcome, at=None if outcome.at is None else at)
@@ -59,6 +58,16 @@ def minimize(
     result = Minimizer(problem, ledger, Rules(flaky=flaky)).run()
     kept = [given[index] for index in result.kept]
     return Minimized(result.status, kept, result.counts.replays, result.signature, result.message)
+
+
+def _checked(outcome: object) -> Outcome:
+    if not isinstance(outcome, Outcome):
+        raise Misuse(f"replay must return an Outcome, not {outcome!r}")
+    try:
+        hash(outcome)
+    except TypeError:
+        raise Misuse(f"the signature and `at` of an Outcome must be hashable: {outcome!r}") from None
+    return outcome
 
 
 def _by_index(

@@ -16,6 +16,10 @@ class ReplayError(Exception):
     """A replay could not be carried out. The message is fit to show as it is."""
 
 
+class Misuse(TypeError):
+    """The replay function breaks its contract. A retry cannot help, so this reaches the caller."""
+
+
 @dataclass(frozen=True)
 class Bug:
     """The failure being pursued. `accepts` widens it for a subject whose signatures have volatile parts."""
@@ -70,7 +74,7 @@ class Ledger:
             began = self._clock()
             try:
                 outcome = (using or self._replay)(steps, phase)
-            except Stop as stop:
+            except (Stop, Misuse) as stop:
                 self.enter(phase, steps, None, self._clock() - began, str(stop))
                 raise
             except KeyboardInterrupt:
