@@ -52,7 +52,7 @@ def minimize(
         at = max(set(places.get(outcome.at, ())).intersection(chosen), default=None)
         return replace(outcome, at=None if outcome.at is None else at)
 
-    problem = Problem(len(given), requires=_by_index(depends_on or {}, places))
+    problem = _problem(len(given), depends_on or {}, places)
     limits = (budget or Budget()).for_steps(len(given), flaky=flaky)
     ledger = Ledger(problem.everything, replay_indexes, limits, clock=time.monotonic)
     result = Minimizer(problem, ledger, Rules(flaky=flaky)).run()
@@ -70,21 +70,22 @@ def _checked(outcome: object) -> Outcome:
     return outcome
 
 
-def _by_index(
-    depends_on: Mapping[Step, Iterable[Step]], places: Mapping[Hashable, list[int]]
-) -> dict[int, frozenset[int]]:
+def _problem(
+    size: int, depends_on: Mapping[Step, Iterable[Step]], places: Mapping[Hashable, list[int]]
+) -> Problem:
     requires: dict[int, frozenset[int]] = {}
+    blocks: dict[int, tuple[frozenset[int], ...]] = {}
     for step, parents in depends_on.items():
-        if isinstance(parents, str):
+        if isinstance(parents, str) or not isinstance(parents, Iterable):
             raise TypeError(f"depends_on[{step!r}] must be a list of steps: write [{parents!r}]")
         named = list(parents)
         for name in (step, *named):
             if name not in places:
                 raise ValueError(f"depends_on names {name!r}, which is not a step")
         for index in places[step]:
-            # Of equal steps, the one that ran last before this one is meant.
-            requires[index] = frozenset(
-                max((at for at in places[parent] if at < index), default=places[parent][0])
-                for parent in named
-            )
-    return requires
+            choices = [[at for at in places[parent] if at < index] or places[parent][:1] for parent in named]
+            requires[index] = frozenset(choice[0] for choice in choices if len(choice) == 1)
+            # Of equal steps any earlier one will do, which is the rule for the members of a block.
+            if groups := tuple(frozenset(choice) for choice in choices if len(choice) > 1):
+                blocks[index] = groups
+    return Problem(size, requires, blocks)
