@@ -53,7 +53,7 @@ class Ledger:
         self._listener = listener
         self._began = clock()
         self._replays = 0
-        self._last_hit_seconds = 0.0
+        self._failures: list[tuple[Outcome, float]] = []
 
     def emit(self, event: Event) -> None:
         self.events.append(event)
@@ -94,8 +94,8 @@ class Ledger:
     ) -> None:
         """Count a replay, also one that ran before this ledger existed."""
         self._replays += 1
-        if outcome and self.bug and self.bug.shown_by(outcome):
-            self._last_hit_seconds = seconds
+        if outcome and outcome.verdict is Verdict.FAILED and phase is not Phase.CONTROL:
+            self._failures.append((outcome, seconds))
         self.emit(Replayed(self._replays, phase, steps, outcome, seconds, error))
 
     def _pay(self, phase: Phase) -> None:
@@ -103,11 +103,16 @@ class Ledger:
         held = f", of which {reserve} replays are held back for verification" if reserve else ""
         if self._replays + reserve >= self.limits.max_replays:
             spent = f"{self.limits.max_replays} replays"
-        elif self._clock() - self._began + reserve * self._last_hit_seconds >= self.limits.max_seconds:
+        elif self._clock() - self._began + reserve * self._last_hit_seconds() >= self.limits.max_seconds:
             spent = f"{self.limits.max_seconds:g} seconds"
         else:
             return
         raise Stop(Status.BUDGET_EXHAUSTED, f"The budget ran out: {spent}{held}.")
+
+    def _last_hit_seconds(self) -> float:
+        # Looked up late, because the baseline replays run before anyone knows which failure is the bug.
+        hits = (took for failure, took in reversed(self._failures) if self.bug and self.bug.shown_by(failure))
+        return next(hits, 0.0)
 
     def conclude(self, work: Callable[[], Proven]) -> Result:
         """Run `work`, and turn every way in which it can end into a result."""
