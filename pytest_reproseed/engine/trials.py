@@ -102,6 +102,9 @@ class Trials:
         shorter = self.problem.up_to(self.current, hit.index)
         if shorter == self.current or not self.problem.pinned.issubset(shorter):
             return
+        # Adopting it anyway would let lucky verifying replays outvote a miss.
+        if not all(map(self.bug.shown_by, self._seen.get(shorter, ()))):
+            return
         if not self.check_controls or self.controlled(shorter):
             self._advance(shorter)
 
