@@ -1,10 +1,11 @@
 """Controls: evidence that a list of steps can pass, so that its failure is the bug and not the list."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger, Replay
-from pytest_reproseed.engine.outcome import Verdict
+from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.result import ControlKind, Status, Stop
 
@@ -17,6 +18,29 @@ class Control(Protocol):
 
     def holds(self, steps: Steps, runs: int = 1) -> bool: ...
 
+    def wavers(self, steps: Steps, runs: int) -> bool:
+        """Whether a control that did not hold passes in any of `runs` replays, the earlier ones included."""
+
+
+class _Passes:
+    """Which replays of each list passed."""
+
+    def __init__(self, replay: Callable[[Steps], Outcome]) -> None:
+        self._replay = replay
+        self._passes: dict[Steps, list[bool]] = {}
+
+    def always(self, steps: Steps, runs: int) -> bool:
+        return not self._gives(False, steps, runs)
+
+    def ever(self, steps: Steps, runs: int) -> bool:
+        return self._gives(True, steps, runs)
+
+    def _gives(self, wanted: bool, steps: Steps, runs: int) -> bool:
+        passes = self._passes.setdefault(steps, [])
+        while len(passes) < runs and wanted not in passes:
+            passes.append(self._replay(steps).verdict is Verdict.PASSED)
+        return wanted in passes
+
 
 class WithoutFault:
     """The steps pass when their faults are left out."""
@@ -25,8 +49,7 @@ class WithoutFault:
 
     def __init__(self, problem: Problem, ledger: Ledger) -> None:
         self._faults = problem.faults
-        self._ledger = ledger
-        self._passes: dict[Steps, list[bool]] = {}
+        self._passes = _Passes(lambda steps: ledger.replay(Phase.CONTROL, steps))
 
     def admits(self, steps: Steps) -> bool:
         return not self._faults.isdisjoint(steps)
@@ -36,11 +59,10 @@ class WithoutFault:
         return tuple(step for step in steps if step not in self._faults)
 
     def holds(self, steps: Steps, runs: int = 1) -> bool:
-        calm = self.calm(steps)
-        passes = self._passes.setdefault(calm, [])
-        while len(passes) < runs and all(passes):
-            passes.append(self._ledger.replay(Phase.CONTROL, calm).verdict is Verdict.PASSED)
-        return all(passes)
+        return self._passes.always(self.calm(steps), runs)
+
+    def wavers(self, steps: Steps, runs: int) -> bool:
+        return self._passes.ever(self.calm(steps), runs)
 
 
 class OnGoodBuild:
@@ -51,19 +73,22 @@ class OnGoodBuild:
     def __init__(self, replay: Replay, ledger: Ledger) -> None:
         self._replay = replay
         self._ledger = ledger
-        self._passes: dict[Steps, list[bool]] = {}
+        self._passes = _Passes(self._run)
         self._complaint = ""
+
+    def _run(self, steps: Steps) -> Outcome:
+        outcome = self._ledger.replay(Phase.CONTROL, steps, using=self._replay)
+        self._complaint = outcome.detail
+        return outcome
 
     def admits(self, steps: Steps) -> bool:
         return True
 
     def holds(self, steps: Steps, runs: int = 1) -> bool:
-        passes = self._passes.setdefault(steps, [])
-        while len(passes) < runs and all(passes):
-            outcome = self._ledger.replay(Phase.CONTROL, steps, using=self._replay)
-            passes.append(outcome.verdict is Verdict.PASSED)
-            self._complaint = outcome.detail
-        return all(passes)
+        return self._passes.always(steps, runs)
+
+    def wavers(self, steps: Steps, runs: int) -> bool:
+        return self._passes.ever(steps, runs)
 
     def require(self, steps: Steps) -> None:
         if not self.holds(steps):

@@ -78,6 +78,7 @@ class Trials:
             )
         if answer is Answer.ADOPTED:
             if self.check_controls and not self.controlled(candidate):
+                self._confirm_lost_control(candidate, misses)
                 return Trial(Answer.LOSES_CONTROL)
             self._advance(candidate)
             self.truncate(seen[-1])
@@ -93,6 +94,12 @@ class Trials:
 
     def controlled(self, steps: Steps, runs: int = 1) -> bool:
         return all(control.admits(steps) and control.holds(steps, runs) for control in self.controls)
+
+    def _confirm_lost_control(self, steps: Steps, runs: int) -> None:
+        """A step stays on this evidence, so it needs as many replays as a miss does."""
+        lost = next(control for control in self.controls if not control.holds(steps))
+        if not self._tolerate_mixed and lost.wavers(steps, runs):
+            raise Stop(Status.UNSTABLE, f"Replays of the control for the same {len(steps)} steps disagreed.")
 
     def truncate(self, hit: Outcome) -> None:
         """Steps after the one that showed the failure had no part in it."""
