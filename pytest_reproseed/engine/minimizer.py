@@ -71,7 +71,11 @@ class Minimizer:
                 kind = trials.controls[-1].kind if trials.controls else ControlKind.NONE
                 return Proven(Status.VERIFIED, _claim(reasons, kind, rules.verify_runs), reasons, kind)
             else:
+                misled = not trials.has_reproduced(trials.current)
                 trials.fall_back("The failure did not come in every one of the verifying replays.")
+                if misled:
+                    # The search was spent on a wrongly truncated list, and the proof is a slow way to shrink.
+                    search(trials)
 
     def _controls(self) -> list[Control]:
         """The controls that hold for the whole list, the strongest last."""

@@ -141,3 +141,9 @@ class Trials:
         self._trust_failing_step = False
         self.failing_step = None
         self.retreat(len(self.history) - 2)
+        # The first search adopted lists without asking their controls.
+        if not self.controlled(self.current):
+            self.fall_back(complaint)
+
+    def has_reproduced(self, steps: Steps) -> bool:
+        return any(map(self.bug.shown_by, self._seen.get(steps, ())))
