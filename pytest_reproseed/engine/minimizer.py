@@ -24,6 +24,12 @@ class Rules:
     keep_steadying_steps: bool = False
     """Keep a step without which the failure comes only sometimes, instead of ending as unstable."""
 
+    def __post_init__(self) -> None:
+        # With no runs a stage would pass on no evidence.
+        for name in ("baseline_runs", "confirm_runs", "verify_runs"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1, not {getattr(self, name)!r}")
+
 
 class Minimizer:
     def __init__(
