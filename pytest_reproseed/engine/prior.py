@@ -24,8 +24,10 @@ class Prior:
         if self._found:
             scattered, together = self._guesses(undecided)
             near, far = self._together * together[cut], (1 - self._together) * scattered[cut]
+            # Both underflow on a gap of thousands of steps, which is no cluster.
+            share = near / (near + far) if near else 0.0
             # Neither guess is ever ruled out: a run may have several clusters.
-            self._together = min(0.95, max(0.05, near / (near + far)))
+            self._together = min(0.95, max(0.05, share))
         self._found += 1
         self._scanned += undecided - cut + 1
 
