@@ -27,19 +27,20 @@ class Prior:
             # Both underflow on a gap of thousands of steps, which is no cluster.
             share = near / (near + far) if near else 0.0
             # Neither guess is ever ruled out: a run may have several clusters.
-            self._together = min(0.95, max(0.05, share))
+            self._together = min(0.98, max(0.02, share))
         self._found += 1
         self._scanned += undecided - cut + 1
 
     def _guesses(self, undecided: int) -> tuple[list[float], list[float]]:
         scattered, together = [0.0] * (undecided + 1), [0.0] * (undecided + 1)
         far = 1.0
-        # A cluster ends somewhere, and then there is usually nothing more.
-        near = 0.75
+        # A cluster ends somewhere, and then there is usually nothing more. A long one ends sooner.
+        ended = min(0.5, 0.06 * self._found)
+        near = 1 - ended
         for cut in range(undecided, 0, -1):
             scanned = self._scanned + undecided - cut
-            hazard = min(0.9, (3 + self._found) / (self._size + 1 + scanned))
+            hazard = min(0.9, (6 + self._found) / (2 * self._size + 1 + scanned))
             scattered[cut], together[cut] = far * hazard, near * _CLOSE
             far, near = far * (1 - hazard), near * (1 - _CLOSE)
-        scattered[0], together[0] = far, near + 0.25
+        scattered[0], together[0] = far, near + ended
         return scattered, together
