@@ -1,0 +1,96 @@
+"""A minimizer wired to a fake replay and a fake clock."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from pytest_reproseed.engine.budget import Limits
+from pytest_reproseed.engine.events import Event, Phase
+from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.engine.minimizer import Minimizer, Rules
+from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.result import Result, Why
+
+BUG = Outcome.failed("bug")
+PASS = Outcome.passed()
+
+App = Callable[[Steps], Outcome]
+
+
+class Rig:
+    """Each replay takes one second."""
+
+    def __init__(
+        self,
+        problem: Problem | int,
+        app: App,
+        *,
+        good_build: App | None = None,
+        max_replays: int = 5000,
+        max_seconds: float = 1e9,
+        **rules,
+    ) -> None:
+        problem = Problem(problem) if isinstance(problem, int) else problem
+        self.calls: list[tuple[Phase, Steps]] = []
+        self.heard: list[Event] = []
+        self.ledger = Ledger(
+            problem.everything,
+            self._recorded(app),
+            Limits(max_replays, max_seconds),
+            clock=lambda: len(self.calls),
+            listener=self.heard.append,
+        )
+        good = self._recorded(good_build) if good_build else None
+        self.minimizer = Minimizer(problem, self.ledger, Rules(**rules), good)
+
+    def _recorded(self, app: App) -> Callable[[Steps, Phase], Outcome]:
+        def replay(steps: Steps, phase: Phase) -> Outcome:
+            self.calls.append((phase, steps))
+            return app(steps)
+
+        return replay
+
+    def run(self) -> Result:
+        return self.minimizer.run()
+
+    def replayed(self, *phases: Phase) -> list[Steps]:
+        return [steps for phase, steps in self.calls if not phases or phase in phases]
+
+
+def needs(*needed: int, at: int | None = None) -> App:
+    return lambda steps: Outcome.failed("bug", at) if set(needed) <= set(steps) else PASS
+
+
+def with_parents(parents: dict[int, int], app: App) -> App:
+    """A step whose parent is missing breaks."""
+
+    def replay(steps: Steps) -> Outcome:
+        orphans = [step for step in steps if step in parents and parents[step] not in steps]
+        return Outcome.broken(at=orphans[0]) if orphans else app(steps)
+
+    return replay
+
+
+def scripted(script: dict[Steps, Iterable[Outcome | BaseException]], app: App) -> App:
+    """The first replays of the lists in `script` go as written there, and all others as `app` says."""
+    turns = {steps: list(outcomes) for steps, outcomes in script.items()}
+    played: Counter[Steps] = Counter()
+
+    def replay(steps: Steps) -> Outcome:
+        played[steps] += 1
+        if played[steps] > len(turns.get(steps, ())):
+            return app(steps)
+        turn = turns[steps][played[steps] - 1]
+        if isinstance(turn, BaseException):
+            raise turn
+        return turn
+
+    return replay
+
+
+def requires(parents: dict[int, int]) -> dict[int, frozenset[int]]:
+    return {step: frozenset({parent}) for step, parent in parents.items()}
+
+
+def whys(result: Result) -> dict[int, Why]:
+    return {step: reason.why for step, reason in result.reasons.items()}
