@@ -11,6 +11,7 @@ from pytest_reproseed.engine.ledger import Ledger, Misuse
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Status
 
 Step = TypeVar("Step", bound=Hashable)
@@ -25,6 +26,8 @@ class Minimized(Generic[Step]):
     replays: int
     signature: Hashable
     message: str
+    rate: Rate | None = None
+    """How often `kept` failed in fresh replays, if the status is `verified-flaky`."""
 
 
 def minimize(
@@ -40,6 +43,9 @@ def minimize(
     `replay` gets a subsequence of `steps` and must run it from a clean state. If it raises, it is
     called once more, and a second exception ends the run with the status `error`. If it returns
     anything but an `Outcome`, that is a `TypeError`.
+
+    With `flaky`, the failure need not come every time. The most frequent one is pursued, and a step
+    stays only after so many replays without it have missed that luck is unlikely.
     """
     given = list(steps)
     places: dict[Hashable, list[int]] = {}
@@ -57,7 +63,9 @@ def minimize(
     ledger = Ledger(problem.everything, replay_indexes, limits, clock=time.monotonic)
     result = Minimizer(problem, ledger, Rules(flaky=flaky)).run()
     kept = [given[index] for index in result.kept]
-    return Minimized(result.status, kept, result.counts.replays, result.signature, result.message)
+    return Minimized(
+        result.status, kept, result.counts.replays, result.signature, result.message, result.rate
+    )
 
 
 def _checked(outcome: object) -> Outcome:

@@ -43,12 +43,12 @@ class _Passes:
 
 
 class WithoutFault:
-    """The steps pass when their faults are left out."""
+    """The steps pass when their faults are left out. With several `tries`, one pass among them will do."""
 
-    kind = ControlKind.WITHOUT_FAULT
-
-    def __init__(self, problem: Problem, ledger: Ledger) -> None:
+    def __init__(self, problem: Problem, ledger: Ledger, tries: int = 1) -> None:
+        self.kind = ControlKind.SOMETIMES if tries > 1 else ControlKind.WITHOUT_FAULT
         self._faults = problem.faults
+        self._tries = tries
         self._passes = _Passes(lambda steps: ledger.replay(Phase.CONTROL, steps))
 
     def admits(self, steps: Steps) -> bool:
@@ -59,10 +59,12 @@ class WithoutFault:
         return tuple(step for step in steps if step not in self._faults)
 
     def holds(self, steps: Steps, runs: int = 1) -> bool:
+        if self._tries > 1:
+            return self._passes.ever(self.calm(steps), self._tries)
         return self._passes.always(self.calm(steps), runs)
 
     def wavers(self, steps: Steps, runs: int) -> bool:
-        return self._passes.ever(self.calm(steps), runs)
+        return self._tries == 1 and self._passes.ever(self.calm(steps), runs)
 
 
 class OnGoodBuild:

@@ -1,7 +1,7 @@
 """Every replay goes through here: it is paid for, retried if it could not run, and announced."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_reproseed.engine.budget import Limits
 from pytest_reproseed.engine.events import Event, Moved, Phase, Replayed, Started
@@ -122,10 +122,8 @@ class Ledger:
             return self.ended(stop.status, str(stop))
         except KeyboardInterrupt:
             return self.ended(Status.INTERRUPTED, "Interrupted before the result was verified.")
-        signature, counts = self.bug and self.bug.signature, Counts.of(self.events)
-        return Result(
-            proven.status, proven.message, self.best, signature, counts, proven.reasons, proven.control
-        )
+        result = self.ended(proven.status, proven.message)
+        return replace(result, reasons=proven.reasons, control=proven.control, rate=proven.rate)
 
     def ended(self, status: Status, message: str) -> Result:
         return Result(status, message, self.best, self.bug and self.bug.signature, Counts.of(self.events))

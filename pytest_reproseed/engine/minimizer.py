@@ -1,18 +1,24 @@
 """The method: reproduce, search, prove, verify."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_reproseed.engine.control import Control, OnGoodBuild, WithoutFault
-from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.events import Phase, Replayed
+from pytest_reproseed.engine.flaky import FlakyReduction
+from pytest_reproseed.engine.flaky_trials import FlakyTrials
 from pytest_reproseed.engine.ledger import Bug, Ledger, Replay
+from pytest_reproseed.engine.measurement import Group, Measurement, measure
 from pytest_reproseed.engine.outcome import Outcome, Verdict
-from pytest_reproseed.engine.problem import Problem
+from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.proof import Proof
-from pytest_reproseed.engine.result import ControlKind, Proven, Reason, Result, Status, Stop, Why
+from pytest_reproseed.engine.result import ControlKind, Proven, Reason, Result, Status, Stop, Unstable, Why
 from pytest_reproseed.engine.search import search
 from pytest_reproseed.engine.trials import Trials
+
+# Once anything is flaky, one failure without the fault no longer shows that the list cannot pass.
+_FLAKY_CONTROL_TRIES = 10
+_COUNTS = ("baseline_runs", "confirm_runs", "verify_runs", "control_tries", "reliable_runs", "measure_runs")
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,16 @@ class Rules:
     flaky: bool = False
     keep_steadying_steps: bool = False
     """Keep a step without which the failure comes only sometimes, instead of ending as unstable."""
+    control_tries: int = 1
+    """Above 1, a list need pass only once without its faults, in up to this many replays."""
+    reliable_runs: int = 10
+    """So many failures in a row make a failure that might be flaky count as reliable, for the time being."""
+    measure_runs: int = 40
+    """Measuring ends here. A failure that comes one time in five stays unseen once in 7,500 runs."""
 
     def __post_init__(self) -> None:
         # With no runs a stage would pass on no evidence.
-        for name in ("baseline_runs", "confirm_runs", "verify_runs"):
+        for name in _COUNTS:
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1, not {getattr(self, name)!r}")
 
@@ -42,53 +54,117 @@ class Minimizer:
 
     def run(self, seen: Sequence[Outcome] = ()) -> Result:
         """`seen` are replays of the whole list that have been made already."""
+        if self._rules.flaky:
+            return self._ledger.conclude(lambda: self._reduce_measured(self.measure(seen)))
         return self._ledger.conclude(lambda: self.reduce(*self.reproduce(seen)))
 
     def reproduce(self, seen: Sequence[Outcome]) -> tuple[Bug, Outcome]:
         outcomes = list(seen)
         while len(outcomes) < self._rules.baseline_runs and not _starts_broken(outcomes):
             outcomes.append(self._ledger.replay(Phase.BASELINE, self._ledger.best))
-        failures = [outcome for outcome in outcomes if outcome.verdict is Verdict.FAILED]
-        if not failures:
+        found = Measurement.of(outcomes)
+        if not found.bug:
             raise Stop(Status.NO_FAILURE, _nothing_failed(outcomes))
-        signature, count = Counter(failure.signature for failure in failures).most_common(1)[0]
-        self._ledger.bug = Bug(signature)
-        if count < len(outcomes):
+        self._ledger.bug = found.bug
+        if not found.reliable:
             told = "; ".join(map(_in_words, outcomes))
             raise Stop(Status.FLAKY_BASELINE, f"The {len(outcomes)} baseline replays disagreed: {told}.")
-        return self._ledger.bug, max(failures, key=_lateness)
+        return found.bug, found.latest
+
+    def measure(self, seen: Sequence[Outcome] = (), group: Group | None = None) -> Measurement:
+        """Replay the ledger's best list until there is a usable rate, or it is clear that nothing fails."""
+        rules = self._rules
+        in_a_row = max(rules.reliable_runs, rules.baseline_runs)
+        return measure(
+            self._ledger, seen, group, hits=rules.baseline_runs, in_a_row=in_a_row, most=rules.measure_runs
+        )
+
+    def _reduce_measured(self, found: Measurement) -> Proven:
+        if not found.bug:
+            raise Stop(Status.NO_FAILURE, _nothing_failed(found.outcomes))
+        if found.reliable:
+            return self.reduce(found.bug, found.latest)
+        return self.reduce_flaky(found.bug, found.outcomes)
 
     def reduce(self, bug: Bug, baseline: Outcome) -> Proven:
-        """Minimize the ledger's best list, which has shown `bug` in every baseline replay."""
-        rules = self._rules
+        """Minimize the ledger's best list, which has shown `bug` in every baseline replay.
+
+        Under `Rules.flaky`, what would end the run as unstable switches it to the statistical rules.
+        """
         self._ledger.bug = bug
-        self._ledger.reserve = rules.verify_runs
-        trials = Trials(self._problem, self._ledger, bug, tolerate_mixed=rules.keep_steadying_steps)
-        trials.controls = self._controls()
+        self._ledger.reserve = self._rules.verify_runs
+        trials = Trials(self._problem, self._ledger, bug, tolerate_mixed=self._rules.keep_steadying_steps)
+        trials.controls = self._controls(self._rules.control_tries, trials.current)
+        try:
+            return self._reduce_reliable(trials, baseline)
+        except Unstable:
+            if not self._rules.flaky:
+                raise
+        trials.ledger.move_to(trials.history[0])
+        return self._reduce_flaky(bug, self._baseline_hits(bug) or [baseline], trials)
+
+    def _reduce_reliable(self, trials: Trials, baseline: Outcome) -> Proven:
+        rules = self._rules
         trials.truncate(baseline)
         self._search(trials)
         while True:
             reasons = Proof(trials, rules.confirm_runs).run()
             if not trials.controlled(trials.current, rules.confirm_runs):
                 if not rules.keep_steadying_steps:
-                    raise Stop(Status.UNSTABLE, "The control passed once and then did not.")
+                    raise Unstable("The control passed once and then did not.")
                 trials.fall_back("The control passed once and then did not.")
             elif trials.verify(rules.verify_runs):
                 kind = trials.controls[-1].kind if trials.controls else ControlKind.NONE
                 return Proven(Status.VERIFIED, _claim(reasons, kind, rules.verify_runs), reasons, kind)
             else:
-                misled = not trials.has_reproduced(trials.current)
-                trials.fall_back("The failure did not come in every one of the verifying replays.")
-                if misled:
-                    # The search was spent on a wrongly truncated list, and the proof is a slow way to shrink.
-                    search(trials)
+                self._after_failed_verification(trials)
 
-    def _controls(self) -> list[Control]:
+    def _after_failed_verification(self, trials: Trials) -> None:
+        complaint = "The failure did not come in every one of the verifying replays."
+        misled = not trials.has_reproduced(trials.current)
+        if self._rules.flaky and not self._rules.keep_steadying_steps and not misled:
+            raise Unstable(complaint)
+        trials.fall_back(complaint)
+        if misled:
+            # The search was spent on a wrongly truncated list, and the proof is a slow way to shrink.
+            search(trials)
+
+    def reduce_flaky(self, bug: Bug, seen: Sequence[Outcome]) -> Proven:
+        """Minimize the ledger's best list. `seen` are its replays so far, and some have shown `bug`."""
+        if not any(map(bug.shown_by, seen)):
+            raise ValueError("none of the replays in `seen` shows the bug")
+        self._ledger.bug = bug
+        return self._reduce_flaky(bug, seen)
+
+    def _reduce_flaky(self, bug: Bug, seen: Sequence[Outcome], earlier: Trials | None = None) -> Proven:
+        rules = self._rules
+        trials = FlakyTrials(self._problem, self._ledger, bug, seen, rules.confirm_runs)
+        if earlier:
+            trials.take_over(earlier)
+        # A list that passes even with its faults tells nothing about them by passing without.
+        fault_tries = 0 if Outcome.passed() in seen else _FLAKY_CONTROL_TRIES
+        if rules.control_tries > 1:
+            fault_tries = rules.control_tries
+        controls = self._controls(fault_tries, trials.history[0])
+        reduction = FlakyReduction(
+            trials, controls, confirm_runs=rules.confirm_runs, verify_hits=rules.verify_runs
+        )
+        return reduction.run(Measurement(tuple(seen), bug).latest)
+
+    def _baseline_hits(self, bug: Bug) -> list[Outcome]:
+        return [
+            event.outcome
+            for event in self._ledger.events
+            if isinstance(event, Replayed)
+            and (event.phase, event.steps) == (Phase.BASELINE, self._ledger.best)
+            if event.outcome and bug.shown_by(event.outcome)
+        ]
+
+    def _controls(self, fault_tries: int, whole: Steps) -> list[Control]:
         """The controls that hold for the whole list, the strongest last."""
-        whole = self._ledger.best
         controls: list[Control] = []
-        without_fault = WithoutFault(self._problem, self._ledger)
-        if without_fault.admits(whole) and without_fault.holds(whole):
+        without_fault = WithoutFault(self._problem, self._ledger, fault_tries)
+        if fault_tries and without_fault.admits(whole) and without_fault.holds(whole):
             controls.append(without_fault)
         if self._good_build:
             on_good_build = OnGoodBuild(self._good_build, self._ledger)
@@ -99,25 +175,16 @@ class Minimizer:
     def _search(self, trials: Trials) -> None:
         search(trials)
         trials.check_controls = True
-        if trials.controlled(trials.current):
-            return
-        good, bad = 0, len(trials.history) - 1
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            good, bad = (middle, bad) if trials.controlled(trials.history[middle]) else (good, middle)
-        trials.retreat(good)
-        search(trials)
+        if not trials.controlled(trials.current):
+            trials.back_off()
+            search(trials)
 
 
 def _starts_broken(outcomes: list[Outcome]) -> bool:
     return bool(outcomes) and all(outcome.verdict is Verdict.BROKEN for outcome in outcomes)
 
 
-def _lateness(failure: Outcome) -> float:
-    return float("inf") if failure.index is None else failure.index
-
-
-def _nothing_failed(outcomes: list[Outcome]) -> str:
+def _nothing_failed(outcomes: Sequence[Outcome]) -> str:
     if broken := [outcome for outcome in outcomes if outcome.verdict is Verdict.BROKEN]:
         return f"There is no failure to minimize, because {_in_words(broken[0])}"
     return f"All {len(outcomes)} baseline replays passed, so there is no failure to minimize."

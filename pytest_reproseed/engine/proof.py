@@ -16,27 +16,38 @@ class Proof:
         self._trials = trials
         self._problem = trials.problem
         self._confirm_runs = confirm_runs
-        self._reasons: dict[int, Reason] = {}
+        self.reasons: dict[int, Reason] = {}
         self._passes_without: set[int] = set()
+        self._group_misses = 1
+        """For deletions of several steps at once, which the claim does not rest on."""
 
     def run(self) -> dict[int, Reason]:
         # Confirming a miss is wasted if the list shrinks afterwards, so single replays come first.
         self._sweep(misses=1)
         while self._sweep(misses=self._confirm_runs):
             pass
-        return self._reasons
+        return self.reasons
+
+    def deletes_a_step(self, misses: int) -> bool:
+        """One round for a flaky failure, where no miss is final. If nothing goes, `reasons` is complete."""
+        self.reasons, self._passes_without, self._group_misses = {}, set(), misses
+        for step in reversed(self._trials.current):
+            if not (reason := self._why_it_stays(step, misses)):
+                return True
+            self.reasons[step] = reason
+        return False
 
     def _sweep(self, misses: int) -> bool:
         """Go round, right to left, until every step of one and the same list has a reason."""
         start = self._trials.current
-        self._reasons, self._passes_without = {}, set()
+        self.reasons, self._passes_without = {}, set()
         place = self._problem.size
-        while unexplained := [step for step in self._trials.current if step not in self._reasons]:
+        while unexplained := [step for step in self._trials.current if step not in self.reasons]:
             place = max((step for step in unexplained if step < place), default=unexplained[-1])
             if reason := self._why_it_stays(place, misses):
-                self._reasons[place] = reason
+                self.reasons[place] = reason
             else:
-                self._reasons, self._passes_without = {}, set()
+                self.reasons, self._passes_without = {}, set()
         return self._trials.current != start
 
     def _why_it_stays(self, step: int, misses: int) -> Reason | None:
@@ -68,7 +79,8 @@ class Proof:
             self._passes_without.add(step)
         return Reason(Why.NEEDED)
 
-    def _try(self, candidate: Steps, misses: int = 1) -> Trial:
+    def _try(self, candidate: Steps, misses: int | None = None) -> Trial:
+        misses = misses or self._group_misses
         return self._trials.attempt(candidate, Phase.PROOF, hits=self._confirm_runs, misses=misses)
 
     def _chain(self, trial: Trial, candidate: Steps) -> bool:

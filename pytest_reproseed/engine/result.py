@@ -7,6 +7,7 @@ from enum import Enum
 
 from pytest_reproseed.engine.events import Evaluated, Event, Phase, Replayed, Shortcut
 from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.engine.rate import Rate
 
 
 class Status(str, Enum):
@@ -59,6 +60,13 @@ class Stop(Exception):
         self.status = status
 
 
+class Unstable(Stop):
+    """Replays that should have agreed did not."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Status.UNSTABLE, message)
+
+
 @dataclass(frozen=True)
 class Counts:
     baseline: int
@@ -95,6 +103,7 @@ class Proven:
     message: str
     reasons: Mapping[int, Reason]
     control: ControlKind
+    rate: Rate | None = None
 
 
 @dataclass(frozen=True)
@@ -107,3 +116,5 @@ class Result:
     counts: Counts
     reasons: Mapping[int, Reason] = field(default_factory=dict)
     control: ControlKind = ControlKind.NONE
+    rate: Rate | None = None
+    """How often the kept steps failed in fresh replays. Only a `verified-flaky` result has one."""

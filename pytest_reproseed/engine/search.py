@@ -3,19 +3,26 @@
 Prefix bisection is close kin to Binary Reduction (Kalhauge and Palsberg, 2019).
 """
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
 from pytest_reproseed.engine.prior import Prior
+from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.trials import Trials
 
+Prefixes = Callable[[int], Steps]
+"""Gives the candidate that has only that many of the undecided steps."""
+
 # Up to here, single deletions cost no more than bisection, and the proof can reuse their replays.
-_SHORT = 10
+SHORT = 10
 
 
 def search(trials: Trials) -> None:
-    if len(trials.current) <= _SHORT:
+    if len(trials.current) <= SHORT:
         _delete_from_the_left(trials)
     else:
-        _bisect_prefixes(trials)
+        bisect_prefixes(trials, partial(_shortest_prefix, trials))
 
 
 def _delete_from_the_left(trials: Trials) -> None:
@@ -30,7 +37,7 @@ def _delete_from_the_left(trials: Trials) -> None:
             trials.attempt(problem.without(trials.current, [step]), Phase.SEARCH)
 
 
-def _bisect_prefixes(trials: Trials) -> None:
+def bisect_prefixes(trials: Trials, shortest_prefix: Callable[[Prefixes, Sequence[float]], int]) -> None:
     """Find the needed steps from last to first.
 
     Each candidate is a prefix of the undecided steps plus the kept ones. A prefix of a run that
@@ -43,19 +50,23 @@ def _bisect_prefixes(trials: Trials) -> None:
         kept |= problem.with_ancestors([trials.failing_step])
         prior.learn(0, 0)
     while undecided := [step for step in trials.current if step not in kept]:
-        cut = _shortest_prefix(trials, undecided, kept, prior.weights(len(undecided)))
+        cut = shortest_prefix(partial(_prefix, trials, undecided, kept), prior.weights(len(undecided)))
         if cut == 0:
             return
         prior.learn(len(undecided), cut)
         kept |= problem.with_ancestors([undecided[cut - 1]])
 
 
-def _shortest_prefix(trials: Trials, undecided: list[int], kept: set[int], weights: list[float]) -> int:
-    low, high = 0, len(undecided)
+def _prefix(trials: Trials, undecided: list[int], kept: set[int], cut: int) -> Steps:
+    wanted = trials.problem.with_ancestors([*undecided[:cut], *kept])
+    return trials.problem.viable(wanted.intersection(trials.current))
+
+
+def _shortest_prefix(trials: Trials, prefixes: Prefixes, weights: Sequence[float]) -> int:
+    low, high = 0, len(weights) - 1
     while low < high:
         cut = _median(weights, low, high)
-        wanted = trials.problem.with_ancestors([*undecided[:cut], *kept])
-        candidate = trials.problem.viable(wanted.intersection(trials.current))
+        candidate = prefixes(cut)
         if candidate == trials.current or trials.attempt(candidate, Phase.SEARCH).adopted:
             high = cut
         else:
@@ -63,7 +74,7 @@ def _shortest_prefix(trials: Trials, undecided: list[int], kept: set[int], weigh
     return high
 
 
-def _median(weights: list[float], low: int, high: int) -> int:
+def _median(weights: Sequence[float], low: int, high: int) -> int:
     """The cut in low..high-1 whose replay is closest to a coin toss."""
     half = sum(weights[low : high + 1]) / 2
     below = weights[low]

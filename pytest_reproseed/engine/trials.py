@@ -1,6 +1,6 @@
 """What has been seen of each candidate, and the lists that were seen to reproduce."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -9,7 +9,7 @@ from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
 from pytest_reproseed.engine.ledger import Bug, Ledger
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Steps
-from pytest_reproseed.engine.result import Status, Stop
+from pytest_reproseed.engine.result import Unstable
 
 
 class Answer(Enum):
@@ -44,7 +44,7 @@ class Trials:
         self.history = [ledger.best]
         self._tolerate_mixed = tolerate_mixed
         self._trust_failing_step = True
-        self._seen: dict[Steps, list[Outcome]] = {}
+        self.seen: dict[Steps, list[Outcome]] = {}
 
     @property
     def current(self) -> Steps:
@@ -55,6 +55,16 @@ class Trials:
 
         Earlier replays of exactly this candidate count.
         """
+        return self._decide(candidate, phase, lambda seen: self._answer(seen, hits, misses), misses)
+
+    def _decide(
+        self,
+        candidate: Steps,
+        phase: Phase,
+        judge: Callable[[list[Outcome]], Answer | None],
+        confirm_runs: int,
+    ) -> Trial:
+        """Replay the candidate until `judge` has an answer."""
         if not self.problem.pinned.issubset(candidate):
             self.ledger.emit(Evaluated(phase, candidate, Shortcut.DEPENDENCY))
             return Trial(Answer.LOSES_PINNED)
@@ -62,26 +72,24 @@ class Trials:
             self.ledger.emit(Evaluated(phase, candidate, Shortcut.NO_FAULT))
             return Trial(Answer.LOSES_CONTROL)
 
-        seen = self._seen.setdefault(candidate, [])
-        answer = self._answer(seen, hits, misses)
+        seen = self.seen.setdefault(candidate, [])
+        answer = judge(seen)
         self.ledger.emit(Evaluated(phase, candidate, Shortcut.CACHED if answer else None))
         while not answer:
             seen.append(self.ledger.replay(phase, candidate))
-            answer = self._answer(seen, hits, misses)
+            answer = judge(seen)
 
         if answer is Answer.MIXED and not self._tolerate_mixed:
             shown = sum(map(self.bug.shown_by, seen))
-            raise Stop(
-                Status.UNSTABLE,
+            raise Unstable(
                 f"Replays of the same {len(candidate)} steps disagreed: "
                 f"{shown} of {len(seen)} showed the failure.",
             )
         if answer is Answer.ADOPTED:
-            if self.check_controls and not self.controlled(candidate):
-                self._confirm_lost_control(candidate, misses)
-                return Trial(Answer.LOSES_CONTROL)
+            if objection := self._objection(candidate, confirm_runs):
+                return Trial(objection)
             self._advance(candidate)
-            self.truncate(seen[-1])
+            self.truncate(next(filter(self.bug.shown_by, reversed(seen))))
         return Trial(answer, seen[-1])
 
     def _answer(self, seen: list[Outcome], hits: int, misses: int) -> Answer | None:
@@ -95,11 +103,19 @@ class Trials:
     def controlled(self, steps: Steps, runs: int = 1) -> bool:
         return all(control.admits(steps) and control.holds(steps, runs) for control in self.controls)
 
-    def _confirm_lost_control(self, steps: Steps, runs: int) -> None:
-        """A step stays on this evidence, so it needs as many replays as a miss does."""
-        lost = next(control for control in self.controls if not control.holds(steps))
-        if not self._tolerate_mixed and lost.wavers(steps, runs):
-            raise Stop(Status.UNSTABLE, f"Replays of the control for the same {len(steps)} steps disagreed.")
+    def acceptable(self, steps: Steps) -> bool:
+        """Whether a list that reproduces may be the result."""
+        return self.controlled(steps)
+
+    def _objection(self, candidate: Steps, confirm_runs: int) -> Answer | None:
+        """Why a candidate that reproduces is not adopted."""
+        if not self.check_controls or self.controlled(candidate):
+            return None
+        # A step stays on this evidence, so it needs as many replays as a miss does.
+        lost = next(control for control in self.controls if not control.holds(candidate))
+        if not self._tolerate_mixed and lost.wavers(candidate, confirm_runs):
+            raise Unstable(f"Replays of the control for the same {len(candidate)} steps disagreed.")
+        return Answer.LOSES_CONTROL
 
     def truncate(self, hit: Outcome) -> None:
         """Steps after the one that showed the failure had no part in it."""
@@ -110,7 +126,7 @@ class Trials:
         if shorter == self.current or not self.problem.pinned.issubset(shorter):
             return
         # Adopting it anyway would let lucky verifying replays outvote a miss.
-        if not all(map(self.bug.shown_by, self._seen.get(shorter, ()))):
+        if not all(map(self.bug.shown_by, self.seen.get(shorter, ()))):
             return
         if not self.check_controls or self.controlled(shorter):
             self._advance(shorter)
@@ -121,7 +137,7 @@ class Trials:
 
     def verify(self, runs: int) -> bool:
         """Fresh replays of the current list, all of which must reproduce."""
-        seen = self._seen.setdefault(self.current, [])
+        seen = self.seen.setdefault(self.current, [])
         for _ in range(runs):
             seen.append(self.ledger.replay(Phase.VERIFY, self.current))
             if not self.bug.shown_by(seen[-1]):
@@ -133,10 +149,19 @@ class Trials:
         del self.history[to + 1 :]
         self.ledger.move_to(self.current)
 
+    def back_off(self) -> None:
+        """The current list is not acceptable: go back to the last that was, and check each from now on."""
+        self.check_controls = True
+        good, bad = 0, len(self.history) - 1
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (middle, bad) if self.acceptable(self.history[middle]) else (good, middle)
+        self.retreat(good)
+
     def fall_back(self, complaint: str) -> None:
         """The current list did not hold up, so the one before it is the best again."""
         if len(self.history) == 1:
-            raise Stop(Status.UNSTABLE, complaint)
+            raise Unstable(complaint)
         # A truncated list is the only kind that is adopted unseen, and it may be what went wrong.
         self._trust_failing_step = False
         self.failing_step = None
@@ -146,4 +171,4 @@ class Trials:
             self.fall_back(complaint)
 
     def has_reproduced(self, steps: Steps) -> bool:
-        return any(map(self.bug.shown_by, self._seen.get(steps, ())))
+        return any(map(self.bug.shown_by, self.seen.get(steps, ())))

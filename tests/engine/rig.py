@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from random import Random
 
 from pytest_reproseed.engine.budget import Limits
 from pytest_reproseed.engine.events import Event, Phase
 from pytest_reproseed.engine.ledger import Ledger
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
-from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.result import Result, Why
 
@@ -94,3 +95,14 @@ def requires(parents: dict[int, int]) -> dict[int, frozenset[int]]:
 
 def whys(result: Result) -> dict[int, Why]:
     return {step: reason.why for step, reason in result.reasons.items()}
+
+
+def sometimes(rate: float, app: App, seed: int = 0) -> App:
+    """Each failure of `app` comes with this chance, and is otherwise a pass."""
+    random = Random(seed)
+
+    def replay(steps: Steps) -> Outcome:
+        outcome = app(steps)
+        return PASS if outcome.verdict is Verdict.FAILED and random.random() >= rate else outcome
+
+    return replay

@@ -1,0 +1,58 @@
+import pytest
+
+from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.rate import Rate
+from tests.engine.rig import BUG, PASS, Rig, scripted
+
+BROKEN = Outcome.broken(0)
+
+
+def playing(outcomes, then):
+    return Rig(2, scripted({(0, 1): outcomes}, lambda steps: then))
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "then", "rate", "replays"),
+    [
+        pytest.param([PASS, BUG, PASS], BUG, Rate(3, 5), 5, id="three hits and a miss"),
+        pytest.param([], BUG, Rate(10, 10), 10, id="ten in a row"),
+        pytest.param([], PASS, Rate(0, 40), 40, id="nothing fails"),
+        pytest.param([BUG], PASS, Rate(1, 40), 40, id="one hit in all"),
+        pytest.param([], BROKEN, Rate(0, 0), 3, id="nothing runs"),
+        pytest.param([BROKEN, PASS], BUG, Rate(3, 4), 5, id="a broken replay is no run"),
+    ],
+)
+def test_measuring_stops_as_soon_as_it_knows_enough(outcomes, then, rate, replays):
+    rig = playing(outcomes, then)
+    found = rig.minimizer.measure()
+    assert found.rate == rate
+    assert rig.calls == [(Phase.BASELINE, (0, 1))] * replays
+    assert found.reliable == (rate == Rate(10, 10))
+    assert (found.bug is None) == (rate.hits == 0)
+
+
+def test_outcomes_already_seen_count():
+    rig = playing([], BUG)
+    assert rig.minimizer.measure([BUG, PASS, BUG]).rate == Rate(3, 4)
+    assert len(rig.calls) == 1
+
+
+def test_the_most_frequent_failure_is_pursued_and_the_rest_are_listed():
+    rig = playing([Outcome.failed("other")] * 2, BUG)
+    found = rig.minimizer.measure()
+    assert (found.bug.signature, found.rate, found.others) == ("bug", Rate(3, 5), {"other": 2})
+    assert rig.ledger.bug == found.bug
+
+
+def test_a_group_accepts_the_values_seen_in_it_and_no_others():
+    failures = map(Outcome.failed, [("title", 0), ("total", 1), ("total", 2), ("total", 2)])
+    found = playing(failures, PASS).minimizer.measure(group=lambda signature: signature[0])
+    assert (found.bug.signature, found.rate, found.others) == (("total", 2), Rate(3, 4), {("title", 0): 1})
+    assert found.bug.shown_by(Outcome.failed(("total", 1)))
+    assert not found.bug.shown_by(Outcome.failed(("total", 3)))
+
+
+def test_the_latest_hit_is_the_one_to_truncate_at():
+    found = playing([PASS, Outcome.failed("bug", at=1)], Outcome.failed("bug", at=0)).minimizer.measure()
+    assert found.latest.at == 1
