@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from itertools import product
 from random import Random
 from statistics import fmean
@@ -14,6 +15,7 @@ from statistics import fmean
 from pytest_reproseed import Budget, Outcome, minimize
 
 SIZES = (20, 50, 100, 300, 1000)
+FLAKY_SIZE, FLAKY_RATES = 30, (0.8, 0.5, 0.2)
 NEEDED_COUNTS = range(2, 9)
 # An idle step depends on something recent, as a click does on the dialog that was just opened.
 REACH = 8
@@ -34,13 +36,13 @@ class Scenario:
     needed: list[int]
     parents: dict[int, int]
 
-    def outcome(self, steps: list[int]) -> Outcome:
+    def outcome(self, steps: list[int], *, rate: float, random: Random) -> Outcome:
         ran: set[int] = set()
         for step in steps:
             if step in self.parents and self.parents[step] not in ran:
                 return Outcome.broken(at=step)
             ran.add(step)
-            if step == self.needed[-1] and ran.issuperset(self.needed):
+            if step == self.needed[-1] and ran.issuperset(self.needed) and random.random() < rate:
                 return Outcome.failed("bug", at=step if self.family is Family.HIDDEN else None)
         return Outcome.passed()
 
@@ -74,15 +76,17 @@ def _parents(size: int, needed: list[int], random: Random) -> dict[int, int]:
     return parents
 
 
-def score(family: Family, size: int, *, repeats: int = 15, seed: int = 0) -> Score:
-    random = Random(seed)
+def score(family: Family, size: int, rate: float = 1, *, repeats: int = 15, seed: int = 0) -> Score:
+    # Apart, so that every rate meets the same scenarios.
+    random, luck = Random(seed), Random(f"luck {seed}")
     replays, exact = [], []
     for scenario in scenarios(family, size, repeats, random):
         told = scenario.parents if family is Family.DECLARED else {}
         result = minimize(
             range(size),
-            scenario.outcome,
+            partial(scenario.outcome, rate=rate, random=luck),
             depends_on={step: [parent] for step, parent in told.items()},
+            flaky=rate < 1,
             budget=Budget(max_replays=10_000),
         )
         replays.append(result.replays)
@@ -101,6 +105,9 @@ def main() -> None:
     _print_row("mean replays (exact)", [family.value for family in Family])
     for size in SIZES:
         _print_row(f"{size} steps", [score(family, size, seed=seed) for family in Family])
+    for rate in FLAKY_RATES:
+        scores = [score(family, FLAKY_SIZE, rate, seed=seed) for family in Family]
+        _print_row(f"{FLAKY_SIZE} steps, fails {rate:.0%}", scores)
 
 
 if __name__ == "__main__":
