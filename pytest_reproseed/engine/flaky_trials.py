@@ -62,6 +62,10 @@ class FlakyTrials(Trials):
             self.seen.setdefault(steps, []).extend(outcomes)
         for steps in filter(self.has_reproduced, earlier.history[1:]):
             self._advance(steps)
+        # The candidate whose replays disagreed did reproduce, and may be the only proof that a list can pass.
+        for steps in filter(self.has_reproduced, earlier.seen):
+            if set(steps) < set(self.current) and Outcome.passed() in self.seen[steps]:
+                self._advance(steps)
 
     def replay(self, phase: Phase, steps: Steps) -> Outcome:
         outcome = self.ledger.replay(phase, steps)

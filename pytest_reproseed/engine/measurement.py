@@ -65,8 +65,8 @@ def measure(
     found = Measurement.of(seen, group)
     while True:
         ledger.bug = found.bug
-        runs = len(found.outcomes)
-        never_runs = runs >= hits and not found.rate.runs
-        if runs >= most or never_runs or len(found.hits) >= (in_a_row if found.reliable else hits):
+        runs, rate = len(found.outcomes), found.rate
+        never_runs = runs >= hits and not rate.runs
+        if runs >= most or never_runs or rate.hits >= (in_a_row if rate.hits == rate.runs else hits):
             return found
         found = Measurement.of([*found.outcomes, ledger.replay(Phase.BASELINE, ledger.best)], group)

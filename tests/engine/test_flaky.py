@@ -6,10 +6,12 @@ import pytest
 
 from pytest_reproseed import minimize
 from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.flaky_trials import FlakyTrials
 from pytest_reproseed.engine.ledger import Bug
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem
-from pytest_reproseed.engine.result import ControlKind, Reason, Status, Why
+from pytest_reproseed.engine.result import ControlKind, Reason, Status, Unstable, Why
+from pytest_reproseed.engine.trials import Trials
 from tests.engine.rig import BUG, PASS, Rig, needs, requires, scripted, sometimes, whys, with_parents
 
 both_searches = pytest.mark.parametrize("size", [8, 30])
@@ -228,3 +230,13 @@ def test_a_control_is_not_tried_again_after_it_has_passed():
     rig = Rig(problem, scripted({(1,): [PASS]}, needs(1)), control_tries=9)
     assert rig.run().control is ControlKind.SOMETIMES
     assert rig.replayed(Phase.CONTROL) == [(1,)]
+
+
+def test_the_statistical_rules_go_on_from_the_list_that_both_failed_and_passed():
+    rig = Rig(3, scripted({(0, 1): [BUG, PASS]}, needs()))
+    earlier = Trials(Problem(3), rig.ledger, Bug("bug"), tolerate_mixed=False)
+    with pytest.raises(Unstable):
+        earlier.attempt((0, 1), Phase.PROOF, hits=2)
+    trials = FlakyTrials(Problem(3), rig.ledger, Bug("bug"), [BUG], confirm_runs=2)
+    trials.take_over(earlier)
+    assert trials.history == [(0, 1, 2), (0, 1)]

@@ -21,6 +21,7 @@ def playing(outcomes, then):
         pytest.param([BUG], PASS, Rate(1, 40), 40, id="one hit in all"),
         pytest.param([], BROKEN, Rate(0, 0), 3, id="nothing runs"),
         pytest.param([BROKEN, PASS], BUG, Rate(3, 4), 5, id="a broken replay is no run"),
+        pytest.param([BROKEN], BUG, Rate(10, 10), 11, id="a broken replay is no miss"),
     ],
 )
 def test_measuring_stops_as_soon_as_it_knows_enough(outcomes, then, rate, replays):
@@ -28,7 +29,7 @@ def test_measuring_stops_as_soon_as_it_knows_enough(outcomes, then, rate, replay
     found = rig.minimizer.measure()
     assert found.rate == rate
     assert rig.calls == [(Phase.BASELINE, (0, 1))] * replays
-    assert found.reliable == (rate == Rate(10, 10))
+    assert found.reliable == (rate.hits == replays)
     assert (found.bug is None) == (rate.hits == 0)
 
 
