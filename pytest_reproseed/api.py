@@ -7,10 +7,11 @@ from typing import Generic, TypeVar
 
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.engine.ledger import Ledger, Misuse
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Status
 
 Step = TypeVar("Step", bound=Hashable)
@@ -25,6 +26,8 @@ class Minimized(Generic[Step]):
     replays: int
     signature: Hashable
     message: str
+    rate: Rate | None = None
+    """How often `kept` failed in fresh replays, if the status is `verified-flaky`."""
 
 
 def minimize(
@@ -38,7 +41,11 @@ def minimize(
     """Delete steps for as long as `replay` fails with the signature that the whole list gives.
 
     `replay` gets a subsequence of `steps` and must run it from a clean state. If it raises, it is
-    called once more, and a second exception ends the run with the status `error`.
+    called once more, and a second exception ends the run with the status `error`. If it returns
+    anything but an `Outcome`, that is a `TypeError`.
+
+    With `flaky`, the failure need not come every time. The most frequent one is pursued, and a step
+    stays only after so many replays without it have missed that luck is unlikely.
     """
     given = list(steps)
     places: dict[Hashable, list[int]] = {}
@@ -46,36 +53,47 @@ def minimize(
         places.setdefault(step, []).append(index)
 
     def replay_indexes(chosen: Steps, phase: Phase) -> Outcome:
-        outcome = replay([given[index] for index in chosen])
-        if not isinstance(outcome, Outcome):
-            raise TypeError(f"replay must return an Outcome, not {outcome!r}")
+        outcome = _checked(replay([given[index] for index in chosen]))
         # Of equal steps the last is the safe guess: nothing that ran is dropped because of it.
         at = max(set(places.get(outcome.at, ())).intersection(chosen), default=None)
         return replace(outcome, at=None if outcome.at is None else at)
 
-    problem = Problem(len(given), requires=_by_index(depends_on or {}, places))
+    problem = _problem(len(given), depends_on or {}, places)
     limits = (budget or Budget()).for_steps(len(given), flaky=flaky)
     ledger = Ledger(problem.everything, replay_indexes, limits, clock=time.monotonic)
     result = Minimizer(problem, ledger, Rules(flaky=flaky)).run()
     kept = [given[index] for index in result.kept]
-    return Minimized(result.status, kept, result.counts.replays, result.signature, result.message)
+    return Minimized(
+        result.status, kept, result.counts.replays, result.signature, result.message, result.rate
+    )
 
 
-def _by_index(
-    depends_on: Mapping[Step, Iterable[Step]], places: Mapping[Hashable, list[int]]
-) -> dict[int, frozenset[int]]:
+def _checked(outcome: object) -> Outcome:
+    if not isinstance(outcome, Outcome):
+        raise Misuse(f"replay must return an Outcome, not {outcome!r}")
+    try:
+        hash(outcome)
+    except TypeError:
+        raise Misuse(f"the signature and `at` of an Outcome must be hashable: {outcome!r}") from None
+    return outcome
+
+
+def _problem(
+    size: int, depends_on: Mapping[Step, Iterable[Step]], places: Mapping[Hashable, list[int]]
+) -> Problem:
     requires: dict[int, frozenset[int]] = {}
+    blocks: dict[int, tuple[frozenset[int], ...]] = {}
     for step, parents in depends_on.items():
-        if isinstance(parents, str):
+        if isinstance(parents, str) or not isinstance(parents, Iterable):
             raise TypeError(f"depends_on[{step!r}] must be a list of steps: write [{parents!r}]")
         named = list(parents)
         for name in (step, *named):
             if name not in places:
                 raise ValueError(f"depends_on names {name!r}, which is not a step")
         for index in places[step]:
-            # Of equal steps, the one that ran last before this one is meant.
-            requires[index] = frozenset(
-                max((at for at in places[parent] if at < index), default=places[parent][0])
-                for parent in named
-            )
-    return requires
+            choices = [[at for at in places[parent] if at < index] or places[parent][:1] for parent in named]
+            requires[index] = frozenset(choice[0] for choice in choices if len(choice) == 1)
+            # Of equal steps any earlier one will do, which is the rule for the members of a block.
+            if groups := tuple(frozenset(choice) for choice in choices if len(choice) > 1):
+                blocks[index] = groups
+    return Problem(size, requires, blocks)

@@ -1,7 +1,7 @@
 """Every replay goes through here: it is paid for, retried if it could not run, and announced."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_reproseed.engine.budget import Limits
 from pytest_reproseed.engine.events import Event, Moved, Phase, Replayed, Started
@@ -14,6 +14,10 @@ Replay = Callable[[Steps, Phase], Outcome]
 
 class ReplayError(Exception):
     """A replay could not be carried out. The message is fit to show as it is."""
+
+
+class Misuse(TypeError):
+    """The replay function breaks its contract. A retry cannot help, so this reaches the caller."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Ledger:
         self._listener = listener
         self._began = clock()
         self._replays = 0
-        self._last_hit_seconds = 0.0
+        self._failures: list[tuple[Outcome, float]] = []
 
     def emit(self, event: Event) -> None:
         self.events.append(event)
@@ -70,7 +74,7 @@ class Ledger:
             began = self._clock()
             try:
                 outcome = (using or self._replay)(steps, phase)
-            except Stop as stop:
+            except (Stop, Misuse) as stop:
                 self.enter(phase, steps, None, self._clock() - began, str(stop))
                 raise
             except KeyboardInterrupt:
@@ -90,8 +94,8 @@ class Ledger:
     ) -> None:
         """Count a replay, also one that ran before this ledger existed."""
         self._replays += 1
-        if outcome and self.bug and self.bug.shown_by(outcome):
-            self._last_hit_seconds = seconds
+        if outcome and outcome.verdict is Verdict.FAILED and phase is not Phase.CONTROL:
+            self._failures.append((outcome, seconds))
         self.emit(Replayed(self._replays, phase, steps, outcome, seconds, error))
 
     def _pay(self, phase: Phase) -> None:
@@ -99,11 +103,16 @@ class Ledger:
         held = f", of which {reserve} replays are held back for verification" if reserve else ""
         if self._replays + reserve >= self.limits.max_replays:
             spent = f"{self.limits.max_replays} replays"
-        elif self._clock() - self._began + reserve * self._last_hit_seconds >= self.limits.max_seconds:
+        elif self._clock() - self._began + reserve * self._last_hit_seconds() >= self.limits.max_seconds:
             spent = f"{self.limits.max_seconds:g} seconds"
         else:
             return
         raise Stop(Status.BUDGET_EXHAUSTED, f"The budget ran out: {spent}{held}.")
+
+    def _last_hit_seconds(self) -> float:
+        # Looked up late, because the baseline replays run before anyone knows which failure is the bug.
+        hits = (took for failure, took in reversed(self._failures) if self.bug and self.bug.shown_by(failure))
+        return next(hits, 0.0)
 
     def conclude(self, work: Callable[[], Proven]) -> Result:
         """Run `work`, and turn every way in which it can end into a result."""
@@ -113,10 +122,8 @@ class Ledger:
             return self.ended(stop.status, str(stop))
         except KeyboardInterrupt:
             return self.ended(Status.INTERRUPTED, "Interrupted before the result was verified.")
-        signature, counts = self.bug and self.bug.signature, Counts.of(self.events)
-        return Result(
-            proven.status, proven.message, self.best, signature, counts, proven.reasons, proven.control
-        )
+        result = self.ended(proven.status, proven.message)
+        return replace(result, reasons=proven.reasons, control=proven.control, rate=proven.rate)
 
     def ended(self, status: Status, message: str) -> Result:
         return Result(status, message, self.best, self.bug and self.bug.signature, Counts.of(self.events))
