@@ -145,7 +145,7 @@ class TinyApp(ThreadingHTTPServer):
         if not isinstance(sys.exc_info()[1], OSError):  # Browsers hang up whenever they like.
             super().handle_error(*details)
 
-    def __enter__(self) -> "TinyApp":
+    def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
 

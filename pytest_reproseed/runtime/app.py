@@ -16,6 +16,11 @@ IDENTITY_PATH = "/__reproseed/identity"
 RESET_PATH = "/__reproseed/reset"
 
 
+def require_header_text(value: str, name: str) -> None:
+    if not (value.isascii() and value.isprintable() and value == value.strip()):
+        raise ReproseedError(f"{name} must be one line of printable ASCII, with no space at either end.")
+
+
 class App:
     def __init__(
         self,
@@ -60,6 +65,7 @@ class App:
                 "No app id is set, so the app cannot be told from one that must not be reset. "
                 "Set REPROSEED_APP_ID or target.appId, or override the reproseed_reset fixture."
             )
+        require_header_text(self._app_id, "The app id")
         self._peer = self.address.host
         status, body = self.request("GET", IDENTITY_PATH)
         try:
@@ -82,8 +88,7 @@ class App:
             raise ReproseedError(
                 "REPROSEED_RESET_AUTHORIZATION is not set. Set it to the value that the app was started with."
             )
-        if not (self._credential.isascii() and self._credential.isprintable()):
-            raise ReproseedError("REPROSEED_RESET_AUTHORIZATION must be one line of printable ASCII.")
+        require_header_text(self._credential, "REPROSEED_RESET_AUTHORIZATION")
         return self._credential
 
     def _ask_for_reset(self) -> None:

@@ -48,7 +48,7 @@ class Match:
 
 @dataclass
 class Refusal:
-    """The request never reaches the server. Without a status, the connection is dropped."""
+    """The request never reaches the server. Without a status, the page sees a network error."""
 
     match: Match
     status: int | None
@@ -72,7 +72,9 @@ class Hold:
 
     def keep(self, exchange: Exchange) -> None:
         """Return when the response may be delivered."""
+        self.traffic.update(exchange, held=True)
         if self.wait_for(lambda: self.overtaken(exchange), self.ms) and self.until:
+            self.traffic.update(exchange, held=False)  # It is on its way, so settling waits for it.
             self.wait_for(lambda: False, OVERTAKE_SECONDS * 1000)
 
     def wait_for(self, condition: Callable[[], bool], ms: float | None) -> bool:

@@ -109,13 +109,14 @@ class Relay:
         return self.server
 
     def _refuse(self, request: Head, refusal: Refusal) -> bool:
-        if refusal.status:
-            # Closing with the body unread would reset the connection before the answer is seen.
-            unread = request.length or 0
-            while unread > 0:
-                unread -= len(self.client.take(unread))
-            lines = ["Content-Length: 0", "Cache-Control: no-store", "Connection: close"]
-            self.client.socket.sendall(Head(["HTTP/1.1", str(refusal.status), "Fault"], lines).encode())
+        # Closing with the body unread would reset the connection before the answer is seen.
+        self.client.pass_body(request, lambda _: None)
+        lines = ["Content-Length: 0", "Cache-Control: no-store", "Connection: close"]
+        if not refusal.status:
+            # If a used connection just closes, Chromium sends the request again and the page sees
+            # nothing. Two lengths are a network error that it does not retry.
+            lines.append("Content-Length: 1")
+        self.client.socket.sendall(Head(["HTTP/1.1", str(refusal.status or 502), "Fault"], lines).encode())
         return False
 
     def _ask(self, server: Wire, request: Head, exchange: Exchange) -> Head:
@@ -125,7 +126,8 @@ class Relay:
             for line in request.lines
         ]
         server.socket.sendall(request.encode())
-        self.client.pass_body(request, server)
+        # A server may answer and close before an upload has ended, and that answer counts.
+        self.client.pass_body(request, server.offer)
         while True:
             # A read that the page gave up is over. A write stays pending until the server has done it.
             if exchange.method == "GET" and first_to_speak(server, self.client) is self.client:
@@ -153,6 +155,6 @@ class Relay:
         if exchange.method != "HEAD" and status not in (204, 304):
             if response.length is None and not response.chunked:
                 self.client.join(server)
-            server.pass_body(response, self.client)
+            server.pass_body(response, self.client.socket.sendall)
         connection = response.get("connection")
         return "close" not in connection and (response.words[0] == "HTTP/1.1" or "keep-alive" in connection)

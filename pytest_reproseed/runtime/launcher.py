@@ -36,7 +36,7 @@ class Launched:
             self.tree = ProcessTree(
                 [sys.executable, *words[1:]] if words[0] == "python" else words, folder, env
             )
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise ReproseedError(f"The app (`{self._shown}`) could not be started: {error}") from None
 
     def wait_until_listening(self) -> None:

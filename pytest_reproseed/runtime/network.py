@@ -20,6 +20,13 @@ BROWSER_SECONDS = 1.0
 PATIENCE_SECONDS = 5.0
 
 
+def require_number(name: str, value: object, least: float, most: float = float("inf")) -> None:
+    """A wrong value would otherwise show only in the gateway's thread, as a lost request."""
+    if value is not None and not (isinstance(value, int | float) and least <= value <= most):
+        span = f"of {least} or more" if most == float("inf") else f"from {least} to {most}"
+        raise ReproseedError(f"{name} must be a number {span}, not {value!r}.")
+
+
 class Network:
     def __init__(self, allow: Iterable[str] = ()) -> None:
         self.app: Origin | None = None
@@ -45,9 +52,12 @@ class Network:
         until: str | None = None,
     ) -> Hold:
         """From now on, hold matching responses: for `ms`, `until` another has arrived, or until released."""
+        require_number("ms", ms, 0)
         awaited = None
         if until:
             verb, _, path = ("", "", until) if until.startswith("/") else until.partition(" ")
+            if not path.startswith("/"):
+                raise ReproseedError(f'until takes a request such as "GET /b" or "/b", not {until!r}.')
             awaited = self._match(None, path, verb, None)
         hold = Hold(self._match(url_includes, url, method, nth), self.gateway.traffic, ms, awaited)
         self.gateway.faults.append(hold)
@@ -63,6 +73,7 @@ class Network:
         status: int | None = None,
     ) -> None:
         """From now on, answer matching requests with `status`, or else drop their connection."""
+        require_number("status", status, 200, 599)
         self.gateway.faults.append(Refusal(self._match(url_includes, url, method, nth), status))
 
     def offline(self, on: bool = True) -> None:
@@ -72,8 +83,7 @@ class Network:
 
     def throttle(self, cpu: float) -> None:
         """Make every page's CPU that many times slower. Chromium only."""
-        if cpu < 1:
-            raise ReproseedError(f"throttle takes a slowdown of 1 or more, not {cpu!r}.")
+        require_number("cpu", cpu, 1)
         self._slowdown = cpu
         for page in self.pages:
             self._slow(page)
@@ -153,6 +163,7 @@ class Network:
         return listed or (not self.app and is_loopback(host))
 
     def _match(self, part: str | None, url: str | None, method: str | None, nth: int | None) -> Match:
+        require_number("nth", nth, 1)
         if bool(part) == bool(url) or (url and not url.startswith("/")):
             raise ReproseedError("A fault takes either a part of a URL, or url= with a whole path and query.")
         if self.app and self.app.scheme == "https":

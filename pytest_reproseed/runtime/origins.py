@@ -20,8 +20,10 @@ class Origin:
     def parse(cls, text: str, source: str) -> "Origin":
         try:
             parts = urlsplit(text.strip())
-            if parts.hostname and "@" not in parts.netloc and parts.path in ("", "/") and not parts.query:
-                return cls(parts.scheme, parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme])
+            usual = DEFAULT_PORTS[parts.scheme]
+            bare = "@" not in parts.netloc and parts.path in ("", "/") and not parts.query
+            if parts.hostname and bare and parts.port != 0:
+                return cls(parts.scheme, parts.hostname, parts.port or usual)
         except (KeyError, ValueError):
             pass
         # User info may hold a password, so it is not echoed.

@@ -29,7 +29,7 @@ class ProcessTree:
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-        except OSError:
+        except (OSError, ValueError):
             self._output.close()
             raise
         if sys.platform != "win32":

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.errors import ReproseedError, Secret
@@ -44,7 +44,7 @@ def opened_app(
         if origin and locks:
             stack.enter_context(turn_on(locks / f"reproseed-{origin.port}.lock"))
         if launch:
-            app_id = app_id or target.get("name", "app")
+            app_id = app_id or quote(target.get("name", "app"))  # It travels in a header.
             launched = Launched(target["command"], folder / target.get("cwd", "."), app_id, origin)
             stack.callback(launched.tree.stop)
             launched.wait_until_listening()

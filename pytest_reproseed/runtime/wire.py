@@ -2,6 +2,7 @@
 
 import selectors
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -65,23 +66,28 @@ class Wire:
             lines += [line.decode("latin-1")] if line else []
         return Head(lines[0].split(" ", 2), lines[1:])
 
-    def pass_body(self, head: Head, to: "Wire") -> None:
+    def pass_body(self, head: Head, send: Callable[[bytes], object]) -> None:
         """Pass on a body whose end the head declares."""
         if not head.chunked:
-            self._pass_bytes(head.length or 0, to)
+            self._pass_bytes(head.length or 0, send)
             return
         while True:
-            to.socket.sendall(line := self.line())
+            send(line := self.line())
             if not (size := int(line.split(b";")[0], 16)):
                 break
-            self._pass_bytes(size + 2, to)
+            self._pass_bytes(size + 2, send)
         while line.strip():
-            to.socket.sendall(line := self.line())
+            send(line := self.line())
 
-    def _pass_bytes(self, count: int, to: "Wire") -> None:
+    def _pass_bytes(self, count: int, send: Callable[[bytes], object]) -> None:
         while count > 0:
-            to.socket.sendall(data := self.take(count))
+            send(data := self.take(count))
             count -= len(data)
+
+    def offer(self, data: bytes) -> None:
+        """Send, unless the other end has stopped listening."""
+        with suppress(OSError):
+            self.socket.sendall(data)
 
     def join(self, other: "Wire") -> None:
         """Pass bytes both ways until either end closes."""
