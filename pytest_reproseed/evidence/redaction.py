@@ -1,5 +1,6 @@
 """Keep the credential out of what we write, even if the app echoes it."""
 
+import json
 import os
 from typing import Any
 
@@ -8,7 +9,11 @@ def redact(value: Any) -> Any:
     """Works on text, and on JSON data at any depth."""
     credential = os.environ.get("REPROSEED_RESET_AUTHORIZATION", "")
     if isinstance(value, str):
-        return value.replace(credential, "<credential>") if is_secret(credential) else value
+        # Messages quote the app's text as JSON or as Python does.
+        spellings = (json.dumps(credential)[1:-1], repr(credential)[1:-1], credential)
+        for spelling in spellings if is_secret(credential) else ():
+            value = value.replace(spelling, "<credential>")
+        return value
     if isinstance(value, list):
         return [redact(inner) for inner in value]
     if isinstance(value, dict):

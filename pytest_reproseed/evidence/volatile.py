@@ -15,7 +15,7 @@ _RULES = [
         (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<UUID>"),
         (r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?", "<TIMESTAMP>"),
         # "3/4" and dates are not paths.
-        (r"(?<![\d/])((?:/\d+)+)(?=[/?#\s\"']|$)", "<IDS>"),
+        (r"(?<![\w/-])\d+(?:/\d+)+|((?:/\d+)+)(?![\w%-]|\.\w)", "<IDS>"),
         (r"\b1\d{9}(?:\d{3})?\b", "<EPOCH>"),
         (r"\b0x[0-9a-f]{6,}\b", "<ADDR>"),
         (r"(\.(?:[cm]?js|[jt]sx?|html)):\d+:\d+", r"\1:<LINE>:<COL>"),
@@ -26,7 +26,7 @@ _RULES = [
 def normalize(text: str) -> str:
     for pattern, mask in _RULES:
         if mask == "<IDS>":
-            text = pattern.sub(lambda found: "/<ID>" * found[1].count("/"), text)
+            text = pattern.sub(lambda found: "/<ID>" * found[1].count("/") if found[1] else found[0], text)
         else:
             text = pattern.sub(mask, text)
     return text

@@ -58,7 +58,12 @@ def complaint(document: Document, failure: ValidationError) -> ReproseedError:
     elif place == ("formatVersion",):
         message = "this format version is not one that we know. Upgrade pytest-reproseed."
     elif error["input"] is None:
-        message = f'{what} has no value. (In YAML, a value that starts with "#" needs quotes.)'
+        hint = "" if document.is_json else ' (In YAML, a value that starts with "#" needs quotes.)'
+        message = f"{what} has no value.{hint}"
+    elif place == ("reset", "verify"):
+        message = f'{what} must be "none", or a mapping with a kind and a path.'
+    elif place[-1:] == ("until",):
+        message = f'{what} must name a request, such as "GET /b" or "/b".'
     elif kind in _MUST_BE:
         message = f"{what} must be {_MUST_BE[kind]}."
     elif kind.endswith("too_short"):

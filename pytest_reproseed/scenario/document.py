@@ -2,7 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,8 @@ MAX_BYTES = 1_000_000
 # Aliases let a small YAML file stand for a huge one.
 _MAX_NODES = 500_000
 _YAML = "tag:yaml.org,2002:"
+_BOOLEANS = yaml.constructor.SafeConstructor.bool_values
+_NUMBER = re.compile(r"[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\],\n]|[^\s{}\[\],:"]+')
 
 
@@ -32,6 +37,7 @@ class Document:
         self.shown = shown
         self.text = ""
         self.data: Any = None
+        self.is_json = path.suffix.lower() == ".json"
         self._path = path
         self._lines: dict[Place, int] = {}
 
@@ -44,6 +50,12 @@ class Document:
     def error(self, where: Place | int | None, message: str) -> ReproseedError:
         line = self.line(where) if isinstance(where, tuple) else where
         return ReproseedError(f"{self.shown}{f':{line}' if line else ''}: {message}")
+
+    def texts(self) -> Iterator[tuple[Place, str]]:
+        """Every key and every piece of text, with its escapes resolved."""
+        for place in self._lines:
+            value = reduce(getitem, place, self.data)
+            yield from ((place, text) for text in (*place[-1:], value) if isinstance(text, str))
 
     def read(self) -> None:
         try:
@@ -61,8 +73,10 @@ class Document:
             ) from None
 
     def parse(self) -> None:
+        if not self.text.strip():
+            return
         try:
-            if self._path.suffix.lower() == ".json":
+            if self.is_json:
                 self.data = json.loads(self.text)
                 self._locate_json()
             elif root := yaml.compose(self.text, yaml.SafeLoader):
@@ -73,6 +87,9 @@ class Document:
             line = error.problem_mark.line + 1 if error.problem_mark else None
             problem = ", ".join(filter(None, [error.context, error.problem]))
             raise self.error(line, f"not valid YAML: {problem}.") from None
+        except yaml.reader.ReaderError as error:
+            line = self.text[: error.position].count("\n") + 1
+            raise self.error(line, "not valid YAML: it has a control character.") from None
         except (yaml.YAMLError, ValueError) as error:
             raise self.error(None, f"cannot be parsed: {str(error).splitlines()[0]}.") from None
         except RecursionError:
@@ -80,9 +97,8 @@ class Document:
 
     def _enter(self, place: Place, line: int) -> None:
         if place in self._lines:
-            raise self.error(
-                line, f'the key "{place[-1]}" is given twice (first on line {self._lines[place]}).'
-            )
+            key = json.dumps(place[-1], ensure_ascii=False)
+            raise self.error(line, f"the key {key} is given twice (first on line {self._lines[place]}).")
         if len(self._lines) > _MAX_NODES:
             raise self.error(line, "too large once its aliases are expanded.")
         self._lines[place] = line
@@ -119,10 +135,19 @@ class Document:
                 key.value: self._from_yaml(one, (*place, key.value), key.start_mark.line + 1)
                 for key, one in pairs
             }
-        kind = node.tag.removeprefix(_YAML)
-        if kind in ("int", "float", "bool"):
-            return Unquoted(node.value, yaml.constructor.SafeConstructor().construct_object(node))
-        return None if kind == "null" else node.value
+        assert isinstance(node, yaml.ScalarNode)
+        kind, text = node.tag.removeprefix(_YAML), node.value
+        if kind == "bool" and text.lower() in _BOOLEANS:
+            return Unquoted(text, _BOOLEANS[text.lower()])
+        # PyYAML's own reading has 0200 as octal, 1:30 as ninety and 1e3 as text.
+        if not node.style and _NUMBER.fullmatch(text):
+            return Unquoted(text, float(text))
+        # PyYAML leaves the two halves of an escaped emoji apart.
+        return (
+            None
+            if kind == "null"
+            else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        )
 
     def _pairs(self, node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]]:
         """The mapping's own pairs, then those that `<<` merges in."""

@@ -11,6 +11,7 @@ import pytest
 
 from pytest_reproseed.scenario.collector import name_for
 from pytest_reproseed.scenario.loader import ScenarioFile
+from pytest_reproseed.scenario.oracles import DomText
 from pytest_reproseed.scenario.steps import AnyStep
 from pytest_reproseed.subject.contract import Style
 from pytest_reproseed.subject.literals import literal
@@ -30,7 +31,7 @@ def as_test(
     settings = "".join(f"    {literal(key)}: {literal(value)},\n" for key, value in target.items())
     calls = [str(step.call()) for step in steps]
     check = ["reproseed_network.settle()", f"actual = {scenario.oracle.source()}"]
-    uses_page = any("page." in line for line in calls + check)
+    uses_page = isinstance(scenario.oracle, DomText) or any(step.call().on == "page" for step in steps)
     body = [
         *(["page = reproseed_page"] if uses_page else []),
         *calls,

@@ -17,7 +17,9 @@ def as_text(value: Any) -> Any:
 
 
 def as_value(value: Any) -> Any:
-    return value.value if isinstance(value, Unquoted) else value
+    value = value.value if isinstance(value, Unquoted) else value
+    # As in JSON Schema, 60.0 is a whole number.
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _on_this_origin(path: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -9,10 +10,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from pytest_reproseed.evidence.redaction import is_secret
+from pytest_reproseed.runtime.app import require_header_text
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.scenario.complaints import complaint, did_you_mean, quoted
-from pytest_reproseed.scenario.document import Document
+from pytest_reproseed.scenario.document import Document, Place
 from pytest_reproseed.scenario.fields import as_text
 from pytest_reproseed.scenario.model import Scenario
 
@@ -49,8 +51,10 @@ def load(path: Path, shown: str) -> ScenarioFile:
     """`shown` is how messages name the file."""
     document = Document(path, shown)
     document.read()
-    _refuse_credential(document)
+    _refuse_credential(document, enumerate(document.text.split("\n"), 1))
     document.parse()
+    _refuse_credential(document, document.texts())
+    _refuse_broken_text(document)
     _fill_in_ids(document, path)
     try:
         scenario = Scenario.model_validate(document.data)
@@ -58,22 +62,40 @@ def load(path: Path, shown: str) -> ScenarioFile:
         if document.data is None:
             raise document.error(None, "the file is empty. `reproseed init` writes a starter.") from None
         raise complaint(document, failure) from None
-    if scenario.target.origin:
-        try:
-            Origin.of_app(scenario.target.origin, "target.origin")
-        except ReproseedError as error:
-            raise document.error(("target", "origin"), str(error)) from None
+    _check_target(document, scenario)
     _check_dependencies(document, scenario)
     return ScenarioFile(path, scenario, document)
 
 
-def _refuse_credential(document: Document) -> None:
+def _refuse_credential(document: Document, texts: Iterable[tuple[Place | int, str]]) -> None:
     credential = os.environ.get("REPROSEED_RESET_AUTHORIZATION", "")
-    if is_secret(credential) and credential in document.text:
-        raise document.error(
-            document.text.partition(credential)[0].count("\n") + 1,
-            "the value of REPROSEED_RESET_AUTHORIZATION is in this file. Remove it, or choose another value.",
-        )
+    for where, text in texts if is_secret(credential) else ():
+        if credential in text:
+            raise document.error(
+                where,
+                "the value of REPROSEED_RESET_AUTHORIZATION is in this file. Remove it, or choose another value.",
+            )
+
+
+def _refuse_broken_text(document: Document) -> None:
+    """It could be neither typed into a page nor written into a file."""
+    for place, text in document.texts():
+        if half := re.search("[\ud800-\udfff]", text):
+            raise document.error(
+                place, f"{half[0]!a} is half of a character. Add the other half, or remove it."
+            )
+
+
+def _check_target(document: Document, scenario: Scenario) -> None:
+    for key, value, check in (
+        ("origin", scenario.target.origin, Origin.of_app),
+        ("appId", scenario.target.app_id, require_header_text),
+    ):
+        try:
+            if value:
+                check(value, f"target.{key}")
+        except ReproseedError as error:
+            raise document.error(("target", key), str(error)) from None
 
 
 def _fill_in_ids(document: Document, path: Path) -> None:

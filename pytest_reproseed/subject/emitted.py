@@ -46,8 +46,11 @@ def choose_path(folder: Path, names: Iterable[str], origin: str, root: Path, *, 
     numbered = (plain[-1].replace("_minimized.py", f"_{n}_minimized.py") for n in count(2))
     # A file that we wrote before keeps its name, even if a plainer one has become free.
     for path in sorted(folder.glob("*_minimized.py")):
-        if _origin_of(path) == origin and (
-            _may_replace(path, force) if path.name in plain else is_untouched(path)
+        readable = path.is_file() and os.access(path, os.R_OK)
+        if (
+            readable
+            and _origin_of(path) == origin
+            and (_may_replace(path, force) if path.name in plain else is_untouched(path))
         ):
             return path
     elsewhere = _emitted_names(root, outside=folder)
@@ -72,7 +75,7 @@ def _may_replace(path: Path, force: bool) -> bool:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8", errors="replace")
+        return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise ReproseedError(f"{path.name} is in the way and cannot be read: {error.strerror}.") from None
 

@@ -1,0 +1,136 @@
+"""The text of emitted tests and of minimized scenarios."""
+
+import ast
+import json
+import sys
+from unittest.mock import MagicMock
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from pytest_reproseed.engine.result import Counts, Result, Status
+from pytest_reproseed.engine.signature import Signature
+from pytest_reproseed.scenario.emitter import as_scenario, as_test
+from pytest_reproseed.scenario.loader import load
+from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.subject.emitted import describe, stamp, xfail_marker
+from pytest_reproseed.subject.literals import docstring, literal
+from pytest_reproseed.subject.standalone import MARK
+from tests.project import LAUNCHED, ONE_RECORD, OPEN
+
+HOSTILE = [
+    '"); raise SystemExit #',
+    '\'\'\'""""\nraise SystemExit\n"""',
+    "back\\slash\\",
+    "\\N{BULLET} {page} %s \\x",
+    "nul\0 \r \x0c \x1b \u2028 \u202e \u200b",
+    "注文 🛒 it's",
+]
+EVERY_KIND = [
+    OPEN,
+    {"kind": "wait", "ms": 0.5},
+    {"kind": "delay", "url": "/a/*", "method": "get", "nth": 2, "until": "GET /b", "ms": 300},
+    {"kind": "fail", "urlIncludes": "/c", "status": 503},
+    {"kind": "offline"},
+    {"kind": "offline", "on": False},
+    {"kind": "throttle", "cpu": 4},
+]
+
+
+def emit(path, *, standalone=True, xfail=False, actual="x"):
+    file = load(path, path.name)
+    signature = Signature("DOM_MISMATCH", (("actual", actual),))
+    result = Result(Status.VERIFIED, "The claim.", (), signature, Counts.of([]))
+    marker = xfail_marker(result, "AssertionError") if xfail else ""
+    source = as_test(file, file.scenario.steps, Style(standalone), describe(result), marker)
+    return stamp(source, path.name)
+
+
+def hostile_scenario(project, text):
+    steps = [{"id": text, "kind": "fill", "selector": text, "value": text}]
+    oracle = {"id": "dom-text", "selector": text, "expect": text}
+    return project.scenario(id=text, steps=steps, oracle=oracle, target={"command": [text]})
+
+
+@given(st.text(st.sampled_from("\"'\\\n a") | st.characters()))
+@example('""""')
+@settings(derandomize=True, database=None, deadline=None)
+def test_any_text_is_read_back_from_its_literal_and_stays_inside_a_docstring(text):
+    assert ast.literal_eval(literal(text)) == text
+    (only,) = ast.parse(docstring([text, text])).body
+    assert isinstance(only.value, ast.Constant)
+
+
+@pytest.mark.parametrize("text", HOSTILE, ids=ascii)
+def test_hostile_text_reaches_playwright_as_text(project, text):
+    names = {}
+    exec(emit(hostile_scenario(project, text), standalone=False, xfail=True, actual=text).encode(), names)
+    (test,) = (value for name, value in names.items() if name.startswith("test_"))
+    page = MagicMock()
+    page.locator.return_value.text_content.return_value = text
+    test(MagicMock(), page, MagicMock())
+    assert [call.args for call in page.locator.call_args_list] == [(text,), (text,)]
+    page.locator.return_value.fill.assert_called_once_with(text)
+    assert names["REPROSEED_TARGET"]["command"] == [text]
+
+
+def test_each_step_is_one_readable_line(project):
+    assert emit(project.scenario(steps=EVERY_KIND), standalone=False).endswith(
+        """
+def test_save(reproseed_app, reproseed_page, reproseed_network):
+    page = reproseed_page
+    page.goto("/", wait_until="domcontentloaded")
+    page.wait_for_timeout(0.5)
+    reproseed_network.delay(url="/a/*", method="GET", nth=2, until="GET /b", ms=300)
+    reproseed_network.fail("/c", status=503)
+    reproseed_network.offline()
+    reproseed_network.offline(False)
+    reproseed_network.throttle(cpu=4)
+
+    reproseed_network.settle()
+    actual = reproseed_app.count_records("/api/records", field="email", value="a@example.com")
+    assert actual == 1
+"""
+    )
+
+
+def test_a_standalone_test_imports_only_the_standard_library_pytest_and_playwright(project):
+    source = emit(project.scenario())
+    nodes = list(ast.walk(ast.parse(source)))
+    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [name.name for node in nodes if isinstance(node, ast.Import) for name in node.names]
+    assert {name.split(".")[0] for name in modules} - sys.stdlib_module_names == {"pytest", "playwright"}
+    assert source.index("assert actual") < source.index(MARK)
+
+
+def test_no_two_modules_of_the_runtime_define_one_name_in_the_copy(project):
+    support = ast.parse(emit(project.scenario())).body[-2].body
+    names = [node.name for node in support if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    names += [node.targets[0].id for node in support if isinstance(node, ast.Assign)]
+    assert len(names) == len(set(names)) > 20
+
+
+def test_every_form_of_emitted_test_passes_ruff(project):
+    makers = [
+        lambda: project.scenario(steps=EVERY_KIND, target=LAUNCHED),
+        lambda: project.scenario(steps=[{"kind": "fail", "urlIncludes": "/page.html"}]),
+        *(lambda text=text: hostile_scenario(project, text) for text in HOSTILE),
+    ]
+    for number, make in enumerate(makers):
+        for form in range(4):
+            source = emit(make(), standalone=form < 2, xfail=form % 2, actual=HOSTILE[number % len(HOSTILE)])
+            project.write(f"out/test_{number}_{form}_minimized.py", source.encode())
+    assert (
+        project.run("ruff", "check", "--isolated", "--no-cache", "--output-format=concise", "out").code == 0
+    )
+
+
+@pytest.mark.parametrize("value", [None, 3, True, "注文"])
+def test_the_minimized_scenario_means_what_the_original_did_from_its_new_folder(project, value):
+    oracle = ONE_RECORD | {"list": "rows", "match": {"field": "n", "value": value}}
+    file = load(project.scenario("shop/scenario.json", steps=EVERY_KIND, oracle=oracle, target=LAUNCHED), "s")
+    text = as_scenario(file, file.scenario.steps[:3], project.path / "runs" / "one")
+    again = load(project.write("runs/one/minimized.scenario.json", text), "m").scenario
+    assert (again.id, again.steps, again.oracle) == ("shop", file.scenario.steps[:3], file.scenario.oracle)
+    assert json.loads(text)["target"]["cwd"] == "../../shop"
