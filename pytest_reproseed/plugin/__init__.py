@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +82,24 @@ def pytest_fixture_setup(
     if fixturedef.argname == "browser_type" and type(value).__module__.startswith("playwright.sync_api"):
         from pytest_reproseed.runtime.browsers import teach_to_find
 
-        in_use = request.config.option.reproseed_minimize or any(
-            "reproseed_network" in getattr(item, "fixturenames", ()) for item in request.session.items
-        )
+        in_use = request.config.option.reproseed_minimize or any(map(_is_ours, request.session.items))
         teach_to_find(value, explain=in_use)
+        if in_use:
+            # A terminal sends Ctrl-C to Playwright's driver too. If that exits, every teardown fails.
+            vars(value)["launch"] = partial(value.launch, handle_sigint=False)
     return value
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, Any]:
+    # A minimization watches for Ctrl-C itself.
+    if item.config.option.reproseed_minimize or not _is_ours(item):
+        return (yield)
+    from pytest_reproseed.plugin.interrupts import CtrlC
+
+    with CtrlC().watched():
+        return (yield)
+
+
+def _is_ours(item: pytest.Item) -> bool:
+    return "reproseed_network" in getattr(item, "fixturenames", ())

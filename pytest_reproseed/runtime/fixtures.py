@@ -10,7 +10,7 @@ import pytest
 from pytest_reproseed.runtime.errors import ReproseedError
 
 if TYPE_CHECKING:
-    from playwright.sync_api import BrowserContext, Page
+    from playwright.sync_api import Browser, BrowserContext, Page
 
     from pytest_reproseed.runtime.app import App
     from pytest_reproseed.runtime.network import Network
@@ -97,9 +97,14 @@ def reproseed_app(request: pytest.FixtureRequest, _reproseed_target: "App") -> "
 
 @pytest.fixture
 def reproseed_context(
-    reproseed_app: "App", reproseed_network: "Network", new_context: Callable[[], "BrowserContext"]
+    reproseed_app: "App",
+    reproseed_network: "Network",
+    browser: "Browser",
+    new_context: Callable[[], "BrowserContext"],
 ) -> "BrowserContext":
     """A fresh context that can reach only the app."""
+    if not browser.is_connected():
+        pytest.fail("The browser crashed or was closed. See whether it ran out of memory.", pytrace=False)
     reproseed_network.app = reproseed_app.address
     return new_context()
 
