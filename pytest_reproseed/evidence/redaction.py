@@ -4,6 +4,8 @@ import json
 import os
 from typing import Any
 
+from pytest_reproseed.runtime.errors import is_secret
+
 
 def redact(value: Any) -> Any:
     """Works on text, and on JSON data at any depth."""
@@ -19,8 +21,3 @@ def redact(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: redact(inner) for key, inner in value.items()}
     return value
-
-
-def is_secret(credential: str) -> bool:
-    """A very short value occurs in ordinary text, where hiding it would only garble that text."""
-    return len(credential) >= 8

@@ -35,8 +35,8 @@ class Settings:
             allow = tuple(
                 str(Origin.parse(text, "reproseed_allow")) for text in config.getini("reproseed_allow")
             )
-            xfail = option.reproseed_xfail or config.getini("reproseed_xfail")
-            style = Style(config.getini("reproseed_standalone"), xfail, allow)
+            xfail = option.reproseed_xfail or _switch(config, "reproseed_xfail")
+            style = Style(_switch(config, "reproseed_standalone"), xfail, allow)
         except (ReproseedError, ValueError) as error:
             raise pytest.UsageError(f"A reproseed_* ini key is wrong: {error}") from None
         if option.reproseed_report_dir:
@@ -59,6 +59,13 @@ class Settings:
             self.flag_budget.max_replays or own.max_replays or self.ini_budget.max_replays,
             self.flag_budget.max_seconds or own.max_seconds or self.ini_budget.max_seconds,
         )
+
+
+def _switch(config: pytest.Config, key: str) -> bool:
+    try:
+        return bool(config.getini(key))
+    except (ValueError, TypeError, pytest.UsageError) as error:
+        raise pytest.UsageError(f"{key} must be true or false: {error}") from None
 
 
 def _number(config: pytest.Config, key: str, kind: type[float]) -> Any:

@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import quote
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.runtime.errors import ReproseedError, is_secret
 from pytest_reproseed.runtime.origins import Origin, is_listening, open_socket
 from pytest_reproseed.runtime.records import count_matching, find_records
 
@@ -137,11 +137,12 @@ class App:
                     connection.sock = tls.wrap_socket(connection.sock)
                 connection.request(method, quote(path, safe="%/:?&=@+,;$!*'()[]~"), headers=headers or {})
                 response = connection.getresponse()
-                return response.status, response.read()
+                # An app may echo the credential, and `pytest -l` prints every local.
+                return response.status, self.scrub(response.read().decode("latin-1")).encode("latin-1")
         except (OSError, http.client.HTTPException) as error:
             cause = self.scrub(str(error) or type(error).__name__)
             message = f"The app at {self.origin} did not answer {method} {path} ({cause}). {self._explain()}"
             raise ReproseedError(message) from None
 
     def scrub(self, text: str) -> str:
-        return text.replace(self._credential, "<credential>") if self._credential else text
+        return text.replace(self._credential, "<credential>") if is_secret(self._credential) else text

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from typing import Any
 
 import pytest
@@ -20,7 +21,10 @@ def teach_to_find(browser_type: BrowserType, explain: bool = True) -> None:
     def launch_found(**options: Any) -> Browser:
         named = os.environ.get("REPROSEED_BROWSER")
         headed = options.get("headless") is False
-        if named and not options.get("channel"):
+        displays = [(options.get("env") or os.environ).get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY")]
+        if explain and headed and sys.platform == "linux" and not any(displays):
+            path, complaint = None, "There is no display for a window. Leave out --headed, or use xvfb-run."
+        elif named and not options.get("channel"):
             path = shutil.which(named)
             complaint = f"REPROSEED_BROWSER is {named}, which is not a program. Correct or unset it."
         else:

@@ -10,3 +10,8 @@ class Secret(str):
 
     def __repr__(self) -> str:
         return "<credential>"
+
+
+def is_secret(credential: str) -> bool:
+    """A very short value occurs in ordinary text, where hiding it would only garble that text."""
+    return len(credential) >= 8

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pytest_reproseed.evidence.redaction import is_secret
 from pytest_reproseed.runtime.app import require_header_text
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.runtime.errors import ReproseedError, is_secret
 from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.scenario.complaints import complaint, did_you_mean, quoted
 from pytest_reproseed.scenario.document import Document, Place

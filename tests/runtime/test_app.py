@@ -120,6 +120,11 @@ def test_an_app_id_that_no_header_can_carry_is_refused_in_words(complaint, app, 
     assert "printable ASCII" in complaint(app.env)
 
 
+def test_a_credential_that_is_an_ordinary_short_word_does_not_garble_what_the_page_shows(opened, app):
+    with opened(app.env | {"REPROSEED_RESET_AUTHORIZATION": "test"}) as client:
+        assert client.scrub("Results for test") == "Results for test"
+
+
 def test_a_missing_reset_endpoint_is_named(complaint, app):
     del app.routes["POST /__reproseed/reset"]
     assert "answered 404. Start the app with its reset endpoint enabled" in complaint(app.env)

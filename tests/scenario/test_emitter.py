@@ -2,6 +2,7 @@
 
 import ast
 import json
+import runpy
 import sys
 from unittest.mock import MagicMock
 
@@ -64,8 +65,8 @@ def test_any_text_is_read_back_from_its_literal_and_stays_inside_a_docstring(tex
 
 @pytest.mark.parametrize("text", HOSTILE, ids=ascii)
 def test_hostile_text_reaches_playwright_as_text(project, text):
-    names = {}
-    exec(emit(hostile_scenario(project, text), standalone=False, xfail=True, actual=text).encode(), names)
+    source = emit(hostile_scenario(project, text), standalone=False, xfail=True, actual=text)
+    names = runpy.run_path(str(project.write("emitted.py", source.encode())))
     (test,) = (value for name, value in names.items() if name.startswith("test_"))
     page = MagicMock()
     page.locator.return_value.text_content.return_value = text
