@@ -1,4 +1,4 @@
-# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum 009853140875.
+# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum 8e6bf6126bda.
 """Fails with DUPLICATE (email=a@example.com, actual=2, expect=1).
 
 No single step can be deleted without losing the failure or its control; 5 of 5 fresh
@@ -80,7 +80,10 @@ def _reproseed_support():
         def launch_found(**options: Any) -> Browser:
             named = os.environ.get("REPROSEED_BROWSER")
             headed = options.get("headless") is False
-            if named and not options.get("channel"):
+            displays = [(options.get("env") or os.environ).get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY")]
+            if explain and headed and sys.platform == "linux" and not any(displays):
+                path, complaint = None, "There is no display for a window. Leave out --headed, or use xvfb-run."
+            elif named and not options.get("channel"):
                 path = shutil.which(named)
                 complaint = f"REPROSEED_BROWSER is {named}, which is not a program. Correct or unset it."
             else:
@@ -114,6 +117,10 @@ def _reproseed_support():
 
         def __repr__(self) -> str:
             return "<credential>"
+
+    def is_secret(credential: str) -> bool:
+        """A very short value occurs in ordinary text, where hiding it would only garble that text."""
+        return len(credential) >= 8
 
     # A body of unknown length that is still open after this long is taken for a stream.
     STREAM_SECONDS = 1.0
@@ -204,7 +211,7 @@ def _reproseed_support():
 
     @dataclass
     class Refusal:
-        """The request never reaches the server. Without a status, the connection is dropped."""
+        """The request never reaches the server. Without a status, the page sees a network error."""
 
         match: Match
         status: int | None
@@ -227,7 +234,9 @@ def _reproseed_support():
 
         def keep(self, exchange: Exchange) -> None:
             """Return when the response may be delivered."""
+            self.traffic.update(exchange, held=True)
             if self.wait_for(lambda: self.overtaken(exchange), self.ms) and self.until:
+                self.traffic.update(exchange, held=False)  # It is on its way, so settling waits for it.
                 self.wait_for(lambda: False, OVERTAKE_SECONDS * 1000)
 
         def wait_for(self, condition: Callable[[], bool], ms: float | None) -> bool:
@@ -261,8 +270,10 @@ def _reproseed_support():
         def parse(cls, text: str, source: str) -> "Origin":
             try:
                 parts = urlsplit(text.strip())
-                if parts.hostname and "@" not in parts.netloc and parts.path in ("", "/") and not parts.query:
-                    return cls(parts.scheme, parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme])
+                usual = DEFAULT_PORTS[parts.scheme]
+                bare = "@" not in parts.netloc and parts.path in ("", "/") and not parts.query
+                if parts.hostname and bare and parts.port != 0:
+                    return cls(parts.scheme, parts.hostname, parts.port or usual)
             except (KeyError, ValueError):
                 pass
             # User info may hold a password, so it is not echoed.
@@ -367,23 +378,28 @@ def _reproseed_support():
                 lines += [line.decode("latin-1")] if line else []
             return Head(lines[0].split(" ", 2), lines[1:])
 
-        def pass_body(self, head: Head, to: "Wire") -> None:
+        def pass_body(self, head: Head, send: Callable[[bytes], object]) -> None:
             """Pass on a body whose end the head declares."""
             if not head.chunked:
-                self._pass_bytes(head.length or 0, to)
+                self._pass_bytes(head.length or 0, send)
                 return
             while True:
-                to.socket.sendall(line := self.line())
+                send(line := self.line())
                 if not (size := int(line.split(b";")[0], 16)):
                     break
-                self._pass_bytes(size + 2, to)
+                self._pass_bytes(size + 2, send)
             while line.strip():
-                to.socket.sendall(line := self.line())
+                send(line := self.line())
 
-        def _pass_bytes(self, count: int, to: "Wire") -> None:
+        def _pass_bytes(self, count: int, send: Callable[[bytes], object]) -> None:
             while count > 0:
-                to.socket.sendall(data := self.take(count))
+                send(data := self.take(count))
                 count -= len(data)
+
+        def offer(self, data: bytes) -> None:
+            """Send, unless the other end has stopped listening."""
+            with suppress(OSError):
+                self.socket.sendall(data)
 
         def join(self, other: "Wire") -> None:
             """Pass bytes both ways until either end closes."""
@@ -501,13 +517,14 @@ def _reproseed_support():
             return self.server
 
         def _refuse(self, request: Head, refusal: Refusal) -> bool:
-            if refusal.status:
-                # Closing with the body unread would reset the connection before the answer is seen.
-                unread = request.length or 0
-                while unread > 0:
-                    unread -= len(self.client.take(unread))
-                lines = ["Content-Length: 0", "Cache-Control: no-store", "Connection: close"]
-                self.client.socket.sendall(Head(["HTTP/1.1", str(refusal.status), "Fault"], lines).encode())
+            # Closing with the body unread would reset the connection before the answer is seen.
+            self.client.pass_body(request, lambda _: None)
+            lines = ["Content-Length: 0", "Cache-Control: no-store", "Connection: close"]
+            if not refusal.status:
+                # If a used connection just closes, Chromium sends the request again and the page sees
+                # nothing. Two lengths are a network error that it does not retry.
+                lines.append("Content-Length: 1")
+            self.client.socket.sendall(Head(["HTTP/1.1", str(refusal.status or 502), "Fault"], lines).encode())
             return False
 
         def _ask(self, server: Wire, request: Head, exchange: Exchange) -> Head:
@@ -517,7 +534,8 @@ def _reproseed_support():
                 for line in request.lines
             ]
             server.socket.sendall(request.encode())
-            self.client.pass_body(request, server)
+            # A server may answer and close before an upload has ended, and that answer counts.
+            self.client.pass_body(request, server.offer)
             while True:
                 # A read that the page gave up is over. A write stays pending until the server has done it.
                 if exchange.method == "GET" and first_to_speak(server, self.client) is self.client:
@@ -545,7 +563,7 @@ def _reproseed_support():
             if exchange.method != "HEAD" and status not in (204, 304):
                 if response.length is None and not response.chunked:
                     self.client.join(server)
-                server.pass_body(response, self.client)
+                server.pass_body(response, self.client.socket.sendall)
             connection = response.get("connection")
             return "close" not in connection and (response.words[0] == "HTTP/1.1" or "keep-alive" in connection)
 
@@ -554,6 +572,12 @@ def _reproseed_support():
     BROWSER_SECONDS = 1.0
     # How long to wait for an answer that we are not holding. A long poll never ends.
     PATIENCE_SECONDS = 5.0
+
+    def require_number(name: str, value: object, least: float, most: float = float("inf")) -> None:
+        """A wrong value would otherwise show only in the gateway's thread, as a lost request."""
+        if value is not None and not (isinstance(value, int | float) and least <= value <= most):
+            span = f"of {least} or more" if most == float("inf") else f"from {least} to {most}"
+            raise ReproseedError(f"{name} must be a number {span}, not {value!r}.")
 
     class Network:
         def __init__(self, allow: Iterable[str] = ()) -> None:
@@ -580,9 +604,12 @@ def _reproseed_support():
             until: str | None = None,
         ) -> Hold:
             """From now on, hold matching responses: for `ms`, `until` another has arrived, or until released."""
+            require_number("ms", ms, 0)
             awaited = None
             if until:
                 verb, _, path = ("", "", until) if until.startswith("/") else until.partition(" ")
+                if not path.startswith("/"):
+                    raise ReproseedError(f'until takes a request such as "GET /b" or "/b", not {until!r}.')
                 awaited = self._match(None, path, verb, None)
             hold = Hold(self._match(url_includes, url, method, nth), self.gateway.traffic, ms, awaited)
             self.gateway.faults.append(hold)
@@ -598,6 +625,7 @@ def _reproseed_support():
             status: int | None = None,
         ) -> None:
             """From now on, answer matching requests with `status`, or else drop their connection."""
+            require_number("status", status, 200, 599)
             self.gateway.faults.append(Refusal(self._match(url_includes, url, method, nth), status))
 
         def offline(self, on: bool = True) -> None:
@@ -607,8 +635,7 @@ def _reproseed_support():
 
         def throttle(self, cpu: float) -> None:
             """Make every page's CPU that many times slower. Chromium only."""
-            if cpu < 1:
-                raise ReproseedError(f"throttle takes a slowdown of 1 or more, not {cpu!r}.")
+            require_number("cpu", cpu, 1)
             self._slowdown = cpu
             for page in self.pages:
                 self._slow(page)
@@ -688,6 +715,7 @@ def _reproseed_support():
             return listed or (not self.app and is_loopback(host))
 
         def _match(self, part: str | None, url: str | None, method: str | None, nth: int | None) -> Match:
+            require_number("nth", nth, 1)
             if bool(part) == bool(url) or (url and not url.startswith("/")):
                 raise ReproseedError("A fault takes either a part of a URL, or url= with a whole path and query.")
             if self.app and self.app.scheme == "https":
@@ -793,6 +821,10 @@ def _reproseed_support():
     IDENTITY_PATH = "/__reproseed/identity"
     RESET_PATH = "/__reproseed/reset"
 
+    def require_header_text(value: str, name: str) -> None:
+        if not (value.isascii() and value.isprintable() and value == value.strip()):
+            raise ReproseedError(f"{name} must be one line of printable ASCII, with no space at either end.")
+
     class App:
         def __init__(
             self,
@@ -837,6 +869,7 @@ def _reproseed_support():
                     "No app id is set, so the app cannot be told from one that must not be reset. "
                     "Set REPROSEED_APP_ID or target.appId, or override the reproseed_reset fixture."
                 )
+            require_header_text(self._app_id, "The app id")
             self._peer = self.address.host
             status, body = self.request("GET", IDENTITY_PATH)
             try:
@@ -859,8 +892,7 @@ def _reproseed_support():
                 raise ReproseedError(
                     "REPROSEED_RESET_AUTHORIZATION is not set. Set it to the value that the app was started with."
                 )
-            if not (self._credential.isascii() and self._credential.isprintable()):
-                raise ReproseedError("REPROSEED_RESET_AUTHORIZATION must be one line of printable ASCII.")
+            require_header_text(self._credential, "REPROSEED_RESET_AUTHORIZATION")
             return self._credential
 
         def _ask_for_reset(self) -> None:
@@ -909,14 +941,15 @@ def _reproseed_support():
                         connection.sock = tls.wrap_socket(connection.sock)
                     connection.request(method, quote(path, safe="%/:?&=@+,;$!*'()[]~"), headers=headers or {})
                     response = connection.getresponse()
-                    return response.status, response.read()
+                    # An app may echo the credential, and `pytest -l` prints every local.
+                    return response.status, self.scrub(response.read().decode("latin-1")).encode("latin-1")
             except (OSError, http.client.HTTPException) as error:
                 cause = self.scrub(str(error) or type(error).__name__)
                 message = f"The app at {self.origin} did not answer {method} {path} ({cause}). {self._explain()}"
                 raise ReproseedError(message) from None
 
         def scrub(self, text: str) -> str:
-            return text.replace(self._credential, "<credential>") if self._credential else text
+            return text.replace(self._credential, "<credential>") if is_secret(self._credential) else text
 
     # Its input closes when we end, however we end.
     WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
@@ -937,7 +970,7 @@ def _reproseed_support():
                     stderr=subprocess.STDOUT,
                     start_new_session=True,
                 )
-            except OSError:
+            except (OSError, ValueError):
                 self._output.close()
                 raise
             if sys.platform != "win32":
@@ -991,7 +1024,7 @@ def _reproseed_support():
                 self.tree = ProcessTree(
                     [sys.executable, *words[1:]] if words[0] == "python" else words, folder, env
                 )
-            except OSError as error:
+            except (OSError, ValueError) as error:
                 raise ReproseedError(f"The app (`{self._shown}`) could not be started: {error}") from None
 
         def wait_until_listening(self) -> None:
@@ -1043,7 +1076,7 @@ def _reproseed_support():
             if origin and locks:
                 stack.enter_context(turn_on(locks / f"reproseed-{origin.port}.lock"))
             if launch:
-                app_id = app_id or target.get("name", "app")
+                app_id = app_id or quote(target.get("name", "app"))  # It travels in a header.
                 launched = Launched(target["command"], folder / target.get("cwd", "."), app_id, origin)
                 stack.callback(launched.tree.stop)
                 launched.wait_until_listening()
@@ -1137,9 +1170,14 @@ def _reproseed_support():
 
     @pytest.fixture
     def reproseed_context(
-        reproseed_app: "App", reproseed_network: "Network", new_context: Callable[[], "BrowserContext"]
+        reproseed_app: "App",
+        reproseed_network: "Network",
+        browser: "Browser",
+        new_context: Callable[[], "BrowserContext"],
     ) -> "BrowserContext":
         """A fresh context that can reach only the app."""
+        if not browser.is_connected():
+            pytest.fail("The browser crashed or was closed. See whether it ran out of memory.", pytrace=False)
         reproseed_network.app = reproseed_app.address
         return new_context()
 
