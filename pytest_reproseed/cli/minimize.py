@@ -25,7 +25,7 @@ _CODES = {
     "interrupted": 130,
 }
 _INTERNAL = 4
-_SWITCHES = ("force", "xfail")
+_SWITCHES = ("force", "xfail", "tune")
 _VALUES = {"report-dir": "DIR", "control": "CMD", "max-replays": "N", "max-seconds": "S"}
 
 

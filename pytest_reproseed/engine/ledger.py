@@ -55,6 +55,10 @@ class Ledger:
         self._replays = 0
         self._failures: list[tuple[Outcome, float]] = []
 
+    @property
+    def elapsed(self) -> float:
+        return self._clock() - self._began
+
     def emit(self, event: Event) -> None:
         self.events.append(event)
         if self._listener:
@@ -103,7 +107,7 @@ class Ledger:
         held = f", of which {reserve} replays are held back for verification" if reserve else ""
         if self._replays + reserve >= self.limits.max_replays:
             spent = f"{self.limits.max_replays} replays"
-        elif self._clock() - self._began + reserve * self._last_hit_seconds() >= self.limits.max_seconds:
+        elif self.elapsed + reserve * self._last_hit_seconds() >= self.limits.max_seconds:
             spent = f"{self.limits.max_seconds:g} seconds"
         else:
             return

@@ -1,6 +1,6 @@
 """The method: reproduce, search, prove, verify."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pytest_reproseed.engine.control import Control, OnGoodBuild, WithoutFault
@@ -45,8 +45,15 @@ class Rules:
 
 class Minimizer:
     def __init__(
-        self, problem: Problem, ledger: Ledger, rules: Rules, good_build: Replay | None = None
+        self,
+        problem: Problem,
+        ledger: Ledger,
+        rules: Rules,
+        good_build: Replay | None = None,
+        on_waver: Callable[[], None] = lambda: None,
     ) -> None:
+        """`on_waver` hears of a list that reproduced and then did not, and may raise to end the reduction."""
+        self._on_waver = on_waver
         self._problem = problem
         self._ledger = ledger
         self._rules = rules
@@ -94,6 +101,7 @@ class Minimizer:
         self._ledger.bug = bug
         self._ledger.reserve = self._rules.verify_runs
         trials = Trials(self._problem, self._ledger, bug, tolerate_mixed=self._rules.keep_steadying_steps)
+        trials.on_waver = self._on_waver
         trials.controls = self._controls(self._rules.control_tries, trials.current)
         try:
             return self._reduce_reliable(trials, baseline)

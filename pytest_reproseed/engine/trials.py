@@ -41,6 +41,7 @@ class Trials:
         self.check_controls = False
         """Off during a first search, whose end alone is checked: most searches never lose the control."""
         self.failing_step: int | None = None
+        self.on_waver: Callable[[], None] = lambda: None
         self.history = [ledger.best]
         self._tolerate_mixed = tolerate_mixed
         self._trust_failing_step = True
@@ -79,6 +80,8 @@ class Trials:
             seen.append(self.ledger.replay(phase, candidate))
             answer = judge(seen)
 
+        if answer is Answer.MIXED:
+            self.on_waver()
         if answer is Answer.MIXED and not self._tolerate_mixed:
             shown = sum(map(self.bug.shown_by, seen))
             raise Unstable(
@@ -141,6 +144,7 @@ class Trials:
         for _ in range(runs):
             seen.append(self.ledger.replay(Phase.VERIFY, self.current))
             if not self.bug.shown_by(seen[-1]):
+                self.on_waver()
                 return False
         return True
 

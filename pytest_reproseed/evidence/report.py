@@ -1,6 +1,7 @@
 """`report.json`. These models are also its published schema."""
 
 import json
+from enum import Enum
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import ControlKind, Status, Why
 from pytest_reproseed.engine.signature import Fact, Signature
 from pytest_reproseed.evidence.files import write_atomically
@@ -16,6 +18,28 @@ from pytest_reproseed.evidence.redaction import redact
 
 class _Record(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+
+
+class Finding(str, Enum):
+    APP_RACE = "app-race"
+    ACTED_WHILE_PENDING = "acted-while-pending"
+    IMPATIENT_TEST = "impatient-test"
+
+
+class RateRecord(_Record):
+    """How often a failure came, with its exact 95% interval."""
+
+    failures: int
+    runs: int
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, rate: Rate | None) -> "RateRecord | None":
+        if not rate:
+            return None
+        low, high = rate.interval()
+        return cls(failures=rate.hits, runs=rate.runs, low=low, high=high)
 
 
 class SignatureRecord(_Record):
@@ -81,7 +105,10 @@ class Report(_Record):
     fingerprint: str | None = None
     control: ControlKind = ControlKind.NONE
     provoked_only: bool = False
-    finding: Literal["app-race", "acted-while-pending", "impatient-test"] | None = None
+    finding: Finding | None = None
+    finding_in_words: str | None = None
+    baseline_rate: RateRecord | None = Field(default=None, description="Of the whole, with no fault of ours.")
+    result_rate: RateRecord | None = Field(default=None, description="Of the kept steps, if verified-flaky.")
     counts: CountsRecord = Field(default_factory=CountsRecord)
     elapsed_ms: int = 0
     test_path: str | None = Field(default=None, description="Relative to pytest's rootdir.")

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
+from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import ControlKind, Why
 from pytest_reproseed.evidence.report import Report, StepRecord
 
@@ -44,6 +45,11 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
     yield from entry("Claim" if report.status.verified else "Why", report.message)
     if report.signature:
         yield from entry("Failure", report.signature.signature().spread_out(_SIGNATURE_WIDTH))
+    if rate := report.baseline_rate:
+        only = " It was seen only under the fault that we added." if report.provoked_only else ""
+        yield from entry("Rate", f"The whole failed {Rate(rate.failures, rate.runs)} by itself.{only}")
+    if report.finding:
+        yield from entry("Finding", f"{report.finding.value}. {report.finding_in_words}")
     if report.status.verified:
         yield from entry("Control", f"{report.control.value}. {CONTROLS[report.control]}")
     kept = [step for step in report.steps if step.kept]

@@ -1,7 +1,7 @@
 """Check that replays fail as the test itself did, and say why if they do not."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from pytest_reproseed.engine.result import Status, Stop
@@ -37,14 +37,14 @@ class OwnFailure:
         facts = {name: portable(text) for name, text in comparisons.facts_of(error).items()}
         return cls(outline.at_line(lines[0]) if lines else None, type(error).__name__, facts)
 
-    def is_at(self, failure: Failure) -> bool:
-        assert failure.place
+    def is_at(self, failure: Hashable) -> bool:
+        assert isinstance(failure, Failure) and failure.place
         return self.code == failure.code and self.statement in (None, failure.place.statement)
 
-    def has_values_of(self, likeness: Likeness) -> bool:
-        return all(
-            name in likeness.values and likeness.values[name].accepts(text)
-            for name, text in self.facts.items()
+    def is_like(self, likeness: Likeness) -> bool:
+        values = likeness.values
+        return self.is_at(likeness.first) and all(
+            name in values and values[name].accepts(text) for name, text in self.facts.items()
         )
 
     def __str__(self) -> str:
@@ -52,12 +52,14 @@ class OwnFailure:
 
 
 def in_words(run: Run) -> str:
-    if run.failure and run.place:
-        facts: Facts = {
-            name: run.failure.fact(name) for name in ("actual", "error") if name in dict(run.failure.facts)
-        }
-        return _in_words(run.place.statement, run.failure.code, facts)
+    if run.failure:
+        return failure_in_words(run.failure)
     return f"ended with {error_text(run.error)[:200]}" if run.error else "passed"
+
+
+def failure_in_words(failure: Failure) -> str:
+    facts = {name: str(text) for name, text in failure.facts}
+    return _in_words(failure.place.statement if failure.place else None, failure.code, facts)
 
 
 def _in_words(statement: Statement | None, code: str, facts: Facts) -> str:
@@ -67,19 +69,16 @@ def _in_words(statement: Statement | None, code: str, facts: Facts) -> str:
     )
 
 
-def require_likeness(own: OwnFailure, runs: Sequence[Run]) -> None:
+def require_likeness(own: OwnFailure | None, runs: Sequence[Run]) -> None:
     """For replays that agree with each other, but may not agree with the test."""
     failures = [run.failure for run in runs if run.failure]
-    if failures and own.is_at(failures[0]) and own.has_values_of(Likeness(failures)):
+    if own and failures and own.is_like(Likeness(failures)):
         return
-    difference = f"The test {own}, but every replay {in_words(runs[0])}."
+    difference = f"The test {own or 'passed'}, but each replay {in_words(runs[-1])}."
     if hint := blocked_hint([origin for run in runs for origin in run.blocked]):
         raise Stop(Status.ERROR, difference + hint)
-    if not failures:
-        raise Stop(
-            Status.NO_FAILURE, f"{difference} It is flaky, or depends on state that its first run changes."
-        )
-    raise Stop(Status.FLAKY_BASELINE, f"{difference} State leaks from one run into the next. {_LEAK}")
+    status = Status.FLAKY_BASELINE if failures else Status.NO_FAILURE
+    raise Stop(status, f"{difference} Probably state leaks from one run into the next. {_LEAK}")
 
 
 def refuse_leak(likeness: Likeness) -> None:

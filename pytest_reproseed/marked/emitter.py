@@ -27,6 +27,8 @@ class Extras:
     docstring: str = ""
     decorators: Sequence[str] = ()
     drop_xfail: bool = False
+    appended: Sequence[str] = ()
+    """Definitions of ours, for the end of the module."""
 
 
 class Emitter:
@@ -43,7 +45,9 @@ class Emitter:
         source = without_markers(source, (*RETRIES_AND_OURS, *(["xfail"] if extras.drop_xfail else [])))
         source = with_decorators(self._without_inherited_tests(source), path, extras.decorators)
         classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-        source = pruned(_importing_pytest(source), {path[0], *classes[:1], *item.fixturenames})
+        ours = re.findall(r"(?m)^def (\w+)", "".join(extras.appended))
+        source = Source("\n\n".join([source.text, *extras.appended]))
+        source = pruned(_importing_pytest(source), {path[0], *classes[:1], *item.fixturenames, *ours})
         with_app = "reproseed_app" in item.fixturenames
         if not (style.standalone and (with_app or "reproseed_network" in source.text)):
             return _documented(source, extras.docstring)

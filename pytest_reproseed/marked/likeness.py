@@ -1,7 +1,6 @@
 """When a marked test's failure is the same failure."""
 
 import re
-from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from pytest_reproseed.engine.ledger import Bug
@@ -11,11 +10,6 @@ from pytest_reproseed.marked.masks import Pattern, drift, learn, tokens
 
 def kind_of(failure: Failure) -> Hashable:
     return failure.place, failure.code
-
-
-def most_frequent(failures: Sequence[Failure]) -> list[Failure]:
-    kind = Counter(map(kind_of, failures)).most_common(1)[0][0]
-    return [failure for failure in failures if kind_of(failure) == kind]
 
 
 class Likeness:
@@ -33,6 +27,9 @@ class Likeness:
     @property
     def agreed(self) -> bool:
         return all(len(pattern.variants) == 1 for pattern in self.values.values())
+
+    def never_repeats(self) -> bool:
+        return any(len(pattern.variants) == len(self._failures) > 1 for pattern in self.values.values())
 
     def leak(self) -> str | None:
         for name, pattern in self.values.items():

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 from playwright.sync_api import Browser, BrowserContext, Page
 
-from pytest_reproseed.engine.budget import Budget
+from pytest_reproseed.engine.budget import Budget, Limits
 from pytest_reproseed.engine.ledger import Ledger, Replay
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Status
@@ -27,7 +27,7 @@ from pytest_reproseed.plugin.progress import Progress
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.subject.contract import Ending, Subject
-from pytest_reproseed.subject.emitted import choose_path
+from pytest_reproseed.subject.emitted import choose_path, repeats_for
 from pytest_reproseed.subject.reporting import report_of
 
 INTERNAL_ERROR = "This is a bug in pytest-reproseed:"
@@ -53,12 +53,14 @@ class Job:
 
     def __init__(self, item: pytest.Function, settings: Settings, ctrl_c: CtrlC) -> None:
         self.style = settings.style
+        self.tune = settings.tune
         self._item = item
         self._settings = settings
         self._ctrl_c = ctrl_c
         self._folder = settings.report_dir / folder_name(item.nodeid)
         self._progress = Progress(item.config, item.nodeid)
         self._ledger: Ledger | None = None
+        self._flaky_limits: Limits | None = None
 
     def run(self, make_subject: Callable[[], Subject]) -> Handover:
         item = self._item
@@ -74,7 +76,11 @@ class Job:
             if result.status.verified:
                 handover.source = subject.source(result, self.style)
                 handover.files = dict(subject.files(result, self._folder))
-                handover.orders = {"expect": subject.expectation(result), "browser": _browser_of(item)}
+                handover.orders = {
+                    "expect": subject.expectation(result),
+                    "browser": _browser_of(item),
+                    "runs": repeats_for(result),
+                }
                 if redact(handover.source) != handover.source:
                     raise ReproseedError("The test would contain the credential, so it was not written.")
             report = report_of(item.nodeid, subject, result, self._ledger)
@@ -154,11 +160,15 @@ class Job:
         if shared:
             internals.end_all_fixtures(self._item)
 
-    def open_ledger(self, steps: Steps, replay: Replay, own: Budget, *, flaky: bool = False) -> Ledger:
-        limits = self._settings.budget(own).for_steps(len(steps), flaky=flaky)
+    def open_ledger(self, steps: Steps, replay: Replay, own: Budget) -> Ledger:
+        budget = self._settings.budget(own)
+        limits, self._flaky_limits = budget.for_steps(len(steps)), budget.for_steps(len(steps), flaky=True)
         self._progress.begin(len(steps))
         self._ledger = Ledger(steps, replay, limits, time.monotonic, self._progress)
         return self._ledger
+
+    def allow_for_flakiness(self, ledger: Ledger) -> None:
+        ledger.limits = self._flaky_limits or ledger.limits
 
     def good_build(self, source_of: Callable[[Steps], str]) -> Replay | None:
         command = self._settings.control

@@ -36,6 +36,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     flag("--reproseed-xfail", action="store_true", help=text)
     parser.addini("reproseed_xfail", text, "bool", default=False)
 
+    text = "Also find how short a scenario's delays and waits can be."
+    flag("--reproseed-tune", action="store_true", help=text)
+    parser.addini("reproseed_tune", text, "bool", default=False)
+
     text = "A shell command that runs the test file {} against a build without the bug."
     flag("--reproseed-control", metavar="CMD", help=text)
     parser.addini("reproseed_control", text)

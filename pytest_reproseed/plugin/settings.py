@@ -18,6 +18,7 @@ from pytest_reproseed.subject.contract import Style
 class Settings:
     report_dir: Path
     force: bool
+    tune: bool
     control: str | None
     style: Style
     flag_budget: Budget
@@ -46,6 +47,7 @@ class Settings:
         return cls(
             report_dir,
             option.reproseed_force,
+            option.reproseed_tune or config.getini("reproseed_tune"),
             control,
             style,
             Budget(option.reproseed_max_replays, option.reproseed_max_seconds),

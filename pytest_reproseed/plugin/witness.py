@@ -71,6 +71,8 @@ class Witness:
         error = call.excinfo.value if call.excinfo else None
         if "expect" in self._orders and call.when == "call":
             self._complaints.append(self._judge(item, error) if error else "it passed")
+            if self._complaints[-1] is None:
+                item.session.shouldfail = "it failed as it must"  # A flaky test's other repeats add nothing.
         elif error:
             self._complaints.append(f"its {call.when} did not go through")
         return report

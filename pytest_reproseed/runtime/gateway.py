@@ -87,7 +87,7 @@ class Relay:
             self.client.socket.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
             self.client.join(server)
         request.words[1] = target[len(f"{url.scheme}://{url.netloc}") :] or "/"
-        exchange = Exchange(method, request.words[1])
+        exchange = Exchange(method, request.words[1], request.get("sec-fetch-mode") == "navigate")
         with traffic.changed:
             traffic.update(exchange)
             faults = [fault for fault in self.gateway.faults if fault.match.picks(exchange)]

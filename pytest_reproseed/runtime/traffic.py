@@ -13,6 +13,7 @@ class Exchange:
     method: str
     target: str
     """Path and query."""
+    navigates: bool = False
     began: float = field(default_factory=time.monotonic)
     status: int | None = None
     content_type: str = ""

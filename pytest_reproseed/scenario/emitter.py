@@ -80,4 +80,5 @@ def judge_emitted(expected: Mapping[str, Any], item: pytest.Item, error: BaseExc
     if not isinstance(error, AssertionError) or not frames or "actual" not in frames[0].f_locals:
         return f"it failed before its assertion, with {type(error).__name__}"
     actual = frames[0].f_locals["actual"]
-    return None if actual == expected["actual"] else f"it failed on {actual!r}, not on {expected['actual']!r}"
+    wanted = expected["actuals"]
+    return None if actual in wanted else f"it failed on {actual!r}, not on {wanted[0]!r}"

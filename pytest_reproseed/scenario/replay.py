@@ -1,7 +1,7 @@
 """One replay of a scenario, on a page that the fixtures have made ready."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from playwright.sync_api import Error, Page, Response
@@ -14,7 +14,7 @@ from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scenario.complaints import quoted
 from pytest_reproseed.scenario.loader import ScenarioFile
-from pytest_reproseed.scenario.steps import AnyStep, Wait
+from pytest_reproseed.scenario.steps import AnyStep, Goto, Wait
 
 
 @dataclass
@@ -25,7 +25,11 @@ class Run:
     steps: Sequence[tuple[int, AnyStep]]
     """Each with its index in the file."""
     step_timeout_ms: float
+    before_steps: Callable[[Network], None] = lambda network: None
+    before_oracle: Callable[[Network], None] = lambda network: None
     outcome: Outcome | None = None
+    actions: list[float] = field(default_factory=list)
+    loads: list[tuple[float, float]] = field(default_factory=list)
     slowest_ms: float = 0.0
     url: str = ""
     exchanges: list[Exchange] = field(default_factory=list)
@@ -56,6 +60,7 @@ class Run:
         limit = self.file.scenario.budget.attempt_timeout_ms
         deadline = time.monotonic() + (limit / 1000 if limit else float("inf"))
         timeout = None
+        self.before_steps(network)
         for index, step in self.steps:
             began = time.monotonic()
             # A step may have to sit out the responses that we hold.
@@ -69,10 +74,15 @@ class Run:
             if complaint:
                 detail = f"step {quoted(step.id)} ({self.file.at_step(index)}) could not run: {complaint}"
                 return Outcome.broken(index, app.scrub(detail))
+            if isinstance(step, Goto):
+                self.loads.append((began, time.monotonic()))
+            elif step.call().selector:
+                self.actions.append(time.monotonic())
             if not isinstance(step, Wait):
                 self.slowest_ms = max(self.slowest_ms, (time.monotonic() - began) * 1000)
         oracle = self.file.scenario.oracle
         try:
+            self.before_oracle(network)
             network.settle()
             began = time.monotonic()
             signature = oracle.judge(oracle.read(app, page))

@@ -1,7 +1,8 @@
 """Minimize a scenario."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,27 +11,30 @@ import pytest
 
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import ReplayError
+from pytest_reproseed.engine.ledger import Bug, Ledger
+from pytest_reproseed.engine.measurement import Measurement
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
-from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Problem, Steps
-from pytest_reproseed.engine.result import ControlKind, Proven, Result
+from pytest_reproseed.engine.result import ControlKind, Proven, Result, Status
 from pytest_reproseed.engine.signature import Signature
+from pytest_reproseed.flaky.pursuit import Pursuit
+from pytest_reproseed.flaky.stage import Trace
+from pytest_reproseed.flaky.tuning import Timed, tune
 from pytest_reproseed.scenario import emitter
-from pytest_reproseed.scenario.collector import PLAN, PLAYED, name_for
+from pytest_reproseed.scenario.collector import PLAYED, name_for
+from pytest_reproseed.scenario.complaints import quoted
 from pytest_reproseed.scenario.loader import ScenarioFile
-from pytest_reproseed.scenario.replay import Run
+from pytest_reproseed.scenario.replays import Replays
 from pytest_reproseed.scenario.shortfall import Shortfall, is_shortfall
-from pytest_reproseed.scenario.steps import AnyStep
+from pytest_reproseed.scenario.steps import AnyStep, Delay, Wait
 from pytest_reproseed.subject.contract import (
     Ending,
     Observations,
     StepLabel,
     Style,
     Workbench,
-    error_text,
 )
-from pytest_reproseed.subject.emitted import describe, xfail_marker
+from pytest_reproseed.subject.emitted import describe, repeats_for, xfail_marker
 from pytest_reproseed.subject.literals import identifier
 
 MINIMIZED_NAME = "minimized.scenario.json"
@@ -44,10 +48,8 @@ class ScenarioSubject:
         self._scenario = file.scenario
         self._first = item.stash.get(PLAYED, None)
         self._first_seconds = ending.seconds
-        self._slowest_ms = 0.0
-        self._routes: dict[Signature, str] = {}
-        self._baseline: Run | None = None
-        self._shortfall: Shortfall | None = None
+        self._replays: Replays
+        self._signatures: list[Hashable] = []
 
     def file_names(self) -> Iterator[str]:
         yield f"{name_for(self._file)}_minimized.py"
@@ -57,33 +59,71 @@ class ScenarioSubject:
     def minimize(self, bench: Workbench) -> Result:
         budget, problem = self._scenario.budget, self._problem()
         seconds = budget.max_wall_clock_ms / 1000 if budget.max_wall_clock_ms else None
-        ledger = bench.open_ledger(
-            problem.everything,
-            lambda steps, phase: self._replay(bench, steps, phase),
-            Budget(budget.max_replay_executions, seconds),
-        )
-        seen = []
+        replays = self._replays = Replays(self._file, bench, self.seen)
+        ledger = bench.open_ledger(problem.everything, replays, Budget(budget.max_replay_executions, seconds))
         # The test's own run began from a reset too, so it is the first baseline replay.
         if self._first and self._first.outcome:
-            seen.append(self._observe(self._first, self._first.outcome, Phase.BASELINE))
-            ledger.enter(Phase.BASELINE, problem.everything, seen[0], self._first_seconds)
-        rules = Rules(budget.baseline_runs, budget.reduction_confirm_runs, budget.verify_runs)
-        unmarked = replace(bench.style, xfail=False)
-        good_build = bench.good_build(
-            lambda steps: emitter.as_test(self._file, self._chosen(steps), unmarked)
-        )
-
-        def work() -> Proven:
-            bug, baseline = Minimizer(problem, ledger, rules).reproduce(seen)
-            if not good_build and self._baseline and is_shortfall(bug.signature):
-                self._shortfall = Shortfall(self._scenario, self._baseline.exchanges)
-                self.seen.notes.append(Shortfall.NOTE)
-            pinned = problem.pinned | (self._shortfall.pinned if self._shortfall else set())
-            return Minimizer(replace(problem, pinned=pinned), ledger, rules, good_build).reduce(bug, baseline)
-
-        result = ledger.conclude(work)
-        self._conclude(result)
+            first = replays.note(self._first, Phase.BASELINE)
+            ledger.enter(Phase.BASELINE, problem.everything, first, self._first_seconds)
+        result = ledger.conclude(lambda: self._work(bench, ledger))
+        self.steps = replays.labels()
+        selectors = [call.selector for step in self._chosen(result.kept) if (call := step.call()).selector]
+        self.seen.seam = selectors[-1] if selectors else ""
+        failing = [trace for trace in replays.traces if trace.outcome.signature == result.signature]
+        self.seen.route = urlsplit(failing[0].url).path if failing else ""
+        if result.status.verified and result.control is ControlKind.NONE and not selectors:
+            self.seen.warn("No action is left. Check that the test expects what a correct app would show.")
         return result
+
+    def _work(self, bench: Workbench, ledger: Ledger) -> Proven:
+        budget, replays = self._scenario.budget, self._replays
+        rules = Rules(
+            budget.baseline_runs, budget.reduction_confirm_runs, budget.verify_runs, self._scenario.flaky
+        )
+        good_build = bench.good_build(
+            lambda steps: emitter.as_test(self._file, self._chosen(steps), bench.style)
+        )
+        pursue = partial(self._pursue, guard=not good_build)
+        if rules.flaky:
+            bench.allow_for_flakiness(ledger)
+            pursuit = Pursuit(ledger, replays, pursue, self.seen, rules, good_build)
+            pursuit.measure(known_to_fail=False)
+            if not pursuit.measured.reliable or len({one.outcome for one in pursuit.baseline}) > 1:
+                return self._tuned(bench, ledger, pursuit.run())
+        outcomes = [trace.outcome for trace in replays.traces]
+        _, baseline = Minimizer(self._problem(), ledger, rules).reproduce(outcomes)
+        problem, bug = pursue(replays.traces, provoked=False)
+        return self._tuned(bench, ledger, Minimizer(problem, ledger, rules, good_build).reduce(bug, baseline))
+
+    def _pursue(self, failures: Sequence[Trace], *, provoked: bool, guard: bool) -> tuple[Problem, Bug]:
+        problem = self._problem()
+        bug = Measurement.of([trace.outcome for trace in failures], self._replays.kind).bug
+        assert bug
+        if guard and is_shortfall(bug.signature):
+            shortfall = self._replays.shortfall = Shortfall(self._scenario, failures[0].exchanges)
+            self.seen.notes.append(Shortfall.NOTE)
+            problem = replace(problem, pinned=problem.pinned | shortfall.pinned)
+        self._signatures = [trace.outcome.signature for trace in failures]
+        return problem, bug
+
+    def _tuned(self, bench: Workbench, ledger: Ledger, proven: Proven) -> Proven:
+        steps = [
+            (index, step)
+            for index, step in self._replays.chosen(ledger.best)
+            if index not in self._replays.faults
+        ]
+        timed = {
+            index: Timed(quoted(step.id), step.ms, isinstance(step, Delay))
+            for index, step in steps
+            if isinstance(step, Wait) or (isinstance(step, Delay) and not step.until)
+        }
+        if bench.tune and proven.status is Status.VERIFIED_FLAKY:
+            self.seen.warn("Nothing was tuned, since that needs a failure that comes every time.")
+        elif bench.tune and timed:
+            calm = tuple(index for index, step in steps if not step.is_fault)
+            control = calm if proven.control is ControlKind.WITHOUT_FAULT else None
+            self.seen.notes += tune(ledger, self._replays, timed, control, self._scenario.budget.verify_runs)
+        return proven
 
     def _problem(self) -> Problem:
         steps = list(enumerate(self._scenario.steps))
@@ -98,50 +138,16 @@ class ScenarioSubject:
         )
 
     def _chosen(self, steps: Steps) -> list[AnyStep]:
-        return [self._scenario.steps[index] for index in steps]
-
-    def _replay(self, bench: Workbench, steps: Steps, phase: Phase) -> Outcome:
-        timeout = self._scenario.budget.step_timeout_ms
-        if phase in (Phase.SEARCH, Phase.PROOF):
-            # Many candidates lack an element, and each would sit out the whole timeout.
-            timeout = min(timeout, max(1000, 3 * self._slowest_ms))
-        run = Run(self._file, list(zip(steps, self._chosen(steps), strict=True)), timeout)
-        ending = bench.rerun(lambda item: item.stash.__setitem__(PLAN, run), None)
-        error = ending.setup or ending.teardown
-        if error or not run.outcome:
-            raise ReplayError(error_text(error or ending.call or RuntimeError("the scenario did not run")))
-        return self._observe(run, run.outcome, phase)
-
-    def _observe(self, run: Run, outcome: Outcome, phase: Phase) -> Outcome:
-        self.seen.blocked.update(run.blocked)
-        if phase is Phase.BASELINE:
-            self._slowest_ms = max(self._slowest_ms, run.slowest_ms)
-            for match in run.unmatched if outcome.verdict is not Verdict.BROKEN else ():
-                self.seen.warn(f"The fault on {match} matched no request.")
-        if not isinstance(signature := outcome.signature, Signature):
-            return outcome
-        self._routes[signature] = urlsplit(run.url).path
-        if phase is Phase.BASELINE:
-            self._baseline = run
-        if self._shortfall and not self._shortfall.attempted(run.exchanges):
-            return Outcome.failed(Signature("NOT_ATTEMPTED", signature.facts))
-        return outcome
-
-    def _conclude(self, result: Result) -> None:
-        selectors = [call.selector for step in self._chosen(result.kept) if (call := step.call()).selector]
-        self.seen.seam = selectors[-1] if selectors else ""
-        if isinstance(result.signature, Signature):
-            self.seen.route = self._routes.get(result.signature, "")
-        if result.status.verified and result.control is ControlKind.NONE and not selectors:
-            self.seen.warn("No action is left. Check that the test expects what a correct app would show.")
+        return [step for _, step in self._replays.chosen(steps)]
 
     def source(self, result: Result, style: Style) -> str:
         marker = xfail_marker(result, "AssertionError") if style.xfail else ""
-        return emitter.as_test(self._file, self._chosen(result.kept), style, describe(result), marker)
+        steps, docstring = self._chosen(result.kept), describe(result, self.seen)
+        return emitter.as_test(self._file, steps, style, docstring, marker, repeats_for(result))
 
     def expectation(self, result: Result) -> dict[str, Any]:
-        assert isinstance(result.signature, Signature)
-        return {"kind": "scenario", "actual": dict(result.signature.facts)["actual"]}
+        actuals = [dict(one.facts)["actual"] for one in self._signatures if isinstance(one, Signature)]
+        return {"kind": "scenario", "actuals": list(dict.fromkeys(actuals))}
 
     def files(self, result: Result, folder: Path) -> Mapping[str, str]:
         return {MINIMIZED_NAME: emitter.as_scenario(self._file, self._chosen(result.kept), folder)}

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import pytest
 
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.ledger import Ledger, Replay
 from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Result
+from pytest_reproseed.evidence.report import Finding
 
 
 class Overdue(BaseException):
@@ -49,7 +51,9 @@ class Observations:
     route: str = ""
     seam: str = ""
     provoked_only: bool = False
-    finding: Literal["app-race", "acted-while-pending", "impatient-test"] | None = None
+    finding: Finding | None = None
+    finding_in_words: str | None = None
+    rate: Rate | None = None
     diff: str | None = None
 
     def warn(self, text: str) -> None:
@@ -68,6 +72,7 @@ class Style:
 
 class Workbench(Protocol):
     style: Style
+    tune: bool
 
     @property
     def base_url(self) -> object:
@@ -79,8 +84,11 @@ class Workbench(Protocol):
     def rerun(self, prepare: Callable[[pytest.Function], None], seconds: float | None) -> Ending:
         """Run a fresh copy of the item, with fresh function fixtures. `prepare` sees it first."""
 
-    def open_ledger(self, steps: Steps, replay: Replay, own: Budget, *, flaky: bool = False) -> Ledger:
+    def open_ledger(self, steps: Steps, replay: Replay, own: Budget) -> Ledger:
         """`own` is the subject's budget, which flags override and ini keys fill in."""
+
+    def allow_for_flakiness(self, ledger: Ledger) -> None:
+        """Raise the limits that nobody has set."""
 
     def good_build(self, source_of: Callable[[Steps], str]) -> Replay | None:
         """A replay that runs the test file on the good build, if the user gave a command for that."""

@@ -12,6 +12,7 @@ from pytest_reproseed.engine.result import Result
 from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.evidence.summary import CONTROLS
 from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.subject.contract import Observations
 from pytest_reproseed.subject.literals import docstring, literal
 
 _HEADER = re.compile(
@@ -19,17 +20,32 @@ _HEADER = re.compile(
 )
 
 
-def describe(result: Result, *paragraphs: str) -> str:
+def repeats_for(result: Result) -> int:
+    return result.rate.repeats() if result.rate else 1
+
+
+def describe(result: Result, seen: Observations) -> str:
     """The docstring of an emitted test."""
     assert isinstance(result.signature, Signature)
-    failure = result.signature.spread_out(120)
-    control = f"Control: {result.control.value}. {CONTROLS[result.control]}"
-    return docstring([f"Fails with {failure}", *paragraphs, result.message, control])
+    paragraphs = [f"Fails with {result.signature.spread_out(120)}"]
+    if seen.finding_in_words:
+        only = " The failure was seen only under this fault." if seen.provoked_only else ""
+        paragraphs.append(seen.finding_in_words + only)
+    if result.rate:
+        paragraphs.append(
+            f"The failure comes only sometimes, so the test runs {repeats_for(result)} times. While the bug "
+            "is there, at least one of them fails with a probability of 99% or more."
+        )
+    return docstring(
+        [*paragraphs, result.message, f"Control: {result.control.value}. {CONTROLS[result.control]}"]
+    )
 
 
 def xfail_marker(result: Result, raises: str | None) -> str:
     reason = literal(f"known bug: {str(result.signature)[:200]}")
-    return f"@pytest.mark.xfail(strict=True, {f'raises={raises}, ' if raises else ''}reason={reason})"
+    # Some repeats of a flaky test pass, and a strict marker would fail those.
+    strict = f"strict={not result.rate}, "
+    return f"@pytest.mark.xfail({strict}{f'raises={raises}, ' if raises else ''}reason={reason})"
 
 
 def stamp(source: str, origin: str) -> str:

@@ -6,7 +6,14 @@ from pytest_reproseed.engine.events import Replayed
 from pytest_reproseed.engine.ledger import Bug, Ledger
 from pytest_reproseed.engine.result import Result
 from pytest_reproseed.engine.signature import Signature
-from pytest_reproseed.evidence.report import CountsRecord, ReplayRecord, Report, SignatureRecord, StepRecord
+from pytest_reproseed.evidence.report import (
+    CountsRecord,
+    RateRecord,
+    ReplayRecord,
+    Report,
+    SignatureRecord,
+    StepRecord,
+)
 from pytest_reproseed.evidence.volatile import fingerprint
 from pytest_reproseed.subject.contract import Subject
 
@@ -16,12 +23,13 @@ def report_of(node_id: str, subject: Subject, result: Result, ledger: Ledger | N
     ids = [step.id for step in subject.steps]
     # A fault of ours is a step of the run only if the result has it.
     listed = [index for index, step in enumerate(subject.steps) if not step.added or index in result.kept]
+    listed.sort(key=lambda index: not subject.steps[index].added)
     return Report(
         node_id=node_id,
         status=result.status,
         message=result.message,
         input_step_ids=[step.id for step in subject.steps if not step.added],
-        kept_step_ids=[ids[index] for index in result.kept],
+        kept_step_ids=[ids[index] for index in listed if index in result.kept],
         signature=SignatureRecord.of(signature),
         fingerprint=(
             fingerprint(route=seen.route, type_=signature.code, message=signature.message, seam=seen.seam)
@@ -31,6 +39,9 @@ def report_of(node_id: str, subject: Subject, result: Result, ledger: Ledger | N
         control=result.control,
         provoked_only=seen.provoked_only,
         finding=seen.finding,
+        finding_in_words=seen.finding_in_words,
+        baseline_rate=RateRecord.of(seen.rate),
+        result_rate=RateRecord.of(result.rate),
         counts=CountsRecord(
             replay_executions=counts.replays,
             baseline_replays=counts.baseline,

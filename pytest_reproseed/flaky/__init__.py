@@ -1,0 +1,1 @@
+"""Failures that come only sometimes, or not at all: find the fault that brings them out."""

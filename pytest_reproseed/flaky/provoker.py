@@ -1,0 +1,102 @@
+"""Try one fault at a time, until one makes the same failure come every time."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil, log
+
+from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.engine.outcome import Verdict
+from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.engine.rate import Rate
+from pytest_reproseed.flaky.finding import Diagnosis, diagnose
+from pytest_reproseed.flaky.stage import Fault, Stage, Trace
+from pytest_reproseed.flaky.suspects import Suspects
+
+_LEAST_IN_A_ROW, _MOST_IN_A_ROW = 5, 30
+# The chance that a fault with no effect gets its run of failures by luck.
+_LUCK = 0.001
+# For a test that has not failed by itself: this, plus the time of as many runs.
+_PROBING_SECONDS, _PROBING_RUNS = 90, 20
+
+
+@dataclass(frozen=True)
+class Provoked:
+    faults: dict[int, Fault]
+    """By step."""
+    failures: list[Trace]
+    diagnosis: Diagnosis
+
+
+class Provoker:
+    def __init__(
+        self, ledger: Ledger, stage: Stage, rate: Rate, wanted: Callable[[Trace, Sequence[Fault]], bool]
+    ) -> None:
+        """`rate` is how often the failure comes with no fault."""
+        self.sporadic = False
+        """Whether a failure came under a fault, and then did not."""
+        self._ledger = ledger
+        self._stage = stage
+        self._wanted = wanted
+        self._in_a_row = min(_MOST_IN_A_ROW, max(_LEAST_IN_A_ROW, ceil(log(_LUCK) / log(rate.estimate))))
+        self._tried: Counter[str] = Counter()
+        self._untried = 0
+
+    def run(self, suspects: Suspects, *, seconds_a_run: float | None) -> Provoked | None:
+        """With `seconds_a_run`, give up after a time that suits a test of that length."""
+        whole = self._ledger.best
+        began = self._ledger.elapsed
+        for faults in suspects:
+            if (
+                seconds_a_run
+                and self._ledger.elapsed - began > _PROBING_SECONDS + _PROBING_RUNS * seconds_a_run
+            ):
+                self._untried += 1
+                continue
+            self._tried["slow" if faults[0].cpu else "pair" if len(faults) > 1 else "hold"] += 1
+            added = {self._stage.add(fault): fault for fault in faults}
+            if provoked := self._try((*whole, *added), added):
+                return provoked
+        self._untried += suspects.left_out
+        return None
+
+    def _try(self, steps: Steps, added: dict[int, Fault]) -> Provoked | None:
+        faults = list(added.values())
+        failures: list[Trace] = []
+        diagnosis = None
+        while len(failures) < self._in_a_row:
+            self._ledger.replay(Phase.PROVOKE, steps)
+            trace = self._stage.traces[-1]
+            if not (
+                trace.outcome.verdict is Verdict.FAILED
+                and self._wanted(trace, faults)
+                and self._alike(trace, failures)
+            ):
+                self.sporadic |= bool(failures)
+                return None
+            failures.append(trace)
+            # Before the rest of the runs, each of which would sit out a timeout if the fault is too harsh.
+            if len(failures) == 2 and not (
+                diagnosis := diagnose(self._ledger, self._stage, steps, faults, trace)
+            ):
+                self._tried["harsh"] += 1
+                return None
+        assert diagnosis
+        return Provoked(added, failures, diagnosis)
+
+    def _alike(self, trace: Trace, earlier: list[Trace]) -> bool:
+        kind = self._stage.kind
+        return not earlier or kind(trace.outcome.signature) == kind(earlier[0].outcome.signature)
+
+    def account(self) -> str:
+        """What was tried, in words."""
+        words = {"hold": "held response(s)", "slow": "slow CPU(s)", "pair": "pair(s) of holds"}
+        tried = ", ".join(f"{self._tried[key]} {text}" for key, text in words.items() if self._tried[key])
+        if not tried:
+            return "There was no browser traffic to disturb."
+        harsh = (
+            f" {self._tried['harsh']} only outlasted the test's own timeouts." if self._tried["harsh"] else ""
+        )
+        untried = f" {self._untried} more were left out to save time." if self._untried else ""
+        return f"Tried, one at a time: {tried}.{harsh}{untried}"

@@ -1,0 +1,106 @@
+"""What a subject must offer to be provoked and tuned."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Protocol
+
+from pytest_reproseed.engine.ledger import Bug, Replay
+from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.problem import Problem
+from pytest_reproseed.runtime.network import Network
+from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.subject.literals import arguments
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A hold or, with `cpu`, a slow CPU. Breaking a request would make a different bug."""
+
+    method: str | None = None
+    url: str | None = None
+    nth: int | None = None
+    until: str | None = None
+    ms: float | None = None
+    cpu: float | None = None
+    early: bool = False
+    """It must be in place before the test's fixtures run."""
+
+    @property
+    def options(self) -> dict[str, object]:
+        given = {name: getattr(self, name) for name in ("method", "url", "nth", "until", "ms", "cpu")}
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def name(self) -> str:
+        return "throttle" if self.cpu else "delay"
+
+    def apply(self, network: Network) -> None:
+        getattr(network, self.name)(**self.options)
+
+    @property
+    def source(self) -> str:
+        return f"{self.name}({arguments((), self.options)})"
+
+    def __str__(self) -> str:
+        if self.cpu:
+            return f"the CPU is {self.cpu:g} times slower"
+        answer = f"the answer to {self.method} {self.url}" + (f" (request {self.nth})" if self.nth else "")
+        return (
+            f"{answer} arrives after the one to {self.until}"
+            if self.until
+            else f"{answer} is {self.ms:g} ms late"
+        )
+
+
+@dataclass
+class Trace:
+    """The timing of one replay. Moments are by `time.monotonic`."""
+
+    exchanges: Sequence[Exchange] = ()
+    actions: Sequence[float] = ()
+    awaited_loads: Sequence[tuple[float, float]] = ()
+    """When the test was loading a page, and so waiting for its document."""
+    body_began: float = 0.0
+    least_timeout_ms: float = 5000
+    timed_out: bool = False
+    """The failure came from a call that waited for as long as the test allows."""
+    where: str = ""
+    """The place of the last read, in words."""
+    outcome: Outcome = field(default_factory=Outcome.passed)
+    url: str = ""
+
+
+class Treatment(Enum):
+    SETTLE = auto()
+    """Wait for a quiet network before the last read."""
+    IN_ORDER = auto()
+    """That, and later responses queue behind a held one."""
+
+
+class Stage(Protocol):
+    traces: list[Trace]
+    """One for each baseline and provoking replay so far."""
+    faults: dict[int, Fault]
+    """Those that were added, by step."""
+
+    def add(self, fault: Fault) -> int:
+        """Make it a step, and return its index."""
+
+    def retime(self, step: int, ms: float) -> None: ...
+
+    def treated(self, treatment: Treatment) -> Replay:
+        """Replays that end where the last failing one did."""
+
+    def kind(self, signature: Hashable) -> Hashable:
+        """Equal for failures that differ only in their values."""
+
+    def has_values(self, signature: Hashable, seen: Sequence[Hashable]) -> bool:
+        """Whether a failure has the values of one that was seen."""
+
+    def in_words(self, signature: Hashable) -> str: ...
+
+
+class Pursue(Protocol):
+    def __call__(self, failures: Sequence[Trace], *, provoked: bool) -> tuple[Problem, Bug]:
+        """Learn the bug from replays that failed in one way."""
