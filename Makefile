@@ -1,0 +1,37 @@
+# Every target does its own set-up: a virtual environment in .venv, and a browser.
+
+PYTHON ?= python3
+WORKERS ?= 2
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help setup demo test test-all lint
+
+help:
+	@echo "make demo      minimize an example, then run its test on the buggy and the fixed app"
+	@echo "make test      run the tests, except the slow ones (ARGS='-k name' goes to pytest)"
+	@echo "make test-all  run all tests"
+	@echo "make lint      run ruff, mypy and import-linter"
+	@echo "make setup     only prepare .venv and a browser"
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	@touch $@
+
+setup: $(INSTALLED)
+	@$(BIN)/python scripts/ensure_browser.py
+
+demo: setup
+	@$(BIN)/python scripts/demo.py
+
+test: setup
+	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+test-all: setup
+	$(BIN)/pytest -n $(WORKERS) -m "" $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
