@@ -55,7 +55,7 @@ class Run:
     def _steps_and_oracle(self, app: App, page: Page, network: Network) -> Outcome:
         limit = self.file.scenario.budget.attempt_timeout_ms
         deadline = time.monotonic() + (limit / 1000 if limit else float("inf"))
-        timeout = None
+        page.set_default_timeout(timeout := self.step_timeout_ms)
         for index, step in self.steps:
             began = time.monotonic()
             # A step may have to sit out the responses that we hold.

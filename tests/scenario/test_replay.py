@@ -1,0 +1,27 @@
+import pytest
+
+from pytest_reproseed.runtime.app import App
+from pytest_reproseed.runtime.origins import Origin
+from pytest_reproseed.scenario.loader import load
+from pytest_reproseed.scenario.replay import Run
+
+
+@pytest.fixture
+def play(project, app, page, reproseed_network):
+    def some_steps(count, timeout_ms, **changes):
+        file = load(project.scenario(**changes), "s.json")
+        run = Run(file, list(enumerate(file.scenario.steps))[:count], timeout_ms)
+        return run.play(App(Origin.of_app(app.origin, "origin"), app.app_id, "", {}), page, reproseed_network)
+
+    return some_steps
+
+
+def test_a_candidate_with_no_steps_waits_for_the_oracle_no_longer_than_for_a_step(play):
+    outcome = play(0, 50, oracle={"id": "dom-text", "selector": "#status", "expect": ""})
+    assert "Timeout 50ms exceeded" in outcome.detail
+
+
+def test_a_step_is_also_given_the_time_of_the_responses_that_are_held(play):
+    steps = [{"kind": "delay", "urlIncludes": "/a", "ms": 70}, {"kind": "click", "selector": "#absent"}]
+    outcome = play(2, 50, steps=steps)
+    assert (outcome.at, "Timeout 120ms exceeded" in outcome.detail) == (1, True)
