@@ -86,6 +86,12 @@ def page_state(page: Page, locator: Locator | None) -> PageState:
     return PageState("\n".join(lines), url.path, bool(around and around["elsewhere"]))
 
 
+def acted_elsewhere(locator: Locator) -> bool:
+    with suppress(Error):
+        return bool((locator.evaluate_all(_AROUND) or {}).get("elsewhere"))
+    return False
+
+
 def _widening(locator: Locator) -> list[Locator]:
     """The locator, and then ever shorter beginnings of it, for when it matches nothing."""
     selector = selector_of(locator)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from playwright.sync_api import Error, Locator
+from playwright.sync_api import Error, Locator, Page
 
 from pytest_reproseed.runtime.network import Network
 
@@ -45,10 +45,19 @@ WATCH_ACTIVITY = """(() => {
     return !unseen && !moving && now - changed > forMs && document.readyState === "complete";
   };
   Object.defineProperty(window, "__reproseedIsStill", { value: isStill, configurable: true });
+  const hasTimer = (withinMs) => [...due.values()].some(({ at }) => at > performance.now() && at < performance.now() + withinMs);
+  Object.defineProperty(window, "__reproseedHasTimer", { value: hasTimer, configurable: true });
 })()"""
 
 _IS_STILL = "(times) => window.__reproseedIsStill?.(times) ?? location.href === 'about:blank'"
 _STILL_MS = 100
+
+
+def has_timer_pending(page: Page) -> bool:
+    """Whether the page means to do something soon, such as the end of a debounce."""
+    with suppress(Error):
+        return bool(page.evaluate("() => window.__reproseedHasTimer?.(2000)"))
+    return False
 
 
 class Patience:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger
@@ -47,7 +48,7 @@ class Diagnosis:
 
 
 def diagnose(
-    ledger: Ledger, stage: Stage, steps: Steps, faults: Sequence[Fault], failing: Trace
+    ledger: Ledger, stage: Stage, steps: Steps, faults: Sequence[Fault], failing: Trace[Any]
 ) -> Diagnosis | None:
     """None if the fault is merely too harsh: the test waited for as long as it may, and would have passed."""
 

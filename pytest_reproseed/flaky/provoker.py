@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, log
+from typing import Any
 
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger
@@ -25,13 +26,13 @@ _PROBING_SECONDS, _PROBING_RUNS = 90, 20
 class Provoked:
     faults: dict[int, Fault]
     """By step."""
-    failures: list[Trace]
+    failures: list[Trace[Any]]
     diagnosis: Diagnosis
 
 
 class Provoker:
     def __init__(
-        self, ledger: Ledger, stage: Stage, rate: Rate, wanted: Callable[[Trace, Sequence[Fault]], bool]
+        self, ledger: Ledger, stage: Stage, rate: Rate, wanted: Callable[[Trace[Any], Sequence[Fault]], bool]
     ) -> None:
         """`rate` is how often the failure comes with no fault."""
         self.sporadic = False
@@ -63,7 +64,7 @@ class Provoker:
 
     def _try(self, steps: Steps, added: dict[int, Fault]) -> Provoked | None:
         faults = list(added.values())
-        failures: list[Trace] = []
+        failures: list[Trace[Any]] = []
         diagnosis = None
         while len(failures) < self._in_a_row:
             self._ledger.replay(Phase.PROVOKE, steps)
@@ -85,7 +86,7 @@ class Provoker:
         assert diagnosis
         return Provoked(added, failures, diagnosis)
 
-    def _alike(self, trace: Trace, earlier: list[Trace]) -> bool:
+    def _alike(self, trace: Trace[Any], earlier: list[Trace[Any]]) -> bool:
         kind = self._stage.kind
         return not earlier or kind(trace.outcome.signature) == kind(earlier[0].outcome.signature)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from math import ceil, log
+from typing import Any
 
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger, Replay
@@ -44,7 +45,7 @@ class Pursuit:
     def measured(self) -> Measurement:
         return Measurement.of([trace.outcome for trace in self.baseline], self._stage.kind)
 
-    def failures(self) -> list[Trace]:
+    def failures(self) -> list[Trace[Any]]:
         """Those of the most frequent kind."""
         bug = self.measured.bug
         return [trace for trace in self.baseline if bug and bug.shown_by(trace.outcome)]
@@ -73,9 +74,7 @@ class Pursuit:
                 self._ledger, self._stage, self.measured.rate, lambda *both: self._is_wanted(known, *both)
             )
             failures = self.failures()
-            suspects = Suspects(
-                self.baseline, [any(trace is one for one in failures) for trace in self.baseline]
-            )
+            suspects = Suspects(self.baseline, [trace in failures for trace in self.baseline])
             seconds = None if failures or known else self._ledger.elapsed / len(self.baseline)
             if provoked := provoker.run(suspects, seconds_a_run=seconds):
                 try:
@@ -102,7 +101,7 @@ class Pursuit:
         return minimizer.reduce_flaky(bug, [trace.outcome for trace in self.baseline])
 
     def _is_wanted(
-        self, known: Callable[[Hashable], bool] | None, trace: Trace, faults: Sequence[Fault]
+        self, known: Callable[[Hashable], bool] | None, trace: Trace[Any], faults: Sequence[Fault]
     ) -> bool:
         signature, stage = trace.outcome.signature, self._stage
         if not (seen := [one.outcome.signature for one in self.failures()]):

@@ -1,13 +1,14 @@
 """What a subject must offer to be provoked and tuned."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
+from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Bug, Replay
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.problem import Problem
+from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.subject.literals import arguments
@@ -53,22 +54,26 @@ class Fault:
         )
 
 
-@dataclass
-class Trace:
+RunT = TypeVar("RunT")
+
+
+@dataclass(frozen=True, eq=False)
+class Trace(Generic[RunT]):
     """The timing of one replay. Moments are by `time.monotonic`."""
 
-    exchanges: Sequence[Exchange] = ()
-    actions: Sequence[float] = ()
-    awaited_loads: Sequence[tuple[float, float]] = ()
+    run: RunT
+    """The subject's own record of it."""
+    outcome: Outcome
+    exchanges: Sequence[Exchange]
+    actions: Sequence[float]
+    awaited_loads: Sequence[tuple[float, float]]
     """When the test was loading a page, and so waiting for its document."""
+    where: str
+    """The place of the last read, in words."""
+    least_timeout_ms: float
     body_began: float = 0.0
-    least_timeout_ms: float = 5000
     timed_out: bool = False
     """The failure came from a call that waited for as long as the test allows."""
-    where: str = ""
-    """The place of the last read, in words."""
-    outcome: Outcome = field(default_factory=Outcome.passed)
-    url: str = ""
 
 
 class Treatment(Enum):
@@ -79,10 +84,12 @@ class Treatment(Enum):
 
 
 class Stage(Protocol):
-    traces: list[Trace]
+    traces: list[Trace[Any]]
     """One for each baseline and provoking replay so far."""
     faults: dict[int, Fault]
     """Those that were added, by step."""
+
+    def __call__(self, steps: Steps, phase: Phase) -> Outcome: ...
 
     def add(self, fault: Fault) -> int:
         """Make it a step, and return its index."""
@@ -102,5 +109,5 @@ class Stage(Protocol):
 
 
 class Pursue(Protocol):
-    def __call__(self, failures: Sequence[Trace], *, provoked: bool) -> tuple[Problem, Bug]:
+    def __call__(self, failures: Sequence[Trace[Any]], *, provoked: bool) -> tuple[Problem, Bug]:
         """Learn the bug from replays that failed in one way."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
+from typing import Any
 
 from pytest_reproseed.evidence.volatile import normalize
 from pytest_reproseed.flaky.stage import Fault, Trace
@@ -34,7 +35,7 @@ class Request:
 
 
 class Suspects:
-    def __init__(self, traces: Sequence[Trace], failed: Sequence[bool]) -> None:
+    def __init__(self, traces: Sequence[Trace[Any]], failed: Sequence[bool]) -> None:
         self._failed = failed
         self._parts = Counter(
             part
@@ -62,7 +63,7 @@ class Suspects:
         nearest = sorted(combinations(range(len(shorter))[:_MOST_HELD], 2), key=lambda pair: pair[1])
         yield from ((shorter[a], shorter[b]) for a, b in nearest[:_MOST_PAIRS])
 
-    def _named(self, trace: Trace) -> Iterator[tuple[Request, Exchange]]:
+    def _named(self, trace: Trace[Any]) -> Iterator[tuple[Request, Exchange]]:
         seen: Counter[tuple[str, str]] = Counter()
         for exchange in trace.exchanges:
             key = (exchange.method, _PART.sub(self._masked, exchange.target))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import ceil
 
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger
-from pytest_reproseed.engine.outcome import Verdict
+from pytest_reproseed.engine.ledger import Ledger, Replay
+from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Status, Stop
 from pytest_reproseed.flaky.stage import Stage
@@ -57,13 +57,18 @@ def tune(
 
 
 def _window(ledger: Ledger, stage: Stage, step: int, ms: float) -> tuple[float, float]:
+    def hurried(steps: Steps, phase: Phase) -> Outcome:
+        return stage(steps, Phase.SEARCH)
+
     passing, failing = 0.0, ms
     while failing - passing > max(_RESOLUTION_MS, _RESOLUTION * failing):
         stage.retime(step, middle := round((passing + failing) / 2))
-        passing, failing = (passing, middle) if _fails(ledger, 2) else (middle, failing)
+        passing, failing = (passing, middle) if _fails(ledger, 2, hurried) else (middle, failing)
     return passing, failing
 
 
-def _fails(ledger: Ledger, runs: int) -> bool:
+def _fails(ledger: Ledger, runs: int, using: Replay | None = None) -> bool:
     bug = ledger.bug
-    return bug is not None and all(bug.shown_by(ledger.replay(Phase.TUNE, ledger.best)) for _ in range(runs))
+    return bug is not None and all(
+        bug.shown_by(ledger.replay(Phase.TUNE, ledger.best, using)) for _ in range(runs)
+    )

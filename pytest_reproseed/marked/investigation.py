@@ -106,7 +106,7 @@ class Investigation:
             raise _Flaky
         self._replays.target = target
 
-    def _pursue(self, failures: Sequence[Trace], *, provoked: bool) -> tuple[Problem, Bug]:
+    def _pursue(self, failures: Sequence[Trace[Run]], *, provoked: bool) -> tuple[Problem, Bug]:
         replays, runs = self._replays, runs_of(failures)
         run = self._run = runs[0]
         assert run.place

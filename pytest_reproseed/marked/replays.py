@@ -1,7 +1,7 @@
 """Replays of a marked test in the engine's terms: steps go in, and outcomes come out."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 from pytest_reproseed.browser.calls import Call, Caps, Kind
@@ -25,17 +25,12 @@ _TIMEOUT_FACTOR = 3
 _SHORTENED = (Phase.SEARCH, Phase.PROOF, Phase.CONTROL)
 
 
-@dataclass
-class RunTrace(Trace):
-    run: Run = field(default_factory=Run)
-
-
 class Replays:
     def __init__(self, replayer: Replayer, first: Run) -> None:
         self.table = StepTable(replayer.outline, first.loops)
         self.labels = self.table.labels()
         self.faults: dict[int, Fault] = {}
-        self.traces: list[Trace] = []
+        self.traces: list[Trace[Run]] = []
         self.blocked: set[str] = set()
         self.target: Place | None = None
         """Once this is known, an error anywhere else is a broken step."""
@@ -129,13 +124,13 @@ class Replays:
             self.caps = Caps(action, expect, Patience(self._replayer.network))
 
 
-def runs_of(traces: Sequence[Trace]) -> list[Run]:
-    return [trace.run for trace in traces if isinstance(trace, RunTrace)]
+def runs_of(traces: Sequence[Trace[Run]]) -> list[Run]:
+    return [trace.run for trace in traces]
 
 
-def _trace_of(run: Run, outcome: Outcome) -> RunTrace:
+def _trace_of(run: Run, outcome: Outcome) -> Trace[Run]:
     last = run.calls[-1] if run.calls else None
-    return RunTrace(
+    return Trace(
         exchanges=run.exchanges,
         actions=[
             call.began + call.seconds

@@ -91,6 +91,14 @@ def reproseed_app(request: pytest.FixtureRequest, _reproseed_target: "App") -> "
     # An override either returns a function that resets, or has done the reset by now.
     _reproseed_target.own_reset = None if own is NotImplemented else own if callable(own) else lambda: None
     with without_traceback(request):
+        if (
+            own is not NotImplemented
+            and not callable(own)
+            and request._fixture_defs["reproseed_reset"].scope != "function"
+        ):
+            raise ReproseedError(
+                "reproseed_reset would reset only once. Give it function scope, or return a function."
+            )
         _reproseed_target.reset()
     return _reproseed_target
 

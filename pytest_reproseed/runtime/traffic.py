@@ -27,6 +27,10 @@ class Exchange:
         return f"{self.method} {self.target}"
 
     @property
+    def is_write(self) -> bool:
+        return self.method not in ("GET", "HEAD", "OPTIONS")
+
+    @property
     def pending(self) -> bool:
         if self.ended or self.content_type.startswith("text/event-stream"):
             return False

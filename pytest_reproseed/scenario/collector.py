@@ -35,17 +35,23 @@ class ScenarioModule(pytest.Module):
         except ReproseedError as error:
             raise self.CollectError(str(error)) from None
 
+        minimizing = self.config.option.reproseed_minimize
+
         def test(
             request: pytest.FixtureRequest,
             reproseed_app: App,
             reproseed_page: Page,
             reproseed_network: Network,
         ) -> None:
-            run = request.node.stash[PLAYED] = request.node.stash.get(PLAN, None) or Run.whole(file)
+            run = request.node.stash[PLAYED] = request.node.stash.get(PLAN, None) or Run.whole(
+                file, watched=minimizing
+            )
             with without_traceback(request):
                 outcome = run.play(reproseed_app, reproseed_page, reproseed_network)
             if outcome.verdict is Verdict.FAILED:
-                pytest.fail(f"{file.at_oracle}: {outcome.signature}", pytrace=False)
+                pytest.fail(
+                    f"{file.at_oracle}: {outcome.signature} {run.doubt or ''}".rstrip(), pytrace=False
+                )
             if outcome.verdict is Verdict.BROKEN:
                 pytest.fail(outcome.detail, pytrace=False)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from pytest_reproseed.engine.signature import Signature
+from pytest_reproseed.runtime.records import ABSENT, find_records, look_up
 from pytest_reproseed.scenario.fields import AppPath, Count, Name, Section, Text, as_text
 from pytest_reproseed.subject.literals import arguments, literal
 
@@ -47,6 +48,14 @@ class RecordCount(Section):
 
     def read(self, app: "App", page: "Page") -> object:
         return app.count_records(self.request.path, **self._options())
+
+    def doubt(self, app: "App") -> str | None:
+        records = find_records(app.get_json(self.request.path), self.within, self.request.path)
+        if records and all(look_up(record, self.match.field) is ABSENT for record in records):
+            return (
+                f"None of the {len(records)} record(s) has the field {self.match.field!r}. Is it spelt right?"
+            )
+        return None
 
     def source(self) -> str:
         null = ", value=None" if self.match.value is None else ""

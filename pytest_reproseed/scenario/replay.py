@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from playwright.sync_api import Error, Page, Response
 
+from pytest_reproseed.browser.page_state import WATCH_INPUT, acted_elsewhere
+from pytest_reproseed.browser.patience import WATCH_ACTIVITY, Patience, has_timer_pending
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -14,6 +16,7 @@ from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scenario.complaints import quoted
 from pytest_reproseed.scenario.loader import ScenarioFile
+from pytest_reproseed.scenario.oracles import DomText, RecordCount
 from pytest_reproseed.scenario.steps import AnyStep, Goto, Wait
 
 
@@ -25,9 +28,14 @@ class Run:
     steps: Sequence[tuple[int, AnyStep]]
     """Each with its index in the file."""
     step_timeout_ms: float
+    watched: bool = False
+    """Whether to put the scripts that a minimization needs into the page."""
+    hurried: bool = False
+    """Whether to stop waiting for an element once the page has nothing left to do."""
     before_steps: Callable[[Network], None] = lambda network: None
     before_oracle: Callable[[Network], None] = lambda network: None
     outcome: Outcome | None = None
+    began: dict[int, float] = field(default_factory=dict)
     actions: list[float] = field(default_factory=list)
     loads: list[tuple[float, float]] = field(default_factory=list)
     slowest_ms: float = 0.0
@@ -35,10 +43,14 @@ class Run:
     exchanges: list[Exchange] = field(default_factory=list)
     blocked: list[str] = field(default_factory=list)
     unmatched: list[Match] = field(default_factory=list)
+    doubt: str | None = None
+    """A sign that the oracle, and not the app, is wrong."""
+    timer_pending: bool = False
+    acted_elsewhere: bool = False
 
     @classmethod
-    def whole(cls, file: ScenarioFile) -> "Run":
-        return cls(file, list(enumerate(file.scenario.steps)), file.scenario.budget.step_timeout_ms)
+    def whole(cls, file: ScenarioFile, *, watched: bool) -> "Run":
+        return cls(file, list(enumerate(file.scenario.steps)), file.scenario.budget.step_timeout_ms, watched)
 
     def play(self, app: App, page: Page, network: Network) -> Outcome:
         """Raises ReproseedError if the app or the browser died, since that is evidence of nothing."""
@@ -59,18 +71,15 @@ class Run:
     def _steps_and_oracle(self, app: App, page: Page, network: Network) -> Outcome:
         limit = self.file.scenario.budget.attempt_timeout_ms
         deadline = time.monotonic() + (limit / 1000 if limit else float("inf"))
-        timeout = None
+        if self.watched:
+            page.context.add_init_script(f"{WATCH_INPUT};{WATCH_ACTIVITY}")
         self.before_steps(network)
         for index, step in self.steps:
-            began = time.monotonic()
-            # A step may have to sit out the responses that we hold.
-            held_ms = sum(fault.ms or 0 for fault in network.gateway.faults if isinstance(fault, Hold))
-            if timeout != self.step_timeout_ms + held_ms:
-                page.set_default_timeout(timeout := self.step_timeout_ms + held_ms)
+            began = self.began[index] = time.monotonic()
             if began + (step.ms / 1000 if isinstance(step, Wait) else 0) > deadline:
                 complaint: str | None = f"the replay would take longer than attemptTimeoutMs ({limit:g})"
             else:
-                complaint = _attempt(step, page, network)
+                complaint = self._attempt(step, page, network)
             if complaint:
                 detail = f"step {quoted(step.id)} ({self.file.at_step(index)}) could not run: {complaint}"
                 return Outcome.broken(index, app.scrub(detail))
@@ -80,27 +89,56 @@ class Run:
                 self.actions.append(time.monotonic())
             if not isinstance(step, Wait):
                 self.slowest_ms = max(self.slowest_ms, (time.monotonic() - began) * 1000)
-        oracle = self.file.scenario.oracle
         try:
-            self.before_oracle(network)
-            network.settle()
-            began = time.monotonic()
-            signature = oracle.judge(oracle.read(app, page))
-            self.slowest_ms = max(self.slowest_ms, (time.monotonic() - began) * 1000)
+            return self._judge(app, page, network)
         except (Error, ReproseedError) as error:
             detail = f"the oracle ({self.file.at_oracle}) could not be read: {_briefly(error)}"
             return Outcome.broken(None, app.scrub(detail))
-        return Outcome.failed(signature) if signature else Outcome.passed()
 
+    def _attempt(self, step: AnyStep, page: Page, network: Network) -> str | None:
+        call = step.call()
+        try:
+            self._set_timeout(page, network, call.selector)
+            result = call.make(page, network)
+        except Error as error:
+            return _briefly(error)
+        if isinstance(result, Response) and result.status >= 400:
+            return f"the app answered {result.status}"
+        return None
 
-def _attempt(step: AnyStep, page: Page, network: Network) -> str | None:
-    try:
-        result = step.call().make(page, network)
-    except Error as error:
-        return _briefly(error)
-    if isinstance(result, Response) and result.status >= 400:
-        return f"the app answered {result.status}"
-    return None
+    def _set_timeout(
+        self, page: Page, network: Network, selector: str | None, *, visible: bool = True
+    ) -> None:
+        # A step may have to sit out the responses that we hold.
+        timeout = self.step_timeout_ms + sum(
+            one.ms or 0 for one in network.gateway.faults if isinstance(one, Hold)
+        )
+        if self.hurried and selector:
+            locator = page.locator(selector)
+            if visible or not locator.count():
+                timeout = Patience(network).timeout_for(locator, timeout)
+        page.set_default_timeout(timeout)
+
+    def _judge(self, app: App, page: Page, network: Network) -> Outcome:
+        oracle = self.file.scenario.oracle
+        self.before_oracle(network)
+        network.settle()
+        began = time.monotonic()
+        self._set_timeout(
+            page, network, oracle.selector if isinstance(oracle, DomText) else None, visible=False
+        )
+        signature = oracle.judge(actual := oracle.read(app, page))
+        self.slowest_ms = max(self.slowest_ms, (time.monotonic() - began) * 1000)
+        if not signature:
+            return Outcome.passed()
+        if isinstance(oracle, RecordCount) and not actual:
+            self.doubt = oracle.doubt(app)
+        if self.watched and signature.code != "DUPLICATE":
+            self.timer_pending = has_timer_pending(page)
+            self.acted_elsewhere = isinstance(oracle, DomText) and acted_elsewhere(
+                page.locator(oracle.selector)
+            )
+        return Outcome.failed(signature)
 
 
 def _briefly(error: Exception) -> str:

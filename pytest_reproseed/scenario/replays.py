@@ -23,8 +23,10 @@ class Replays:
     def __init__(self, file: ScenarioFile, bench: Workbench, seen: Observations) -> None:
         self.steps = list(file.scenario.steps)
         self.faults: dict[int, Fault] = {}
-        self.traces: list[Trace] = []
+        self.traces: list[Trace[Run]] = []
         self.shortfall: Shortfall | None = None
+        self.must_be_at_rest = False
+        """A wrong value counts only once the page has no timer that may still correct it."""
         self._file = file
         self._bench = bench
         self._seen = seen
@@ -84,10 +86,11 @@ class Replays:
 
     def _run(self, steps: Steps, phase: Phase) -> Run:
         timeout = self._file.scenario.budget.step_timeout_ms
-        if phase in (Phase.SEARCH, Phase.PROOF):
-            # Many candidates lack an element, and each would sit out the whole timeout.
+        # Many candidates lack an element. The search may guess that it will not come; the proof may not.
+        if phase is Phase.SEARCH:
             timeout = min(timeout, max(1000, 3 * self._slowest_ms))
-        return Run(self._file, self.chosen(steps), timeout)
+        hurried = phase in (Phase.SEARCH, Phase.PROOF)
+        return Run(self._file, self.chosen(steps), timeout, watched=True, hurried=hurried)
 
     def _play(self, run: Run) -> Run:
         ending = self._bench.rerun(lambda item: item.stash.__setitem__(PLAN, run), None)
@@ -103,17 +106,16 @@ class Replays:
         if phase is Phase.BASELINE and outcome.verdict is not Verdict.BROKEN:
             for match in run.unmatched:
                 self._seen.warn(f"The fault on {match} matched no request.")
+            if run.doubt:
+                self._seen.warn(run.doubt)
         if phase in (Phase.BASELINE, Phase.PROVOKE):
             self._slowest_ms = max(self._slowest_ms, run.slowest_ms)
             where = f"the oracle ({self._file.at_oracle})"
             timeout = self._file.scenario.budget.step_timeout_ms
-            self.traces.append(
-                Trace(run.exchanges, run.actions, run.loads, 0, timeout, False, where, outcome, run.url)
-            )
-        if (
-            self.shortfall
-            and isinstance(outcome.signature, Signature)
-            and not self.shortfall.attempted(run.exchanges)
-        ):
-            return Outcome.failed(Signature("NOT_ATTEMPTED", outcome.signature.facts))
+            self.traces.append(Trace(run, outcome, run.exchanges, run.actions, run.loads, where, timeout))
+        if isinstance(signature := outcome.signature, Signature):
+            if self.shortfall and not self.shortfall.attempted(run.exchanges):
+                return Outcome.failed(Signature("NOT_ATTEMPTED", signature.facts))
+            if self.must_be_at_rest and run.timer_pending:
+                return Outcome.failed(Signature("READ_TOO_EARLY", signature.facts))
         return outcome

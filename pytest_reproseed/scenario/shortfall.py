@@ -35,7 +35,8 @@ class Shortfall:
         steps = list(enumerate(scenario.steps))
         fills = [n for n, step in steps if isinstance(step, Fill) and step.value == str(oracle.match.value)]
         self.pinned = set(fills[-oracle.expect :])
-        if len(self._needed) < oracle.expect:
+        self.unsent = len(self._needed) < oracle.expect
+        if self.unsent:
             # A click that sent nothing may be the bug itself, and then no request can vouch for it.
             self.pinned.update(
                 n for n, step in steps if isinstance(step, Click) and n > min(self.pinned, default=-1)
@@ -47,11 +48,7 @@ class Shortfall:
 
 
 def _writes(exchanges: Sequence[Exchange]) -> list[Write]:
-    return [
-        (one.method, _path(one.target), one.status)
-        for one in exchanges
-        if one.method not in ("GET", "HEAD", "OPTIONS")
-    ]
+    return [(one.method, _path(one.target), one.status) for one in exchanges if one.is_write]
 
 
 def _path(target: str) -> str:

@@ -20,10 +20,11 @@ from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.flaky.pursuit import Pursuit
 from pytest_reproseed.flaky.stage import Trace
 from pytest_reproseed.flaky.tuning import Timed, tune
-from pytest_reproseed.scenario import emitter
+from pytest_reproseed.scenario import anchors, emitter
 from pytest_reproseed.scenario.collector import PLAYED, name_for
 from pytest_reproseed.scenario.complaints import quoted
 from pytest_reproseed.scenario.loader import ScenarioFile
+from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.replays import Replays
 from pytest_reproseed.scenario.shortfall import Shortfall, is_shortfall
 from pytest_reproseed.scenario.steps import AnyStep, Delay, Wait
@@ -70,7 +71,7 @@ class ScenarioSubject:
         selectors = [call.selector for step in self._chosen(result.kept) if (call := step.call()).selector]
         self.seen.seam = selectors[-1] if selectors else ""
         failing = [trace for trace in replays.traces if trace.outcome.signature == result.signature]
-        self.seen.route = urlsplit(failing[0].url).path if failing else ""
+        self.seen.route = urlsplit(failing[0].run.url).path if failing else ""
         if result.status.verified and result.control is ControlKind.NONE and not selectors:
             self.seen.warn("No action is left. Check that the test expects what a correct app would show.")
         return result
@@ -95,16 +96,34 @@ class ScenarioSubject:
         problem, bug = pursue(replays.traces, provoked=False)
         return self._tuned(bench, ledger, Minimizer(problem, ledger, rules, good_build).reduce(bug, baseline))
 
-    def _pursue(self, failures: Sequence[Trace], *, provoked: bool, guard: bool) -> tuple[Problem, Bug]:
+    def _pursue(self, failures: Sequence[Trace[Run]], *, provoked: bool, guard: bool) -> tuple[Problem, Bug]:
         problem = self._problem()
         bug = Measurement.of([trace.outcome for trace in failures], self._replays.kind).bug
         assert bug
-        if guard and is_shortfall(bug.signature):
-            shortfall = self._replays.shortfall = Shortfall(self._scenario, failures[0].exchanges)
-            self.seen.notes.append(Shortfall.NOTE)
-            problem = replace(problem, pinned=problem.pinned | shortfall.pinned)
         self._signatures = [trace.outcome.signature for trace in failures]
-        return problem, bug
+        return (self._guarded(problem, failures) if guard else problem), bug
+
+    def _guarded(self, problem: Problem, failures: Sequence[Trace[Run]]) -> Problem:
+        """With no good build to ask, keep the search from steps that fail with no bug involved."""
+        run, signature = failures[0].run, failures[0].outcome.signature
+        assert isinstance(signature, Signature)
+        pins = dict(anchors.after_a_breakage(run))
+        if is_shortfall(signature):
+            shortfall = self._replays.shortfall = Shortfall(self._scenario, run.exchanges)
+            pins |= dict.fromkeys(shortfall.pinned, "makes the record")
+            self.seen.notes.append(Shortfall.NOTE)
+            if shortfall.unsent:
+                self.seen.warn(
+                    "Nothing was sent, so a field that a correct app requires may have been deleted."
+                )
+        self._replays.must_be_at_rest = not any(trace.run.timer_pending for trace in failures)
+        if not self._replays.must_be_at_rest:
+            self.seen.warn(
+                "A timer of the page was still pending when the oracle read it. Should a wait come first?"
+            )
+        intent = dict(anchors.intent(run, signature)) if signature.code == "DOM_MISMATCH" else {}
+        self.seen.pins = {step: why for step, why in (intent | pins).items() if step not in problem.pinned}
+        return replace(problem, pinned=problem.pinned | set(pins), anchors=frozenset(intent))
 
     def _tuned(self, bench: Workbench, ledger: Ledger, proven: Proven) -> Proven:
         steps = [

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pytest_reproseed.engine.events import Replayed
 from pytest_reproseed.engine.ledger import Bug, Ledger
-from pytest_reproseed.engine.result import Result
+from pytest_reproseed.engine.result import Reason, Result, Why
 from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.evidence.report import (
     CountsRecord,
@@ -67,7 +67,7 @@ def _step(subject: Subject, result: Result, index: int) -> StepRecord:
         source=label.source,
         kept=index in result.kept,
         why=reason.why if reason else None,
-        pinned_as=subject.seen.pins.get(index),
+        pinned_as=subject.seen.pins.get(index) if reason == Reason(Why.PINNED) else None,
         because_of=subject.steps[reason.other].id if reason and reason.other is not None else None,
     )
 
