@@ -1,4 +1,7 @@
-"""Turn a long, failing browser test into a short one that fails for the same reason."""
+"""Turn a long, failing browser test into a short one that fails for the same reason.
+
+PYTEST_DONT_REWRITE: `reproseed minimize` imports this before pytest starts, which pytest would warn of.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
