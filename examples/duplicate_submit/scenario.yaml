@@ -2,6 +2,7 @@
 id: duplicate-submit
 target:
   command: [python, app.py]
+  isolated: true  # Each copy keeps its own state, so several may be replayed on at once.
 steps:
   - {id: open, kind: goto, path: /}
   - {id: preview, kind: click, selector: "#preview", dependsOn: [open]}

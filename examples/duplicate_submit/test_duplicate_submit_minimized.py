@@ -1,5 +1,5 @@
-# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum 8e6bf6126bda.
-"""Fails with DUPLICATE (email=a@example.com, actual=2, expect=1).
+# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum c1597c1397f9.
+"""Fails with DUPLICATE (email=a@example.com, actual=2, expect=1)
 
 No single step can be deleted without losing the failure or its control; 5 of 5 fresh
 replays failed the same way. A shorter reproduction may exist.
@@ -51,7 +51,13 @@ def _reproseed_support():
     import time
     import warnings
     from collections.abc import Callable, Iterable, Iterator, Mapping
-    from contextlib import ExitStack, closing, contextmanager, suppress
+    from contextlib import (
+        ExitStack,
+        closing,
+        contextmanager,
+        nullcontext,
+        suppress,
+    )
     from dataclasses import dataclass, field
     from pathlib import Path
     from typing import Any, ClassVar
@@ -130,6 +136,7 @@ def _reproseed_support():
         method: str
         target: str
         """Path and query."""
+        navigates: bool = False
         began: float = field(default_factory=time.monotonic)
         status: int | None = None
         content_type: str = ""
@@ -137,10 +144,15 @@ def _reproseed_support():
         delivered: float | None = None
         ended: float | None = None
         held: bool = False
+        due: float | None = None
         open_ended: bool = False
 
         def __str__(self) -> str:
             return f"{self.method} {self.target}"
+
+        @property
+        def is_write(self) -> bool:
+            return self.method not in ("GET", "HEAD", "OPTIONS")
 
         @property
         def pending(self) -> bool:
@@ -155,6 +167,11 @@ def _reproseed_support():
             self.blocked: list[str] = []
             self.last_change = time.monotonic()
             self.closed = False
+            self.skipped = 0.0
+
+        def now(self) -> float:
+            """The clock that holds go by. A search may move it on."""
+            return time.monotonic() + self.skipped
 
         def update(self, exchange: Exchange, **values: object) -> None:
             with self.changed:
@@ -234,15 +251,19 @@ def _reproseed_support():
 
         def keep(self, exchange: Exchange) -> None:
             """Return when the response may be delivered."""
-            self.traffic.update(exchange, held=True)
-            if self.wait_for(lambda: self.overtaken(exchange), self.ms) and self.until:
+            due = None if self.ms is None else self.traffic.now() + self.ms / 1000
+            self.traffic.update(exchange, held=True, due=due)
+            if self._wait(lambda: self.overtaken(exchange), due) and self.until:
                 self.traffic.update(exchange, held=False)  # It is on its way, so settling waits for it.
                 self.wait_for(lambda: False, OVERTAKE_SECONDS * 1000)
 
         def wait_for(self, condition: Callable[[], bool], ms: float | None) -> bool:
-            deadline = float("inf") if ms is None else time.monotonic() + ms / 1000
+            return self._wait(condition, None if ms is None else self.traffic.now() + ms / 1000)
+
+        def _wait(self, condition: Callable[[], bool], due: float | None) -> bool:
+            deadline = due or float("inf")
             with self.traffic.changed:
-                while not (self.released or self.traffic.closed) and (left := deadline - time.monotonic()) > 0:
+                while not (self.released or self.traffic.closed) and (left := deadline - self.traffic.now()) > 0:
                     if condition():
                         return True
                     # A stream stops being pending by the clock alone, with nothing to wake us.
@@ -495,7 +516,7 @@ def _reproseed_support():
                 self.client.socket.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
                 self.client.join(server)
             request.words[1] = target[len(f"{url.scheme}://{url.netloc}") :] or "/"
-            exchange = Exchange(method, request.words[1])
+            exchange = Exchange(method, request.words[1], request.get("sec-fetch-mode") == "navigate")
             with traffic.changed:
                 traffic.update(exchange)
                 faults = [fault for fault in self.gateway.faults if fault.match.picks(exchange)]
@@ -567,6 +588,8 @@ def _reproseed_support():
             connection = response.get("connection")
             return "close" not in connection and (response.words[0] == "HTTP/1.1" or "keep-alive" in connection)
 
+    # Without this, Chromium goes round a proxy for loopback addresses.
+    NO_BYPASS = "<-loopback>"
     QUIET_SECONDS = 0.05
     # How long a request that the gateway does not see as pending is believed to be on its way.
     BROWSER_SECONDS = 1.0
@@ -584,6 +607,7 @@ def _reproseed_support():
             self.app: Origin | None = None
             """Once set, other loopback origins are blocked too."""
             self.contexts: list[BrowserContext] = []
+            self.watchers: list[Callable[[BrowserContext], None]] = []
             self._allow = [Origin.parse(text, "reproseed_allow") for text in allow]
             self._requests: dict[Request, float] = {}
             self._offline = False
@@ -655,10 +679,17 @@ def _reproseed_support():
                     message = f"The page was still busy with {last} after {PATIENCE_SECONDS:g} s. Going on."
                     warnings.warn(pytest.PytestWarning(message), stacklevel=2)
                     return
-                believed = any(now - at < BROWSER_SECONDS for at in self._requests.values())
-                if progress == now or believed or any(not one.held for one in pending):
+                if progress == now or self.under_way() or any(not one.held for one in pending):
                     busy = time.monotonic()
                 busy = max(busy, traffic.last_change)
+
+        def under_way(self) -> int:
+            """Requests that the browser has lately begun and not ended, which the gateway may not know of yet."""
+            return sum(time.monotonic() - at < BROWSER_SECONDS for at in self._requests.values())
+
+        @property
+        def proxy(self) -> dict[str, str]:
+            return {"server": f"http://127.0.0.1:{self.gateway.port}", "bypass": NO_BYPASS}
 
         def _pause(self) -> None:
             # Playwright delivers events, and runs the test's own route handlers, only during a call.
@@ -689,6 +720,8 @@ def _reproseed_support():
             context.on("requestfailed", on_end)
             if self._offline:
                 context.set_offline(True)
+            for watch in self.watchers:
+                watch(context)
 
         def unmatched(self) -> list[Match]:
             return [fault.match for fault in self.gateway.faults if not fault.match.used]
@@ -724,9 +757,6 @@ def _reproseed_support():
                 )
             return Match(part or url or "", method.upper() if method else None, bool(url), nth)
 
-    # Without this, Chromium goes round a proxy for loopback addresses.
-    NO_BYPASS = "<-loopback>"
-
     class Routing:
         current: ClassVar["Routing | None"] = None
 
@@ -734,7 +764,6 @@ def _reproseed_support():
             self.network = network
             self.on = True
             self.always = False
-            """Set during a minimization, which routes a test whether or not it asks for that."""
 
         @classmethod
         @contextmanager
@@ -755,6 +784,17 @@ def _reproseed_support():
                 cls.current = outer
                 routing.network.gateway.stop()
 
+        @classmethod
+        @contextmanager
+        def for_every_test(cls, allow: list[str]) -> Iterator[Network]:
+            """For a minimization, which shares its gateway with a test that asks for `reproseed_network`."""
+            with nullcontext(cls.current) if cls.current else cls.installed(allow) as routing:
+                routing.always = True
+                try:
+                    yield routing.network
+                finally:
+                    routing.always = False
+
         def _wrap(self, make: Any) -> Any:
             @functools.wraps(make)
             def make_routed(*args: Any, **options: Any) -> Any:
@@ -762,8 +802,7 @@ def _reproseed_support():
                     return make(*args, **options)
                 # An emitted test brings a gateway of its own, which its faults must keep.
                 if (options.get("proxy") or {}).get("bypass") != NO_BYPASS:
-                    server = f"http://127.0.0.1:{self.network.gateway.port}"
-                    options["proxy"] = {"server": server, "bypass": NO_BYPASS}
+                    options["proxy"] = self.network.proxy
                 if self.network.app:
                     options["base_url"] = str(self.network.app)
                 made = make(*args, **options)
@@ -1010,6 +1049,7 @@ def _reproseed_support():
                     "or set REPROSEED_ORIGIN to use it."
                 )
             self.origin = origin or Origin("http", "127.0.0.1", free_port())
+            self.app_id = app_id
             self.credential = Secret(secrets.token_urlsafe(24))
             self._shown = " ".join(command)
             words = [word.replace("{port}", str(self.origin.port)) for word in command]
@@ -1062,27 +1102,36 @@ def _reproseed_support():
     ) -> Iterator[App]:
         """`locks` is a folder shared with other processes that must take turns on an app."""
         origin = agreed("REPROSEED_ORIGIN", "target.origin", target.get("origin"), Origin.of_app)
-        app_id = agreed("REPROSEED_APP_ID", "target.appId", target.get("app_id"), lambda text, _: text)
-        launch = target.get("command") and not os.environ.get("REPROSEED_ORIGIN")
-        if not (origin or launch):
+        app_id = app_id_of(target)
+        ours = target.get("command") and not os.environ.get("REPROSEED_ORIGIN")
+        if not (origin or ours):
             if not (url := base_url()):
                 raise ReproseedError(
                     "There is no app to test. Set REPROSEED_ORIGIN or --base-url, "
                     "or give the scenario a target.command or target.origin."
                 )
             origin = Origin.of_app("://".join(urlsplit(str(url))[:2]), "base_url")
-        reset = target.get("reset", {})
         with ExitStack() as stack:
             if origin and locks:
                 stack.enter_context(turn_on(locks / f"reproseed-{origin.port}.lock"))
-            if launch:
-                app_id = app_id or quote(target.get("name", "app"))  # It travels in a header.
-                launched = Launched(target["command"], folder / target.get("cwd", "."), app_id, origin)
+            if ours:
+                launched = launch(target, folder, origin)
                 stack.callback(launched.tree.stop)
-                launched.wait_until_listening()
-                yield App(launched.origin, app_id, launched.credential, reset, launched.state)
+                yield app_of(launched, target)
             else:
-                yield App(origin, app_id, Secret(os.environ.get("REPROSEED_RESET_AUTHORIZATION", "")), reset)
+                credential = Secret(os.environ.get("REPROSEED_RESET_AUTHORIZATION", ""))
+                yield App(origin, app_id, credential, target.get("reset", {}))
+
+    def app_id_of(target: Mapping[str, Any]) -> Any:
+        return agreed("REPROSEED_APP_ID", "target.appId", target.get("app_id"), lambda text, _: text)
+
+    def launch(target: Mapping[str, Any], folder: Path, origin: Origin | None) -> Launched:
+        app_id = app_id_of(target) or quote(target.get("name", "app"))  # It travels in a header.
+        return Launched(target["command"], folder / target.get("cwd", "."), app_id, origin)
+
+    def app_of(launched: Launched, target: Mapping[str, Any]) -> App:
+        launched.wait_until_listening()
+        return App(launched.origin, launched.app_id, launched.credential, target.get("reset", {}), launched.state)
 
     @contextmanager
     def turn_on(lock: Path) -> Iterator[None]:
@@ -1165,6 +1214,14 @@ def _reproseed_support():
         # An override either returns a function that resets, or has done the reset by now.
         _reproseed_target.own_reset = None if own is NotImplemented else own if callable(own) else lambda: None
         with without_traceback(request):
+            if (
+                own is not NotImplemented
+                and not callable(own)
+                and request._fixture_defs["reproseed_reset"].scope != "function"
+            ):
+                raise ReproseedError(
+                    "reproseed_reset would reset only once. Give it function scope, or return a function."
+                )
             _reproseed_target.reset()
         return _reproseed_target
 

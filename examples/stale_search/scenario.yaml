@@ -2,6 +2,7 @@
 id: stale-search
 target:
   command: [python, app.py]
+  isolated: true  # Each copy keeps its own state, so several may be replayed on at once.
 reset:
   verify: {kind: json-array-empty, path: /api/search-history}
 steps:

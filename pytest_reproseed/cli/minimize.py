@@ -25,8 +25,8 @@ _CODES = {
     "interrupted": 130,
 }
 _INTERNAL = 4
-_SWITCHES = ("force", "xfail", "tune")
-_VALUES = {"report-dir": "DIR", "control": "CMD", "max-replays": "N", "max-seconds": "S"}
+_SWITCHES = ("force", "xfail", "tune", "resume", "real-time")
+_VALUES = {"report-dir": "DIR", "control": "CMD", "instances": "N", "max-replays": "N", "max-seconds": "S"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

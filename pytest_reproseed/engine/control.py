@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from pytest_reproseed.engine.batch import Wish
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger, Replay
 from pytest_reproseed.engine.outcome import Outcome, Verdict
@@ -29,6 +30,9 @@ class _Passes:
         self._replay = replay
         self._passes: dict[Steps, list[bool]] = {}
 
+    def count(self, steps: Steps) -> int:
+        return len(self._passes.get(steps, ()))
+
     def always(self, steps: Steps, runs: int) -> bool:
         return not self._gives(False, steps, runs)
 
@@ -45,11 +49,11 @@ class _Passes:
 class WithoutFault:
     """The steps pass when their faults are left out. With several `tries`, one pass among them will do."""
 
-    def __init__(self, problem: Problem, ledger: Ledger, tries: int = 1) -> None:
+    def __init__(self, problem: Problem, ledger: Ledger, tries: int = 1, using: Replay | None = None) -> None:
         self.kind = ControlKind.SOMETIMES if tries > 1 else ControlKind.WITHOUT_FAULT
         self._faults = problem.faults
         self._tries = tries
-        self._passes = _Passes(lambda steps: ledger.replay(Phase.CONTROL, steps))
+        self._passes = _Passes(lambda steps: ledger.replay(Phase.CONTROL, steps, using))
 
     def admits(self, steps: Steps) -> bool:
         return not self._faults.isdisjoint(steps)
@@ -57,6 +61,15 @@ class WithoutFault:
     def calm(self, steps: Steps) -> Steps:
         # A step may name a fault in its dependencies, but it does not need one in order to run.
         return tuple(step for step in steps if step not in self._faults)
+
+    def wishes(self, steps: Steps, runs: int) -> list[Wish]:
+        """The replays that `holds` is going to ask for, if they pass."""
+        missing = (runs if self._tries == 1 else 1) - self._passes.count(self.calm(steps))
+        return (
+            [Wish(Phase.CONTROL, self.calm(steps), Outcome.passed().__eq__)] * missing
+            if self.admits(steps)
+            else []
+        )
 
     def holds(self, steps: Steps, runs: int = 1) -> bool:
         if self._tries > 1:

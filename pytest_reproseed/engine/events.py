@@ -9,12 +9,20 @@ from pytest_reproseed.engine.problem import Steps
 
 class Phase(str, Enum):
     BASELINE = "baseline"
+    CALIBRATE = "calibrate"
     CONTROL = "control"
     PROVOKE = "provoke"
     SEARCH = "search"
     PROOF = "proof"
     VERIFY = "verify"
     TUNE = "tune"
+
+
+class Pace(str, Enum):
+    ALONE = "alone"
+    """In real time, with nothing else going on."""
+    PARALLEL = "parallel"
+    SKIPPING = "skipping"
 
 
 class Shortcut(str, Enum):
@@ -43,6 +51,7 @@ class Replayed:
     """None if the replay could not be carried out; `error` then says why."""
     seconds: float
     error: str = ""
+    pace: Pace = Pace.ALONE
 
 
 @dataclass(frozen=True)

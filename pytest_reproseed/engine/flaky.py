@@ -29,6 +29,7 @@ class FlakyReduction:
         trials = self._trials
         self._reserve()
         trials.truncate(baseline)
+        trials.resume(misses=ceil(3 / trials.pooled_rate().estimate))
         search_flaky(trials)
         while True:
             self._reserve()

@@ -1,10 +1,11 @@
 """Every replay goes through here: it is paid for, retried if it could not run, and announced."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
+from pytest_reproseed.engine.batch import Batch, Ready, Wish
 from pytest_reproseed.engine.budget import Limits
-from pytest_reproseed.engine.events import Event, Moved, Phase, Replayed, Started
+from pytest_reproseed.engine.events import Event, Moved, Pace, Phase, Replayed, Started
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Counts, Proven, Result, Status, Stop
@@ -47,6 +48,14 @@ class Ledger:
         self.limits = limits
         self.reserve = 0
         """Replays that only verification may spend."""
+        self.skipping: Replay | None = None
+        """A faster replay whose outcomes are guesses, if the subject has one."""
+        self.batch: Batch | None = None
+        self.ready = Ready()
+        self.resumed: Steps | None = None
+        """Where an earlier run had got to."""
+        self.foresee: Callable[[Result], None] = lambda result: None
+        """Hears of the result that the replays about to run will probably confirm."""
         self.events: list[Event] = []
         self._replay = replay
         self._clock = clock
@@ -71,6 +80,9 @@ class Ledger:
 
     def replay(self, phase: Phase, steps: Steps, using: Replay | None = None) -> Outcome:
         """A replay that raises is evidence of nothing, so it gets one more try and then ends the run."""
+        if not using and self.ready.has(phase, steps):
+            return self.ready.take(phase, steps)
+        pace = Pace.SKIPPING if using and using is self.skipping else Pace.ALONE
         errors: list[str] = []
         while len(errors) < 2:
             self._pay(phase)
@@ -89,18 +101,46 @@ class Ledger:
                 errors.append(str(error) if known else f"{type(error).__name__}: {error}")
                 self.enter(phase, steps, None, self._clock() - began, errors[-1])
             else:
-                self.enter(phase, steps, outcome, self._clock() - began)
+                self.enter(phase, steps, outcome, self._clock() - began, pace=pace)
                 return outcome
         raise Stop(Status.ERROR, errors[-1])
 
+    def prefetch(self, wishes: Sequence[Wish]) -> None:
+        """Run these at once if the subject can, for `replay` to hand out. It may as well do nothing."""
+        wanted = [wish for wish in wishes if not self.ready.has(wish.phase, wish.steps)]
+        # There must be room to repeat them alone.
+        if (
+            not self.batch
+            or len(wanted) < 2
+            or self._replays + 2 * len(wanted) + self.reserve > self.limits.max_replays
+        ):
+            return
+        self._pay(wanted[0].phase)
+        self.emit(Started(self._replays + 1, wanted[0].phase, wanted[0].steps))
+        granted = self.batch(wanted)
+        for wish, one in zip(wanted, granted, strict=True):
+            self.enter(wish.phase, wish.steps, one.outcome, one.seconds, one.error, Pace.PARALLEL)
+        self.ready.add(wanted, granted)
+
     def enter(
-        self, phase: Phase, steps: Steps, outcome: Outcome | None, seconds: float, error: str = ""
+        self,
+        phase: Phase,
+        steps: Steps,
+        outcome: Outcome | None,
+        seconds: float,
+        error: str = "",
+        pace: Pace = Pace.ALONE,
     ) -> None:
         """Count a replay, also one that ran before this ledger existed."""
         self._replays += 1
-        if outcome and outcome.verdict is Verdict.FAILED and phase is not Phase.CONTROL:
+        if (
+            outcome
+            and outcome.verdict is Verdict.FAILED
+            and phase is not Phase.CONTROL
+            and pace is not Pace.SKIPPING
+        ):
             self._failures.append((outcome, seconds))
-        self.emit(Replayed(self._replays, phase, steps, outcome, seconds, error))
+        self.emit(Replayed(self._replays, phase, steps, outcome, seconds, error, pace))
 
     def _pay(self, phase: Phase) -> None:
         reserve = 0 if phase is Phase.VERIFY else self.reserve
@@ -126,6 +166,9 @@ class Ledger:
             return self.ended(stop.status, str(stop))
         except KeyboardInterrupt:
             return self.ended(Status.INTERRUPTED, "Interrupted before the result was verified.")
+        return self.result_of(proven)
+
+    def result_of(self, proven: Proven) -> Result:
         result = self.ended(proven.status, proven.message)
         return replace(result, reasons=proven.reasons, control=proven.control, rate=proven.rate)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from pytest_reproseed.engine.batch import Wish
 from pytest_reproseed.engine.control import Control, OnGoodBuild, WithoutFault
 from pytest_reproseed.engine.events import Phase, Replayed
 from pytest_reproseed.engine.flaky import FlakyReduction
@@ -67,6 +68,12 @@ class Minimizer:
 
     def reproduce(self, seen: Sequence[Outcome]) -> tuple[Bug, Outcome]:
         outcomes = list(seen)
+        if outcomes and outcomes[0].verdict is Verdict.FAILED:
+            whole = self._ledger.best
+            again = [Wish(Phase.BASELINE, whole, outcomes[0].__eq__)] * (
+                self._rules.baseline_runs - len(outcomes)
+            )
+            self._ledger.prefetch(again + WithoutFault(self._problem, self._ledger).wishes(whole, 1))
         while len(outcomes) < self._rules.baseline_runs and not _starts_broken(outcomes):
             outcomes.append(self._ledger.replay(Phase.BASELINE, self._ledger.best))
         found = Measurement.of(outcomes)
@@ -117,18 +124,71 @@ class Minimizer:
     def _reduce_reliable(self, trials: Trials, baseline: Outcome) -> Proven:
         rules = self._rules
         trials.truncate(baseline)
+        start = len(trials.history) - 1
+        trials.resume()
+        if self._scouted(trials):
+            if isinstance(proven := self._confirm(trials), Proven):
+                return proven
+            trials.retreat(start)
+            trials.guessed_misses = {}
         self._search(trials)
-        while True:
-            reasons = Proof(trials, rules.confirm_runs).run()
-            if not trials.controlled(trials.current, rules.confirm_runs):
-                if not rules.keep_steadying_steps:
-                    raise Unstable("The control passed once and then did not.")
-                trials.fall_back("The control passed once and then did not.")
-            elif trials.verify(rules.verify_runs):
-                kind = trials.controls[-1].kind if trials.controls else ControlKind.NONE
-                return Proven(Status.VERIFIED, _claim(reasons, kind, rules.verify_runs), reasons, kind)
-            else:
+        while not isinstance(proven := self._confirm(trials), Proven):
+            if proven is Phase.VERIFY:
                 self._after_failed_verification(trials)
+            elif rules.keep_steadying_steps:
+                trials.fall_back("The control passed once and then did not.")
+            else:
+                raise Unstable("The control passed once and then did not.")
+        return proven
+
+    def _scouted(self, trials: Trials) -> bool:
+        """Search with skipped time, if the list fails the same way like that. Nothing is proven by it."""
+        ledger = self._ledger
+        if not ledger.skipping or not trials.bug.shown_by(
+            ledger.replay(Phase.CALIBRATE, trials.current, ledger.skipping)
+        ):
+            return False
+        scout = Trials(trials.problem, ledger, trials.bug, tolerate_mixed=True)
+        scout.using, scout.failing_step = ledger.skipping, trials.failing_step
+        scout.controls = [
+            WithoutFault(self._problem, ledger, self._rules.control_tries, ledger.skipping)
+            if isinstance(control, WithoutFault)
+            else control
+            for control in trials.controls
+        ]
+        self._search(scout)
+        Proof(scout, 1).run()
+        trials.take_guesses(scout)
+        return True
+
+    def _confirm(self, trials: Trials) -> Proven | Phase:
+        """Prove, control and verify the current list in real time. Returns the phase that failed, if one did."""
+        rules, ledger = self._rules, self._ledger
+        proof = Proof(trials, rules.confirm_runs)
+        kind = trials.controls[-1].kind if trials.controls else ControlKind.NONE
+        if ledger.batch:
+            likely = dict.fromkeys(trials.problem.pinned, Reason(Why.PINNED))
+            ledger.foresee(
+                ledger.result_of(
+                    Proven(Status.VERIFIED, _claim(likely, kind, rules.verify_runs), likely, kind)
+                )
+            )
+            controls = [one for one in trials.controls if isinstance(one, WithoutFault)]
+            ledger.prefetch(
+                [Wish(Phase.VERIFY, trials.current, trials.bug.shown_by)] * rules.verify_runs
+                + proof.wishes()
+                + [
+                    wish
+                    for control in controls
+                    for wish in control.wishes(trials.current, rules.confirm_runs)
+                ]
+            )
+        reasons = proof.run()
+        if not trials.controlled(trials.current, rules.confirm_runs):
+            return Phase.CONTROL
+        if not trials.verify(rules.verify_runs):
+            return Phase.VERIFY
+        return Proven(Status.VERIFIED, _claim(reasons, kind, rules.verify_runs), reasons, kind)
 
     def _after_failed_verification(self, trials: Trials) -> None:
         complaint = "The failure did not come in every one of the verifying replays."

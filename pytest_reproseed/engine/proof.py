@@ -1,5 +1,6 @@
 """Show that no single step of the current list can go, and find out why each one stays."""
 
+from pytest_reproseed.engine.batch import Wish
 from pytest_reproseed.engine.control import WithoutFault
 from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
 from pytest_reproseed.engine.outcome import Outcome, Verdict
@@ -18,6 +19,8 @@ class Proof:
         self._confirm_runs = confirm_runs
         self.reasons: dict[int, Reason] = {}
         self._passes_without: set[int] = set()
+        self._dead_ends: dict[int, list[int]] = {}
+        """For a step, the steps that broke in turn when it was deleted with them, to no avail."""
         self._group_misses = 1
         """For deletions of several steps at once, which the claim does not rest on."""
 
@@ -27,6 +30,24 @@ class Proof:
         while self._sweep(misses=self._confirm_runs):
             pass
         return self.reasons
+
+    def wishes(self) -> list[Wish]:
+        """The replays that `run` is going to ask for, if no step can go."""
+        trials, problem = self._trials, self._problem
+        wishes = []
+        for step in trials.current:
+            candidate = problem.without(trials.current, [step])
+            held = problem.dependents(step, trials.current) or not problem.pinned.issubset(candidate)
+            if not (held or trials.has_reproduced(candidate)) and all(
+                one.admits(candidate) for one in trials.controls
+            ):
+                missing = trials.real_misses(candidate, self._confirm_runs) - len(
+                    trials.seen.get(candidate, ())
+                )
+                wishes += [
+                    Wish(Phase.PROOF, candidate, lambda outcome: not trials.bug.shown_by(outcome))
+                ] * missing
+        return wishes
 
     def deletes_a_step(self, misses: int) -> bool:
         """One round for a flaky failure, where no miss is final. If nothing goes, `reasons` is complete."""
@@ -60,12 +81,14 @@ class Proof:
             lacking = tuple(other for other in current if other != step)
             self._trials.ledger.emit(Evaluated(Phase.PROOF, lacking, Shortcut.DEPENDENCY))
             # The step and its dependents may cancel out, unless the bug is known to need one of them.
-            if self._passes_without.issubset(candidate) and self._chain(self._try(candidate), candidate):
+            if self._passes_without.issubset(candidate) and self._chain(
+                step, self._try(candidate), candidate
+            ):
                 return None
             return Reason(Why.DEPENDENCY, dependents[0])
 
         trial = self._try(candidate, misses)
-        if self._chain(trial, candidate):
+        if trial.adopted or (not self._is_dead_end(step, trial) and self._chain(step, trial, candidate)):
             return None
         if trial.answer is Answer.LOSES_PINNED:
             return Reason(Why.DEPENDENCY, min(self._problem.pinned.difference(candidate)))
@@ -80,11 +103,20 @@ class Proof:
         return Reason(Why.NEEDED)
 
     def _try(self, candidate: Steps, misses: int | None = None) -> Trial:
+        if misses is None and candidate in self._trials.guessed_misses:
+            return Trial(Answer.MISSED, self._trials.guessed_misses[candidate])
         misses = misses or self._group_misses
         return self._trials.attempt(candidate, Phase.PROOF, hits=self._confirm_runs, misses=misses)
 
-    def _chain(self, trial: Trial, candidate: Steps) -> bool:
+    def _is_dead_end(self, step: int, trial: Trial) -> bool:
+        """Every removal restarts the proof, and a chain that it did not touch would only fail again."""
+        chain = self._dead_ends.get(step)
+        same_start = bool(chain and trial.outcome and trial.outcome.index == chain[0])
+        return same_start and self._group_misses == 1 and set(chain or ()).issubset(self._trials.current)
+
+    def _chain(self, step: int, trial: Trial, candidate: Steps) -> bool:
         """Delete the step that broke as well. That removes pairs such as open and close."""
+        chain = self._dead_ends[step] = []
         for link in range(_CHAIN):
             if trial.adopted or not trial.outcome or trial.outcome.verdict is not Verdict.BROKEN:
                 break
@@ -94,6 +126,7 @@ class Proof:
             # The second half of a pair may look needed (switch on, switch off). Further links rarely do.
             if link and broken in self._passes_without:
                 break
+            chain.append(broken)
             candidate = self._problem.without(candidate, [broken])
             trial = self._try(candidate)
         return trial.adopted

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from pytest_reproseed.engine.control import Control
 from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
-from pytest_reproseed.engine.ledger import Bug, Ledger
+from pytest_reproseed.engine.ledger import Bug, Ledger, Replay
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.result import Unstable
@@ -46,6 +46,9 @@ class Trials:
         self._tolerate_mixed = tolerate_mixed
         self._trust_failing_step = True
         self.seen: dict[Steps, list[Outcome]] = {}
+        self.using: Replay | None = None
+        self.guessed_misses: dict[Steps, Outcome] = {}
+        """From replays that skipped time. One can stand in for a miss, but never for the only real one."""
 
     @property
     def current(self) -> Steps:
@@ -56,7 +59,27 @@ class Trials:
 
         Earlier replays of exactly this candidate count.
         """
-        return self._decide(candidate, phase, lambda seen: self._answer(seen, hits, misses), misses)
+        real = self.real_misses(candidate, misses)
+        return self._decide(candidate, phase, lambda seen: self._answer(seen, hits, real), misses)
+
+    def real_misses(self, candidate: Steps, misses: int) -> int:
+        return max(1, misses - (candidate in self.guessed_misses))
+
+    def take_guesses(self, scout: "Trials") -> None:
+        """Go on from where a search with skipped time ended."""
+        self.guessed_misses = {
+            steps: seen[-1] for steps, seen in scout.seen.items() if seen and not scout.has_reproduced(steps)
+        }
+        self.check_controls = True
+        self.failing_step = scout.failing_step
+        if scout.current != self.current:
+            self._advance(scout.current)
+
+    def resume(self, misses: int = 1) -> None:
+        if (earlier := self.ledger.resumed) is not None:
+            wanted = self.problem.with_ancestors({*earlier, *self.problem.pinned})
+            if (candidate := self.problem.viable(wanted.intersection(self.current))) != self.current:
+                self.attempt(candidate, Phase.SEARCH, misses=misses)
 
     def _decide(
         self,
@@ -77,7 +100,7 @@ class Trials:
         answer = judge(seen)
         self.ledger.emit(Evaluated(phase, candidate, Shortcut.CACHED if answer else None))
         while not answer:
-            seen.append(self.ledger.replay(phase, candidate))
+            seen.append(self.ledger.replay(phase, candidate, self.using))
             answer = judge(seen)
 
         if answer is Answer.MIXED:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.events import Pace, Phase
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import ControlKind, Status, Why
 from pytest_reproseed.engine.signature import Fact, Signature
@@ -72,6 +72,7 @@ class StepRecord(_Record):
 class ReplayRecord(_Record):
     number: int
     phase: Phase
+    pace: Pace = Pace.ALONE
     step_ids: list[str]
     outcome: Literal["passed", "failed", "broken", "error"]
     reproduced: bool

@@ -67,7 +67,7 @@ class MarkedSubject:
         yield f"{module}__{'__'.join(filter(None, [*parts, identifier(item.path.parent.name)]))}_minimized.py"
 
     def minimize(self, bench: Workbench) -> Result:
-        host = urlsplit(str(bench.base_url or "")).hostname
+        host = urlsplit(str(bench.fixture_values().get("base_url") or "")).hostname
         if host and not is_loopback(host):
             raise ReproseedError(aimed_elsewhere(host))
         replayer = Replayer(self._item, self._located, bench, self._comparisons)

@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,26 +30,37 @@ class Child:
     testimony: dict[str, Any]
 
 
-def run_child(
-    config: pytest.Config, command: Callable[[Path], str | list[str]], orders: dict[str, Any], seconds: float
-) -> Child:
-    """`command` is given a scratch folder."""
+@contextmanager
+def started_child(
+    config: pytest.Config, command: Callable[[Path], str | list[str]], orders: dict[str, Any]
+) -> Iterator[Callable[[float], Child]]:
+    """`command` is given a scratch folder. Yields a function that waits up to so many seconds for the end."""
     with tempfile.TemporaryDirectory(prefix="reproseed-", ignore_cleanup_errors=True) as name:
         scratch = Path(name)
         (scratch / "orders.json").write_text(json.dumps(orders))
         env = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
         env[WITNESS_VARIABLE] = str(scratch / "orders.json")
         tree = ProcessTree(command(scratch), config.invocation_params.dir, env)
-        try:
+
+        def wait(seconds: float) -> Child:
             try:
                 code = tree.process.wait(seconds)
             except subprocess.TimeoutExpired:
-                code = None
-            output = tree.tail()
+                return Child(None, tree.tail(), {})
+            answer = scratch / "testimony.json"
+            return Child(code, tree.tail(), json.loads(answer.read_text()) if answer.exists() else {})
+
+        try:
+            yield wait
         finally:
             tree.stop()
-        answer = scratch / "testimony.json"
-        return Child(code, output, json.loads(answer.read_text()) if answer.exists() else {})
+
+
+def run_child(
+    config: pytest.Config, command: Callable[[Path], str | list[str]], orders: dict[str, Any], seconds: float
+) -> Child:
+    with started_child(config, command, orders) as wait:
+        return wait(seconds)
 
 
 def same_pytest(config: pytest.Config, scratch: Path) -> list[str]:
@@ -62,3 +74,15 @@ def same_pytest(config: pytest.Config, scratch: Path) -> list[str]:
     end = given.index("--") if "--" in given else len(given)
     start = ["-m", "pytest"] if as_module else ["-c", _LIKE_THE_SCRIPT]
     return [sys.executable, *start, *given[:end], *ours, *given[end:]]
+
+
+def complaint_about(child: Child) -> str | None:
+    """None if it ran an emitted test that failed as it must."""
+    complaints = child.testimony.get("complaints")
+    if child.code is None:
+        return "it did not end"
+    if not complaints:
+        return "no test ran"
+    # A flaky test's repeats may pass, as long as one fails in the right way and none errs.
+    errors = [complaint for complaint in complaints if complaint and complaint.startswith("its ")]
+    return errors[0] if errors else None if None in complaints else complaints[0]

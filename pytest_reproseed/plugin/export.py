@@ -11,7 +11,7 @@ from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.files import put_module, write_atomically
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.evidence.report import Report
-from pytest_reproseed.plugin.children import Child, run_child, same_pytest
+from pytest_reproseed.plugin.children import complaint_about, run_child, same_pytest
 from pytest_reproseed.plugin.job import Handover
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.subject.emitted import choose_path, is_untouched, stamp
@@ -54,6 +54,9 @@ def _write_and_run(config: pytest.Config, handover: Handover, report: Report, pa
     complaint: str | None = "not run"
     try:
         put_module(path, stamp(handover.source, handover.origin).encode())
+        if handover.rehearsed:
+            complaint = None
+            return None
         report.counts.export_runs += 1
         seconds = 300 + 3 * handover.orders.get("runs", 1) * max(one.ms for one in report.replays) / 1000
         child = run_child(
@@ -62,7 +65,7 @@ def _write_and_run(config: pytest.Config, handover: Handover, report: Report, pa
             {**handover.orders, "file": str(path)},
             seconds,
         )
-        if complaint := _complaint(child):
+        if complaint := complaint_about(child):
             write_atomically(Path(handover.folder, "minimized.rejected.txt"), handover.source)
             return (
                 f"The result reproduced in every replay, but when {path.name} was run in a new pytest, "
@@ -72,14 +75,3 @@ def _write_and_run(config: pytest.Config, handover: Handover, report: Report, pa
     finally:
         if complaint:
             put_module(path, before)
-
-
-def _complaint(child: Child) -> str | None:
-    complaints = child.testimony.get("complaints")
-    if child.code is None:
-        return "it did not end"
-    if not complaints:
-        return "no test ran"
-    # A flaky test's repeats may pass, as long as one fails in the right way and none errs.
-    errors = [complaint for complaint in complaints if complaint and complaint.startswith("its ")]
-    return errors[0] if errors else None if None in complaints else complaints[0]

@@ -43,6 +43,20 @@ def wider_values(item: pytest.Function) -> dict[str, object]:
     }
 
 
+def own_fixtures(item: pytest.Function) -> set[str]:
+    installed = item.config.pluginmanager.list_plugin_distinfo()
+    packages = {getattr(plugin, "__name__", "").partition(".")[0] for plugin, _ in installed}
+    definitions = item._fixtureinfo.name2fixturedefs.items()
+    own = {
+        name
+        for name, found in definitions
+        if found[-1].func.__module__.partition(".")[0] not in {"_pytest", *packages}
+    }
+    # It is asked for at run time, so it is not among those.
+    resets = item.session._fixturemanager.getfixturedefs("reproseed_reset", item) or ()
+    return own | ({"reproseed_reset"} if len(resets) > 1 else set())
+
+
 def end_all_fixtures(item: pytest.Item) -> None:
     state = item.session._setupstate
     type(state).teardown_exact(state, None)

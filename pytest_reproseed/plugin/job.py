@@ -6,7 +6,7 @@ import re
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,9 +14,10 @@ import pytest
 from playwright.sync_api import Browser, BrowserContext, Page
 
 from pytest_reproseed.engine.budget import Budget, Limits
+from pytest_reproseed.engine.events import Event, Moved
 from pytest_reproseed.engine.ledger import Ledger, Replay
 from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.engine.result import Status
+from pytest_reproseed.engine.result import Result, Status
 from pytest_reproseed.evidence.files import write_atomically
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.evidence.report import Report
@@ -24,14 +25,15 @@ from pytest_reproseed.plugin import internals
 from pytest_reproseed.plugin.good_build import GoodBuild
 from pytest_reproseed.plugin.interrupts import CtrlC, deadline
 from pytest_reproseed.plugin.progress import Progress
+from pytest_reproseed.plugin.rehearsal import Rehearsal
+from pytest_reproseed.plugin.resume import earlier_steps, records_of, resumed, unfinished
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.subject.contract import Ending, Subject
-from pytest_reproseed.subject.emitted import choose_path, repeats_for
+from pytest_reproseed.subject.emitted import choose_path, repeats_for, stamp
 from pytest_reproseed.subject.reporting import report_of
 
 INTERNAL_ERROR = "This is a bug in pytest-reproseed:"
-UNFINISHED = "The run ended before its result was verified."
 
 
 @dataclass
@@ -46,6 +48,8 @@ class Handover:
     source: str | None = None
     orders: dict[str, Any] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
+    rehearsed: bool = False
+    """This very source has been run already, and failed as it must."""
 
 
 class Job:
@@ -54,6 +58,8 @@ class Job:
     def __init__(self, item: pytest.Function, settings: Settings, ctrl_c: CtrlC) -> None:
         self.style = settings.style
         self.tune = settings.tune
+        self.speed = settings.speed
+        self.stack = ExitStack()
         self._item = item
         self._settings = settings
         self._ctrl_c = ctrl_c
@@ -61,6 +67,9 @@ class Job:
         self._progress = Progress(item.config, item.nodeid)
         self._ledger: Ledger | None = None
         self._flaky_limits: Limits | None = None
+        self._earlier = earlier_steps(self._folder) if settings.resume else []
+        self._rehearsal: Rehearsal | None = None
+        self._subject: Subject
 
     def run(self, make_subject: Callable[[], Subject]) -> Handover:
         item = self._item
@@ -68,25 +77,14 @@ class Job:
         handover = Handover(str(self._folder), test_folder=str(item.path.parent), origin=_origin(item))
         try:
             self._prepare_folder()
-            subject = make_subject()
-            handover.names = list(subject.file_names())
+            self._subject = make_subject()
+            handover.names = list(self._subject.file_names())
             self._check_destination(handover)
-            with internals.other_plugins_quiet(item):
-                result = subject.minimize(self)
-            if result.status.verified:
-                handover.source = subject.source(result, self.style)
-                handover.files = dict(subject.files(result, self._folder))
-                handover.orders = {
-                    "expect": subject.expectation(result),
-                    "browser": _browser_of(item),
-                    "runs": repeats_for(result),
-                }
-                if redact(handover.source) != handover.source:
-                    raise ReproseedError("The test would contain the credential, so it was not written.")
-            report = report_of(item.nodeid, subject, result, self._ledger)
+            with self.stack:
+                report = self._minimize(handover)
         except KeyboardInterrupt:
             self._ctrl_c.pressed = True
-            report = Report(node_id=item.nodeid, status=Status.INTERRUPTED, message=UNFINISHED)
+            report = self._so_far()
         except ReproseedError as error:
             report = Report(node_id=item.nodeid, status=Status.ERROR, message=str(error))
         except Exception:
@@ -97,12 +95,51 @@ class Job:
         handover.report = report.as_data()
         return handover
 
+    def _minimize(self, handover: Handover) -> Report:
+        with internals.other_plugins_quiet(self._item):
+            result = self._subject.minimize(self)
+        if result.status.verified:
+            handover.source, handover.orders = self._test_for(result)
+            handover.files = dict(self._subject.files(result, self._folder))
+            if redact(handover.source) != handover.source:
+                raise ReproseedError("The test would contain the credential, so it was not written.")
+            text = stamp(handover.source, handover.origin)
+            handover.rehearsed = bool(self._rehearsal and self._rehearsal.vouches_for(text, handover.orders))
+        report = report_of(self._item.nodeid, self._subject, result, self._ledger)
+        report.counts.export_runs = int(self._rehearsal is not None)
+        return report
+
+    def _test_for(self, result: Result) -> tuple[str, dict[str, Any]]:
+        """Its source, and the orders for the witness that runs it."""
+        expect = self._subject.expectation(result)
+        orders = {"expect": expect, "browser": _browser_of(self._item), "runs": repeats_for(result)}
+        return self._subject.source(result, self.style), orders
+
+    def rehearse(self, result: Result) -> None:
+        config = self._item.config
+        source, orders = self._test_for(result)
+        # A worker does not know the command line that the user typed.
+        if not (self._rehearsal or hasattr(config, "workerinput")) and redact(source) == source:
+            text = stamp(source, _origin(self._item))
+            self._rehearsal = Rehearsal(config, self._item.path.parent, text, orders, self.stack)
+
+    def _so_far(self) -> Report:
+        shrunk = self._ledger and len(self._ledger.best) < len(self._subject.steps)
+        steps = (
+            records_of(self._subject.steps, self._ledger.best) if self._ledger and shrunk else self._earlier
+        )
+        return unfinished(self._item.nodeid, steps)
+
+    def _listen(self, event: Event) -> None:
+        self._progress(event)
+        if isinstance(event, Moved):
+            with suppress(OSError):
+                self._so_far().write(self._folder)
+
     def _prepare_folder(self) -> None:
         """If we are killed, the folder must not show an earlier run's report as this one's."""
         try:
-            Report(node_id=self._item.nodeid, status=Status.INTERRUPTED, message=UNFINISHED).write(
-                self._folder
-            )
+            self._so_far().write(self._folder)
             for stale in self._folder.glob("minimized.*"):
                 stale.unlink()
             ours = self._item.config.rootpath / ".reproseed"
@@ -142,9 +179,11 @@ class Job:
         self._ctrl_c.check()
         return Ending(setup, call, teardown, time.monotonic() - began, died)
 
-    @property
-    def base_url(self) -> object:
-        return internals.wider_values(self._item).get("base_url")
+    def fixture_values(self) -> dict[str, Any]:
+        return internals.wider_values(self._item)
+
+    def own_fixtures(self) -> set[str]:
+        return internals.own_fixtures(self._item)
 
     @contextmanager
     def shared_pages_rebuilt(self) -> Iterator[None]:
@@ -164,7 +203,10 @@ class Job:
         budget = self._settings.budget(own)
         limits, self._flaky_limits = budget.for_steps(len(steps)), budget.for_steps(len(steps), flaky=True)
         self._progress.begin(len(steps))
-        self._ledger = Ledger(steps, replay, limits, time.monotonic, self._progress)
+        self._ledger = Ledger(steps, replay, limits, time.monotonic, self._listen)
+        if self._settings.resume:
+            self._ledger.resumed, note = resumed(self._earlier, self._subject.steps)
+            self._subject.seen.notes.append(note)
         return self._ledger
 
     def allow_for_flakiness(self, ledger: Ledger) -> None:

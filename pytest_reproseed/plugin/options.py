@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from typing import Any
 
 import pytest
 
@@ -17,6 +18,10 @@ def above_zero(kind: type[float]) -> Callable[[str], float]:
         raise argparse.ArgumentTypeError(f"must be {wanted} above 0, not {text!r}")
 
     return number
+
+
+def count_or_auto(text: str) -> Any:
+    return text if text == "auto" else above_zero(int)(text)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -43,6 +48,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     text = "A shell command that runs the test file {} against a build without the bug."
     flag("--reproseed-control", metavar="CMD", help=text)
     parser.addini("reproseed_control", text)
+
+    flag(
+        "--reproseed-resume", action="store_true", help="Go on from the best steps of a run that ended early."
+    )
+
+    text = "Sleep through a scenario's waits and holds in the search too."
+    flag("--reproseed-real-time", action="store_true", help=text)
+    parser.addini("reproseed_real_time", text, "bool", default=False)
+
+    text = "Copies of a launched app to replay on at once (default: auto, which needs target.isolated)."
+    flag("--reproseed-instances", metavar="N", type=count_or_auto, help=text)
+    parser.addini("reproseed_instances", text, default="auto")
 
     text = "Stop a run after this many replays."
     flag("--reproseed-max-replays", metavar="N", type=above_zero(int), help=text)

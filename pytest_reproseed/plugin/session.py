@@ -18,8 +18,9 @@ from pytest_reproseed.marked.subject import MarkedSubject
 from pytest_reproseed.plugin.export import export
 from pytest_reproseed.plugin.internals import wider_fixtures_kept
 from pytest_reproseed.plugin.interrupts import CtrlC
-from pytest_reproseed.plugin.job import UNFINISHED, Handover, Job
+from pytest_reproseed.plugin.job import Handover, Job
 from pytest_reproseed.plugin.progress import Progress
+from pytest_reproseed.plugin.resume import UNFINISHED
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import MINIMIZED_NAME, ScenarioSubject
@@ -116,7 +117,10 @@ class Minimizing:
         if report.status.verified:
             try:
                 self._ctrl_c.check()
-                Progress(self._config, report.node_id).say(f"running the test emitted for {report.node_id}")
+                if not handover.rehearsed:
+                    Progress(self._config, report.node_id).say(
+                        f"running the test emitted for {report.node_id}"
+                    )
                 if test := export(self._config, handover, report, force=self._settings.force):
                     report.test_path = Path(os.path.relpath(test, self._config.rootpath)).as_posix()
                     paths["Test"] = test

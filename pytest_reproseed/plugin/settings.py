@@ -1,6 +1,7 @@
 """The options of one session, checked and with their precedence applied."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,10 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.engine.budget import Budget
-from pytest_reproseed.plugin.options import above_zero
+from pytest_reproseed.plugin.options import above_zero, count_or_auto
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.origins import Origin
-from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.subject.contract import Speed, Style
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Settings:
     report_dir: Path
     force: bool
     tune: bool
+    resume: bool
+    speed: Speed
     control: str | None
     style: Style
     flag_budget: Budget
@@ -37,9 +40,12 @@ class Settings:
                 str(Origin.parse(text, "reproseed_allow")) for text in config.getini("reproseed_allow")
             )
             xfail = option.reproseed_xfail or _switch(config, "reproseed_xfail")
+            tune = option.reproseed_tune or _switch(config, "reproseed_tune")
+            real_time = option.reproseed_real_time or _switch(config, "reproseed_real_time")
             style = Style(_switch(config, "reproseed_standalone"), xfail, allow)
         except (ReproseedError, ValueError) as error:
             raise pytest.UsageError(f"A reproseed_* ini key is wrong: {error}") from None
+        instances = option.reproseed_instances or _parsed(config, "reproseed_instances", count_or_auto)
         if option.reproseed_report_dir:
             report_dir = config.invocation_params.dir / Path(option.reproseed_report_dir).expanduser()
         else:
@@ -47,12 +53,15 @@ class Settings:
         return cls(
             report_dir,
             option.reproseed_force,
-            option.reproseed_tune or config.getini("reproseed_tune"),
+            tune,
+            option.reproseed_resume,
+            Speed(real_time, None if instances == "auto" else instances),
             control,
             style,
             Budget(option.reproseed_max_replays, option.reproseed_max_seconds),
             Budget(
-                _number(config, "reproseed_max_replays", int), _number(config, "reproseed_max_seconds", float)
+                _parsed(config, "reproseed_max_replays", above_zero(int)),
+                _parsed(config, "reproseed_max_seconds", above_zero(float)),
             ),
         )
 
@@ -70,9 +79,9 @@ def _switch(config: pytest.Config, key: str) -> bool:
         raise pytest.UsageError(f"{key} must be true or false: {error}") from None
 
 
-def _number(config: pytest.Config, key: str, kind: type[float]) -> Any:
+def _parsed(config: pytest.Config, key: str, parse: Callable[[str], object]) -> Any:
     try:
         text = config.getini(key)
-        return above_zero(kind)(text) if text else None
+        return parse(text) if text else None
     except (argparse.ArgumentTypeError, TypeError) as error:
         raise pytest.UsageError(f"{key}: {error}") from None

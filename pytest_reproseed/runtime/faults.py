@@ -1,7 +1,6 @@
 """What the gateway can do to a request, and how that request is picked."""
 
 import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import unquote, unquote_plus
@@ -72,15 +71,19 @@ class Hold:
 
     def keep(self, exchange: Exchange) -> None:
         """Return when the response may be delivered."""
-        self.traffic.update(exchange, held=True)
-        if self.wait_for(lambda: self.overtaken(exchange), self.ms) and self.until:
+        due = None if self.ms is None else self.traffic.now() + self.ms / 1000
+        self.traffic.update(exchange, held=True, due=due)
+        if self._wait(lambda: self.overtaken(exchange), due) and self.until:
             self.traffic.update(exchange, held=False)  # It is on its way, so settling waits for it.
             self.wait_for(lambda: False, OVERTAKE_SECONDS * 1000)
 
     def wait_for(self, condition: Callable[[], bool], ms: float | None) -> bool:
-        deadline = float("inf") if ms is None else time.monotonic() + ms / 1000
+        return self._wait(condition, None if ms is None else self.traffic.now() + ms / 1000)
+
+    def _wait(self, condition: Callable[[], bool], due: float | None) -> bool:
+        deadline = due or float("inf")
         with self.traffic.changed:
-            while not (self.released or self.traffic.closed) and (left := deadline - time.monotonic()) > 0:
+            while not (self.released or self.traffic.closed) and (left := deadline - self.traffic.now()) > 0:
                 if condition():
                     return True
                 # A stream stops being pending by the clock alone, with nothing to wake us.

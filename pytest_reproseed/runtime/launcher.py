@@ -22,6 +22,7 @@ class Launched:
                 "or set REPROSEED_ORIGIN to use it."
             )
         self.origin = origin or Origin("http", "127.0.0.1", free_port())
+        self.app_id = app_id
         self.credential = Secret(secrets.token_urlsafe(24))
         self._shown = " ".join(command)
         words = [word.replace("{port}", str(self.origin.port)) for word in command]

@@ -13,6 +13,8 @@ from pytest_reproseed.runtime.faults import Hold, Match, Refusal
 from pytest_reproseed.runtime.gateway import Gateway
 from pytest_reproseed.runtime.origins import Origin, is_loopback
 
+# Without this, Chromium goes round a proxy for loopback addresses.
+NO_BYPASS = "<-loopback>"
 QUIET_SECONDS = 0.05
 # How long a request that the gateway does not see as pending is believed to be on its way.
 BROWSER_SECONDS = 1.0
@@ -104,10 +106,17 @@ class Network:
                 message = f"The page was still busy with {last} after {PATIENCE_SECONDS:g} s. Going on."
                 warnings.warn(pytest.PytestWarning(message), stacklevel=2)
                 return
-            believed = any(now - at < BROWSER_SECONDS for at in self._requests.values())
-            if progress == now or believed or any(not one.held for one in pending):
+            if progress == now or self.under_way() or any(not one.held for one in pending):
                 busy = time.monotonic()
             busy = max(busy, traffic.last_change)
+
+    def under_way(self) -> int:
+        """Requests that the browser has lately begun and not ended, which the gateway may not know of yet."""
+        return sum(time.monotonic() - at < BROWSER_SECONDS for at in self._requests.values())
+
+    @property
+    def proxy(self) -> dict[str, str]:
+        return {"server": f"http://127.0.0.1:{self.gateway.port}", "bypass": NO_BYPASS}
 
     def _pause(self) -> None:
         # Playwright delivers events, and runs the test's own route handlers, only during a call.

@@ -8,10 +8,7 @@ from typing import Any, ClassVar
 import pytest
 from playwright.sync_api import APIRequest, Browser, BrowserContext, BrowserType, Page
 
-from pytest_reproseed.runtime.network import Network
-
-# Without this, Chromium goes round a proxy for loopback addresses.
-NO_BYPASS = "<-loopback>"
+from pytest_reproseed.runtime.network import NO_BYPASS, Network
 
 
 class Routing:
@@ -59,8 +56,7 @@ class Routing:
                 return make(*args, **options)
             # An emitted test brings a gateway of its own, which its faults must keep.
             if (options.get("proxy") or {}).get("bypass") != NO_BYPASS:
-                server = f"http://127.0.0.1:{self.network.gateway.port}"
-                options["proxy"] = {"server": server, "bypass": NO_BYPASS}
+                options["proxy"] = self.network.proxy
             if self.network.app:
                 options["base_url"] = str(self.network.app)
             made = make(*args, **options)

@@ -30,27 +30,39 @@ def opened_app(
 ) -> Iterator[App]:
     """`locks` is a folder shared with other processes that must take turns on an app."""
     origin = agreed("REPROSEED_ORIGIN", "target.origin", target.get("origin"), Origin.of_app)
-    app_id = agreed("REPROSEED_APP_ID", "target.appId", target.get("app_id"), lambda text, _: text)
-    launch = target.get("command") and not os.environ.get("REPROSEED_ORIGIN")
-    if not (origin or launch):
+    app_id = app_id_of(target)
+    ours = target.get("command") and not os.environ.get("REPROSEED_ORIGIN")
+    if not (origin or ours):
         if not (url := base_url()):
             raise ReproseedError(
                 "There is no app to test. Set REPROSEED_ORIGIN or --base-url, "
                 "or give the scenario a target.command or target.origin."
             )
         origin = Origin.of_app("://".join(urlsplit(str(url))[:2]), "base_url")
-    reset = target.get("reset", {})
     with ExitStack() as stack:
         if origin and locks:
             stack.enter_context(turn_on(locks / f"reproseed-{origin.port}.lock"))
-        if launch:
-            app_id = app_id or quote(target.get("name", "app"))  # It travels in a header.
-            launched = Launched(target["command"], folder / target.get("cwd", "."), app_id, origin)
+        if ours:
+            launched = launch(target, folder, origin)
             stack.callback(launched.tree.stop)
-            launched.wait_until_listening()
-            yield App(launched.origin, app_id, launched.credential, reset, launched.state)
+            yield app_of(launched, target)
         else:
-            yield App(origin, app_id, Secret(os.environ.get("REPROSEED_RESET_AUTHORIZATION", "")), reset)
+            credential = Secret(os.environ.get("REPROSEED_RESET_AUTHORIZATION", ""))
+            yield App(origin, app_id, credential, target.get("reset", {}))
+
+
+def app_id_of(target: Mapping[str, Any]) -> Any:
+    return agreed("REPROSEED_APP_ID", "target.appId", target.get("app_id"), lambda text, _: text)
+
+
+def launch(target: Mapping[str, Any], folder: Path, origin: Origin | None) -> Launched:
+    app_id = app_id_of(target) or quote(target.get("name", "app"))  # It travels in a header.
+    return Launched(target["command"], folder / target.get("cwd", "."), app_id, origin)
+
+
+def app_of(launched: Launched, target: Mapping[str, Any]) -> App:
+    launched.wait_until_listening()
+    return App(launched.origin, launched.app_id, launched.credential, target.get("reset", {}), launched.state)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ class Exchange:
     delivered: float | None = None
     ended: float | None = None
     held: bool = False
+    due: float | None = None
     open_ended: bool = False
 
     def __str__(self) -> str:
@@ -44,6 +45,11 @@ class Traffic:
         self.blocked: list[str] = []
         self.last_change = time.monotonic()
         self.closed = False
+        self.skipped = 0.0
+
+    def now(self) -> float:
+        """The clock that holds go by. A search may move it on."""
+        return time.monotonic() + self.skipped
 
     def update(self, exchange: Exchange, **values: object) -> None:
         with self.changed:

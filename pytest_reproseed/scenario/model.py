@@ -29,6 +29,7 @@ class Target(Section):
     cwd: Name | None = Field(
         default=None, description="Where the command runs, relative to this file's folder."
     )
+    isolated: Flag = Field(default=False, description="Copies of the app share nothing, and may run at once.")
 
 
 class CleanCheck(Section):
@@ -69,7 +70,7 @@ class Scenario(Section):
 
     def runtime_target(self) -> dict[str, Any]:
         """The value of `REPROSEED_TARGET`, which the fixtures read."""
-        target = self.target.model_dump(exclude_none=True)
+        target = self.target.model_dump(exclude_none=True, exclude={"isolated"})
         if self.target.command and not self.target.app_id:
             target["name"] = self.id
         reset = self.reset.model_dump(exclude_defaults=True, exclude={"verify"})

@@ -8,6 +8,7 @@ from playwright.sync_api import Error, Page, Response
 
 from pytest_reproseed.browser.page_state import WATCH_INPUT, acted_elsewhere
 from pytest_reproseed.browser.patience import WATCH_ACTIVITY, Patience, has_timer_pending
+from pytest_reproseed.browser.skipping import LEAST_MS, SkippedTime
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -32,6 +33,7 @@ class Run:
     """Whether to put the scripts that a minimization needs into the page."""
     hurried: bool = False
     """Whether to stop waiting for an element once the page has nothing left to do."""
+    skips: bool = False
     before_steps: Callable[[Network], None] = lambda network: None
     before_oracle: Callable[[Network], None] = lambda network: None
     outcome: Outcome | None = None
@@ -43,10 +45,13 @@ class Run:
     exchanges: list[Exchange] = field(default_factory=list)
     blocked: list[str] = field(default_factory=list)
     unmatched: list[Match] = field(default_factory=list)
+    took: dict[int, float] = field(default_factory=dict)
+    """The seconds of each step but the waits."""
     doubt: str | None = None
     """A sign that the oracle, and not the app, is wrong."""
     timer_pending: bool = False
     acted_elsewhere: bool = False
+    _time: SkippedTime | None = None
 
     @classmethod
     def whole(cls, file: ScenarioFile, *, watched: bool) -> "Run":
@@ -71,6 +76,7 @@ class Run:
     def _steps_and_oracle(self, app: App, page: Page, network: Network) -> Outcome:
         limit = self.file.scenario.budget.attempt_timeout_ms
         deadline = time.monotonic() + (limit / 1000 if limit else float("inf"))
+        self._time = SkippedTime(page, network) if self.skips else None
         if self.watched:
             page.context.add_init_script(f"{WATCH_INPUT};{WATCH_ACTIVITY}")
         self.before_steps(network)
@@ -88,7 +94,8 @@ class Run:
             elif step.call().selector:
                 self.actions.append(time.monotonic())
             if not isinstance(step, Wait):
-                self.slowest_ms = max(self.slowest_ms, (time.monotonic() - began) * 1000)
+                self.took[index] = time.monotonic() - began
+                self.slowest_ms = max(self.slowest_ms, self.took[index] * 1000)
         try:
             return self._judge(app, page, network)
         except (Error, ReproseedError) as error:
@@ -98,6 +105,9 @@ class Run:
     def _attempt(self, step: AnyStep, page: Page, network: Network) -> str | None:
         call = step.call()
         try:
+            if self._time and isinstance(step, Wait) and step.ms >= LEAST_MS:
+                self._time.wait(step.ms)
+                return None
             self._set_timeout(page, network, call.selector)
             result = call.make(page, network)
         except Error as error:
@@ -122,6 +132,8 @@ class Run:
     def _judge(self, app: App, page: Page, network: Network) -> Outcome:
         oracle = self.file.scenario.oracle
         self.before_oracle(network)
+        if self._time:
+            self._time.drain()
         network.settle()
         began = time.monotonic()
         self._set_timeout(

@@ -1,9 +1,14 @@
 """Replays of a scenario in the engine's terms: steps go in, and outcomes come out."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from math import ceil
 
+from playwright.sync_api import Error
+
+from pytest_reproseed.engine.batch import Granted, Wish
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Replay, ReplayError
 from pytest_reproseed.engine.outcome import Outcome, Verdict
@@ -11,12 +16,17 @@ from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.flaky.finding import before_last_read, before_replay
 from pytest_reproseed.flaky.stage import Fault, Trace, Treatment
+from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.scenario.collector import PLAN
+from pytest_reproseed.scenario.fleet import Fleet, width_for
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.shortfall import Shortfall
-from pytest_reproseed.scenario.steps import AnyStep, Delay, Throttle
+from pytest_reproseed.scenario.steps import AnyStep, Delay, Throttle, Wait
 from pytest_reproseed.subject.contract import Observations, StepLabel, Workbench, error_text
+
+# The CPU time of opening and closing a context.
+_OPENING_SECONDS = 0.1
 
 
 class Replays:
@@ -46,6 +56,43 @@ class Replays:
 
     def __call__(self, steps: Steps, phase: Phase) -> Outcome:
         return self.note(self._play(self._run(steps, phase)), phase)
+
+    def skipping(self, steps: Steps, phase: Phase) -> Outcome:
+        return self.note(self._play(replace(self._run(steps, Phase.SEARCH), skips=True)), phase)
+
+    def idle_seconds(self, steps: Steps) -> float:
+        """About how long a replay of these steps sleeps."""
+        chosen = [self.steps[index] for index in steps]
+        held = max((step.ms for step in chosen if isinstance(step, Delay)), default=0)
+        return (held + sum(step.ms for step in chosen if isinstance(step, Wait))) / 1000
+
+    def width(self, steps: Steps) -> int:
+        """How many replays like this one the machine can run at once."""
+        took = self.traces[0].run.took if self.traces else {}
+        return width_for(
+            _OPENING_SECONDS + sum(took.get(index, 0) for index in steps), self.idle_seconds(steps)
+        )
+
+    def batch(self, fleet: Fleet, instances: int | None, wishes: Sequence[Wish]) -> list[Granted]:
+        most = instances or self.width(wishes[0].steps)
+        # Even waves, since a small last one would take as long as a full one.
+        size = ceil(len(wishes) / ceil(len(wishes) / most))
+        granted = []
+        for first in range(0, len(wishes), size):
+            wave = [(wish.phase, self._run(wish.steps, wish.phase)) for wish in wishes[first : first + size]]
+            try:
+                endings = fleet.play([run for _, run in wave])
+            except (ReproseedError, Error) as error:
+                endings = [error] * len(wave)
+            for (phase, run), ending in zip(wave, endings, strict=True):
+                if isinstance(ending, Exception):
+                    granted.append(Granted(None, 0, str(ending)))
+                else:
+                    granted.append(Granted(self.note(run, phase), ending))
+        # The next batch is the proof's, and its copies can start while the search goes on.
+        with suppress(ReproseedError):
+            fleet.start(most)
+        return granted
 
     def add(self, fault: Fault) -> int:
         name = f"fault-{len(self.faults) + 1}"

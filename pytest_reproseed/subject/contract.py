@@ -1,7 +1,7 @@
 """What the plugin asks of a subject, and what it offers in return."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -70,13 +70,28 @@ class Style:
     allow: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Speed:
+    real_time: bool = False
+    instances: int | None = None
+    """None is `auto`."""
+
+
 class Workbench(Protocol):
     style: Style
     tune: bool
+    speed: Speed
+    stack: ExitStack
+    """Closed when the minimization ends, however it does."""
 
-    @property
-    def base_url(self) -> object:
-        """The value of that fixture, if the test has it."""
+    def fixture_values(self) -> dict[str, Any]:
+        """Of the test's fixtures that outlive it."""
+
+    def own_fixtures(self) -> set[str]:
+        """The test's fixtures that come from the user's files and not from a plugin."""
+
+    def rehearse(self, result: Result) -> None:
+        """Start running the test that this result would give."""
 
     def shared_pages_rebuilt(self) -> AbstractContextManager[None]:
         """Inside, no context is left from before, when contexts did not go through the gateway."""

@@ -80,6 +80,7 @@ def _replays(ledger: Ledger, ids: list[str]) -> Iterable[ReplayRecord]:
             yield ReplayRecord(
                 number=event.number,
                 phase=event.phase,
+                pace=event.pace,
                 step_ids=[ids[index] for index in event.steps],
                 outcome=outcome.verdict.value if outcome else "error",
                 reproduced=bool(outcome and bug.shown_by(outcome)),

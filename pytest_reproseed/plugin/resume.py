@@ -1,0 +1,57 @@
+"""Keep a run's best list on disk while it goes on, and take it up again after an early end."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.engine.result import Status
+from pytest_reproseed.evidence.report import Report, StepRecord
+from pytest_reproseed.subject.contract import StepLabel
+
+UNFINISHED = "The run ended before its result was verified."
+
+
+def unfinished(node_id: str, steps: Sequence[StepRecord] = ()) -> Report:
+    """The report that stays if we are killed."""
+    return Report(
+        node_id=node_id,
+        status=Status.INTERRUPTED,
+        message=UNFINISHED,
+        input_step_ids=[step.id for step in steps],
+        kept_step_ids=[step.id for step in steps if step.kept],
+        steps=list(steps),
+    )
+
+
+def records_of(labels: Sequence[StepLabel], best: Steps) -> list[StepRecord]:
+    kept = set(best)
+    return [
+        StepRecord(id=one.id, source=one.source, kept=index in kept)
+        for index, one in enumerate(labels)
+        if not one.added
+    ]
+
+
+def earlier_steps(folder: Path) -> list[StepRecord]:
+    """Those of the run before, if that ended early."""
+    with suppress(OSError, ValidationError):
+        report = Report.model_validate_json((folder / "report.json").read_bytes())
+        if report.status in (Status.INTERRUPTED, Status.BUDGET_EXHAUSTED):
+            return [step for step in report.steps if step.id in report.input_step_ids]
+    return []
+
+
+def resumed(earlier: Sequence[StepRecord], labels: Sequence[StepLabel]) -> tuple[Steps | None, str]:
+    """The list to try first, if any, and a note for the report."""
+    if all(step.kept for step in earlier):
+        return None, "There was no unfinished run to resume, so this one started afresh."
+    if [step.id for step in earlier] != [label.id for label in labels]:
+        return (
+            None,
+            "The steps have changed since the run that was to be resumed, so this one started afresh.",
+        )
+    kept = tuple(index for index, step in enumerate(earlier) if step.kept)
+    return kept, f"The {len(kept)} steps that the unfinished run had kept were tried first."
