@@ -38,8 +38,6 @@ SMALLEST = {
         "expect": 0,
     },
 }
-# In the published schemas, but no scenario run gives or uses them.
-NOT_IN_USE = {"flaky", "verified-flaky", "passes-sometimes", "steadies", "provokedOnly", "finding", "diff"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ def undocumented(names: Any, page: str) -> set[str]:
     spans = " ".join(re.findall(r"`([^`]+)`", FENCE.sub("", read(ROOT / "docs" / page))))
     names = set(names)
     assert names
-    return names - set(re.findall(r"[\w$-]+", spans)) - NOT_IN_USE
+    return names - set(re.findall(r"[\w$-]+", spans))
 
 
 def keys_and_kinds(schema: dict[str, Any]) -> set[str]:

@@ -1,4 +1,4 @@
-# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum c1597c1397f9.
+# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum 301c36de1b66.
 """Fails with DUPLICATE (email=a@example.com, actual=2, expect=1)
 
 No single step can be deleted without losing the failure or its control; 5 of 5 fresh
@@ -117,6 +117,11 @@ def _reproseed_support():
 
     class ReproseedError(Exception):
         """Something that the user can mend. The message gives the place, the cause and the way out."""
+
+        def __init__(self, message: str, about: str = "") -> None:
+            super().__init__(message)
+            self.about = about
+            """The scenario's key that is concerned, such as target.appId."""
 
     class Secret(str):
         """pytest prints the arguments and locals of every frame in a traceback."""
@@ -899,7 +904,8 @@ def _reproseed_support():
                 if left:
                     raise ReproseedError(
                         f"The app is not clean after its reset: GET {check['path']} still lists {len(left)} "
-                        "record(s). Make the reset clear them, or set reset.verify to none if they belong there."
+                        "record(s). Make the reset clear them, or set reset.verify to none if they belong there.",
+                        "reset.verify",
                     )
 
         def confirm_identity(self) -> None:
@@ -923,7 +929,8 @@ def _reproseed_support():
             if found != self._app_id:
                 raise ReproseedError(
                     f"The app at {self.origin} has the id {self.scrub(json.dumps(found))}, not "
-                    f"{json.dumps(self._app_id)}, so it was not reset. Correct the origin or the app id."
+                    f"{json.dumps(self._app_id)}, so it was not reset. Correct the origin or the app id.",
+                    "target.appId",
                 )
 
         def require_credential(self) -> str:
@@ -947,7 +954,9 @@ def _reproseed_support():
                     403: "Give the app and the tests the same REPROSEED_RESET_AUTHORIZATION.",
                     404: "Start the app with its reset endpoint enabled.",
                 }.get(3 if status // 100 == 3 else status, "See the app's log.")
-                raise ReproseedError(f"The app refused the reset: {method} {path} answered {status}. {hint}")
+                raise ReproseedError(
+                    f"The app refused the reset: {method} {path} answered {status}. {hint}", "reset"
+                )
 
         def get_json(self, path: str) -> Any:
             status, body = self.request("GET", path)
@@ -1065,7 +1074,9 @@ def _reproseed_support():
                     [sys.executable, *words[1:]] if words[0] == "python" else words, folder, env
                 )
             except (OSError, ValueError) as error:
-                raise ReproseedError(f"The app (`{self._shown}`) could not be started: {error}") from None
+                raise ReproseedError(
+                    f"The app (`{self._shown}`) could not be started: {error}", "target.command"
+                ) from None
 
         def wait_until_listening(self) -> None:
             deadline = time.monotonic() + START_SECONDS
@@ -1075,7 +1086,9 @@ def _reproseed_support():
                     self.origin = Origin(self.origin.scheme, "::1", self.origin.port)
                 elif self.tree.process.poll() is not None or time.monotonic() > deadline:
                     hint = "It must listen on $PORT, or on {port} in its command."
-                    raise ReproseedError(f"The app did not start listening. {hint} {self.state()}")
+                    raise ReproseedError(
+                        f"The app did not start listening. {hint} {self.state()}", "target.command"
+                    )
                 time.sleep(0.01)
 
         def state(self) -> str:
@@ -1093,7 +1106,9 @@ def _reproseed_support():
         theirs = read(os.environ[variable], variable) if os.environ.get(variable) else None
         ours = read(written, key) if written else None
         if theirs and ours and theirs != ours:
-            raise ReproseedError(f"{key} is {ours}, but {variable} is {theirs}. Remove or correct one of them.")
+            raise ReproseedError(
+                f"{key} is {ours}, but {variable} is {theirs}. Remove or correct one of them.", key
+            )
         return theirs or ours
 
     @contextmanager
@@ -1154,7 +1169,9 @@ def _reproseed_support():
         try:
             yield
         except ReproseedError as error:
-            raise pytest.fail.Exception(f"{request.path.name}: {error}", pytrace=False) from None
+            line = getattr(request.module, "_REPROSEED_LINES", {}).get(error.about)
+            place = f"{request.path.name}:{line}" if line else request.path.name
+            raise pytest.fail.Exception(f"{place}: {error}", pytrace=False) from None
 
     def target_of(request: pytest.FixtureRequest) -> dict[str, Any]:
         return getattr(request.module, "REPROSEED_TARGET", {})

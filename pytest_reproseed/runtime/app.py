@@ -56,7 +56,8 @@ class App:
             if left:
                 raise ReproseedError(
                     f"The app is not clean after its reset: GET {check['path']} still lists {len(left)} "
-                    "record(s). Make the reset clear them, or set reset.verify to none if they belong there."
+                    "record(s). Make the reset clear them, or set reset.verify to none if they belong there.",
+                    "reset.verify",
                 )
 
     def confirm_identity(self) -> None:
@@ -80,7 +81,8 @@ class App:
         if found != self._app_id:
             raise ReproseedError(
                 f"The app at {self.origin} has the id {self.scrub(json.dumps(found))}, not "
-                f"{json.dumps(self._app_id)}, so it was not reset. Correct the origin or the app id."
+                f"{json.dumps(self._app_id)}, so it was not reset. Correct the origin or the app id.",
+                "target.appId",
             )
 
     def require_credential(self) -> str:
@@ -104,7 +106,9 @@ class App:
                 403: "Give the app and the tests the same REPROSEED_RESET_AUTHORIZATION.",
                 404: "Start the app with its reset endpoint enabled.",
             }.get(3 if status // 100 == 3 else status, "See the app's log.")
-            raise ReproseedError(f"The app refused the reset: {method} {path} answered {status}. {hint}")
+            raise ReproseedError(
+                f"The app refused the reset: {method} {path} answered {status}. {hint}", "reset"
+            )
 
     def get_json(self, path: str) -> Any:
         status, body = self.request("GET", path)

@@ -4,6 +4,11 @@
 class ReproseedError(Exception):
     """Something that the user can mend. The message gives the place, the cause and the way out."""
 
+    def __init__(self, message: str, about: str = "") -> None:
+        super().__init__(message)
+        self.about = about
+        """The scenario's key that is concerned, such as target.appId."""
+
 
 class Secret(str):
     """pytest prints the arguments and locals of every frame in a traceback."""

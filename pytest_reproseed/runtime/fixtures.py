@@ -21,7 +21,9 @@ def without_traceback(request: pytest.FixtureRequest) -> Iterator[None]:
     try:
         yield
     except ReproseedError as error:
-        raise pytest.fail.Exception(f"{request.path.name}: {error}", pytrace=False) from None
+        line = getattr(request.module, "_REPROSEED_LINES", {}).get(error.about)
+        place = f"{request.path.name}:{line}" if line else request.path.name
+        raise pytest.fail.Exception(f"{place}: {error}", pytrace=False) from None
 
 
 def target_of(request: pytest.FixtureRequest) -> dict[str, Any]:

@@ -38,7 +38,9 @@ class Launched:
                 [sys.executable, *words[1:]] if words[0] == "python" else words, folder, env
             )
         except (OSError, ValueError) as error:
-            raise ReproseedError(f"The app (`{self._shown}`) could not be started: {error}") from None
+            raise ReproseedError(
+                f"The app (`{self._shown}`) could not be started: {error}", "target.command"
+            ) from None
 
     def wait_until_listening(self) -> None:
         deadline = time.monotonic() + START_SECONDS
@@ -48,7 +50,9 @@ class Launched:
                 self.origin = Origin(self.origin.scheme, "::1", self.origin.port)
             elif self.tree.process.poll() is not None or time.monotonic() > deadline:
                 hint = "It must listen on $PORT, or on {port} in its command."
-                raise ReproseedError(f"The app did not start listening. {hint} {self.state()}")
+                raise ReproseedError(
+                    f"The app did not start listening. {hint} {self.state()}", "target.command"
+                )
             time.sleep(0.01)
 
     def state(self) -> str:

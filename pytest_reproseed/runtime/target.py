@@ -20,7 +20,9 @@ def agreed(variable: str, key: str, written: Any, read: Callable[[str, str], Any
     theirs = read(os.environ[variable], variable) if os.environ.get(variable) else None
     ours = read(written, key) if written else None
     if theirs and ours and theirs != ours:
-        raise ReproseedError(f"{key} is {ours}, but {variable} is {theirs}. Remove or correct one of them.")
+        raise ReproseedError(
+            f"{key} is {ours}, but {variable} is {theirs}. Remove or correct one of them.", key
+        )
     return theirs or ours
 
 

@@ -62,6 +62,7 @@ class ScenarioModule(pytest.Module):
             {
                 "__file__": str(self.path),
                 "REPROSEED_TARGET": file.scenario.runtime_target(),
+                "_REPROSEED_LINES": file.document.key_lines(),
                 test.__name__: test,
             }
         )

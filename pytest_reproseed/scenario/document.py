@@ -47,6 +47,10 @@ class Document:
             place = place[:-1]
         return self._lines.get(place, 1)
 
+    def key_lines(self) -> dict[str, int]:
+        """By dotted key, such as target.appId."""
+        return {".".join(map(str, place)): line for place, line in self._lines.items() if 0 < len(place) <= 2}
+
     def error(self, where: Place | int | None, message: str) -> ReproseedError:
         line = self.line(where) if isinstance(where, tuple) else where
         return ReproseedError(f"{self.shown}{f':{line}' if line else ''}: {message}")

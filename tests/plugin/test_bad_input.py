@@ -226,3 +226,9 @@ def test_the_credential_of_a_launched_app_is_in_no_file_and_no_output(project, t
     credentials = (tmp_path / "kept").read_text().split()
     assert len(credentials) >= 2
     assert [place for credential in credentials for place in leaks(project, ran, credential)] == []
+
+
+def test_a_wrong_app_id_is_reported_at_the_line_that_gives_it(project, app):
+    path = project.scenario(target={"origin": app.origin, "appId": "another"})
+    line = next(n for n, text in enumerate(path.read_text().splitlines(), 1) if "appId" in text)
+    assert project.pytest().says(f'save.scenario.json:{line}: The app at {app.origin} has the id "tiny"')

@@ -1,0 +1,64 @@
+"""Ordinary suites with bugs in third-party apps, minimized unchanged and with no control command."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.project import ROOT
+
+# Counts what a test does in the browser, through the product's own list of actions.
+COUNT_ACTIONS = """
+import json
+import pytest
+from pytest_reproseed.browser.calls import Calls
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    calls = Calls()
+    calls.place = lambda: item
+    try:
+        with calls.installed():
+            return (yield)
+    finally:
+        (item.config.rootpath / "actions.json").write_text(json.dumps(sum(one.kind.acts for one in calls.made)))
+"""
+REPEAT = "def pytest_generate_tests(metafunc):\n    metafunc.fixturenames.append('n')\n    metafunc.parametrize('n', range(5))\n"
+CASES = [
+    "flask_admin_double_save",
+    pytest.param("todomvc_loop", marks=pytest.mark.slow),
+    pytest.param("django_admin_stale_total", marks=pytest.mark.slow),
+]
+
+
+@pytest.mark.timeout(1500)
+@pytest.mark.parametrize("case", CASES)
+def test_the_result_is_red_on_the_bug_green_once_fixed_and_short(project, case, monkeypatch):
+    monkeypatch.setattr("tests.project.PATIENCE", 1200)
+    folder = ROOT / "tests" / "real" / case
+    if (folder / "setup.sh").exists():
+        subprocess.run(
+            ["bash", folder / "setup.sh"], env={**os.environ, "PYTHON": sys.executable}, check=True
+        )
+    shutil.copytree(folder, project.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*_minimized.py"))
+    project.write("count_actions.py", COUNT_ACTIONS)
+    project.write("repeat.py", REPEAT)
+    project.env.update(PYTHONPATH=str(project.path), PYTEST_ADDOPTS="")
+    original = (project.path / "test_journey.py").read_bytes()
+
+    assert project.minimize().outcomes == {"failed": 1}
+    assert project.report()["status"] == "verified-one-minimal"
+    assert (project.path / "test_journey.py").read_bytes() == original
+    (emitted,) = project.emitted()
+    assert project.pytest(emitted, "-p", "repeat", "-p", "no:reproseed").outcomes == {"failed": 5}
+
+    def actions_when_fixed(test):
+        assert project.pytest(test, "-p", "count_actions", env={"FIXED": "1"}).outcomes == {"passed": 1}
+        return json.loads((project.path / "actions.json").read_text())
+
+    # The invoice's row shows its customer, so the three actions that add one stay with the page's state.
+    extra = 3 if case == "django_admin_stale_total" else 0
+    assert 0 < actions_when_fixed(emitted) <= actions_when_fixed("reference.py::test_deletion_only") + extra
