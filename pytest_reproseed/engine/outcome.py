@@ -19,6 +19,8 @@ class Outcome:
     signature: Hashable = None
     at: Hashable = None
     detail: str = field(default="", compare=False)
+    hasty: bool = field(default=False, compare=False, repr=False)
+    """A step was given less time than it may take, so this is good enough for the search only."""
 
     @classmethod
     def passed(cls) -> "Outcome":

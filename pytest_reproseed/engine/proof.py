@@ -41,6 +41,7 @@ class Proof:
             if not (held or trials.has_reproduced(candidate)) and all(
                 one.admits(candidate) for one in trials.controls
             ):
+                trials.set_haste_aside(candidate)
                 missing = trials.real_misses(candidate, self._confirm_runs) - len(
                     trials.seen.get(candidate, ())
                 )

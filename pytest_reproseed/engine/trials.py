@@ -48,7 +48,7 @@ class Trials:
         self.seen: dict[Steps, list[Outcome]] = {}
         self.using: Replay | None = None
         self.guessed_misses: dict[Steps, Outcome] = {}
-        """From replays that skipped time. One can stand in for a miss, but never for the only real one."""
+        """From replays that skipped time or were hasty. One can stand in for a miss, but never for the only real one."""
 
     @property
     def current(self) -> Steps:
@@ -59,8 +59,16 @@ class Trials:
 
         Earlier replays of exactly this candidate count.
         """
+        if phase is Phase.PROOF and not self.using:
+            self.set_haste_aside(candidate)
         real = self.real_misses(candidate, misses)
         return self._decide(candidate, phase, lambda seen: self._answer(seen, hits, real), misses)
+
+    def set_haste_aside(self, candidate: Steps) -> None:
+        seen = self.seen.get(candidate, [])
+        for hasty in [outcome for outcome in seen if outcome.hasty]:
+            self.guessed_misses[candidate] = hasty
+        seen[:] = [outcome for outcome in seen if not outcome.hasty]
 
     def real_misses(self, candidate: Steps, misses: int) -> int:
         return max(1, misses - (candidate in self.guessed_misses))

@@ -47,6 +47,8 @@ class Run:
     unmatched: list[Match] = field(default_factory=list)
     took: dict[int, float] = field(default_factory=dict)
     """The seconds of each step but the waits."""
+    cut_short: bool = False
+    """If a step broke: it had a shortened timeout, and the page was not seen to be done."""
     doubt: str | None = None
     """A sign that the oracle, and not the app, is wrong."""
     timer_pending: bool = False
@@ -123,10 +125,14 @@ class Run:
         timeout = self.step_timeout_ms + sum(
             one.ms or 0 for one in network.gateway.faults if isinstance(one, Hold)
         )
+        began = time.monotonic()
+        allowed = timeout
         if self.hurried and selector:
             locator = page.locator(selector)
             if visible or not locator.count():
                 timeout = Patience(network).timeout_for(locator, timeout)
+        was_still = timeout < allowed and (time.monotonic() - began) * 1000 < allowed
+        self.cut_short = self.step_timeout_ms < self.file.scenario.budget.step_timeout_ms and not was_still
         page.set_default_timeout(timeout)
 
     def _judge(self, app: App, page: Page, network: Network) -> Outcome:

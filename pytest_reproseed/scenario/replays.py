@@ -160,6 +160,8 @@ class Replays:
             where = f"the oracle ({self._file.at_oracle})"
             timeout = self._file.scenario.budget.step_timeout_ms
             self.traces.append(Trace(run, outcome, run.exchanges, run.actions, run.loads, where, timeout))
+        if outcome.verdict is Verdict.BROKEN and run.cut_short:
+            return replace(outcome, hasty=True)
         if isinstance(signature := outcome.signature, Signature):
             if self.shortfall and not self.shortfall.attempted(run.exchanges):
                 return Outcome.failed(Signature("NOT_ATTEMPTED", signature.facts))

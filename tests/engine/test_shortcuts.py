@@ -1,11 +1,13 @@
 """Skipped time, batches and resuming may cost replays, but never change the claim."""
 
+from dataclasses import replace
 from random import Random
 
 import pytest
 
 from pytest_reproseed.engine.batch import Granted
 from pytest_reproseed.engine.events import Pace, Phase, Replayed
+from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem
 from pytest_reproseed.engine.result import ControlKind, Status
 from tests.engine.rig import BUG, PASS, Rig, needs
@@ -125,3 +127,13 @@ def test_a_resumed_list_that_no_longer_reproduces_is_left_behind():
     rig = Rig(30, needs(7, 21))
     rig.ledger.resumed = (5, 21)
     assert (rig.run().status, rig.ledger.best) == (Status.VERIFIED, (7, 21))
+
+
+@pytest.mark.parametrize("confirm_runs", [1, 2])
+def test_a_step_that_broke_only_in_haste_is_not_evidence_in_the_proof(confirm_runs):
+    def app(steps):
+        in_haste = rig.calls[-1][0] is Phase.SEARCH and 1 not in steps
+        return replace(Outcome.broken(at=2), hasty=True) if in_haste else needs(0, 2)(steps)
+
+    rig = Rig(3, app, confirm_runs=confirm_runs)
+    assert (rig.run().status, rig.ledger.best) == (Status.VERIFIED, (0, 2))
