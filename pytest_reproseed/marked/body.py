@@ -1,15 +1,20 @@
 """The test's own lines, with some taken out."""
 
 import ast
+import builtins
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
 
-from pytest_reproseed.marked.names import names_of
+from pytest_reproseed.marked.names import names_of, parameters
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
 from pytest_reproseed.marked.source import Source, is_plain_display
 from pytest_reproseed.marked.tracker import Loop, Selection
 from pytest_reproseed.subject.literals import literal
 from pytest_reproseed.subject.source_lines import span
+
+_PURE = ("range", "enumerate", "zip", "sorted", "reversed")
 
 
 class Body:
@@ -105,32 +110,36 @@ class Body:
             if isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
             else f"({written})"
         )
-        if re.fullmatch(r"range\(\w+\)", written) and contiguous:
+        if re.fullmatch(r"range\(\d+\)", written) and contiguous:
             text = f"range({f'{kept[0]}, ' if kept[0] else ''}{kept[-1] + 1})"
-        elif self._is_constant(node) and all(number in loop.items for number in kept):
+        elif self._is_constant(node, loop, kept):
             text = f"[{', '.join(_spelled(loop.items[number]) for number in kept)}]"
         elif loop.sliceable and contiguous:
             text = f"{atom}[{kept[0] or ''}:{kept[-1] + 1}]"
         else:
-            text = f"(item for n, item in enumerate({atom}) if n in {literal(list(kept))})"
+            # With the range first, nothing is drawn after the last item that stays. There may be no end.
+            numbered = f"zip(range({kept[-1] + 1}), {atom})"
+            text = f"(item for n, item in {numbered} if n in {literal(list(kept))})"
         return source.replacing(node, text)
 
-    def _is_constant(self, node: ast.expr) -> bool:
-        """Whether the items are the same on every run, so that they can be spelled out."""
+    def _is_constant(self, node: ast.expr, loop: Loop, kept: Sequence[int]) -> bool:
+        """Whether the source alone gives the items that were seen, so that they can be spelled out."""
         local, _ = names_of(part for one in self._outline.statements for part in one.own_parts())
-        local |= {one.arg for one in ast.walk(self._outline.function.args) if isinstance(one, ast.arg)}
-        literals = {
-            target.id
-            for one in self._source.tree.body
-            if isinstance(one, ast.Assign)
-            and not any(isinstance(part, ast.Call | ast.Name) for part in ast.walk(one.value))
-            for target in one.targets
-            if isinstance(target, ast.Name)
-        }
-        return (
-            names_of(ast.walk(node))[1]
-            <= (literals | {"range", "enumerate", "zip", "sorted", "reversed"}) - local
-        )
+        local |= {one.arg for one in parameters(self._outline.function)}
+        if not local.isdisjoint(names_of(ast.walk(node))[1]):
+            return False
+        known = {"__builtins__": {name: getattr(builtins, name) for name in _PURE}}
+        for one in self._source.tree.body:
+            if isinstance(one, ast.Assign | ast.AnnAssign) and one.value:
+                with suppress(ValueError, TypeError):
+                    target = one.targets[0] if isinstance(one, ast.Assign) else one.target
+                    known[ast.unparse(target)] = ast.literal_eval(one.value)
+        try:
+            iterable = eval(compile(ast.Expression(node), "<loop>", "eval"), known)
+            items = list(islice(iterable, kept[-1] + 1))
+            return all(repr(items[number]) == repr(loop.items[number]) for number in kept)
+        except Exception:
+            return False
 
     def _close_gaps(self) -> None:
         """Deleted paragraphs leave their blank lines behind."""

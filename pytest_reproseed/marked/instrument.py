@@ -15,6 +15,7 @@ from _pytest.assertion.rewrite import rewrite_asserts
 
 from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
+from pytest_reproseed.marked.source import is_plain_display
 from pytest_reproseed.marked.tracker import Tracker
 
 _TRACKER = "_reproseed_tracker_"
@@ -51,6 +52,12 @@ def _guard(suite: Suite, statements: list[Statement]) -> None:
         for inner in statement.suites:
             _guard(inner, statements)
         if statement.is_loop and isinstance(node := statement.node, ast.For):
+            if isinstance(display := node.iter, ast.List | ast.Tuple) and is_plain_display(display):
+                # The emitted list lacks the other elements, so their calls must not be made here either.
+                display.elts = [
+                    ast.IfExp(_call("wants", ast.Constant(number), ast.Constant(n)), one, ast.Constant(None))
+                    for n, one in enumerate(display.elts)
+                ]
             node.iter = ast.copy_location(_call("items", ast.Constant(number), node.iter), node.iter)
         watched = ast.With([ast.withitem(ast.Name(_TRACKER, ast.Load()))], statement.nodes)
         switch = ast.If(_call("runs", ast.Constant(number)), [ast.copy_location(watched, statement.node)], [])

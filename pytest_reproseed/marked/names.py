@@ -22,52 +22,101 @@ def bound_by(part: ast.AST) -> Iterator[str]:
 
 
 def names_of(parts: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
-    """What these nodes bind in their own scope, and what they use from it or from further out."""
+    """What these nodes bind in their own scope, and what they use from it or from further out.
+
+    `parts` is flat, as from `ast.walk`.
+    """
     nodes = list(parts)
-    private: dict[int, set[str]] = {}
-    for scope in nodes:
-        if isinstance(scope, _SCOPES + _COMPREHENSIONS):
-            inner = [node for node in ast.walk(scope) if node is not scope]
-            outer = {
-                name for node in inner if isinstance(node, ast.Nonlocal | ast.Global) for name in node.names
-            }
-            own = {name for node in inner for name in bound_by(node)} - outer
-            # A first iterable and a default value are evaluated outside: [page for page in page.frames].
-            outside = [
-                *getattr(getattr(scope, "args", None), "defaults", ()),
-                *(one.iter for one in getattr(scope, "generators", ())[:1]),
-            ]
-            exempt = {id(node) for expression in outside for node in ast.walk(expression)}
-            for node in inner:
-                private.setdefault(id(node), set()).update(() if id(node) in exempt else own)
-    bound = {name for node in nodes if id(node) not in private for name in bound_by(node)}
-    loads = [node for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)]
-    loads += [
-        node.target for node in nodes if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name)
-    ]
-    return bound, {node.id for node in loads if node.id not in private.get(id(node), ())}
+    scopes = [node for node in nodes if isinstance(node, _SCOPES + _COMPREHENSIONS)]
+    inner = {id(node) for scope in scopes for root in _inside(scope) for node in ast.walk(root)}
+    inner -= {id(node) for scope in scopes if id(scope) not in inner for node in _outside(scope)}
+    bound: set[str] = set()
+    used: set[str] = set()
+    for node in (node for node in nodes if id(node) not in inner):
+        bound.update(bound_by(node))
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
+            used.add(node.id)
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            used.add(node.target.id)
+        elif isinstance(node, _SCOPES + _COMPREHENSIONS):
+            used |= _free_in(node)
+        if isinstance(node, _COMPREHENSIONS):
+            bound.update(one.target.id for one in ast.walk(node) if isinstance(one, ast.NamedExpr))
+    return bound, used
 
 
-def providers(statements: list[Statement], parameters: set[str]) -> dict[Statement, list[list[Statement]]]:
+def _inside(scope: ast.AST) -> list[ast.AST]:
+    if isinstance(scope, ast.ClassDef):
+        return list(scope.body)
+    if isinstance(scope, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        return [scope.args, *(scope.body if isinstance(scope.body, list) else [scope.body])]
+    return list(ast.iter_child_nodes(scope))
+
+
+def _outside(scope: ast.AST) -> Iterator[ast.AST]:
+    """What is written inside a scope and evaluated around it: `[page for page in page.frames]`."""
+    roots: list[ast.expr | None] = []
+    if isinstance(scope, _COMPREHENSIONS):
+        roots = [scope.generators[0].iter]
+    elif isinstance(scope, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        roots = [
+            *scope.args.defaults,
+            *scope.args.kw_defaults,
+            *(one.annotation for one in parameters(scope)),
+        ]
+    for root in filter(None, roots):
+        nested = [one for one in ast.walk(root) if isinstance(one, _SCOPES + _COMPREHENSIONS)]
+        hidden = {id(node) for one in nested for part in _inside(one) for node in ast.walk(part)}
+        yield from (node for node in ast.walk(root) if id(node) not in hidden)
+        yield from (node for one in nested if id(one) not in hidden for node in _outside(one))
+
+
+def parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[ast.arg]:
+    return [one for one in ast.iter_child_nodes(function.args) if isinstance(one, ast.arg)]
+
+
+def _free_in(scope: ast.AST) -> set[str]:
+    outside = {id(node) for node in _outside(scope)}
+    nodes = [node for root in _inside(scope) for node in ast.walk(root) if id(node) not in outside]
+    bound, used = names_of(nodes)
+    declared = {name for node in nodes if isinstance(node, ast.Nonlocal | ast.Global) for name in node.names}
+    # Methods do not see the names of their class, and `timeout = timeout` in a class reads the module's.
+    return (used if isinstance(scope, ast.ClassDef) else used - bound) | declared
+
+
+def providers(statements: list[Statement], given: set[str]) -> dict[Statement, list[list[Statement]]]:
     """For each statement and each local name that it uses, the statements of which one must stay."""
     names = {statement: names_of(statement.own_parts()) for statement in statements}
     needs: dict[Statement, list[list[Statement]]] = {}
     for place, statement in enumerate(statements):
         for name in sorted(names[statement][1]):
             # `total += 1` changes a value that is there without it, so nothing depends on it by name.
-            binders = [one for one in statements if name in names[one][0] and name not in names[one][1]]
+            binders = [
+                one
+                for one in statements
+                if name in names[one][0] and (name not in names[one][1] or _uses_its_own(one, name))
+            ]
             found = []
             for binder in reversed([one for one in statements[:place] if one in binders]):
                 found.append(binder)
                 if _always_runs_before(binder, statement):
                     break
             else:
-                found = (
-                    [] if name in parameters else found or [one for one in binders if one is not statement]
-                )
+                found = [] if name in given else found or [one for one in binders if one is not statement]
             if found:
                 needs.setdefault(statement, []).append(found)
     return needs
+
+
+def _uses_its_own(statement: Statement, name: str) -> bool:
+    """As do `a = 1; b = a`, `with f() as a, g(a):` and a function that calls itself."""
+    if isinstance(statement.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return True
+    for piece in statement.node.items if isinstance(statement.node, ast.With) else statement.nodes:
+        bound, used = names_of(ast.walk(piece))
+        if name in bound | used:
+            return name not in used
+    return False
 
 
 def _always_runs_before(binder: Statement, user: Statement) -> bool:

@@ -1,9 +1,7 @@
 """The statements of a test, as a tree."""
 
 import ast
-import io
 import re
-import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -54,6 +52,12 @@ class Statement:
     def children(self) -> list["Statement"]:
         return [statement for suite in self.suites for statement in suite.statements]
 
+    def descendants(self) -> Iterator["Statement"]:
+        """Itself, then inwards."""
+        yield self
+        for child in self.children:
+            yield from child.descendants()
+
     def lineage(self) -> Iterator["Statement"]:
         """Itself, then outwards."""
         yield self
@@ -96,10 +100,7 @@ class Outline:
         self.function = function
         self.statements: list[Statement] = []
         """In the order of the source."""
-        tokens = tokenize.generate_tokens(io.StringIO(source.text).readline)
-        self._keeps = {
-            one.start[0] for one in tokens if one.type == tokenize.COMMENT and _KEEP.search(one.string)
-        }
+        self._keeps = {line for line, comment in source.comments.items() if _KEEP.search(comment)}
         self.top = self._suite("body", function.body, None)
 
     def at_line(self, line: int) -> Statement | None:
@@ -107,14 +108,13 @@ class Outline:
 
     def _suite(self, role: str, nodes: list[ast.stmt], parent: Statement | None) -> Suite:
         suite = Suite(role, nodes)
-        for node in nodes:
-            if not self.source.starts_its_line(node) and suite.statements:
-                suite.statements[-1].nodes.append(node)
-            elif not (
+        for group in self.source.by_line(nodes):
+            if not all(
                 isinstance(node, ast.Global | ast.Nonlocal)
                 or (node is self.function.body[0] and is_docstring(node))
+                for node in group
             ):
-                suite.statements.append(Statement([node], parent, role))
+                suite.statements.append(Statement(group, parent, role))
         for statement in suite.statements:
             self._fill(statement)
         return suite
@@ -129,10 +129,11 @@ class Outline:
         statement.keep = bool(statement.parent and statement.parent.keep) or not self._keeps.isdisjoint(own)
         if blocks:
             header = ast.unparse(statement.node).partition("\n")[0]
-            written = self.source.line(statement.line).strip()
+            comment = self.source.comments.get(statement.line, "")
+            written = self.source.line(statement.line).rstrip("\n").removesuffix(comment).strip()
             statement.text = written if written.endswith(":") else header
         else:
-            text = "; ".join(map(self.source.segment, statement.nodes))
+            text = "; ".join(map(self.source.code, statement.nodes))
             statement.text = re.sub(r"\s*\n\s*", " ", re.sub(r"(?<=[(\[])\n\s*|,?\n\s*(?=[)\]])", "", text))
         statement.suites = [self._suite(role, nodes, statement) for role, nodes in blocks]
 

@@ -1,7 +1,10 @@
 """A module's text beside its syntax tree, so that edits leave the rest of the text as it was."""
 
 import ast
+import io
+import tokenize
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import accumulate
 
 from pytest_reproseed.subject.source_lines import lines_of, span
@@ -16,6 +19,23 @@ class Source:
         self.lines = lines_of(self.text)
         self.tree = ast.parse(self.text)
         self._starts = [0, *accumulate(map(len, self.lines))]
+
+    @cached_property
+    def _tokens(self) -> list[tokenize.TokenInfo]:
+        return list(tokenize.generate_tokens(io.StringIO(self.text).readline))
+
+    @cached_property
+    def comments(self) -> dict[int, str]:
+        """By line. A `#` in a string is none."""
+        return {one.start[0]: one.string for one in self._tokens if one.type == tokenize.COMMENT}
+
+    @cached_property
+    def line_ends(self) -> set[int]:
+        """The lines that end neither inside a string nor in a backslash, and so can take a comment."""
+        return {one.start[0] for one in self._tokens if one.type in (tokenize.NEWLINE, tokenize.NL)}
+
+    def is_comment(self, number: int) -> bool:
+        return number in self.comments and self.line(number).strip() == self.comments[number].strip()
 
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 1 <= number <= len(self.lines) else ""
@@ -38,8 +58,26 @@ class Source:
     def segment(self, node: ast.expr | ast.stmt | ast.alias) -> str:
         return self.text[slice(*self.extent(node))]
 
+    def code(self, node: ast.stmt) -> str:
+        """Its segment without comments."""
+        *lines, last = self.segment(node).split("\n")
+        bare = (
+            line.removesuffix(self.comments.get(n, "")).rstrip() for n, line in enumerate(lines, node.lineno)
+        )
+        return "\n".join([*bare, last])
+
     def starts_its_line(self, node: ast.stmt) -> bool:
-        return not self.text[self.line_start(node.lineno) : self.extent(node)[0]].strip()
+        before = self.text[self.line_start(node.lineno) : self.extent(node)[0]]
+        return not before.strip() and (node.lineno == 1 or node.lineno - 1 in self.line_ends)
+
+    def by_line(self, nodes: Sequence[ast.stmt]) -> list[list[ast.stmt]]:
+        """Statements that semicolons join make one group."""
+        groups: list[list[ast.stmt]] = []
+        for node in nodes:
+            if self.starts_its_line(node) or not groups:
+                groups.append([])
+            groups[-1].append(node)
+        return groups
 
     def replacing(self, node: ast.expr | ast.stmt, text: str) -> Edit:
         return (*self.extent(node), text)
@@ -50,12 +88,18 @@ class Source:
     def with_comments(self, node: ast.stmt, after: int = 0) -> range:
         """The statement's lines, and the comment lines right above them but below line `after`."""
         first = span(node).start
-        while first - 1 > after and self.line(first - 1).lstrip().startswith("#"):
+        while first - 1 > after and self.is_comment(first - 1):
             first -= 1
         return range(first, span(node).stop)
 
     def keeping(self, display: ast.List | ast.Tuple, places: Sequence[int]) -> Edit:
         """A list or tuple with only some of its elements, laid out as it was."""
+        if places and (laid_out := self._rows(display)):
+            gone = {number for place, row in enumerate(laid_out) if place not in places for number in row}
+            start, end = self.extent(display)
+            lines = enumerate(lines_of(self.text[start:end]), display.lineno)
+            text = "".join(line for number, line in lines if number not in gone)
+            return start, end, text
         kept = [self.segment(display.elts[place]) for place in places]
         opening, closing = "[]" if isinstance(display, ast.List) else "()"
         if kept and display.elts[0].lineno > display.lineno:
@@ -65,6 +109,21 @@ class Source:
             )
         comma = "," if len(kept) == 1 and opening == "(" else ""
         return self.replacing(display, f"{opening}{', '.join(kept)}{comma}{closing}")
+
+    def _rows(self, display: ast.List | ast.Tuple) -> list[range] | None:
+        """Each element's lines and comments, if each has lines to itself and ends in a comma."""
+        rows = []
+        for element in display.elts:
+            (start, end), last = self.extent(element), element.end_lineno or 0
+            before = self.text[self.line_start(element.lineno) : start]
+            after = self.text[end : self.line_start(last + 1)]
+            if before.strip() or after.partition("#")[0].strip() != "," or element.lineno == display.lineno:
+                return None
+            first = element.lineno
+            while self.is_comment(first - 1):
+                first -= 1
+            rows.append(range(first, last + 1))
+        return rows
 
     def edited(self, edits: Iterable[Edit]) -> "Source":
         text = self.text

@@ -52,7 +52,7 @@ class Tracker:
         self._on_enter = on_enter
         self._stack: list[tuple[Place, float]] = []
         self._iteration: dict[Statement, int] = {}
-        self._raised: tuple[BaseException, Place] | None = None
+        self._raised: dict[int, tuple[BaseException, Place]] = {}
 
     @property
     def place(self) -> Place | None:
@@ -74,20 +74,31 @@ class Tracker:
         place, began = self._stack.pop()
         self.visited[place] = time.monotonic() - began
         if error:
-            if not self._raised or self._raised[0] is not error:
-                self._raised = (error, place)
+            # Clean-up may raise and catch errors of its own while this one is on its way out.
+            _, origin = self._raised.setdefault(id(error), (error, place))
             # Looking at the page disturbs it, so that waits until the error is sure to end the test.
             if not place.statement.may_be_caught:
-                self._on_error(self._raised[1], error)
+                self._on_error(origin, error)
+
+    def wants(self, number: int, iteration: int) -> bool:
+        kept = self._kept(self._statements[number])
+        return kept is None or iteration in kept
+
+    def _kept(self, loop: Statement) -> Sequence[int] | None:
+        return self._selection.iterations.get(loop) if self._selection else None
 
     def items(self, number: int, iterable: Iterable[object]) -> Iterator[object]:
         statement = self._statements[number]
-        kept = self._selection.iterations.get(statement) if self._selection else None
-        loop = self.loops.setdefault(statement, Loop(sliceable=isinstance(iterable, list | tuple)))
-        if isinstance(iterable, list | tuple | range | dict | str):
-            loop.length = max(loop.length, len(iterable))
+        kept = self._kept(statement)
+        loop = self.loops.setdefault(statement, Loop(sliceable=True))
+        loop.sliceable &= type(iterable) in (list, tuple, range, str)
+        size = len(iterable) if isinstance(iterable, list | tuple | range | dict | str) else 0
+        loop.length = max(loop.length, size)
         for iteration, item in enumerate(iterable):
             loop.length = max(loop.length, iteration + 1)
+            # A slice is a copy, and would not see what the loop does to its own list.
+            if isinstance(iterable, list) and len(iterable) != size:
+                loop.sliceable = False
             if iteration < 10_000 and is_plain_value(item):
                 loop.items[iteration] = item
             if kept is None or iteration in kept:
