@@ -2,11 +2,14 @@
 
 import ast
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import pytest
 
+from pytest_reproseed.marked.leftovers import excusing_unused_names, others_switched_off
 from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.markers import (
     RETRIES_AND_OURS,
@@ -33,6 +36,7 @@ class Emitter:
     def __init__(self, item: pytest.Function, located: Located) -> None:
         self._item = item
         self._path = located.path
+        self._function = located.node
         self.unnarrowed: list[str] = []
 
     def module(self, source: Source, style: Style, extras: Extras) -> str:
@@ -40,10 +44,12 @@ class Emitter:
         source = Source(source.text.partition(MARK)[0])
         source = without_other_methods(source, path, self._is_test)
         source, self.unnarrowed = one_parameter_set(source, path, item)
-        source = without_markers(source, (*RETRIES_AND_OURS, *(["xfail"] if extras.drop_xfail else [])))
+        unwanted = (*RETRIES_AND_OURS, *(["xfail"] if extras.drop_xfail else []))
+        source = without_markers(source, unwanted, vars(item.module))
         source = with_decorators(self._without_inherited_tests(source), path, extras.decorators)
         classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-        source = pruned(_importing_pytest(source), {path[0], *classes[:1], *item.fixturenames})
+        source = pruned(_importing_pytest(source), {path[0], *classes[:1], *self._fixtures()}, self._is_test)
+        source = excusing_unused_names(others_switched_off(source, item, self._is_test), path, self._function)
         with_app = "reproseed_app" in item.fixturenames
         if not (style.standalone and (with_app or "reproseed_network" in source.text)):
             return _documented(source, extras.docstring)
@@ -51,6 +57,12 @@ class Emitter:
         if style.allow and "REPROSEED_TARGET" not in source.text:
             allow = f'REPROSEED_TARGET = {{"allow": {literal(style.allow)}}}\n\n\n'
         return f"{_documented(source, extras.docstring)}\n\n{allow}{runtime_copy(with_app=with_app)}"
+
+    def _fixtures(self) -> set[str]:
+        """By their own names, and by those of their functions, under which they are imported."""
+        found = self._item._fixtureinfo.name2fixturedefs.values()
+        functions = {getattr(one.func, "__name__", "") for definitions in found for one in definitions}
+        return {*self._item.fixturenames, *functions}
 
     def _is_test(self, name: str) -> bool:
         parent = self._item.parent
@@ -82,15 +94,24 @@ def _importing_pytest(source: Source) -> Source:
     imports = [node for node in source.tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
     if any(isinstance(node, ast.Import) and "pytest" in map(source.segment, node.names) for node in imports):
         return source
-    first = next(
-        node
-        for node in source.tree.body
-        if not is_docstring(node) and getattr(node, "module", "") != "__future__"
-    )
-    line = span(first).start if first in imports else source.with_comments(first).start
-    return source.edited(
-        [source.dropping(range(line, line), "import pytest\n" + "\n\n" * (first not in imports))]
-    )
+    body = [node for node in source.tree.body if not is_docstring(node)]
+    leading = list(takewhile(lambda node: node in imports, body))
+    after = next((node for node in leading if not _sorts_before_pytest(node)), None)
+    if after and source.starts_its_line(after):
+        line, text = span(after).start, "import pytest\n"
+    elif leading and not after:
+        line, text = span(leading[-1]).stop, "\n" * _is_standard(leading[-1]) + "import pytest\n"
+    else:
+        line, text = source.with_comments(body[0]).start, "import pytest\n\n\n"
+    return source.edited([source.dropping(range(line, line), text)])
+
+
+def _is_standard(node: ast.stmt) -> bool:
+    return ast.unparse(node).split()[1].rstrip(",").partition(".")[0] in sys.stdlib_module_names
+
+
+def _sorts_before_pytest(node: ast.stmt) -> bool:
+    return _is_standard(node) or (isinstance(node, ast.Import) and node.names[0].name < "pytest")
 
 
 def _documented(source: Source, docstring: str) -> str:
@@ -102,6 +123,8 @@ def _documented(source: Source, docstring: str) -> str:
         source.text[: source.line_start(span(first).start)],
     )
     if is_docstring(first):
-        rest = source.text[source.line_start(span(first).stop) :].lstrip("\n")
+        _, *joined = source.by_line(source.tree.body)[0]
+        start = source.extent(joined[0])[0] if joined else source.line_start(span(first).stop)
+        rest = source.text[start:].lstrip("\n")
         return f"{top}{docstring}\n{rest}"
     return f"{docstring}\n{top}{source.text[source.line_start(span(first).start) :]}".lstrip("\n")

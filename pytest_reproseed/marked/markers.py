@@ -1,43 +1,53 @@
 """Edit a test's markers for the emitted file: one parameter set, and nothing that retries or minimizes."""
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+import inspect
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import pytest
 
 from pytest_reproseed.marked.source import Edit, Source, is_plain_display, is_plain_value
+from pytest_reproseed.subject.literals import literal
 
 RETRIES_AND_OURS = ("reproseed", "flaky", "retry", "repeat")
 
 
-def marker_name(node: ast.expr) -> str | None:
-    called = node.func if isinstance(node, ast.Call) else node
-    if isinstance(called, ast.Attribute) and ast.unparse(called.value).rpartition(".")[2] == "mark":
-        return called.attr
-    return "flaky" if isinstance(called, ast.Name) and called.id == "flaky" else None
+def marker_name(node: ast.expr, namespace: Mapping[str, object]) -> str | None:
+    """`namespace` is the module's, in which a marker may go by any name."""
+    while isinstance(node, ast.Call) or (isinstance(node, ast.Attribute) and node.attr == "with_args"):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    if isinstance(node, ast.Attribute) and (
+        ast.unparse(node.value).rpartition(".")[2] == "mark"
+        or _value_of(node.value, namespace) is pytest.mark
+    ):
+        return node.attr
+    if isinstance(value := _value_of(node, namespace), pytest.MarkDecorator):
+        return value.name
+    return "flaky" if ast.unparse(node) in ("flaky", "flaky.flaky") else None
 
 
-def without_markers(source: Source, names: Collection[str]) -> Source:
-    aliases = {
-        target.id
-        for node in source.tree.body
-        if isinstance(node, ast.Assign) and marker_name(node.value) in names
-        for target in node.targets
-        if isinstance(target, ast.Name)
-    }
+def _value_of(node: ast.expr, namespace: Mapping[str, object]) -> object:
+    if isinstance(node, ast.Attribute):
+        return inspect.getattr_static(_value_of(node.value, namespace), node.attr, None)
+    return namespace.get(node.id) if isinstance(node, ast.Name) else None
 
+
+def without_markers(source: Source, names: Collection[str], namespace: Mapping[str, object]) -> Source:
     def unwanted(node: ast.expr) -> bool:
-        return marker_name(node) in names or (isinstance(node, ast.Name) and node.id in aliases)
+        return marker_name(node, namespace) in names
 
     edits: list[Edit] = []
     for node in ast.walk(source.tree):
         for decorator in getattr(node, "decorator_list", ()):
             if unwanted(decorator):
                 edits.append(source.dropping(range(decorator.lineno, decorator.end_lineno + 1)))
-        is_pytestmark = isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "pytestmark"
-        if isinstance(node, ast.Assign | ast.keyword) and (
-            is_pytestmark or getattr(node, "arg", "") == "marks"
+        targets = getattr(node, "targets", None) or [getattr(node, "target", None)]
+        is_pytestmark = getattr(targets[0], "id", "") == "pytestmark"
+        if (
+            isinstance(node, ast.Assign | ast.AnnAssign | ast.keyword)
+            and node.value
+            and (is_pytestmark or getattr(node, "arg", "") == "marks")
         ):
             marks = node.value.elts if isinstance(node.value, ast.List | ast.Tuple) else [node.value]
             wanted = [place for place, mark in enumerate(marks) if not unwanted(mark)]
@@ -63,40 +73,55 @@ def one_parameter_set(source: Source, path: Sequence[str], item: pytest.Function
     params = dict(item.callspec.params) if hasattr(item, "callspec") else {}
     left = set(params) - {"browser_name"}
     edits: list[Edit] = []
+    namespace = vars(item.module)
     calls = [
         node
-        for node in ast.walk(source.tree)
-        if isinstance(node, ast.Call) and marker_name(node) == "parametrize"
+        for node in _around(source.tree, source.function(path), item)
+        if isinstance(node, ast.Call) and marker_name(node, namespace) == "parametrize"
     ]
-    elsewhere = {
-        id(part)
-        for node in ast.walk(source.tree)
-        if isinstance(node, ast.FunctionDef) and node is not source.function(path)
-        for part in ast.walk(node)
-    }
     for mark in item.iter_markers("parametrize"):
         arguments = dict(zip(("argnames", "argvalues"), mark.args, strict=False)) | dict(mark.kwargs)
         names = _names(arguments["argnames"])
-        place = _place_of([params[name] for name in names], arguments["argvalues"], item)
+        values, rows = [params[name] for name in names], arguments["argvalues"]
         for call in calls:
             written = dict(zip(("argnames", "argvalues"), call.args, strict=False)) | {
                 one.arg: one.value for one in call.keywords
             }
-            if (
-                place is not None
-                and id(call) not in elsewhere
-                and _written_names(written.get("argnames")) == names
-            ):
-                edits += _narrowed(source, written["argvalues"], place)
-                if isinstance(arguments.get("ids"), list | tuple):
-                    edits += _narrowed(source, written["ids"], place)
-                left -= set(names)
+            if "argvalues" not in written or _written_names(written.get("argnames"), namespace) != names:
+                continue
+            listed_ids = isinstance(arguments.get("ids"), list | tuple) and "ids" in written
+            # An iterator is spent by now, and a set has another order in the next process.
+            ordered = isinstance(rows, Collection) and not isinstance(rows, set | frozenset)
+            if ordered and (place := _place_of(values, rows)) is not None:
+                if is_plain_display(node := written["argvalues"]) and len(vars(node)["elts"]) != len(rows):
+                    continue
+                edits += _narrowed(source, node, place)
+                edits += _narrowed(source, written["ids"], place) if listed_ids else ()
+            elif is_plain_value(values) and not listed_ids:
+                row = ", ".join(literal(one) if isinstance(one, str) else repr(one) for one in values)
+                edits.append(source.replacing(written["argvalues"], f"[pytest.param({row})]"))
+            else:
+                continue
+            left -= set(names)
     # A fixture's own parameters give way to the test's.
     of_fixtures = [name for name in sorted(left) if _has_params(item, name) and is_plain_value(params[name])]
     overrides = [
         f'@pytest.mark.parametrize("{name}", [{params[name]!r}], indirect=True)' for name in of_fixtures
     ]
     return with_decorators(source.edited(set(edits)), path, overrides), sorted(left - set(of_fixtures))
+
+
+def _around(node: ast.AST, test: ast.FunctionDef, item: pytest.Function) -> Iterator[ast.AST]:
+    """All syntax but that of other functions and of classes that the test has nothing to do with."""
+    owners = [one.cls for one in item.listchain() if isinstance(one, pytest.Class)]
+    related = {base.__name__ for owner in owners for base in owner.__mro__}
+    waiting = [node]
+    while waiting:
+        part = waiting.pop()
+        is_function = isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef)
+        if part is test or not (is_function or (isinstance(part, ast.ClassDef) and part.name not in related)):
+            yield part
+            waiting += ast.iter_child_nodes(part)
 
 
 def _names(argnames: str | Sequence[str]) -> list[str]:
@@ -107,17 +132,19 @@ def _names(argnames: str | Sequence[str]) -> list[str]:
     ]
 
 
-def _written_names(node: ast.expr | None) -> list[str] | None:
+def _written_names(node: ast.expr | None, namespace: Mapping[str, Any]) -> list[str] | None:
+    if isinstance(node, ast.Name) and isinstance(namespace.get(node.id), str | list | tuple):
+        return _names(namespace[node.id])
     try:
         return _names(ast.literal_eval(node)) if node else None
     except ValueError:
         return None
 
 
-def _place_of(values: list[object], argvalues: Any, item: pytest.Function) -> int | None:
+def _place_of(values: list[object], argvalues: Any) -> int | None:
     """By identity first, since 1, 1.0 and True are equal."""
     rows = []
-    for row in argvalues if isinstance(argvalues, Collection) else ():
+    for row in argvalues:
         if isinstance(row, type(pytest.param())):
             rows.append([row.values])
         else:

@@ -2,15 +2,20 @@
 
 import ast
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from pytest_reproseed.marked.names import bound_by, names_of
+from pytest_reproseed.marked.names import bound_by, names_of, parameters
 from pytest_reproseed.marked.source import Edit, Source, is_docstring
 from pytest_reproseed.subject.source_lines import span
 
 # Names that pytest, unittest or our fixtures look up by themselves.
 _CALLED_FROM_OUTSIDE = re.compile(
     r"pytestmark|pytest_\w+|(setup|teardown)_\w+|(setUp|tearDown)\w*|REPROSEED_TARGET"
+)
+# Decorators that do nothing but return something. Any other may register what it decorates.
+_INERT = re.compile(
+    r"pytest\w*|mark|fixture|mock|patch|unittest|skip\w*|functools|wraps|cache|lru_cache|contextlib"
+    r"|(async)?contextmanager|dataclass(es)?|typing|overload|final|enum|unique|attrs?|define|allure"
 )
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -57,29 +62,44 @@ def _holds_tests(node: ast.ClassDef, is_test: Callable[[str], bool]) -> bool:
     )
 
 
-def pruned(source: Source, roots: Collection[str]) -> Source:
+def pruned(source: Source, roots: Collection[str], is_test: Callable[[str], bool]) -> Source:
     """`roots` are the test's name or class, and the fixtures that it uses."""
     body = [node for node in source.tree.body if not _is_main_guard(node)]
     binds = {node: _binds(node) for node in body}
     needed = set(roots) | {
         name for names in binds.values() for name in names if _CALLED_FROM_OUTSIDE.fullmatch(name)
     }
-    kept: set[ast.stmt] = set()
-    while new := [
-        n for n in body if n not in kept and (binds[n] & needed or _acts_by_itself(source, n, binds[n]))
-    ]:
+    kept = {node for node in body if _acts_by_itself(source, node, binds[node], is_test)}
+    needed.update(name for node in kept for name in _uses(node))
+    while new := [node for node in body if node not in kept and binds[node] & needed]:
         kept.update(new)
         needed.update(name for node in new for name in _uses(node))
-    shared = {node.lineno for node in source.tree.body if not source.starts_its_line(node)}
     edits = []
-    for node in source.tree.body:
-        if not shared.isdisjoint(span(node)):
-            continue
-        if node not in kept:
-            edits.append(_removal(source, node))
-        elif isinstance(node, ast.Import | ast.ImportFrom) and not _acts_by_itself(source, node, binds[node]):
-            edits += _import_of_only(source, node, needed)
+    for group in source.by_line(source.tree.body):
+        staying = [node for node in group if node in kept]
+        if not staying:
+            start, _, _ = _removal(source, group[0])
+            edits.append((start, source.line_start(span(group[-1]).stop), ""))
+        elif len(staying) < len(group):
+            text = "; ".join(map(source.segment, staying))
+            edits.append((source.extent(group[0])[0], source.extent(group[-1])[1], text))
+        else:
+            edits += [edit for node in group for edit in _unused_imports(source, node, needed)]
     return _respaced(source.edited(edits))
+
+
+def _unused_imports(source: Source, node: ast.stmt, needed: set[str]) -> Iterator[Edit]:
+    if isinstance(node, ast.Import | ast.ImportFrom) and not _is_imported_on_purpose(source, node):
+        yield from _import_of_only(source, node, needed)
+    elif isinstance(node, ast.If) and _only_imports(node) and not node.orelse:
+        own_lines = all(map(source.starts_its_line, node.body))
+        for inner in node.body if own_lines and _binds(node) & needed else ():
+            if _binds(inner) & needed:
+                yield from _unused_imports(source, inner, needed)
+            elif isinstance(inner, ast.Import | ast.ImportFrom) and not _is_imported_on_purpose(
+                source, inner
+            ):
+                yield source.dropping(source.with_comments(inner))
 
 
 def _binds(node: ast.stmt) -> set[str]:
@@ -97,63 +117,63 @@ def _uses(node: ast.stmt) -> set[str]:
     """Generous: a parameter may be a fixture, and so may a string, or it may be a quoted annotation."""
     names = names_of(ast.walk(node))[1]
     for part in ast.walk(node):
-        if isinstance(part, ast.FunctionDef):
-            outside = [
-                *part.decorator_list,
-                *part.args.defaults,
-                *(one.annotation for one in part.args.args),
-                part.returns,
-            ]
-            for inner in (inner for one in outside if one for inner in ast.walk(one)):
-                names |= {inner.id} if isinstance(inner, ast.Name) else set()
-            quoted = [one.annotation for one in part.args.args] + [part.returns]
-            names.update(
-                word
-                for one in quoted
-                if isinstance(one, ast.Constant)
-                for word in re.findall(r"\w+", str(one.value))
-            )
-        elif isinstance(part, ast.ClassDef):
-            own = [
-                *part.bases,
-                *part.decorator_list,
-                *(one for one in part.body if not isinstance(one, _DEFINITIONS)),
-            ]
-            names.update(inner.id for one in own for inner in ast.walk(one) if isinstance(inner, ast.Name))
-        elif isinstance(part, ast.Call) and ast.unparse(part.func).endswith(
-            ("getfixturevalue", "usefixtures")
-        ):
-            names.update(str(one.value) for one in part.args if isinstance(one, ast.Constant))
+        if isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef) and _is_fixture(part):
+            names.update(one.arg for one in parameters(part))
+        if annotation := getattr(part, "annotation", None) or getattr(part, "returns", None):
+            for one in ast.walk(annotation):
+                names.update(re.findall(r"\w+", str(one.value)) if isinstance(one, ast.Constant) else ())
+        if isinstance(part, ast.Call):
+            called = ast.unparse(part.func).rpartition(".")[2]
+            texts = [one.value for one in part.args if isinstance(one, ast.Constant)]
+            if called in ("getfixturevalue", "usefixtures", "lazy_fixture", "lf"):
+                names.update(map(str, texts))
+            elif called in ("skipif", "xfail"):
+                # pytest evaluates a condition that is a string in the module's namespace.
+                names.update(re.findall(r"\w+", " ".join(map(str, texts))))
     return names
 
 
-def _acts_by_itself(source: Source, node: ast.stmt, binds: set[str]) -> bool:
+def _acts_by_itself(source: Source, node: ast.stmt, binds: set[str], is_test: Callable[[str], bool]) -> bool:
     if isinstance(node, ast.Import | ast.ImportFrom):
-        on_purpose = any(
-            re.search(r"#\s*noqa(?!:)|#\s*noqa:.*F40[13]", source.line(number)) for number in span(node)
-        )
-        return on_purpose or "*" in binds or getattr(node, "module", "") == "__future__"
+        return _is_imported_on_purpose(source, node)
     if isinstance(node, _DEFINITIONS):
+        tests = _holds_tests(node, is_test) if isinstance(node, ast.ClassDef) else is_test(node.name)
         # Such as a route that a decorator adds to an app.
-        return any(_registers(decorator) for decorator in node.decorator_list)
+        return not tests and not all(map(_is_inert, node.decorator_list))
     if isinstance(node, ast.Assign | ast.AnnAssign):
         return not binds or "importorskip" in source.segment(node)
+    if _only_imports(node):
+        return any(
+            _is_imported_on_purpose(source, one) for one in ast.walk(node) if isinstance(one, ast.stmt)
+        )
     return not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test))
 
 
-def _registers(decorator: ast.expr) -> bool:
-    called = ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
-    return called.rpartition(".")[2] in (
-        "route",
-        "get",
-        "post",
-        "put",
-        "delete",
-        "register",
-        "receiver",
-        "middleware",
-        "listens_for",
+def _is_imported_on_purpose(source: Source, node: ast.stmt) -> bool:
+    if not isinstance(node, ast.Import | ast.ImportFrom):
+        return False
+    comments = " ".join(source.comments.get(number, "") for number in span(node))
+    return (
+        bool(re.search(r"#\s*noqa(?!:)|#\s*noqa:.*F40[13]|unused-import", comments))
+        or node.names[0].name == "*"
+        or getattr(node, "module", "") == "__future__"
     )
+
+
+def _only_imports(node: ast.stmt) -> bool:
+    """An `if` or `try` that chooses among imports, perhaps with `None` to fall back on."""
+    inner = [
+        one for one in ast.walk(node) if isinstance(one, ast.stmt) and not isinstance(one, ast.If | ast.Try)
+    ]
+    return any(isinstance(one, ast.Import | ast.ImportFrom) for one in inner) and all(
+        isinstance(one, ast.Import | ast.ImportFrom | ast.Pass)
+        or (isinstance(one, ast.Assign) and isinstance(one.value, ast.Constant) and _binds(one))
+        for one in inner
+    )
+
+
+def _is_inert(decorator: ast.expr) -> bool:
+    return bool(_INERT.fullmatch(re.split(r"\W", ast.unparse(decorator))[0]))
 
 
 def _is_fixture(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
@@ -168,13 +188,14 @@ def _is_main_guard(node: ast.stmt) -> bool:
 
 def _import_of_only(source: Source, node: ast.Import | ast.ImportFrom, needed: set[str]) -> list[Edit]:
     names = [source.segment(alias) for alias in node.names if needed.intersection(bound_by(alias))]
-    if len(names) == len(node.names):
+    if len(names) in (0, len(node.names)):
         return []
     start = (
         f"from {'.' * node.level}{node.module or ''} import" if isinstance(node, ast.ImportFrom) else "import"
     )
-    if len(line := f"{start} {', '.join(names)}") > 88 and isinstance(node, ast.ImportFrom):
-        line = f"{start} (\n" + "".join(f"    {name},\n" for name in names) + ")"
+    indent = source.indent(node.lineno)
+    if len(indent + (line := f"{start} {', '.join(names)}")) > 88 and isinstance(node, ast.ImportFrom):
+        line = f"{start} (\n" + "".join(f"{indent}    {name},\n" for name in names) + f"{indent})"
     return [source.replacing(node, line)]
 
 
@@ -198,6 +219,8 @@ def _respaced(source: Source) -> Source:
             gap = "".join(map(source.line, range(start, stop)))
             most = 2 if isinstance(before, _DEFINITIONS) or isinstance(node, _DEFINITIONS) else 1
             gap = re.sub(r"(?m)(^[ \t]*\n){2,}", "\n" * most, gap)
+            if most == 2 and before and node and re.fullmatch(r"\n(#.*\n)*", gap):
+                gap = "\n" + gap
             gap = (
                 gap.lstrip("\n")
                 if not before
