@@ -1,11 +1,14 @@
 """What a test's exception says: its type, and its actual and expected values in full."""
 
+import linecache
 import re
 import sys
+import sysconfig
 import traceback
 from dataclasses import dataclass
 from types import FrameType
 
+import pytest
 from playwright.sync_api import Error
 
 from pytest_reproseed.engine.signature import Signature
@@ -18,6 +21,7 @@ _EXPECT = re.compile(
     r"(?P<expected>.*?)\nActual value: (?P<actual>.*?) ?(\nError: |\nCall log:|\nAria snapshot:|\Z)",
     re.DOTALL,
 )
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # These differ between processes, where comparing baseline replays cannot show it.
 _OF_THE_PROCESS = [
     (r"\b(127\.0\.0\.1|localhost|\[::1\]):\d+", r"\1:<port>"),
@@ -48,16 +52,42 @@ class Comparisons:
     """A pytest plugin that remembers the operands of the last failed `assert`, which its message cuts short."""
 
     def __init__(self) -> None:
-        self._last: tuple[tuple[int, int], Facts] | None = None
+        self._last: tuple[tuple[int, int], dict[int, tuple[str, str]]] | None = None
+        """Where the assertion is, and the operands of each comparison that it made."""
+        self._test = ""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._test = getattr(item, "originalname", "")
 
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
         frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
         asserting = next(frame for frame in frames if not _is_in(frame, "_pytest", "pluggy"))
         actual, expected = (right, left) if op in ("in", "not in") else (left, right)
-        facts = {"actual": _in_full(actual), "expected": _in_full(expected)}
-        self._last = ((id(asserting), asserting.f_lineno), facts)
+        where = (id(asserting), asserting.f_lineno)
+        if not self._last or self._last[0] != where:
+            self._last = (where, {})
+        self._last[1][asserting.f_lasti] = (_in_full(actual), _in_full(expected))
 
     def facts_of(self, error: BaseException) -> Facts:
+        facts = self._values_of(error)
+        # Playwright's failures are told apart by their locator.
+        if not (isinstance(error, Error) or _EXPECT.match(str(error))) and (origin := self._origin_of(error)):
+            facts["origin"] = origin
+        return facts
+
+    def _origin_of(self, error: BaseException) -> str | None:
+        """A helper is one step, but it can fail in several places, and a bare `assert` says nothing else."""
+        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+            code = frame.f_code
+            if code.co_name == self._test:
+                break
+            ours = _is_in(frame, "pytest_reproseed")
+            if not (ours or code.co_name.startswith("<") or code.co_filename.startswith(("<", *_LIBRARIES))):
+                return f"{code.co_name}: {linecache.getline(code.co_filename, line).strip()}"
+        return None
+
+    def _values_of(self, error: BaseException) -> Facts:
         last, self._last = self._last, None
         frames = list(traceback.walk_tb(error.__traceback__))
         message = str(error)
@@ -66,7 +96,8 @@ class Comparisons:
                 expected = re.sub(r"^(Locator|Page)( [\w ]+?)? expected ", "", found["expected"])
                 return {"expected": expected, "actual": found["actual"]}
             if last and frames and last[0] == (id(frames[-1][0]), frames[-1][1]):
-                return last[1]
+                actual, expected = map("; ".join, zip(*last[1].values(), strict=True))
+                return {"actual": actual, "expected": expected}
             for frame, _ in frames:
                 if _is_in(frame, "unittest") and {"first", "second"} <= frame.f_locals.keys():
                     return {
@@ -110,6 +141,8 @@ def _in_full(value: object, depth: int = 0) -> str:
             return "{" + ", ".join(sorted(_in_full(one, depth + 1) for one in value)) + "}"
         if depth < 20 and type(value) is list:
             return "[" + ", ".join(_in_full(one, depth + 1) for one in value) + "]"
+        if depth < 20 and type(value) is tuple:
+            return f"({', '.join(_in_full(one, depth + 1) for one in value)}{',' * (len(value) == 1)})"
         if depth < 20 and type(value) is dict:
             return "{" + ", ".join(f"{key!r}: {_in_full(one, depth + 1)}" for key, one in value.items()) + "}"
         return repr(value)

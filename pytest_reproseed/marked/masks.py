@@ -18,6 +18,8 @@ _BEFORE_AN_ID = re.compile(r"([a-z]/|\w/\d+/|#|(\b|_)(id|pk|port)\W{0,4}|[a-z][-
 _AFTER_A_TIME = re.compile(r" ?(ms|s|secs?|(milli)?seconds?|minutes? ago)\b")
 # Two runs differ in anything that is flaky. Three that all differ look like an id.
 _ENOUGH = 3
+# In minutes. A clock may show 12 hours or 24.
+_HALF_DAY = 720
 
 
 def tokens(text: str) -> list[str]:
@@ -72,13 +74,22 @@ def learn(texts: Sequence[str], own_data: Sequence[set[str]] = (), *, mask_all: 
 def _are_times(column: list[str], after: str) -> bool:
     differ = len(set(column)) > 1
     if all(re.search(rf"{_CLOCK}$", word) for word in column):
+        minutes = [_minute_of(word) for word in column]
+        if differ:
+            # Replays follow each other closely. Times that lie far apart are the app's values.
+            return all(min(gap := (one - minutes[0]) % _HALF_DAY, _HALF_DAY - gap) <= 10 for one in minutes)
         # The present time can be the same in three quick replays, and still be another in the tenth.
-        minute = int(column[0].split(":")[1])
-        return differ or (time.localtime().tm_min - minute) % 60 <= 2
+        clocks = (time.localtime(), time.gmtime())
+        return any((now.tm_hour * 60 + now.tm_min - minutes[0]) % _HALF_DAY <= 2 for now in clocks)
     return differ and all(
         re.fullmatch(r"\d+(ms|s)", word) or (word[0].isdigit() and _AFTER_A_TIME.match(after))
         for word in column
     )
+
+
+def _minute_of(word: str) -> int:
+    hour, minute = word.split(":")[:2]
+    return int(hour[-2:]) * 60 + int(minute)
 
 
 def _are_ids(column: list[str], before: str) -> bool:

@@ -1,0 +1,134 @@
+"""What may differ between two failures that are the same."""
+
+import time
+
+import pytest
+
+from pytest_reproseed.marked import masks
+from pytest_reproseed.marked.failure import Comparisons, Failure, portable
+from pytest_reproseed.marked.likeness import Likeness
+
+
+def failure(actual, expected="1", **rest):
+    return Failure("AssertionError", (("actual", actual), ("expected", expected)), **rest)
+
+
+def likeness(*actuals):
+    return Likeness([failure(actual) for actual in actuals])
+
+
+@pytest.mark.parametrize(
+    ("shape", "values"),
+    [
+        ("order {} lost", ["a1b2c3", "9f8e7d", "00aa11", "77cc88"]),
+        ("/orders/{} lost", [3, 4, 5, 60]),
+        ("id={} lost", [3, 4, 5, 60]),
+        ("port {} lost", [40001, 51234, 38000, 60000]),
+        ("{}-0000-4000-8000-00000000000a lost", ["a" * 8, "b" * 8, "c" * 8, "d" * 8]),
+        ("at {} lost", ["12:59:58", "12:59:58", "13:00:01", "13:04:00"]),
+        ("at {} lost", ["2020-01-01T23:59:59.1", "2020-01-02T00:00:00.2", "2020-01-02T00:00:01.0", "9:00"]),
+        ("after {} ms lost", [12, 40, 12, 7]),
+        ("{} lost", [1700000000.5, 1700000001.25, 1700000003.0, 1700000009.5]),
+    ],
+)
+def test_ids_ports_and_times_are_masked_and_the_words_around_them_are_not(shape, values):
+    *seen, later = (shape.format(value) for value in values)
+    learnt = likeness(*seen)
+    assert learnt.agreed and not learnt.leak()
+    assert learnt.same_values(failure(later))
+    assert not learnt.same_values(failure(later.replace("lost", "kept")))
+    assert not learnt.same_values(failure("[]"))
+
+
+@pytest.mark.parametrize(
+    ("actuals", "how"),
+    [
+        (["3", "4", "5"], "a number goes 3, 4, 5"),
+        (["9 left", "7 left", "5 left"], "a number goes 9, 7, 5"),
+        (["100003", "100004", "100005"], "a number goes 100003, 100004, 100005"),
+        (["['a']", "['a', 'a']", "['a', 'a', 'a']"], "it grows"),
+    ],
+)
+def test_a_leak_is_named_and_not_masked(actuals, how):
+    assert not likeness(*actuals).agreed
+    assert how in likeness(*actuals).leak()
+
+
+def test_a_leak_is_not_taken_for_the_tests_own_data_when_the_expected_value_follows_it():
+    assert Likeness([failure(str(n + 1), str(n)) for n in (3, 4, 5)]).leak()
+
+
+@pytest.mark.parametrize(
+    "actuals", [["3", "7", "4"], ["red", "green", "blue"], ["a1b2", "a1b2", "c3d4"], ["1:00", "2:00", "3:00"]]
+)
+def test_any_other_difference_is_not_masked(actuals):
+    assert not likeness(*actuals).agreed
+
+
+def test_a_word_that_the_test_made_up_is_masked():
+    assert Likeness([failure(f"Hello {name}", typed=name) for name in ("Ann", "Bo", "Cyril")]).agreed
+
+
+@pytest.mark.parametrize(("shown", "masked"), [("14:30", True), ("2:29", True), ("09:30", False)])
+def test_a_steady_time_is_masked_only_if_it_is_the_present(monkeypatch, shown, masked):
+    now = time.struct_time((2020, 1, 1, 14, 30, 0, 0, 1, 0))
+    monkeypatch.setattr(masks, "time", type("Clock", (), dict.fromkeys(["localtime", "gmtime"], lambda: now)))
+    assert likeness(shown, shown, shown).same_values(failure("11:11")) is masked
+
+
+def test_an_anomaly_is_required_only_if_every_baseline_replay_showed_it():
+    runs = [failure("2", anomalies=frozenset(seen)) for seen in ({"500", "x"}, {"500"}, {"500"})]
+    accepts = Likeness(runs).bug(same_state=True).accepts
+    assert accepts(failure("2", anomalies=frozenset({"500", "y"})))
+    assert not accepts(failure("2", anomalies=frozenset({"x"})))
+
+
+def test_the_page_must_be_the_same_unless_there_is_a_control():
+    learnt = Likeness([failure("2", state="ticked")] * 3)
+    assert not learnt.bug(same_state=True).accepts(failure("2", state="plain"))
+    assert learnt.bug(same_state=False).accepts(failure("2", state="plain"))
+
+
+def test_what_belongs_to_one_process_is_left_out():
+    text = "http://localhost:{0}/ <A at 0x7f00{0}> /tmp/pytest-of-me/pytest-{0}/test_a{0}/f Timeout {0}ms"
+    assert portable(text.format(4000)) == portable(text.format(5001))
+
+
+@pytest.fixture
+def facts(request, monkeypatch):
+    comparisons = Comparisons()
+    comparisons.pytest_runtest_setup(request.node)
+    request.config.pluginmanager.register(comparisons)
+
+    def of(function, *args):
+        try:
+            function(*args)
+        except Exception as error:
+            return comparisons.facts_of(error)
+
+    yield of
+    request.config.pluginmanager.unregister(comparisons)
+
+
+def test_values_are_kept_in_full_and_sets_in_order(facts):
+    def check(value):
+        assert value == []
+
+    assert facts(check, list(range(500)))["actual"] == repr(list(range(500)))
+    assert facts(check, ({8, 1},))["actual"] == "({1, 8},)"
+
+
+def test_every_comparison_of_an_assertion_counts(facts):
+    def check(a, b):
+        assert a == 1 or b == 1
+
+    assert facts(check, 2, 0) != facts(check, 3, 0)
+
+
+def test_two_places_in_one_helper_are_two_failures(facts):
+    def check(first):
+        if first:
+            raise AssertionError from None
+        raise AssertionError
+
+    assert facts(check, True) == facts(check, True) != facts(check, False)
