@@ -18,12 +18,24 @@ WATCH_INPUT = """(() => {
   const changed = [];
   let armed = false;
   Object.defineProperty(window, "__reproseedChanged", { value: changed, configurable: true });
+  const input = { target: null, typingHeard: false };
+  Object.defineProperty(window, "__reproseedInput", { value: input, configurable: true });
   const arm = (event) => {
     if (event.type === "change" && event.target.tagName !== "SELECT") return;
     armed = true;
     changed.length = 0;
+    input.target = event.target;
   };
   for (const type of ["pointerdown", "keydown", "change"]) addEventListener(type, arm, true);
+  const typing = ["input", "beforeinput", "change", "keydown", "keyup", "keypress"];
+  const listening = new WeakSet();
+  addEventListener("input", (event) => {
+    input.typingHeard ||= event.composedPath().some((node) => listening.has(node) || typing.some((type) => node[`on${type}`]));
+  }, true);
+  addEventListener("pointerdown", () => (input.typingHeard = false), true);
+  EventTarget.prototype.addEventListener = new Proxy(EventTarget.prototype.addEventListener, {
+    apply: (real, self, args) => (typing.includes(args[0]) && listening.add(self ?? window), Reflect.apply(real, self, args)),
+  });
   new MutationObserver((records) => {
     if (armed && changed.length < 1000) changed.push(...records.slice(0, 1000).map((one) => one.target));
   }).observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
@@ -44,11 +56,14 @@ _AROUND = """(matches) => {
   const near = wholePage ? matches : [box];
   const changed = window.__reproseedChanged ?? [];
   const touches = (node) => near.some((one) => one.contains(node) || (node !== document.body && node.contains(one)));
-  return { up: wholePage ? 0 : up, count: matches.length, elsewhere: changed.length > 0 && !changed.some(touches) };
+  const aimedHere = near.some((one) => one.contains(window.__reproseedInput?.target ?? null));
+  const elsewhere = changed.length > 0 && !aimedHere && !changed.some(touches);
+  return { up: wholePage ? 0 : up, count: matches.length, elsewhere };
 }"""
 _TICKED_ROWS = (
     """() => [...document.querySelectorAll(":is(li, tr, [role=row]) input[type=checkbox]:checked")].length"""
 )
+_TYPING_HEARD = "() => window.__reproseedInput?.typingHeard ?? true"
 _MOST_MATCHES = 20
 _TIMEOUT_MS = 2000
 
@@ -58,13 +73,15 @@ class PageState:
     text: str = ""
     route: str = ""
     acted_elsewhere: bool = False
-    """The last click or key changed the page, but nothing near the assertion."""
+    """The last click or key changed the page, but neither it nor its effect was near the assertion."""
+    typing_heard: bool = True
+    """False if no script listens to any field that was typed into since the last click."""
 
 
 def page_state(page: Page, locator: Locator | None) -> PageState:
     url = urlsplit(page.url)
     lines = [f"fragment: {normalize(url.fragment)}"]
-    around = None
+    around, heard = None, True
     with suppress(Error):
         for nearest in _widening(locator) if locator else ():
             if around := nearest.evaluate_all(_AROUND):
@@ -80,10 +97,11 @@ def page_state(page: Page, locator: Locator | None) -> PageState:
                     lines += [line for line in snapshot if not line.lstrip().startswith("- /url:")]
                 break
         lines.append(f"ticked rows: {page.evaluate(_TICKED_ROWS)}")
+        heard = any(frame.evaluate(_TYPING_HEARD) for frame in page.frames)
     if not around:
         # An element is missing from every other page too, the blank one included.
         lines.append(f"path: {normalize(url.path)}")
-    return PageState("\n".join(lines), url.path, bool(around and around["elsewhere"]))
+    return PageState("\n".join(lines), url.path, bool(around and around["elsewhere"]), heard)
 
 
 def _widening(locator: Locator) -> list[Locator]:

@@ -27,6 +27,10 @@ WATCH_ACTIVITY = """(() => {
     });
     wrap(clear, (real, self, args) => (due.delete(args[0]), Reflect.apply(real, self, args)));
   }
+  let called = -Infinity;
+  for (const name of ["requestAnimationFrame", "requestIdleCallback"]) {
+    wrap(name, (real, self, args) => ((called = performance.now()), Reflect.apply(real, self, args)));
+  }
   // These can speak at any time, and nothing here would know beforehand.
   for (const name of ["WebSocket", "EventSource", "Worker", "SharedWorker"]) {
     if (window[name]) window[name] = new Proxy(window[name], {
@@ -42,7 +46,7 @@ WATCH_ACTIVITY = """(() => {
       if (timer.at !== null && timer.at < now) due.delete(id);
     }
     const moving = document.getAnimations().some((one) => one.playState === "running");
-    return !unseen && !moving && now - changed > forMs && document.readyState === "complete";
+    return !unseen && !moving && now - Math.max(changed, called) > forMs && document.readyState === "complete";
   };
   Object.defineProperty(window, "__reproseedIsStill", { value: isStill, configurable: true });
 })()"""
@@ -88,6 +92,8 @@ class Patience:
         traffic = self._network.gateway.traffic
         if (
             any(not one.ended for one in traffic.exchanges)
+            # One that the test's own route holds never reaches the gateway.
+            or self._network._requests
             or time.monotonic() - traffic.last_change < _STILL_MS / 1000
         ):
             return False
