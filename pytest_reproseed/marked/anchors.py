@@ -10,6 +10,8 @@ from collections.abc import Iterator
 
 from pytest_reproseed.browser.calls import Call, Kind
 from pytest_reproseed.marked.failure import Failure
+from pytest_reproseed.marked.flow import last_calls, ways_to_pass
+from pytest_reproseed.marked.outline import Statement
 from pytest_reproseed.marked.replay import Run
 from pytest_reproseed.marked.tracker import Place
 
@@ -18,33 +20,76 @@ Anchor = tuple[Place, str]
 
 def waits(run: Run) -> Iterator[Anchor]:
     """Without them the result is an impatient test, which fails on a fixed but slower app."""
+    if not any(call.kind.acts and not call.error and call.place == run.place for call in run.calls):
+        acted = [call.place for call in run.calls if call.kind.acts and call.place != run.place]
+        yield from _waits_after(run, acted[-1] if acted else None, "a wait before the failure")
+
+
+def _waits_after(run: Run, action: Place | None, why: str) -> Iterator[Anchor]:
+    """Up to the next action or the failure."""
     places = list(run.visited)
-    acted = [call.place for call in run.calls if call.kind.acts and call.place != run.place]
+    acting = {call.place for call in run.calls if call.kind.acts}
     waiting = {call.place for call in run.calls if call.kind in (Kind.WAIT, Kind.CHECK)}
-    if run.place in places and not any(
-        call.kind.acts and not call.error and call.place == run.place for call in run.calls
-    ):
-        start = places.index(acted[-1]) + 1 if acted else 0
-        for place in places[start : places.index(run.place)]:
-            if place in waiting or (run.calls and re.search(r"\bsleep\(", place.statement.text)):
-                yield place, "a wait before the failure"
+    if run.place not in places:
+        return
+    for place in places[places.index(action) + 1 if action else 0 : places.index(run.place)]:
+        if place in acting:
+            return
+        if place in waiting or (run.calls and re.search(r"\bsleep\(", place.statement.text)):
+            yield place, why
 
 
 def intent(run: Run) -> Iterator[Anchor]:
     assert run.failure and run.place
-    if run.place.statement.suites:
+    if run.place.statement.children:
         inside = [place for place in run.visited if place.statement.parent is run.place.statement]
-        yield from ((place, "in the failing block") for place in inside[-1:])
+        # If its first line fails, nothing inside has run, but a block cannot be empty.
+        unreached = [Place(one, ()) for one in run.place.statement.children[0].descendants()]
+        yield from ((place, "in the failing block") for place in inside[-1:] or unreached)
     supplied = list(_suppliers(run, run.failure))
     yield from supplied
-    if not (last := last_trigger(run)):
-        return
-    sent = _sent_a_write(run, last)
-    navigated = any(call.kind is Kind.NAVIGATION for call in run.calls[run.calls.index(last) :])
-    if sent or not (run.page.acted_elsewhere or navigated or not run.page.text):
-        yield last.place, "the last action"
+    last = last_trigger(run)
+    yield from _typing_and_pointing(run, last)
+    yield from ways_to_pass(run)
+    actions = dict(_last_actions(run, last)) if last else {}
+    for call, why in actions.items():
+        yield call.place, why
+        yield from _waits_after(run, call.place, f"a wait after {why}")
         if not supplied:
-            yield from _inputs(run, run.failure, last)
+            yield from _inputs(run, run.failure, call)
+    outside = last_calls(run, last.place if last else None)
+    yield from ((Place(statement, ()), "the last action") for statement in outside)
+    yield from _reload(run, {*outside, *(call.place.statement for call in actions)})
+
+
+def _last_actions(run: Run, last: Call[Place]) -> Iterator[tuple[Call[Place], str]]:
+    # A test often saves, moves to another view, and looks there.
+    writes = [call for call in run.calls if call.kind is Kind.TRIGGER and _sent_a_write(run, call)]
+    yield from ((call, "the last write") for call in writes[-1:])
+    navigated = any(call.kind is Kind.NAVIGATION for call in run.calls[run.calls.index(last) :])
+    if last in writes or navigated or not (run.page.acted_elsewhere and run.page.text):
+        yield last, "the last action"
+
+
+def _reload(run: Run, actions: set[Statement]) -> Iterator[Anchor]:
+    """A page that was loaded before an action does not show it, however correct the app."""
+    places = list(run.visited)
+    for call in [call for call in run.calls if call.kind is Kind.NAVIGATION][-1:]:
+        if any(place.statement in actions for place in places[: places.index(call.place)]):
+            yield call.place, "shows the last action's effect"
+
+
+def _typing_and_pointing(run: Run, last: Call[Place] | None) -> Iterator[Anchor]:
+    """A filter acts on what is typed, and a tooltip on the pointer, with no click after them."""
+    for call in reversed(run.calls[run.calls.index(last) + 1 if last else 0 :]):
+        if call.kind is Kind.NAVIGATION:
+            return
+        typing = call.kind is Kind.TYPING and (run.page.typing_heard or call.name == "set_input_files")
+        if (typing or call.kind is Kind.POINTING) and not call.error:
+            yield call.place, "the last action"
+            # Leaving a field only makes its text count.
+            if call.name not in ("blur", "focus"):
+                return
 
 
 def last_trigger(run: Run) -> Call[Place] | None:

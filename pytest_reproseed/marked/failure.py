@@ -21,7 +21,7 @@ _EXPECT = re.compile(
     r"(?P<expected>.*?)\nActual value: (?P<actual>.*?) ?(\nError: |\nCall log:|\nAria snapshot:|\Z)",
     re.DOTALL,
 )
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_STANDARD = sysconfig.get_path("stdlib")
 # These differ between processes, where comparing baseline replays cannot show it.
 _OF_THE_PROCESS = [
     (r"\b(127\.0\.0\.1|localhost|\[::1\]):\d+", r"\1:<port>"),
@@ -82,8 +82,8 @@ class Comparisons:
             code = frame.f_code
             if code.co_name == self._test:
                 break
-            ours = _is_in(frame, "pytest_reproseed")
-            if not (ours or code.co_name.startswith("<") or code.co_filename.startswith(("<", *_LIBRARIES))):
+            installed = code.co_filename.startswith(("<", _STANDARD)) or "-packages" in code.co_filename
+            if not (installed or code.co_name.startswith("<") or _is_in(frame, "pytest_reproseed")):
                 return f"{code.co_name}: {linecache.getline(code.co_filename, line).strip()}"
         return None
 

@@ -17,6 +17,7 @@ from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
 from pytest_reproseed.marked.source import is_plain_display
 from pytest_reproseed.marked.tracker import Tracker
+from pytest_reproseed.runtime.errors import ReproseedError
 
 _TRACKER = "_reproseed_tracker_"
 
@@ -33,7 +34,13 @@ class Instrumented:
         ast.fix_missing_locations(source.tree)
         if "@pytest_ar" in located.function.__globals__:
             rewrite_asserts(source.tree, source.text.encode(), original.co_filename, config)
-        module = compile(source.tree, original.co_filename, "exec", dont_inherit=True)
+        try:
+            module = compile(source.tree, original.co_filename, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            # Each switch is one more block, and Python limits how deeply they nest.
+            raise ReproseedError(
+                f"This test cannot be minimized ({error.msg}, line {error.lineno})."
+            ) from None
         place = (original.co_name, original.co_firstlineno)
         self._code = next(code for code in _codes_in(module) if (code.co_name, code.co_firstlineno) == place)
 

@@ -1,6 +1,7 @@
 """Which statements a statement needs for the names that it uses."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from pytest_reproseed.marked.outline import Statement
@@ -84,28 +85,32 @@ def _free_in(scope: ast.AST) -> set[str]:
     return (used if isinstance(scope, ast.ClassDef) else used - bound) | declared
 
 
-def providers(statements: list[Statement], given: set[str]) -> dict[Statement, list[list[Statement]]]:
-    """For each statement and each local name that it uses, the statements of which one must stay."""
-    names = {statement: names_of(statement.own_parts()) for statement in statements}
-    needs: dict[Statement, list[list[Statement]]] = {}
-    for place, statement in enumerate(statements):
-        for name in sorted(names[statement][1]):
+class Providers:
+    def __init__(self, statements: list[Statement], given: set[str]) -> None:
+        """`given` are the test's parameters."""
+        self._given = given
+        self._binders: defaultdict[str, list[Statement]] = defaultdict(list)
+        for statement in statements:
+            bound, used = names_of(statement.own_parts())
             # `total += 1` changes a value that is there without it, so nothing depends on it by name.
-            binders = [
-                one
-                for one in statements
-                if name in names[one][0] and (name not in names[one][1] or _uses_its_own(one, name))
-            ]
-            found = []
-            for binder in reversed([one for one in statements[:place] if one in binders]):
-                found.append(binder)
-                if _always_runs_before(binder, statement):
-                    break
-            else:
-                found = [] if name in given else found or [one for one in binders if one is not statement]
-            if found:
-                needs.setdefault(statement, []).append(found)
-    return needs
+            for name in bound:
+                if name not in used or _uses_its_own(statement, name):
+                    self._binders[name].append(statement)
+
+    def of(self, statement: Statement, parts: Iterable[ast.AST]) -> list[list[Statement]]:
+        """For each local name that those parts of the statement use, the statements of which one must stay."""
+        groups = (self._of_name(statement, name) for name in sorted(names_of(parts)[1]))
+        return [group for group in groups if group]
+
+    def _of_name(self, statement: Statement, name: str) -> list[Statement]:
+        found = []
+        for binder in reversed([one for one in self._binders[name] if one.line < statement.line]):
+            found.append(binder)
+            if _always_runs_before(binder, statement):
+                return found
+        if name in self._given or (not found and statement in self._binders[name]):
+            return []
+        return found or self._binders[name]
 
 
 def _uses_its_own(statement: Statement, name: str) -> bool:

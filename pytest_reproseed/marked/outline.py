@@ -71,6 +71,10 @@ class Statement:
         ]
 
     @property
+    def cleans_up(self) -> bool:
+        return any(one.role == "finalbody" for one in self.lineage())
+
+    @property
     def may_be_caught(self) -> bool:
         """Whether the test itself may handle what this statement raises."""
         for one in self.lineage():

@@ -19,6 +19,7 @@ from pytest_reproseed.marked.failure import Comparisons, Failure, anomaly, first
 from pytest_reproseed.marked.instrument import Instrumented
 from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.outline import Outline, Statement
+from pytest_reproseed.marked.shared_pages import SharedPages
 from pytest_reproseed.marked.tracker import Loop, Place, Selection, Tracker
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.origins import is_loopback
@@ -26,7 +27,7 @@ from pytest_reproseed.runtime.routing import Routing
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.subject.contract import Overdue, Workbench, error_text
 
-_NOT_FAILURES = (pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception, SystemExit, Overdue)
+_NOT_FAILURES = (pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception, Overdue)
 
 
 @dataclass
@@ -49,6 +50,8 @@ class Run:
     page: PageState = field(default_factory=PageState)
     calls: list[Call[Place]] = field(default_factory=list)
     """Those of the test's body."""
+    statements: Sequence[Statement] = ()
+    """All of the test's, whether or not they ran."""
     visited: dict[Place, float] = field(default_factory=dict)
     loops: dict[Statement, Loop] = field(default_factory=dict)
     exchanges: list[Exchange] = field(default_factory=list)
@@ -64,9 +67,11 @@ class Replayer:
         self.outline = Outline(located.source, located.node)
         self._instrumented = Instrumented(located, item.config)
         self._bench = bench
+        self._plugins = item.config.pluginmanager
         self._comparisons = comparisons
         self._calls: Calls[Place] = Calls()
         self._page_errors: list[str] = []
+        self._shared_pages: SharedPages
         self.network: Network
 
     @contextmanager
@@ -74,10 +79,13 @@ class Replayer:
         with Routing.for_every_test(list(self._bench.style.allow)) as network, self._calls.installed():
             self.network = network
             network.watchers.append(self._watch)
+            self._shared_pages = SharedPages(network)
+            self._plugins.register(self._shared_pages)
             try:
                 yield
             finally:
                 network.watchers.remove(self._watch)
+                self._plugins.unregister(self._shared_pages)
 
     def _watch(self, context: BrowserContext) -> None:
         context.add_init_script(f"{WATCH_INPUT};{WATCH_ACTIVITY}")
@@ -85,7 +93,8 @@ class Replayer:
 
     def run(self, plan: Plan) -> Run:
         """Raises ReplayError if fixtures failed or the browser died, since that is evidence of nothing."""
-        run = Run()
+        run = Run(statements=self.outline.statements)
+        self._shared_pages.end()
         self.network.clear()
         self._page_errors.clear()
         traffic = self.network.gateway.traffic
@@ -142,9 +151,11 @@ class Replayer:
         if call and call.error and call.selector:
             facts = {"locator": call.selector, **facts}
         typed = " ".join(one.typed for one in calls)
-        if call and (page := call.page) and not page.is_closed() and plan.look_at_page(run.place):
+        # An assertion on `page.title()` or on a database row has no locator, but the page still has a path.
+        page = next(filter(None, (one.page for one in reversed(calls))), None)
+        if page and not page.is_closed() and plan.look_at_page(run.place):
             with self._calls.unwatched():
-                run.page = page_state(page, call.locator)
+                run.page = page_state(page, call.locator if call else None)
         server_errors = [
             f"{one.status} from {one.method} {urlsplit(one.target).path}"
             for one in self.network.gateway.traffic.exchanges

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pytest_reproseed.engine.problem import Problem, Steps
-from pytest_reproseed.marked.names import providers
+from pytest_reproseed.marked.names import Providers
 from pytest_reproseed.marked.outline import Outline, Statement
+from pytest_reproseed.marked.source import is_plain_display
 from pytest_reproseed.marked.tracker import Loop, Place, Selection
 from pytest_reproseed.subject.contract import StepLabel
 
@@ -25,7 +26,11 @@ class StepTable:
 
     def __init__(self, outline: Outline, loops: Mapping[Statement, Loop]) -> None:
         self.outline = outline
-        self.loops = {loop: seen for loop, seen in loops.items() if 1 < seen.length <= _MOST_ITERATIONS}
+        self.loops = {
+            loop: seen
+            for loop, seen in loops.items()
+            if 1 < seen.length <= _MOST_ITERATIONS and not loop.cleans_up
+        }
         self.steps: list[Step] = []
         self._add(outline.top.statements)
         self._index = {step: index for index, step in enumerate(self.steps)}
@@ -77,29 +82,28 @@ class StepTable:
     def problem(self) -> Problem:
         arguments = self.outline.function.args
         parameters = {node.arg for node in ast.walk(arguments) if isinstance(node, ast.arg)}
-        named = providers(self.outline.statements, parameters)
+        providers = Providers(self.outline.statements, parameters)
         requires: dict[int, frozenset[int]] = {}
         blocks: dict[int, tuple[frozenset[int], ...]] = {}
         for index, step in enumerate(self.steps):
             statement = step.statement
-            if step.iteration is not None:
-                requires[index] = frozenset([self.index(statement)])
-                continue
-            groups = named.get(statement, [])
+            groups = providers.of(statement, self._parts(step))
+            whole = step.iteration is None
             # Clean-up stays for as long as its `try` does, or replays would spoil each other.
             clean_up = [one for one in self.outline.statements if _cleans_up(one, statement)]
-            parents = [statement.parent, *clean_up, *(group[0] for group in groups if len(group) == 1)]
+            holder = statement.parent if whole else statement
+            parents = [holder, *clean_up, *(group[0] for group in groups if len(group) == 1)]
             if needed := frozenset(self.index(one) for one in parents if one):
                 requires[index] = needed
             either = [frozenset(map(self.index, group)) for group in groups if len(group) > 1]
-            if statement.suites:
+            if whole and statement.suites:
                 held = (
                     statement.children
                     if isinstance(statement.node, ast.If)
                     else statement.suites[0].statements
                 )
                 either.append(frozenset(map(self.index, held)))
-            if statement in self.loops:
+            if whole and statement in self.loops:
                 either.append(
                     frozenset(self._index[Step(statement, n)] for n in range(self.loops[statement].length))
                 )
@@ -107,6 +111,16 @@ class StepTable:
                 blocks[index] = tuple(either)
         pinned = frozenset(index for index, step in enumerate(self.steps) if step.statement.keep)
         return Problem(len(self.steps), requires, blocks, pinned)
+
+    def _parts(self, step: Step) -> list[ast.AST]:
+        """In `for user in [ann, bo]`, only the second iteration needs `bo`."""
+        statement, node = step.statement, step.statement.node
+        listed = statement in self.loops and isinstance(node, ast.For) and is_plain_display(node.iter)
+        elements: list[ast.expr] = vars(node)["iter"].elts if listed else []
+        if step.iteration is not None:
+            return list(ast.walk(elements[step.iteration])) if elements else []
+        theirs = {part for element in elements for part in ast.walk(element)}
+        return [part for part in statement.own_parts() if part not in theirs]
 
 
 def _cleans_up(statement: Statement, attempt: Statement) -> bool:

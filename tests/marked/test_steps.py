@@ -5,6 +5,7 @@ import ast
 import pytest
 
 from pytest_reproseed.marked.names import names_of
+from pytest_reproseed.runtime.errors import ReproseedError
 from tests.marked.rig import Sample
 
 
@@ -134,6 +135,26 @@ def test_a_keep_comment_pins_its_statement_or_its_whole_block_and_a_string_pins_
             log(12)
     ''')
     assert sample.named(sample.problem.pinned) == ["2", "5", "6", "5[0]", "5[1]", "9"]
+
+
+def test_a_name_in_a_list_is_needed_only_by_its_own_iteration():
+    sample = Sample("def test(log):\n    a = 1\n    b = 2\n    for n in [a, b]:\n        log(n)")
+    assert sample.named(sample.without(2)) == ["3", "4", "5", "4[1]"]
+
+
+def test_a_loop_that_cleans_up_is_never_shortened():
+    sample = Sample("def test(log):\n try:\n  log()\n finally:\n  for n in [1, 2]:\n   log(n)")
+    assert sample.ids == ["2", "3", "5", "6"]
+
+
+def test_blocks_nested_too_deeply_to_instrument_are_refused():
+    blocks = "".join(f"{' ' * depth}for _ in 'a':\n" for depth in range(1, 19))
+    try:
+        sample = Sample(f"def test(log):\n{blocks}{' ' * 19}log()")
+    except ReproseedError as error:
+        assert "too many statically nested blocks" in str(error)
+    else:  # Newer Pythons allow more.
+        assert len(sample.ids) == 19
 
 
 def test_a_very_long_loop_is_one_step():

@@ -1,0 +1,387 @@
+"""Whole minimizations of tests that need no browser, each in a pytest of its own."""
+
+import sys
+
+import pytest
+
+from tests.marked.rig import dedent, kept, lint, refused, verified
+
+# Every bug is switched off by FIXED=1.
+CART = """
+    import os
+
+    FIXED = os.environ.get("FIXED") == "1"
+
+
+    class Cart:
+        def __init__(self):
+            self.items, self.notes, self.listeners = [], [], []
+            self.broken = False
+
+        def add(self, name):
+            self.items.append(name)
+            self.broken |= name == "fig" and not FIXED
+
+        def remove(self, name):
+            if FIXED:
+                self.items.remove(name)
+                for listener in self.listeners:
+                    listener(name)
+
+        def on(self, listener):
+            self.listeners.append(listener)
+
+        def note(self, text):
+            self.notes.append(text)
+
+        def pay(self):
+            if FIXED:
+                raise ValueError("the cart is empty")
+"""
+FIXTURE = """
+    import pytest
+    from cart import Cart
+
+
+    @pytest.fixture
+    def cart():
+        return Cart()
+"""
+FIXED = {"FIXED": "1"}
+BODY = 'cart.note("decoy")\ncart.add("fig")\nassert not cart.broken'
+
+
+@pytest.fixture
+def shop(project):
+    project.write("cart.py", CART)
+    project.write("conftest.py", FIXTURE)
+    return project
+
+
+def write(shop, body=BODY, head="", arguments="cart", name="test_cart.py"):
+    lines = "".join(f"    {line}\n" for line in dedent(body).splitlines())
+    text = f"import pytest\n{dedent(head)}\n@pytest.mark.reproseed\ndef test_it({arguments}):\n{lines}"
+    shop.write(name, text)
+
+
+def goes_green(shop, *args):
+    return shop.pytest(*shop.emitted(), *args, env=FIXED).outcomes == {"passed": 1}
+
+
+def test_a_test_with_every_kind_of_block_shrinks_to_its_own_lines(shop):
+    shop.write(
+        "test_cart.py",
+        """\
+        import contextlib
+        import json
+
+        import pytest
+
+        FRUIT = ["apple", "pear", "fig", "plum"]
+
+
+        @pytest.mark.reproseed
+        def test_basket(cart):
+            cart.note("wanted")  # reproseed: keep
+            while len(cart.notes) < 3:
+                cart.note(json.dumps("decoy"))
+            try:
+                # Fill it
+                with contextlib.nullcontext():
+                    for name in FRUIT:
+                        cart.note(name)
+                        if name:
+                            cart.add(name)
+                assert not cart.broken
+                cart.note("too late")
+            finally:
+                cart.items.clear()
+            cart.note("much too late")
+        """,
+    )
+    emitted = verified(shop)
+    assert emitted.endswith(
+        dedent("""
+            import contextlib
+
+
+            def test_basket(cart):
+                cart.note("wanted")  # reproseed: keep
+                try:
+                    # Fill it
+                    with contextlib.nullcontext():
+                        for name in ["fig"]:
+                            if name:
+                                cart.add(name)
+                    assert not cart.broken
+                finally:
+                    cart.items.clear()
+        """)
+    )
+    report = shop.report()
+    assert report["testPath"] == "test_cart__basket_minimized.py"
+    assert report["keptStepIds"] == ["11", "14", "16", "17", "19", "20", "17[2]", "21", "24"]
+    assert '+                  for name in ["fig"]:' in report["diff"]
+    assert any("helper or page object is one step" in note for note in report["notes"])
+    for words in ("not seen to pass", "--reproseed-control", "reproseed: keep"):
+        assert words in " ".join(emitted.split())
+    assert not lint(shop.emitted()[0])
+    assert goes_green(shop, "-p", "no:reproseed", "--strict-markers")
+
+
+TRAPS = {
+    "an ignored call": 'cart.remove("pear")\nassert len(cart.items) == 0',
+    "a flag that is never set": """
+        cart.add("plum")
+        cart.remove("plum")
+        gone = False
+        for name in ["pear", "plum"]:
+            if name not in cart.items:
+                gone = True
+        assert gone
+    """,
+    "a poll that gives up": """
+        cart.remove("pear")
+        for _ in range(3):
+            if not cart.items:
+                break
+        else:
+            pytest.fail("still there")
+    """,
+    "an early return": 'cart.remove("pear")\nif not cart.items: return\nraise AssertionError',
+    "an error that does not come": """
+        try:
+            cart.pay()
+            pytest.fail("it was accepted")
+        except ValueError:
+            pass
+    """,
+    "a retry": """
+        cart.remove("pear")
+        for attempt in itertools.count():
+            try:
+                assert not cart.items
+                break
+            except AssertionError:
+                if attempt == 2:
+                    raise
+    """,
+    "a while loop that the failure ends": """
+        cart.remove("pear")
+        left = 2
+        while left:
+            assert not cart.items
+            left -= 1
+    """,
+    "a loop whose first line fails": """
+        cart.remove("pear")
+        for name in [["empty"][len(cart.items)]]:
+            print(name)
+    """,
+    "sys.exit": 'cart.remove("pear")\nif cart.items:\n    raise SystemExit(3)',
+    "pytest.raises": "with pytest.raises(ValueError):\n    cart.pay()",
+    "a listener": 'seen = []\ncart.on(seen.append)\ncart.remove("pear")\nassert len(seen) == 1',
+}
+
+
+@pytest.mark.parametrize("trap", TRAPS.values(), ids=TRAPS)
+def test_what_lets_the_test_pass_stays_and_decoys_go(shop, trap):
+    write(
+        shop,
+        f'log = []\ncart.note("decoy")\ncart.add("pear")  # reproseed: keep\n{dedent(trap)}',
+        "import itertools",
+    )
+    emitted = verified(shop)
+    assert "decoy" not in emitted and "log = " not in emitted
+    assert goes_green(shop)
+
+
+def test_a_control_keeps_the_steps_that_the_good_build_needs(shop):
+    write(shop, 'cart.add("pear")\ncart.remove("pear")\ncart.note("decoy")\nassert len(cart.items) == 0')
+    emitted = verified(shop, "--reproseed-control", f"FIXED=1 {sys.executable} -m pytest {{}}")
+    assert [step["why"] for step in shop.report()["steps"]][1:3] == ["control", None]
+    assert "passes-on-good-build" in emitted and "not seen to pass" not in emitted
+
+
+def test_a_strict_xfail_is_red_only_once_the_bug_is_fixed(shop):
+    write(shop, head="@pytest.mark.xfail(reason='theirs')")
+    assert "theirs" not in verified(shop, "--reproseed-xfail")
+    assert shop.pytest(*shop.emitted()).outcomes == {"xfailed": 1}
+    assert shop.pytest(*shop.emitted(), env=FIXED).outcomes == {"failed": 1}
+
+
+def test_an_xfail_test_is_minimized_and_stays_one(shop):
+    write(shop, head="@pytest.mark.xfail(reason='theirs')")
+    emitted = verified(shop)
+    assert "theirs" in emitted and "decoy" not in emitted
+
+
+def test_decorators_with_and_without_wraps_and_patches_apply_in_every_replay(shop):
+    shop.write(
+        "test_cart.py",
+        """
+        import functools
+        from unittest import mock
+
+        import pytest
+
+        def wrapping(test):
+            @functools.wraps(test)
+            def wrapper(*args, **options):
+                options["cart"].note("wrapped")
+                return test(*args, **options)
+            return wrapper
+
+        def bare(test):
+            def wrapper(cart):
+                return test(cart=cart)
+            return wrapper
+
+        @pytest.mark.reproseed
+        @bare
+        @wrapping
+        @mock.patch("os.getlogin", return_value="fig")
+        def test_it(getlogin, cart):
+            cart.add("decoy")
+            cart.add(getlogin())
+            assert (cart.broken, cart.notes) == (False, ["wrapped"])
+        """,
+    )
+    assert "decoy" not in verified(shop)
+    assert goes_green(shop)
+
+
+def test_a_unittest_case_is_set_up_afresh_for_each_replay(shop):
+    shop.write(
+        "test_cart.py",
+        """
+        import unittest
+
+        import pytest
+        from cart import Cart
+
+        class Basket(unittest.TestCase):
+            def setUp(self):
+                self.cart = Cart()
+
+            def test_other(self):
+                pass
+
+            @pytest.mark.reproseed
+            def test_it(self):
+                self.cart.note("decoy")
+                self.cart.add("fig")
+                self.assertEqual((self.cart.broken, len(self.cart.items)), (False, 1))
+        """,
+    )
+    assert "decoy" not in verified(shop)
+    assert shop.report()["signature"]["facts"]["actual"] == "(True, 1)"
+    assert goes_green(shop)
+
+
+def test_each_failing_parameter_set_and_class_gets_a_file_of_its_own_under_xdist(shop):
+    shop.write(
+        "test_cart.py",
+        """
+        import pytest
+
+        @pytest.fixture(params=["fig"])
+        def fruit(request):
+            return request.param
+
+        @pytest.mark.reproseed
+        @pytest.mark.parametrize("n", [1, 2], ids=["one", "two"])
+        class TestA:
+            def test_it(self, cart, fruit, n):
+                cart.note("decoy")
+                cart.add(fruit)
+                assert cart.broken * n == 0
+        """,
+    )
+    assert shop.minimize("-n", 2).outcomes == {"failed": 2}
+    assert [report["status"] for report in shop.reports()] == ["verified-one-minimal"] * 2
+    ran = shop.pytest(*shop.emitted(), "-v", env=FIXED)
+    assert ran.outcomes == {"passed": 2} and ran.says("[fig-one]") and ran.says("[fig-two]")
+
+
+def test_reruns_and_a_timeout_on_the_same_test_do_not_disturb_it(shop):
+    write(shop, head="@pytest.mark.flaky(reruns=2)\n@pytest.mark.timeout(200)")
+    emitted = verified(shop, "--reruns", 1)
+    assert "mark.flaky" not in emitted and "mark.timeout(200)" in emitted
+
+
+@pytest.mark.parametrize("mode", ["prepend", "append", "importlib"])
+def test_relative_imports_work_in_a_package_under_each_import_mode(shop, mode):
+    shop.ini(pythonpath=".", addopts=f"--import-mode={mode}")
+    shop.write("suite/__init__.py", "")
+    shop.write("suite/data.py", "FRUIT, OTHER = 'fig', 'decoy'")
+    body = "cart.note(OTHER)\ncart.add(FRUIT)\nassert not cart.broken"
+    write(shop, body, "from .data import FRUIT, OTHER", name="suite/test_cart.py")
+    assert "from .data import FRUIT\n" in verified(shop)
+
+
+def test_modules_of_one_name_in_two_folders_give_files_that_can_be_collected_together(shop):
+    for folder in "ab":
+        write(shop, name=f"{folder}/test_cart.py")
+        shop.minimize(folder)
+    assert shop.pytest(*shop.emitted(), env=FIXED).outcomes == {"passed": 2}
+
+
+def test_a_latin_1_file_with_crlf_and_tabs_is_minimized_and_left_untouched(shop):
+    head = "# coding: latin-1\nimport pytest\n@pytest.mark.reproseed\ndef test_it(cart):\n"
+    body = (
+        "\tcart.note('decoy')\n\tcart.note('é'); cart.add('fig')\n\tassert (cart.broken, 'é') == (0, 'é')\n"
+    )
+    shop.write("test_cart.py", (head + body).replace("\n", "\r\n").encode("latin-1"))
+    assert "test_it(cart):\n\tcart.note('é'); cart.add('fig')\n" in verified(shop)
+
+
+@pytest.mark.parametrize("ending", ["pytest.exit('x')", "pytest.skip()", "sys.exit()", "time.sleep(999)"])
+def test_a_candidate_that_exits_skips_or_hangs_ends_only_its_replay(shop, ending):
+    head = f"import sys, time\ndef add(cart):\n    cart.notes or {ending}\n    cart.add('fig')"
+    write(shop, 'cart.note("needed")\ncart.add("decoy")\nadd(cart)\nassert not cart.broken', head)
+    shop.write("test_later.py", "def test_later(): pass")
+    assert shop.minimize().outcomes == {"failed": 1, "passed": 1}
+    assert kept(shop) == ['cart.note("needed")', "add(cart)", "assert not cart.broken"]
+
+
+def test_a_failure_elsewhere_in_a_helper_is_not_the_bug(shop):
+    shop.write("checks.py", "def check(cart):\n    assert cart.notes\n    assert not cart.broken")
+    write(shop, 'cart.note("needed")\ncart.add("fig")\ncheck(cart)', "from checks import check")
+    verified(shop)
+    assert goes_green(shop)
+
+
+def test_ids_and_times_that_differ_in_every_run_are_masked(shop):
+    body = """
+        order = f"{uuid.uuid4()} at {datetime.datetime.now():%H:%M:%S.%f}"
+        cart.note("decoy")
+        cart.add("fig")
+        assert f"{order} {cart.broken}" == f"{order} False"
+    """
+    write(shop, body, "import datetime, uuid")
+    assert "decoy" not in verified(shop)
+    assert shop.report()["signature"]["facts"]["actual"] == "'<*> at <*> True'"
+
+
+def test_state_that_leaks_is_named_and_nothing_is_emitted(shop):
+    write(shop, "ROWS.append(1)\nassert len(ROWS) == 0", "ROWS = [1]")
+    report = refused(shop)
+    assert "State leaks" in report["message"] and "3, 4, 5" in report["message"]
+
+
+def test_a_result_that_leans_on_what_earlier_replays_left_is_not_verified(shop):
+    write(shop, "SEEN.add(1)\ncart.note('x')\nassert not SEEN", "SEEN = set()")
+    shop.minimize()
+    assert all("SEEN.add(1)" in path.read_text() for path in shop.emitted())
+    assert shop.report()["status"].startswith("verified") == bool(shop.emitted())
+
+
+def test_a_failing_fixture_is_not_blamed_on_the_test(shop):
+    write(shop, head="@pytest.fixture\ndef cart():\n    raise OSError('no disk')")
+    assert "fixture that fails" in refused(shop)["message"]
+
+
+def test_an_async_test_is_refused(shop):
+    shop.write("test_cart.py", "import pytest\n@pytest.mark.reproseed\nasync def test_it():\n    assert 0")
+    assert refused(shop)["message"] == "Async tests cannot be minimized yet."
