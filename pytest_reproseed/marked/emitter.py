@@ -30,6 +30,8 @@ class Extras:
     docstring: str = ""
     decorators: Sequence[str] = ()
     drop_xfail: bool = False
+    appended: Sequence[str] = ()
+    """Definitions of ours, for the end of the module."""
 
 
 class Emitter:
@@ -48,7 +50,10 @@ class Emitter:
         source = without_markers(source, unwanted, vars(item.module))
         source = with_decorators(self._without_inherited_tests(source), path, extras.decorators)
         classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-        source = pruned(_importing_pytest(source), {path[0], *classes[:1], *self._fixtures()}, self._is_test)
+        ours = re.findall(r"(?m)^def (\w+)", "".join(extras.appended))
+        source = Source("\n\n".join([source.text, *extras.appended]))
+        roots = {path[0], *classes[:1], *self._fixtures(), *ours}
+        source = pruned(_importing_pytest(source), roots, self._is_test)
         source = excusing_unused_names(others_switched_off(source, item, self._is_test), path, self._function)
         with_app = "reproseed_app" in item.fixturenames
         if not (style.standalone and (with_app or "reproseed_network" in source.text)):

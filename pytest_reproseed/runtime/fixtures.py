@@ -10,7 +10,7 @@ import pytest
 from pytest_reproseed.runtime.errors import ReproseedError
 
 if TYPE_CHECKING:
-    from playwright.sync_api import BrowserContext, Page
+    from playwright.sync_api import Browser, BrowserContext, Page
 
     from pytest_reproseed.runtime.app import App
     from pytest_reproseed.runtime.network import Network
@@ -91,15 +91,28 @@ def reproseed_app(request: pytest.FixtureRequest, _reproseed_target: "App") -> "
     # An override either returns a function that resets, or has done the reset by now.
     _reproseed_target.own_reset = None if own is NotImplemented else own if callable(own) else lambda: None
     with without_traceback(request):
+        if (
+            own is not NotImplemented
+            and not callable(own)
+            and request._fixture_defs["reproseed_reset"].scope != "function"
+        ):
+            raise ReproseedError(
+                "reproseed_reset would reset only once. Give it function scope, or return a function."
+            )
         _reproseed_target.reset()
     return _reproseed_target
 
 
 @pytest.fixture
 def reproseed_context(
-    reproseed_app: "App", reproseed_network: "Network", new_context: Callable[[], "BrowserContext"]
+    reproseed_app: "App",
+    reproseed_network: "Network",
+    browser: "Browser",
+    new_context: Callable[[], "BrowserContext"],
 ) -> "BrowserContext":
     """A fresh context that can reach only the app."""
+    if not browser.is_connected():
+        pytest.fail("The browser crashed or was closed. See whether it ran out of memory.", pytrace=False)
     reproseed_network.app = reproseed_app.address
     return new_context()
 

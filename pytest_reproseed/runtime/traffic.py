@@ -13,6 +13,7 @@ class Exchange:
     method: str
     target: str
     """Path and query."""
+    navigates: bool = False
     began: float = field(default_factory=time.monotonic)
     status: int | None = None
     content_type: str = ""
@@ -24,6 +25,10 @@ class Exchange:
 
     def __str__(self) -> str:
         return f"{self.method} {self.target}"
+
+    @property
+    def is_write(self) -> bool:
+        return self.method not in ("GET", "HEAD", "OPTIONS")
 
     @property
     def pending(self) -> bool:
