@@ -27,7 +27,6 @@ def ways_to_pass(run: Run) -> Iterator[tuple[Place, str]]:
             yield from ((place, "a way to pass") for place in _with_its_loop(run, statement))
         elif _collects(statement, earlier, read):
             yield Place(statement, ()), "collects what is checked"
-    yield from _loops_that_must_end(run, failing)
     if _ALWAYS_FAILS.match(failing.text) and failing.may_be_caught and failing.parent:
         tried = [one for one in earlier if one.parent is failing.parent]
         yield from ((Place(one, ()), "expected to raise") for one in tried[-1:])
@@ -102,8 +101,10 @@ def _all_rounds(run: Run, loop: Statement) -> Iterator[Place]:
     return (Place(one, rounds) for child in loop.suites[0].statements for one in child.descendants())
 
 
-def _loops_that_must_end(run: Run, failing: Statement) -> Iterator[tuple[Place, str]]:
+def loop_exits(run: Run) -> Iterator[tuple[Place, str]]:
     """The failure ends the loops around it. On a correct app, something else has to."""
+    assert run.place
+    failing = run.place.statement
     for loop in _loops_around(failing):
         rounds = list(_all_rounds(run, loop))
         exits = [one for one in rounds if _has(one.statement, ast.Break, ast.Return)]

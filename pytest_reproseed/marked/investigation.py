@@ -11,6 +11,7 @@ from pytest_reproseed.flaky.pursuit import Pursuit
 from pytest_reproseed.flaky.stage import Trace
 from pytest_reproseed.marked import anchors
 from pytest_reproseed.marked.baseline import OwnFailure, in_words, refuse_leak, require_likeness
+from pytest_reproseed.marked.flow import loop_exits
 from pytest_reproseed.marked.likeness import Likeness
 from pytest_reproseed.marked.replay import Run
 from pytest_reproseed.marked.replays import Replays, runs_of
@@ -116,14 +117,18 @@ class Investigation:
         replays.fit_timeouts([*runs, *runs_of(self._pursuit.baseline)])
         controlled = bool(self._good_build) or self._pursuit.sometimes_passes
         self._same_state = not self._good_build and (provoked or not controlled)
-        pins = [(run.place, "the failing statement")]
+        # A control cannot stand in for a loop's exit: without it, the control would hang.
+        pins = [(run.place, "the failing statement"), *loop_exits(run)]
         pins += [] if self._good_build else anchors.waits(run)
         pins += [] if controlled else anchors.intent(run)
         self._seen.pins = {index: why for place, why in reversed(pins) for index in replays.table.at(place)}
         problem = replays.table.problem()
         problem = replace(problem, pinned=problem.pinned | set(self._seen.pins))
-        # What never ran before the failure has no part in it.
-        reached = {index for one in runs for place in one.visited for index in replays.table.at(place)}
+        # What never ran before the failure has no part in it, unless it is how the control passes.
+        places = [place for one in runs for place in one.visited] + [
+            place for place, _ in anchors.intent(run)
+        ]
+        reached = {index for place in places for index in replays.table.at(place)}
         faults = [step for step in self._ledger.best if step in replays.faults]
         self._ledger.move_to(problem.viable(problem.with_ancestors({*reached, *problem.pinned, *faults})))
         self._seen.route = run.page.route

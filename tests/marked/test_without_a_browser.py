@@ -48,6 +48,7 @@ FIXTURE = """
         return Cart()
 """
 FIXED = {"FIXED": "1"}
+CONTROL = f"FIXED=1 {sys.executable} -m pytest {{}}"
 BODY = 'cart.note("decoy")\ncart.add("fig")\nassert not cart.broken'
 
 
@@ -198,9 +199,15 @@ def test_what_lets_the_test_pass_stays_and_decoys_go(shop, trap):
 
 def test_a_control_keeps_the_steps_that_the_good_build_needs(shop):
     write(shop, 'cart.add("pear")\ncart.remove("pear")\ncart.note("decoy")\nassert len(cart.items) == 0')
-    emitted = verified(shop, "--reproseed-control", f"FIXED=1 {sys.executable} -m pytest {{}}")
+    emitted = verified(shop, "--reproseed-control", CONTROL)
     assert [step["why"] for step in shop.report()["steps"]][1:3] == ["control", None]
     assert "passes-on-good-build" in emitted and "not seen to pass" not in emitted
+
+
+def test_a_control_gets_the_branch_that_only_the_good_build_takes(shop):
+    body = 'gone = False\ncart.add("fig")\nif not cart.broken:\n    gone = True\nassert gone'
+    write(shop, body)
+    assert "gone = True" in verified(shop, "--reproseed-control", CONTROL)
 
 
 def test_a_strict_xfail_is_red_only_once_the_bug_is_fixed(shop):
