@@ -15,7 +15,9 @@ from _pytest.assertion.rewrite import rewrite_asserts
 
 from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
+from pytest_reproseed.marked.source import is_plain_display
 from pytest_reproseed.marked.tracker import Tracker
+from pytest_reproseed.runtime.errors import ReproseedError
 
 _TRACKER = "_reproseed_tracker_"
 
@@ -32,7 +34,13 @@ class Instrumented:
         ast.fix_missing_locations(source.tree)
         if "@pytest_ar" in located.function.__globals__:
             rewrite_asserts(source.tree, source.text.encode(), original.co_filename, config)
-        module = compile(source.tree, original.co_filename, "exec", dont_inherit=True)
+        try:
+            module = compile(source.tree, original.co_filename, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            # Each switch is one more block, and Python limits how deeply they nest.
+            raise ReproseedError(
+                f"This test cannot be minimized ({error.msg}, line {error.lineno})."
+            ) from None
         place = (original.co_name, original.co_firstlineno)
         self._code = next(code for code in _codes_in(module) if (code.co_name, code.co_firstlineno) == place)
 
@@ -51,6 +59,12 @@ def _guard(suite: Suite, statements: list[Statement]) -> None:
         for inner in statement.suites:
             _guard(inner, statements)
         if statement.is_loop and isinstance(node := statement.node, ast.For):
+            if isinstance(display := node.iter, ast.List | ast.Tuple) and is_plain_display(display):
+                # The emitted list lacks the other elements, so their calls must not be made here either.
+                display.elts = [
+                    ast.IfExp(_call("wants", ast.Constant(number), ast.Constant(n)), one, ast.Constant(None))
+                    for n, one in enumerate(display.elts)
+                ]
             node.iter = ast.copy_location(_call("items", ast.Constant(number), node.iter), node.iter)
         watched = ast.With([ast.withitem(ast.Name(_TRACKER, ast.Load()))], statement.nodes)
         switch = ast.If(_call("runs", ast.Constant(number)), [ast.copy_location(watched, statement.node)], [])
