@@ -84,14 +84,17 @@ class Patience:
                     raise
         return attempt(max(left_ms, 2 * _STILL_MS))
 
-    def timeout_for(self, locator: Locator, timeout_ms: float) -> float:
-        """An action cannot be tried twice, so this waits for its element first."""
+    def timeout_for(self, locator: Locator, timeout_ms: float, cut_by_ms: float = 0) -> float:
+        """An action cannot be tried twice, so this waits for its element first.
+
+        `cut_by_ms` is how much longer the action might wait in earnest. A timer due by then counts.
+        """
         began = time.monotonic()
         with suppress(Error):
             while not locator.is_visible():
                 waited_ms = (time.monotonic() - began) * 1000
                 if waited_ms > timeout_ms or (
-                    waited_ms > _STILL_MS and self._is_still(timeout_ms - waited_ms)
+                    waited_ms > _STILL_MS and self._is_still(timeout_ms + cut_by_ms - waited_ms)
                 ):
                     return timeout_ms if locator.is_visible() else 1
                 locator.page.wait_for_timeout(20)

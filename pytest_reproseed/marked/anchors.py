@@ -17,6 +17,9 @@ from pytest_reproseed.marked.tracker import Place
 
 Anchor = tuple[Place, str]
 
+# After more actions than this, the test has gone on to something else.
+_MOVES_TO_A_VIEW = 3
+
 
 def waits(run: Run) -> Iterator[Anchor]:
     """Without them the result is an impatient test, which fails on a fixed but slower app."""
@@ -65,7 +68,10 @@ def intent(run: Run) -> Iterator[Anchor]:
 def _last_actions(run: Run, last: Call[Place]) -> Iterator[tuple[Call[Place], str]]:
     # A test often saves, moves to another view, and looks there.
     writes = [call for call in run.calls if call.kind is Kind.TRIGGER and _sent_a_write(run, call)]
-    yield from ((call, "the last write") for call in writes[-1:])
+    for call in writes[-1:]:
+        since = [one.kind for one in run.calls[run.calls.index(call) + 1 :] if one.kind.acts]
+        if len(since) <= _MOVES_TO_A_VIEW and Kind.TYPING not in since:
+            yield call, "the last write"
     navigated = any(call.kind is Kind.NAVIGATION for call in run.calls[run.calls.index(last) :])
     if last in writes or navigated or not (run.page.acted_elsewhere and run.page.text):
         yield last, "the last action"
@@ -162,7 +168,4 @@ def _sent_a_write(run: Run, call: Call[Place]) -> bool:
         if one.began > call.began and one.kind in (Kind.TRIGGER, Kind.NAVIGATION)
     )
     until = next(later, float("inf"))
-    return any(
-        one.method not in ("GET", "HEAD", "OPTIONS") and call.began <= one.began < until
-        for one in run.exchanges
-    )
+    return any(one.is_write and call.began <= one.began < until for one in run.exchanges)

@@ -144,9 +144,33 @@ def last_calls(run: Run, last_trigger: Place | None) -> list[Statement]:
         and _acts(statement, own)
         and read.isdisjoint(_names(statement)[0])
     ]
+    if not run.calls:
+        acting = [one for one in acting if _bears_on(one, run.place.statement, earlier)]
     # An assignment may only read, so the bare call before it stays too. In a browser test it is a locator.
     bare = [one for one in acting if not _names(one)[0]]
     return bare[-1:] if run.calls else [*bare[-1:], *acting[-1:]]
+
+
+def _bears_on(statement: Statement, failing: Statement, earlier: list[Statement]) -> bool:
+    """Whether it works on an object or module that the assertion looks at, and on no other part of it."""
+    readers, names = [failing], _names(failing)[1]
+    for one in reversed(earlier):
+        if _names(one)[0] & names:
+            readers.append(one)
+            names = names | _names(one)[1]
+    parts = list(statement.own_parts())
+    if stored := [
+        one for one in parts if isinstance(one, ast.Subscript) and not isinstance(one.ctx, ast.Load)
+    ]:
+        read = [
+            ast.unparse(part)
+            for one in readers
+            for part in one.own_parts()
+            if isinstance(part, ast.Subscript)
+        ]
+        if any(text.startswith(ast.unparse(stored[0].value) + "[") for text in read):
+            return ast.unparse(stored[0]) in read
+    return not (names - set(vars(builtins))).isdisjoint(_names(statement)[1])
 
 
 def _acts(statement: Statement, private: set[str]) -> bool:

@@ -127,12 +127,13 @@ class Run:
         )
         began = time.monotonic()
         allowed = timeout
+        cut_by_ms = self.file.scenario.budget.step_timeout_ms - self.step_timeout_ms
         if self.hurried and selector:
             locator = page.locator(selector)
             if visible or not locator.count():
-                timeout = Patience(network).timeout_for(locator, timeout)
+                timeout = Patience(network).timeout_for(locator, timeout, cut_by_ms)
         was_still = timeout < allowed and (time.monotonic() - began) * 1000 < allowed
-        self.cut_short = self.step_timeout_ms < self.file.scenario.budget.step_timeout_ms and not was_still
+        self.cut_short = cut_by_ms > 0 and not was_still
         page.set_default_timeout(timeout)
 
     def _judge(self, app: App, page: Page, network: Network) -> Outcome:
