@@ -59,7 +59,7 @@ class Score:
 def scenarios(family: Family, size: int, repeats: int, random: Random) -> Iterator[Scenario]:
     """As many with the needed steps close together as with them anywhere."""
     for count, together, _ in product(NEEDED_COUNTS, (True, False), range(repeats)):
-        width = 2 * count if together else size
+        width = min(2 * count, size) if together else size
         offset = random.randint(0, size - width)
         needed = sorted(offset + place for place in random.sample(range(width), count))
         parents = {} if family is Family.INDEPENDENT else _parents(size, needed, random)
