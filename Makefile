@@ -5,13 +5,14 @@ WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help setup demo test test-all lint
+.PHONY: help setup demo test test-all lint bench
 
 help:
 	@echo "make demo      minimize an example, then run its test on the buggy and the fixed app"
 	@echo "make test      run the tests, except the slow ones (ARGS='-k name' goes to pytest)"
 	@echo "make test-all  run all tests"
 	@echo "make lint      run ruff, mypy and import-linter"
+	@echo "make bench     measure the speed targets beside ddmin and picire (ARGS='--only journey')"
 	@echo "make setup     only prepare .venv and a browser"
 
 $(INSTALLED): pyproject.toml
@@ -35,3 +36,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[bench]"
+	$(BIN)/python -m benchmarks.speed $(ARGS)
