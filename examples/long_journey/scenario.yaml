@@ -2,6 +2,7 @@
 id: long-journey
 target:
   command: [python, app.py]
+  isolated: true
 steps:
   # Browse
   - {id: open, kind: goto, path: /}
