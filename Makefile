@@ -27,10 +27,10 @@ demo: setup
 	@$(BIN)/python scripts/demo.py
 
 test: setup
-	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 test-all: setup
-	$(BIN)/pytest -n $(WORKERS) -m "" $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "" $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -74,9 +74,9 @@ def _could_skip(statement: Statement, failing: Statement) -> bool:
     return _has(statement, ast.Return) or (in_its_loop and _has(statement, ast.Break, ast.Continue))
 
 
-def _has(statement: Statement, *jumps: type[ast.stmt]) -> bool:
+def _has(statement: Statement, *kinds: type[ast.stmt]) -> bool:
     defines = isinstance(statement.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-    return not defines and any(isinstance(part, jumps) for part in statement.own_parts())
+    return not defines and any(isinstance(part, kinds) for part in statement.own_parts())
 
 
 def _loops_around(statement: Statement) -> list[Statement]:
@@ -153,7 +153,12 @@ def last_calls(run: Run, last_trigger: Place | None) -> list[Statement]:
 
 def _bears_on(statement: Statement, failing: Statement, earlier: list[Statement]) -> bool:
     """Whether it works on an object or module that the assertion looks at, and on no other part of it."""
-    readers, names = [failing], _names(failing)[1]
+    # A condition or a listener carries what it sees to the assertion too.
+    readers = [
+        failing,
+        *(one for one in earlier if _has(one, ast.If, ast.While) or _LISTENS.search(one.text)),
+    ]
+    names = {name for one in readers for name in _names(one)[1]}
     for one in reversed(earlier):
         if _names(one)[0] & names:
             readers.append(one)

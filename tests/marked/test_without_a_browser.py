@@ -197,6 +197,15 @@ def test_what_lets_the_test_pass_stays_and_decoys_go(shop, trap):
     assert goes_green(shop)
 
 
+@pytest.mark.parametrize("decoy", ['other.note("decoy")', 'totals["decoy"] = 1'])
+def test_a_last_call_that_cannot_bear_on_the_assertion_is_not_pinned(shop, decoy):
+    body = (
+        f'other = Cart()\ntotals = dict(own=0)\ncart.add("fig")\n{decoy}\nassert cart.broken == totals["own"]'
+    )
+    write(shop, body, "from cart import Cart")
+    assert "decoy" not in verified(shop)
+
+
 def test_a_control_keeps_the_steps_that_the_good_build_needs(shop):
     write(shop, 'cart.add("pear")\ncart.remove("pear")\ncart.note("decoy")\nassert len(cart.items) == 0')
     emitted = verified(shop, "--reproseed-control", CONTROL)

@@ -14,7 +14,7 @@ from pytest_reproseed.engine.result import Counts, Result, Status
 from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.scenario.emitter import as_scenario, as_test
 from pytest_reproseed.scenario.loader import load
-from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.subject.contract import Observations, Style
 from pytest_reproseed.subject.emitted import describe, stamp, xfail_marker
 from pytest_reproseed.subject.literals import docstring, literal
 from pytest_reproseed.subject.standalone import MARK
@@ -44,7 +44,7 @@ def emit(path, *, standalone=True, xfail=False, actual="x"):
     signature = Signature("DOM_MISMATCH", (("actual", actual),))
     result = Result(Status.VERIFIED, "The claim.", (), signature, Counts.of([]))
     marker = xfail_marker(result, "AssertionError") if xfail else ""
-    source = as_test(file, file.scenario.steps, Style(standalone), describe(result), marker)
+    source = as_test(file, file.scenario.steps, Style(standalone), describe(result, Observations()), marker)
     return stamp(source, path.name)
 
 
