@@ -1,4 +1,4 @@
-# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum 8e6bf6126bda.
+# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum 15eec1203d29.
 """Fails with DUPLICATE (email=a@example.com, actual=2, expect=1).
 
 No single step can be deleted without losing the failure or its control; 5 of 5 fresh
@@ -51,7 +51,13 @@ def _reproseed_support():
     import time
     import warnings
     from collections.abc import Callable, Iterable, Iterator, Mapping
-    from contextlib import ExitStack, closing, contextmanager, suppress
+    from contextlib import (
+        ExitStack,
+        closing,
+        contextmanager,
+        nullcontext,
+        suppress,
+    )
     from dataclasses import dataclass, field
     from pathlib import Path
     from typing import Any, ClassVar
@@ -130,6 +136,7 @@ def _reproseed_support():
         method: str
         target: str
         """Path and query."""
+        navigates: bool = False
         began: float = field(default_factory=time.monotonic)
         status: int | None = None
         content_type: str = ""
@@ -141,6 +148,10 @@ def _reproseed_support():
 
         def __str__(self) -> str:
             return f"{self.method} {self.target}"
+
+        @property
+        def is_write(self) -> bool:
+            return self.method not in ("GET", "HEAD", "OPTIONS")
 
         @property
         def pending(self) -> bool:
@@ -495,7 +506,7 @@ def _reproseed_support():
                 self.client.socket.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
                 self.client.join(server)
             request.words[1] = target[len(f"{url.scheme}://{url.netloc}") :] or "/"
-            exchange = Exchange(method, request.words[1])
+            exchange = Exchange(method, request.words[1], request.get("sec-fetch-mode") == "navigate")
             with traffic.changed:
                 traffic.update(exchange)
                 faults = [fault for fault in self.gateway.faults if fault.match.picks(exchange)]
@@ -584,6 +595,7 @@ def _reproseed_support():
             self.app: Origin | None = None
             """Once set, other loopback origins are blocked too."""
             self.contexts: list[BrowserContext] = []
+            self.watchers: list[Callable[[BrowserContext], None]] = []
             self._allow = [Origin.parse(text, "reproseed_allow") for text in allow]
             self._requests: dict[Request, float] = {}
             self._offline = False
@@ -643,12 +655,14 @@ def _reproseed_support():
         def settle(self) -> None:
             """Wait until no request has been pending for 50 ms. Open streams do not count."""
             traffic = self.gateway.traffic
-            busy = progress = time.monotonic()
+            began = busy = progress = time.monotonic()
             while (now := time.monotonic()) - busy < QUIET_SECONDS:
                 self._pause()
                 pending = traffic.pending()
                 timed = [hold for hold in self.gateway.faults if isinstance(hold, Hold) and hold.ms is not None]
-                if any(one.held and hold.match.fits(one) for one in pending for hold in timed):
+                # A page that polls may always have another response in a hold.
+                awaited = [one for one in pending if one.held and one.began < began + PATIENCE_SECONDS]
+                if any(hold.match.fits(one) for one in awaited for hold in timed):
                     progress = now
                 elif now - progress > PATIENCE_SECONDS:
                     last = str((pending or traffic.exchanges)[-1]) if traffic.exchanges else "requests"
@@ -689,6 +703,8 @@ def _reproseed_support():
             context.on("requestfailed", on_end)
             if self._offline:
                 context.set_offline(True)
+            for watch in self.watchers:
+                watch(context)
 
         def unmatched(self) -> list[Match]:
             return [fault.match for fault in self.gateway.faults if not fault.match.used]
@@ -734,7 +750,6 @@ def _reproseed_support():
             self.network = network
             self.on = True
             self.always = False
-            """Set during a minimization, which routes a test whether or not it asks for that."""
 
         @classmethod
         @contextmanager
@@ -754,6 +769,17 @@ def _reproseed_support():
             finally:
                 cls.current = outer
                 routing.network.gateway.stop()
+
+        @classmethod
+        @contextmanager
+        def for_every_test(cls, allow: list[str]) -> Iterator[Network]:
+            """For a minimization, which shares its gateway with a test that asks for `reproseed_network`."""
+            with nullcontext(cls.current) if cls.current else cls.installed(allow) as routing:
+                routing.always = True
+                try:
+                    yield routing.network
+                finally:
+                    routing.always = False
 
         def _wrap(self, make: Any) -> Any:
             @functools.wraps(make)
@@ -1165,6 +1191,14 @@ def _reproseed_support():
         # An override either returns a function that resets, or has done the reset by now.
         _reproseed_target.own_reset = None if own is NotImplemented else own if callable(own) else lambda: None
         with without_traceback(request):
+            if (
+                own is not NotImplemented
+                and not callable(own)
+                and request._fixture_defs["reproseed_reset"].scope != "function"
+            ):
+                raise ReproseedError(
+                    "reproseed_reset would reset only once. Give it function scope, or return a function."
+                )
             _reproseed_target.reset()
         return _reproseed_target
 

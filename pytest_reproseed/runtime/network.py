@@ -92,12 +92,14 @@ class Network:
     def settle(self) -> None:
         """Wait until no request has been pending for 50 ms. Open streams do not count."""
         traffic = self.gateway.traffic
-        busy = progress = time.monotonic()
+        began = busy = progress = time.monotonic()
         while (now := time.monotonic()) - busy < QUIET_SECONDS:
             self._pause()
             pending = traffic.pending()
             timed = [hold for hold in self.gateway.faults if isinstance(hold, Hold) and hold.ms is not None]
-            if any(one.held and hold.match.fits(one) for one in pending for hold in timed):
+            # A page that polls may always have another response in a hold.
+            awaited = [one for one in pending if one.held and one.began < began + PATIENCE_SECONDS]
+            if any(hold.match.fits(one) for one in awaited for hold in timed):
                 progress = now
             elif now - progress > PATIENCE_SECONDS:
                 last = str((pending or traffic.exchanges)[-1]) if traffic.exchanges else "requests"
