@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import ceil, log
 from typing import Any
 
 from pytest_reproseed.engine.events import Phase
@@ -15,11 +14,21 @@ from pytest_reproseed.flaky.finding import Diagnosis, diagnose
 from pytest_reproseed.flaky.stage import Fault, Stage, Trace
 from pytest_reproseed.flaky.suspects import Suspects
 
-_LEAST_IN_A_ROW, _MOST_IN_A_ROW = 5, 30
+# The long test is slow to replay, so the short one supplies the rest of the streak.
+_LEAST_IN_A_ROW, _MOST_IN_A_ROW, _LONGEST_STREAK = 5, 15, 60
 # The chance that a fault with no effect gets its run of failures by luck.
 _LUCK = 0.001
 # For a test that has not failed by itself: this, plus the time of as many runs.
 _PROBING_SECONDS, _PROBING_RUNS = 90, 20
+
+
+def streak_beyond_luck(rate: Rate) -> int:
+    """How many failures in a row a fault with no effect is unlikely to get, given how little `rate` tells."""
+    streak, chance = 0, 1.0
+    while chance > _LUCK and streak < _LONGEST_STREAK:
+        chance *= Rate(rate.hits + streak, rate.runs + streak).estimate
+        streak += 1
+    return streak
 
 
 @dataclass(frozen=True)
@@ -40,19 +49,19 @@ class Provoker:
         self._ledger = ledger
         self._stage = stage
         self._wanted = wanted
-        self._in_a_row = min(_MOST_IN_A_ROW, max(_LEAST_IN_A_ROW, ceil(log(_LUCK) / log(rate.estimate))))
+        self._fails_anyway = rate.hits > 0
+        self._in_a_row = min(_MOST_IN_A_ROW, max(_LEAST_IN_A_ROW, streak_beyond_luck(rate)))
         self._tried: Counter[str] = Counter()
         self._untried = 0
 
     def run(self, suspects: Suspects, *, seconds_a_run: float | None) -> Provoked | None:
         """With `seconds_a_run`, give up after a time that suits a test of that length."""
         whole = self._ledger.best
-        began = self._ledger.elapsed
+        seconds = _PROBING_SECONDS + _PROBING_RUNS * seconds_a_run if seconds_a_run else float("inf")
+        deadline = self._ledger.elapsed + seconds
         for faults in suspects:
-            if (
-                seconds_a_run
-                and self._ledger.elapsed - began > _PROBING_SECONDS + _PROBING_RUNS * seconds_a_run
-            ):
+            # A page with many requests would otherwise never get to the slow CPU.
+            if self._ledger.elapsed > deadline and not faults[0].cpu:
                 self._untried += 1
                 continue
             self._tried["slow" if faults[0].cpu else "pair" if len(faults) > 1 else "hold"] += 1
@@ -71,6 +80,7 @@ class Provoker:
             trace = self._stage.traces[-1]
             if not (
                 trace.outcome.verdict is Verdict.FAILED
+                and all(fault.came_about(trace.exchanges) for fault in faults)
                 and self._wanted(trace, faults)
                 and self._alike(trace, failures)
             ):
@@ -81,7 +91,8 @@ class Provoker:
             if len(failures) == 2 and not (
                 diagnosis := diagnose(self._ledger, self._stage, steps, faults, trace)
             ):
-                self._tried["harsh"] += 1
+                # A test that fails by itself may have passed the control by luck.
+                self._tried["harsh"] += not self._fails_anyway
                 return None
         assert diagnosis
         return Provoked(added, failures, diagnosis)

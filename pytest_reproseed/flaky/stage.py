@@ -9,6 +9,7 @@ from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Bug, Replay
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.runtime.faults import Match
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.subject.literals import arguments
@@ -39,6 +40,23 @@ class Fault:
     def apply(self, network: Network) -> None:
         getattr(network, self.name)(**self.options)
 
+    def held_in(self, exchanges: Sequence[Exchange]) -> list[Exchange]:
+        match = Match(self.url or "", self.method, exact=True, nth=self.nth)
+        return [exchange for exchange in exchanges if match.picks(exchange)]
+
+    def came_about(self, exchanges: Sequence[Exchange]) -> bool:
+        """Whether a replay went as this fault's words say. A hold also ends if nothing overtakes it."""
+        held = self.held_in(exchanges)
+        if not self.until:
+            return bool(self.cpu or held)
+        method, _, url = self.until.partition(" ")
+        awaited = Match(url, method, exact=True)
+        return any(
+            awaited.fits(other) and one.began < arrival(other) < arrival(one)
+            for one in held
+            for other in exchanges
+        )
+
     @property
     def source(self) -> str:
         return f"{self.name}({arguments((), self.options)})"
@@ -54,6 +72,21 @@ class Fault:
         )
 
 
+def arrival(exchange: Exchange) -> float:
+    return exchange.delivered or float("inf")
+
+
+@dataclass(frozen=True)
+class Read:
+    """A place where the test looks at the page, and could have waited first."""
+
+    where: str
+    """In words."""
+    moment: float
+    key: Hashable = None
+    """By which the subject finds it again in another replay."""
+
+
 RunT = TypeVar("RunT")
 
 
@@ -65,11 +98,12 @@ class Trace(Generic[RunT]):
     """The subject's own record of it."""
     outcome: Outcome
     exchanges: Sequence[Exchange]
-    actions: Sequence[float]
+    actions: Sequence[tuple[float, float]]
+    """The earliest and the latest moment at which each one gave its last input."""
     awaited_loads: Sequence[tuple[float, float]]
     """When the test was loading a page, and so waiting for its document."""
-    where: str
-    """The place of the last read, in words."""
+    reads: Sequence[Read]
+    """In order. The last is the failure's own, or else the closest before it."""
     least_timeout_ms: float
     body_began: float = 0.0
     timed_out: bool = False
@@ -78,7 +112,7 @@ class Trace(Generic[RunT]):
 
 class Treatment(Enum):
     SETTLE = auto()
-    """Wait for a quiet network before the last read."""
+    """Wait for a quiet network before a read."""
     IN_ORDER = auto()
     """That, and later responses queue behind a held one."""
 
@@ -96,8 +130,11 @@ class Stage(Protocol):
 
     def retime(self, step: int, ms: float) -> None: ...
 
-    def treated(self, treatment: Treatment) -> Replay:
-        """Replays that end where the last failing one did."""
+    def treated(self, treatment: Treatment, failing: Trace[Any], read: Read) -> Replay:
+        """Replays that pass if they get past that failure, and are broken if they do not put it to the test."""
+
+    def waits(self, failing: Trace[Any]) -> set[int]:
+        """The steps that waited for something."""
 
     def kind(self, signature: Hashable) -> Hashable:
         """Equal for failures that differ only in their values."""

@@ -8,7 +8,7 @@ from itertools import combinations, islice
 from typing import Any
 
 from pytest_reproseed.evidence.volatile import normalize
-from pytest_reproseed.flaky.stage import Fault, Trace
+from pytest_reproseed.flaky.stage import Fault, Trace, arrival
 from pytest_reproseed.runtime.traffic import Exchange
 
 _SLOWDOWNS = (6, 16)
@@ -44,9 +44,11 @@ class Suspects:
         )
         self._enough = min(2, len(traces))
         self._runs = [dict(self._named(trace)) for trace in traces]
-        # A replay that failed stopped early, so the fullest one shows what there is.
-        self._trace, self._run = max(zip(traces, self._runs, strict=True), key=lambda pair: len(pair[1]))
-        self._patience_ms = max(_LEAST_HOLD_MS, min(trace.least_timeout_ms for trace in traces) / 2)
+        # What is requested only after the failure has no part in it.
+        fullest = max(range(len(traces)), key=lambda run: (failed[run], len(self._runs[run])))
+        self._trace, self._run = traces[fullest], self._runs[fullest]
+        least_timeout_ms = min(trace.least_timeout_ms for trace in traces)
+        self._patience_ms = min(_UNTIL_CAP_MS, max(_LEAST_HOLD_MS, least_timeout_ms / 2))
         self.left_out = 0
 
     def __iter__(self) -> Iterator[tuple[Fault, ...]]:
@@ -68,11 +70,8 @@ class Suspects:
         for exchange in trace.exchanges:
             key = (exchange.method, _PART.sub(self._masked, exchange.target))
             seen[key] += 1
-            if (
-                exchange.delivered
-                and not exchange.content_type.startswith(_NOT_LOGIC)
-                and "favicon" not in key[1]
-            ):
+            # One that never arrived is often the very reason why that replay failed.
+            if not exchange.content_type.startswith(_NOT_LOGIC) and "favicon" not in key[1]:
                 yield Request(*key, seen[key]), exchange
 
     def _masked(self, found: re.Match[str]) -> str:
@@ -87,7 +86,7 @@ class Suspects:
         for run, failed in zip(self._runs, self._failed, strict=True):
             share = (1 if failed else -1) / self._failed.count(failed)
             for (first, a), (second, b) in combinations(run.items(), 2):
-                if (b.delivered or 0) < (a.delivered or 0):
+                if arrival(b) < arrival(a):
                     scores[first, second] = scores.get((first, second), 0) + share
         suspicious = [pair for pair, score in scores.items() if score > 1e-9]
         # Parallel loads overtake each other all the time. Two answers from one path usually share a place.
@@ -121,7 +120,7 @@ class Suspects:
             str(other) == str(request) and exchange.began < self._trace.body_began
             for other, exchange in self._run.items()
         )
-        ms = round(min(self._patience_ms, _UNTIL_CAP_MS if until else _HOLD_MS))
+        ms = round(self._patience_ms if until else min(self._patience_ms, _HOLD_MS))
         nth = request.nth if until and repeated else None
         return Fault(request.method, request.url, nth, str(until) if until else None, ms, early=early)
 

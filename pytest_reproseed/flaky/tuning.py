@@ -1,12 +1,12 @@
 """Find how short each timed step can be, and settle on a value with room to spare."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import ceil
 
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger, Replay
-from pytest_reproseed.engine.outcome import Outcome, Verdict
+from pytest_reproseed.engine.outcome import Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Status, Stop
 from pytest_reproseed.flaky.stage import Stage
@@ -28,9 +28,9 @@ class Timed:
 
 
 def tune(
-    ledger: Ledger, stage: Stage, timed: Mapping[int, Timed], control: Steps | None, runs: int
+    ledger: Ledger, stage: Stage, timed: Mapping[int, Timed], control: Callable[[], bool], runs: int
 ) -> list[str]:
-    """Retimes the steps, and returns what was found. `control` must pass with the new times too."""
+    """Retimes the steps, and returns what was found. `control` must hold with the new times too."""
     ledger.reserve = 0
     notes = []
     try:
@@ -42,9 +42,7 @@ def tune(
             notes.append(
                 f"Tuned {old.name}: the failure came at {failing:g} ms{below}. The test uses {new:g} ms."
             )
-        if _fails(ledger, runs) and (
-            control is None or ledger.replay(Phase.TUNE, control).verdict is Verdict.PASSED
-        ):
+        if _fails(ledger, runs) and control():
             return [*notes, f"With these times it failed {runs} of {runs} again."] if notes else []
         complaint = "Shorter times did not hold up in fresh replays"
     except Stop as stop:
@@ -56,14 +54,20 @@ def tune(
     return [f"{complaint}, so the test keeps the times with which it was verified."]
 
 
-def _window(ledger: Ledger, stage: Stage, step: int, ms: float) -> tuple[float, float]:
-    def hurried(steps: Steps, phase: Phase) -> Outcome:
-        return stage(steps, Phase.SEARCH)
+def passes_once(ledger: Ledger, steps: Steps, tries: int, using: Replay | None = None) -> bool:
+    return any(ledger.replay(Phase.CONTROL, steps, using).verdict is Verdict.PASSED for _ in range(tries))
 
+
+def hurried(stage: Stage) -> Replay:
+    """With the short timeouts of the search."""
+    return lambda steps, phase: stage(steps, Phase.SEARCH)
+
+
+def _window(ledger: Ledger, stage: Stage, step: int, ms: float) -> tuple[float, float]:
     passing, failing = 0.0, ms
     while failing - passing > max(_RESOLUTION_MS, _RESOLUTION * failing):
         stage.retime(step, middle := round((passing + failing) / 2))
-        passing, failing = (passing, middle) if _fails(ledger, 2, hurried) else (middle, failing)
+        passing, failing = (passing, middle) if _fails(ledger, 2, hurried(stage)) else (middle, failing)
     return passing, failing
 
 

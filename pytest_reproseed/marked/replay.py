@@ -38,6 +38,7 @@ class Plan:
     before_fixtures: Sequence[Callable[[Network], object]] = ()
     before_body: Sequence[Callable[[Network], object]] = ()
     before_call: Callable[[Call[Place]], None] = lambda call: None
+    before_statement: Callable[[Place], None] = lambda place: None
 
 
 @dataclass
@@ -54,6 +55,8 @@ class Run:
     exchanges: list[Exchange] = field(default_factory=list)
     blocked: list[str] = field(default_factory=list)
     body_began: float = 0.0
+    entered: dict[Place, float] = field(default_factory=dict)
+    failed_at: float = 0.0
     seconds: float = 0.0
 
 
@@ -97,10 +100,13 @@ class Replayer:
                 run.body_began = time.monotonic()
                 for fault in plan.before_body:
                     fault(self.network)
+            with calls.unwatched():
+                plan.before_statement(place)
+            run.entered[place] = time.monotonic()
 
         def on_error(place: Place, error: BaseException) -> None:
             if error is not run.error:
-                run.error, run.place = error, place
+                run.error, run.place, run.failed_at = error, place, time.monotonic()
                 run.failure = (
                     None
                     if isinstance(error, (*_NOT_FAILURES, KeyboardInterrupt))

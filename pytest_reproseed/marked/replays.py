@@ -1,8 +1,12 @@
 """Replays of a marked test in the engine's terms: steps go in, and outcomes come out."""
 
+import re
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
+
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from pytest_reproseed.browser.calls import Call, Caps, Kind
 from pytest_reproseed.browser.patience import Patience
@@ -10,8 +14,8 @@ from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Replay
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.flaky.finding import before_last_read, before_replay
-from pytest_reproseed.flaky.stage import Fault, Trace, Treatment
+from pytest_reproseed.flaky.finding import before_read, before_replay
+from pytest_reproseed.flaky.stage import Fault, Read, Trace, Treatment, arrival
 from pytest_reproseed.marked.baseline import failure_in_words, in_words
 from pytest_reproseed.marked.failure import Failure
 from pytest_reproseed.marked.likeness import Likeness, kind_of
@@ -23,6 +27,9 @@ from pytest_reproseed.subject.contract import StepLabel
 _LEAST_TIMEOUT_MS = 1000
 _TIMEOUT_FACTOR = 3
 _SHORTENED = (Phase.SEARCH, Phase.PROOF, Phase.CONTROL)
+_SEVERAL_INPUTS = ("dblclick", "type", "press_sequentially")
+# These look at the page, and are not among the calls that we watch.
+_UNWATCHED_READ = re.compile(r"\.(evaluate\w*|eval_on_\w+|query_selector\w*|url|title|content|cookies)\b")
 
 
 class Replays:
@@ -37,7 +44,6 @@ class Replays:
         self.caps: Caps | None = None
         self._replayer = replayer
         self._longest = first.seconds
-        self._last_read: Call[Place] | None = None
         self._note(first, tuple(range(len(self.labels))), Phase.BASELINE)
 
     def __call__(self, steps: Steps, phase: Phase) -> Outcome:
@@ -55,19 +61,42 @@ class Replays:
     def faults_in(self, steps: Steps) -> list[Fault]:
         return [self.faults[step] for step in steps if step in self.faults]
 
-    def treated(self, treatment: Treatment) -> Replay:
-        network, read = self._replayer.network, self._last_read
+    def treated(self, treatment: Treatment, failing: Trace[Run], read: Read) -> Replay:
+        place = failing.run.place
 
         def replay(steps: Steps, phase: Phase) -> Outcome:
+            faults = self.faults_in(steps)
+            calls: Counter[Place] = Counter()
+
+            def wait_at(here: Place, call: int) -> None:
+                if (here, call) == read.key:
+                    before_read(self._replayer.network, faults)
+
             def before_call(call: Call[Place]) -> None:
-                if read and (call.place, call.name) == (read.place, read.name):
-                    before_last_read(network, self.faults_in(steps))
+                calls[call.place] += 1
+                wait_at(call.place, calls[call.place])
 
             plan = self._plan(steps, phase)
             plan.before_fixtures = [*plan.before_fixtures, partial(before_replay, treatment)]
-            return self._outcome(self._replayer.run(replace(plan, before_call=before_call)), steps)
+            plan.before_call, plan.before_statement = before_call, partial(wait_at, call=0)
+            run = self._replayer.run(plan)
+            if not run.error:
+                return Outcome.passed()
+            if run.place != place:
+                # The same fault may be too much for a later statement as well.
+                return Outcome.passed() if run.failure and place in run.entered else Outcome.broken()
+            held = [one for fault in faults for one in fault.held_in(run.exchanges)]
+            if not run.failure or any(one.began < run.failed_at < arrival(one) for one in held):
+                return Outcome.broken(None, "it failed before the held response had arrived")
+            return Outcome.failed(run.failure)
 
         return replay
+
+    def waits(self, failing: Trace[Run]) -> set[int]:
+        run = failing.run
+        places = {call.place for call in run.calls if call.kind in (Kind.WAIT, Kind.CHECK)}
+        places |= {place for place in run.entered if re.search(r"\bsleep\(", place.statement.text)}
+        return {step for place in places for step in self.table.at(place)}
 
     def kind(self, signature: Hashable) -> Hashable:
         return kind_of(signature) if isinstance(signature, Failure) else None
@@ -93,8 +122,6 @@ class Replays:
         outcome = self._outcome(run, steps)
         if phase in (Phase.BASELINE, Phase.PROVOKE):
             self.traces.append(_trace_of(run, outcome))
-            if run.failure and run.calls:
-                self._last_read = run.calls[-1]
         return outcome
 
     def _outcome(self, run: Run, steps: Steps) -> Outcome:
@@ -133,9 +160,9 @@ def _trace_of(run: Run, outcome: Outcome) -> Trace[Run]:
     return Trace(
         exchanges=run.exchanges,
         actions=[
-            call.began + call.seconds
+            (call.began + (call.seconds if call.name in _SEVERAL_INPUTS else 0), call.began + call.seconds)
             for call in run.calls
-            if call.kind.acts and call.kind is not Kind.NAVIGATION
+            if call.kind.acts and call.kind is not Kind.NAVIGATION and not call.error
         ],
         awaited_loads=[
             (call.began, call.began + call.seconds) for call in run.calls if call.kind is Kind.NAVIGATION
@@ -144,8 +171,29 @@ def _trace_of(run: Run, outcome: Outcome) -> Trace[Run]:
         least_timeout_ms=min(
             (call.timeout_ms for call in run.calls if call.name != "wait_for_timeout"), default=5000
         ),
-        timed_out=bool(last and last.error and last.seconds * 1000 >= 0.9 * last.timeout_ms),
-        where=f"line {last.place.statement.line}" if last else "its last read",
+        timed_out=isinstance(run.error, PlaywrightTimeout)
+        or bool(last and last.error and last.seconds * 1000 >= 0.9 * last.timeout_ms),
+        reads=_reads_of(run),
         outcome=outcome,
         run=run,
     )
+
+
+def _reads_of(run: Run) -> list[Read]:
+    """A key is a place and the number of a call there, or 0 for the start of the statement."""
+    reads = []
+    calls: Counter[Place] = Counter()
+    for call in run.calls:
+        calls[call.place] += 1
+        # A check that held has done its own waiting, perhaps for something that does not last.
+        if call.kind is Kind.READ or (call.error and call is run.calls[-1]):
+            reads.append((call.began, call.place, calls[call.place]))
+    for place, moment in run.entered.items():
+        if not calls[place] and _UNWATCHED_READ.search(place.statement.text):
+            reads.append((moment, place, 0))
+    # With no read since the last action, the statement that failed looks at something other than the page.
+    acted = max((call.began for call in run.calls if call.kind.acts and not call.error), default=0)
+    if run.place in run.entered and not any(moment > acted for moment, *_ in reads):
+        reads.append((run.entered[run.place], run.place, 0))
+    reads.sort(key=lambda read: read[0])
+    return [Read(f"line {place.statement.line}", moment, (place, call)) for moment, place, call in reads]

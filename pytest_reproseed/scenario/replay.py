@@ -36,7 +36,7 @@ class Run:
     before_oracle: Callable[[Network], None] = lambda network: None
     outcome: Outcome | None = None
     began: dict[int, float] = field(default_factory=dict)
-    actions: list[float] = field(default_factory=list)
+    actions: list[tuple[float, float]] = field(default_factory=list)
     loads: list[tuple[float, float]] = field(default_factory=list)
     slowest_ms: float = 0.0
     url: str = ""
@@ -86,7 +86,7 @@ class Run:
             if isinstance(step, Goto):
                 self.loads.append((began, time.monotonic()))
             elif step.call().selector:
-                self.actions.append(time.monotonic())
+                self.actions.append((began, time.monotonic()))
             if not isinstance(step, Wait):
                 self.slowest_ms = max(self.slowest_ms, (time.monotonic() - began) * 1000)
         try:

@@ -9,13 +9,13 @@ from pytest_reproseed.engine.ledger import Replay, ReplayError
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.signature import Signature
-from pytest_reproseed.flaky.finding import before_last_read, before_replay
-from pytest_reproseed.flaky.stage import Fault, Trace, Treatment
+from pytest_reproseed.flaky.finding import before_read, before_replay
+from pytest_reproseed.flaky.stage import Fault, Read, Trace, Treatment
 from pytest_reproseed.scenario.collector import PLAN
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.shortfall import Shortfall
-from pytest_reproseed.scenario.steps import AnyStep, Delay, Throttle
+from pytest_reproseed.scenario.steps import AnyStep, Delay, Throttle, Wait
 from pytest_reproseed.subject.contract import Observations, StepLabel, Workbench, error_text
 
 
@@ -64,16 +64,19 @@ class Replays:
         if step in self.faults:
             self.faults[step] = replace(self.faults[step], ms=ms)
 
-    def treated(self, treatment: Treatment) -> Replay:
+    def treated(self, treatment: Treatment, failing: Trace[Run], read: Read) -> Replay:
         def replay(steps: Steps, phase: Phase) -> Outcome:
             run = self._run(steps, phase)
             run.before_steps = partial(before_replay, treatment)
             run.before_oracle = partial(
-                before_last_read, faults=[self.faults[step] for step in steps if step in self.faults]
+                before_read, faults=[self.faults[step] for step in steps if step in self.faults]
             )
             return self._play(run).outcome or Outcome.broken()
 
         return replay
+
+    def waits(self, failing: Trace[Run]) -> set[int]:
+        return {index for index, step in failing.run.steps if isinstance(step, Wait)}
 
     def kind(self, signature: Hashable) -> Hashable:
         return signature.code if isinstance(signature, Signature) else None
@@ -110,9 +113,9 @@ class Replays:
                 self._seen.warn(run.doubt)
         if phase in (Phase.BASELINE, Phase.PROVOKE):
             self._slowest_ms = max(self._slowest_ms, run.slowest_ms)
-            where = f"the oracle ({self._file.at_oracle})"
+            reads = [Read(f"the oracle ({self._file.at_oracle})", float("inf"))]
             timeout = self._file.scenario.budget.step_timeout_ms
-            self.traces.append(Trace(run, outcome, run.exchanges, run.actions, run.loads, where, timeout))
+            self.traces.append(Trace(run, outcome, run.exchanges, run.actions, run.loads, reads, timeout))
         if isinstance(signature := outcome.signature, Signature):
             if self.shortfall and not self.shortfall.attempted(run.exchanges):
                 return Outcome.failed(Signature("NOT_ATTEMPTED", signature.facts))

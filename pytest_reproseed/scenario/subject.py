@@ -11,7 +11,7 @@ import pytest
 
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Bug, Ledger
+from pytest_reproseed.engine.ledger import Bug, Ledger, Replay
 from pytest_reproseed.engine.measurement import Measurement
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
 from pytest_reproseed.engine.problem import Problem, Steps
@@ -19,7 +19,7 @@ from pytest_reproseed.engine.result import ControlKind, Proven, Result, Status
 from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.flaky.pursuit import Pursuit
 from pytest_reproseed.flaky.stage import Trace
-from pytest_reproseed.flaky.tuning import Timed, tune
+from pytest_reproseed.flaky.tuning import Timed, passes_once, tune
 from pytest_reproseed.scenario import anchors, emitter
 from pytest_reproseed.scenario.collector import PLAYED, name_for
 from pytest_reproseed.scenario.complaints import quoted
@@ -90,11 +90,12 @@ class ScenarioSubject:
             pursuit = Pursuit(ledger, replays, pursue, self.seen, rules, good_build)
             pursuit.measure(known_to_fail=False)
             if not pursuit.measured.reliable or len({one.outcome for one in pursuit.baseline}) > 1:
-                return self._tuned(bench, ledger, pursuit.run())
+                return self._tuned(bench, ledger, pursuit.run(), good_build, pursuit.control_tries)
         outcomes = [trace.outcome for trace in replays.traces]
         _, baseline = Minimizer(self._problem(), ledger, rules).reproduce(outcomes)
         problem, bug = pursue(replays.traces, provoked=False)
-        return self._tuned(bench, ledger, Minimizer(problem, ledger, rules, good_build).reduce(bug, baseline))
+        proven = Minimizer(problem, ledger, rules, good_build).reduce(bug, baseline)
+        return self._tuned(bench, ledger, proven, good_build, 1)
 
     def _pursue(self, failures: Sequence[Trace[Run]], *, provoked: bool, guard: bool) -> tuple[Problem, Bug]:
         problem = self._problem()
@@ -125,7 +126,9 @@ class ScenarioSubject:
         self.seen.pins = {step: why for step, why in (intent | pins).items() if step not in problem.pinned}
         return replace(problem, pinned=problem.pinned | set(pins), anchors=frozenset(intent))
 
-    def _tuned(self, bench: Workbench, ledger: Ledger, proven: Proven) -> Proven:
+    def _tuned(
+        self, bench: Workbench, ledger: Ledger, proven: Proven, good_build: Replay | None, tries: int
+    ) -> Proven:
         steps = [
             (index, step)
             for index, step in self._replays.chosen(ledger.best)
@@ -139,8 +142,15 @@ class ScenarioSubject:
         if bench.tune and proven.status is Status.VERIFIED_FLAKY:
             self.seen.warn("Nothing was tuned, since that needs a failure that comes every time.")
         elif bench.tune and timed:
-            calm = tuple(index for index, step in steps if not step.is_fault)
-            control = calm if proven.control is ControlKind.WITHOUT_FAULT else None
+            # Where we added a fault, the control leaves out only that one.
+            added = len(steps) < len(ledger.best)
+            calm = tuple(index for index, step in steps if added or not step.is_fault)
+
+            def control() -> bool:
+                if good_build:
+                    return passes_once(ledger, ledger.best, 1, good_build)
+                return proven.control is ControlKind.NONE or passes_once(ledger, calm, tries)
+
             self.seen.notes += tune(ledger, self._replays, timed, control, self._scenario.budget.verify_runs)
         return proven
 
