@@ -65,7 +65,12 @@ class Investigation:
         if not pursuit.sometimes_passes:
             self._require_one_failure(own, runs)
         pursuit.measure(known_to_fail=own is not None)
-        return self._noted(pursuit.run(own.is_at if own else None))
+        proven = pursuit.run(own.is_at if own else None)
+        # Where replays failed by themselves, their values are the measure, and one run more may well differ.
+        if own and not (own.is_at(self.likeness.first) if pursuit.failures() else own.is_like(self.likeness)):
+            self._seen.provoked_only = not pursuit.failures()
+            self._seen.warn(f"In its own run the test {own}, which is not the failure that was minimized.")
+        return self._noted(proven)
 
     def _likeness(self) -> Likeness:
         return Likeness([run.failure for run in runs_of(self._pursuit.failures()) if run.failure])
