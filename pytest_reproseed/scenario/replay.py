@@ -38,7 +38,7 @@ class Run:
     before_oracle: Callable[[Network], None] = lambda network: None
     outcome: Outcome | None = None
     began: dict[int, float] = field(default_factory=dict)
-    actions: list[float] = field(default_factory=list)
+    actions: list[tuple[float, float]] = field(default_factory=list)
     loads: list[tuple[float, float]] = field(default_factory=list)
     slowest_ms: float = 0.0
     url: str = ""
@@ -94,7 +94,7 @@ class Run:
             if isinstance(step, Goto):
                 self.loads.append((began, time.monotonic()))
             elif step.call().selector:
-                self.actions.append(time.monotonic())
+                self.actions.append((began, time.monotonic()))
             if not isinstance(step, Wait):
                 self.took[index] = time.monotonic() - began
                 self.slowest_ms = max(self.slowest_ms, self.took[index] * 1000)
