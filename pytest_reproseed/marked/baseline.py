@@ -10,7 +10,7 @@ from pytest_reproseed.marked.likeness import Likeness
 from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.replay import Run, blocked_hint
-from pytest_reproseed.subject.contract import error_text
+from pytest_reproseed.subject.contract import Overdue, error_text
 
 _LEAK = "Reset that state in a function-scoped fixture."
 
@@ -79,6 +79,14 @@ def require_likeness(own: OwnFailure | None, runs: Sequence[Run]) -> None:
         raise Stop(Status.ERROR, difference + hint)
     status = Status.FLAKY_BASELINE if failures else Status.NO_FAILURE
     raise Stop(status, f"{difference} Probably state leaks from one run into the next. {_LEAK}")
+
+
+def refuse_hang(runs: Sequence[Run]) -> None:
+    if all(isinstance(run.error, Overdue) for run in runs):
+        where = f" at line {runs[0].place.statement.line}" if runs[0].place else ""
+        raise Stop(
+            Status.NO_FAILURE, f"Each replay hung{where} ({runs[0].error}), and a hang cannot be minimized."
+        )
 
 
 def refuse_leak(likeness: Likeness) -> None:

@@ -10,7 +10,7 @@ from pytest_reproseed.engine.result import ControlKind, Proven, Status, Stop
 from pytest_reproseed.flaky.pursuit import Pursuit
 from pytest_reproseed.flaky.stage import Trace
 from pytest_reproseed.marked import anchors
-from pytest_reproseed.marked.baseline import OwnFailure, in_words, refuse_leak, require_likeness
+from pytest_reproseed.marked.baseline import OwnFailure, in_words, refuse_hang, refuse_leak, require_likeness
 from pytest_reproseed.marked.flow import loop_exits
 from pytest_reproseed.marked.likeness import Likeness
 from pytest_reproseed.marked.replay import Run
@@ -48,6 +48,7 @@ class Investigation:
     def run(self, own: OwnFailure | None) -> Proven:
         pursuit = self._pursuit
         pursuit.replay(_RULES.baseline_runs)
+        refuse_hang(runs_of(pursuit.baseline))
         if own and (likeness := self._steady()) and own.is_like(likeness):
             try:
                 return self._noted(self._reduce())
@@ -154,6 +155,14 @@ class Investigation:
         if self._same_state and not self.likeness.state:
             seen.warn(
                 "The page around the failure differed in every replay, so candidates were not compared by it."
+            )
+        if (
+            self._replays.last_writes < sum(one.is_write for one in self._run.exchanges)
+            and not self._bench.may_reset()
+        ):
+            seen.warn(
+                "Steps that wrote to the app were deleted, and the test has no function-scoped fixture that could "
+                "reset it. If the app still holds what they wrote, the result may fail only because of that."
             )
         last = anchors.last_trigger(self._run)
         if (

@@ -39,6 +39,7 @@ class Replays:
         self.faults: dict[int, Fault] = {}
         self.traces: list[Trace[Run]] = []
         self.blocked: set[str] = set()
+        self.last_writes = 0
         self.target: Place | None = None
         """Once this is known, an error anywhere else is a broken step."""
         self.caps: Caps | None = None
@@ -119,6 +120,7 @@ class Replays:
 
     def _note(self, run: Run, steps: Steps, phase: Phase) -> Outcome:
         self.blocked.update(run.blocked)
+        self.last_writes = sum(one.is_write for one in run.exchanges)
         outcome = self._outcome(run, steps)
         if phase in (Phase.BASELINE, Phase.PROVOKE):
             self.traces.append(_trace_of(run, outcome))

@@ -57,6 +57,23 @@ def own_fixtures(item: pytest.Function) -> set[str]:
     return own | ({"reproseed_reset"} if len(resets) > 1 else set())
 
 
+def may_reset(item: pytest.Function) -> bool:
+    in_use = [
+        found[-1] for found in item._fixtureinfo.name2fixturedefs.values() if found[-1].scope == "function"
+    ]
+    # pytest-django's autouse fixtures are there in every project that has it installed.
+    foreign = [
+        one
+        for one in in_use
+        if not one.argname.startswith("_") or not one.func.__module__.startswith("pytest_")
+    ]
+    known = ("_pytest", "pytest_playwright", "pytest_base_url")
+    set_up = ("setUp", "setup_method", "setup_function")
+    return any(not one.func.__module__.startswith(known) for one in foreign) or any(
+        name in vars(owner) for owner in filter(None, [item.cls, item.module]) for name in set_up
+    )
+
+
 def end_all_fixtures(item: pytest.Item) -> None:
     state = item.session._setupstate
     type(state).teardown_exact(state, None)

@@ -182,6 +182,9 @@ class Job:
     def fixture_values(self) -> dict[str, Any]:
         return internals.wider_values(self._item)
 
+    def may_reset(self) -> bool:
+        return internals.may_reset(self._item)
+
     def own_fixtures(self) -> set[str]:
         return internals.own_fixtures(self._item)
 

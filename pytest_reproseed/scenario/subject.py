@@ -1,6 +1,5 @@
 """Minimize a scenario."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from pytest_reproseed.engine.budget import Budget
-from pytest_reproseed.engine.events import Pace, Phase, Replayed
+from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Bug, Ledger, Replay
 from pytest_reproseed.engine.measurement import Measurement
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
@@ -24,10 +23,10 @@ from pytest_reproseed.flaky.tuning import Timed, passes_once, tune
 from pytest_reproseed.scenario import anchors, emitter
 from pytest_reproseed.scenario.collector import PLAYED, name_for
 from pytest_reproseed.scenario.complaints import quoted
-from pytest_reproseed.scenario.fleet import Fleet, obstacle
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.replays import Replays
+from pytest_reproseed.scenario.shortcuts import note_pace, speed_up
 from pytest_reproseed.scenario.shortfall import Shortfall, is_shortfall
 from pytest_reproseed.scenario.steps import AnyStep, Delay, Wait
 from pytest_reproseed.subject.contract import (
@@ -41,8 +40,6 @@ from pytest_reproseed.subject.emitted import describe, repeats_for, xfail_marker
 from pytest_reproseed.subject.literals import identifier
 
 MINIMIZED_NAME = "minimized.scenario.json"
-# Below this, the extra replay that checks the shortcut costs more than the shortcut saves.
-_WORTH_SKIPPING_SECONDS = 0.25
 
 
 class ScenarioSubject:
@@ -72,7 +69,7 @@ class ScenarioSubject:
             ledger.enter(Phase.BASELINE, problem.everything, first, self._first_seconds)
         result = ledger.conclude(lambda: self._work(bench, ledger))
         self.steps = replays.labels()
-        self._note_pace(ledger)
+        note_pace(ledger, self.seen)
         selectors = [call.selector for step in self._chosen(result.kept) if (call := step.call()).selector]
         self.seen.seam = selectors[-1] if selectors else ""
         failing = [trace for trace in replays.traces if trace.outcome.signature == result.signature]
@@ -96,46 +93,13 @@ class ScenarioSubject:
             pursuit.measure(known_to_fail=False)
             if not pursuit.measured.reliable or len({one.outcome for one in pursuit.baseline}) > 1:
                 return self._tuned(bench, ledger, pursuit.run(), good_build, pursuit.control_tries)
-        self._speed_up(bench, ledger)
+        speed_up(self._file, bench, ledger, replays, self.seen)
         outcomes = [trace.outcome for trace in replays.traces]
         agreed, baseline = Minimizer(self._problem(), ledger, rules).reproduce(outcomes)
         # A parallel replay that disagreed was repeated alone, but has left its trace.
         problem, bug = pursue([one for one in replays.traces if agreed.shown_by(one.outcome)], provoked=False)
         proven = Minimizer(problem, ledger, rules, good_build).reduce(bug, baseline)
         return self._tuned(bench, ledger, proven, good_build, 1)
-
-    def _speed_up(self, bench: Workbench, ledger: Ledger) -> None:
-        replays, speed, isolated = self._replays, bench.speed, self._scenario.target.isolated
-        if not speed.real_time and replays.idle_seconds(ledger.best) >= _WORTH_SKIPPING_SECONDS:
-            ledger.skipping = replays.skipping
-        if speed.instances == 1 or not (speed.instances or isolated):
-            return
-        if why := obstacle(self._file, bench):
-            self.seen.notes.append(f"No copies of the app were run side by side, because {why}.")
-            return
-        ledger.batch = partial(replays.batch, Fleet(self._file, bench), speed.instances)
-        if isolated and not bench.tune:
-            ledger.foresee = bench.rehearse
-
-    def _note_pace(self, ledger: Ledger) -> None:
-        paces = Counter(event.pace for event in ledger.events if isinstance(event, Replayed))
-        if paces[Pace.SKIPPING] > 1:
-            self.seen.notes.append(
-                f"{paces[Pace.SKIPPING]} replays of the search skipped time. The proof and the verification ran in real time."
-            )
-        elif paces[Pace.SKIPPING]:
-            self.seen.notes.append(
-                "The failure did not come with time skipped, so the search ran in real time."
-            )
-        if paces[Pace.PARALLEL]:
-            again = (
-                f" {ledger.ready.disagreed} disagreed, and those lists were replayed alone."
-                if ledger.ready.disagreed
-                else ""
-            )
-            self.seen.notes.append(
-                f"{paces[Pace.PARALLEL]} replays ran side by side, on copies of the app.{again}"
-            )
 
     def _pursue(self, failures: Sequence[Trace[Run]], *, provoked: bool, guard: bool) -> tuple[Problem, Bug]:
         problem = self._problem()

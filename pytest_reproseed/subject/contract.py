@@ -90,6 +90,9 @@ class Workbench(Protocol):
     def own_fixtures(self) -> set[str]:
         """The test's fixtures that come from the user's files and not from a plugin."""
 
+    def may_reset(self) -> bool:
+        """Whether any code of the user's or of another plugin runs anew for each replay."""
+
     def rehearse(self, result: Result) -> None:
         """Start running the test that this result would give."""
 

@@ -288,3 +288,26 @@ def test_a_blocked_origin_that_changes_the_failure_is_named(site, app):
     write(site, 'page.goto("/")\nassert page.evaluate("window.loaded") == 2', FIRST_RUN_ONLY)
     message = refused(site)["message"]
     assert "cdn.invalid" in message and "reproseed_allow" in message
+
+
+@pytest.mark.parametrize(("fixture", "warned"), [("", True), ("tidy", False)])
+def test_deleting_a_write_that_nothing_resets_gets_a_warning(project, app, fixture, warned):
+    project.write(
+        "test_saving.py",
+        f"""
+        import pytest
+
+        @pytest.fixture
+        def tidy():
+            pass
+
+        @pytest.mark.reproseed
+        def test_it(page, {fixture}):
+            page.goto("{app.origin}")
+            page.evaluate("post()")
+            page.evaluate("field('status').textContent = 'Wrong'")
+            assert page.inner_text("#status") == "Old"
+        """,
+    )
+    assert "post()" not in verified(project)
+    assert any("no function-scoped fixture" in text for text in project.report()["warnings"]) == warned

@@ -1,0 +1,47 @@
+"""Which shortcuts a scenario's run may take, and what the report says of those it took."""
+
+from collections import Counter
+from functools import partial
+
+from pytest_reproseed.engine.events import Pace, Replayed
+from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.scenario.fleet import Fleet, obstacle
+from pytest_reproseed.scenario.loader import ScenarioFile
+from pytest_reproseed.scenario.replays import Replays
+from pytest_reproseed.subject.contract import Observations, Workbench
+
+# Below this, the extra replay that checks the shortcut costs more than the shortcut saves.
+_WORTH_SKIPPING_SECONDS = 0.25
+
+
+def speed_up(
+    file: ScenarioFile, bench: Workbench, ledger: Ledger, replays: Replays, seen: Observations
+) -> None:
+    speed, isolated = bench.speed, file.scenario.target.isolated
+    if not speed.real_time and replays.idle_seconds(ledger.best) >= _WORTH_SKIPPING_SECONDS:
+        ledger.skipping = replays.skipping
+    if speed.instances == 1 or not (speed.instances or isolated):
+        return
+    if why := obstacle(file, bench):
+        seen.notes.append(f"No copies of the app were run side by side, because {why}.")
+        return
+    ledger.batch = partial(replays.batch, Fleet(file, bench), speed.instances)
+    if isolated and not bench.tune:
+        ledger.foresee = bench.rehearse
+
+
+def note_pace(ledger: Ledger, seen: Observations) -> None:
+    paces = Counter(event.pace for event in ledger.events if isinstance(event, Replayed))
+    if paces[Pace.SKIPPING] > 1:
+        seen.notes.append(
+            f"{paces[Pace.SKIPPING]} replays of the search skipped time. The proof and the verification ran in real time."
+        )
+    elif paces[Pace.SKIPPING]:
+        seen.notes.append("The failure did not come with time skipped, so the search ran in real time.")
+    if paces[Pace.PARALLEL]:
+        again = (
+            f" {ledger.ready.disagreed} disagreed, and those lists were replayed alone."
+            if ledger.ready.disagreed
+            else ""
+        )
+        seen.notes.append(f"{paces[Pace.PARALLEL]} replays ran side by side, on copies of the app.{again}")
