@@ -193,6 +193,21 @@ def test_a_request_made_by_a_fixture_is_held_from_a_fixture(project):
     assert_red_then_green(project, runs=2)
 
 
+@pytest.mark.slow
+def test_settling_ends_on_a_page_that_keeps_polling_a_held_url(project):
+    test = """
+        def test_it(page, reproseed_network):
+            reproseed_network.delay(url="/api/poll", ms=600)
+            page.goto("/")
+            with page.expect_request("**/poll"):
+                page.evaluate("setInterval(() => get(`poll`), 200)")
+            reproseed_network.settle()
+    """
+    project.write("test_poll.py", test)
+    ran = project.pytest("--timeout=60")
+    assert ran.outcomes == {"passed": 1} and ran.says("The page was still busy with GET /api/poll")
+
+
 def click(name):
     return {"id": name, "kind": "click", "selector": f"#{name}", "dependsOn": ["open"]}
 
