@@ -57,6 +57,10 @@ _IS_STILL = "(times) => window.__reproseedIsStill?.(times) ?? location.href === 
 _STILL_MS = 100
 
 
+def is_obstruction(complaint: str) -> bool:
+    return "intercepts pointer events" in complaint
+
+
 def has_timer_pending(page: Page) -> bool:
     """Whether the page means to do something soon, such as the end of a debounce."""
     with suppress(Error):

@@ -19,6 +19,8 @@ class Outcome:
     signature: Hashable = None
     at: Hashable = None
     detail: str = field(default="", compare=False)
+    obstructed: bool = field(default=False, compare=False, repr=False)
+    """The step broke because something was in its way, not because something was missing."""
     hasty: bool = field(default=False, compare=False, repr=False)
     """A step was given less time than it may take, so this is good enough for the search only."""
 

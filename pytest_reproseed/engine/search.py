@@ -16,6 +16,8 @@ Prefixes = Callable[[int], Steps]
 
 # Up to here, single deletions cost no more than bisection, and the proof can reuse their replays.
 SHORT = 10
+# How far back from a cut the step that opened a dialog is looked for.
+_DIALOG_STEPS = 6
 
 
 def search(trials: Trials) -> None:
@@ -66,12 +68,25 @@ def _shortest_prefix(trials: Trials, prefixes: Prefixes, weights: Sequence[float
     low, high = 0, len(weights) - 1
     while low < high:
         cut = _median(weights, low, high)
-        candidate = prefixes(cut)
-        if candidate == trials.current or trials.attempt(candidate, Phase.SEARCH).adopted:
-            high = cut
+        if (enough := _reproducing_cut(trials, prefixes, cut, low)) is not None:
+            high = enough
         else:
             low = cut + 1
     return high
+
+
+def _reproducing_cut(trials: Trials, prefixes: Prefixes, cut: int, low: int) -> int | None:
+    """A prefix that ends inside an open dialog blocks the kept steps, and a shorter one may not.
+
+    Taken for a miss, it would keep the step that closes the dialog, and then all that leads there.
+    """
+    for shorter in range(cut, max(low, cut - _DIALOG_STEPS) - 1, -1):
+        candidate = prefixes(shorter)
+        if candidate == trials.current or (trial := trials.attempt(candidate, Phase.SEARCH)).adopted:
+            return shorter
+        if not (trial.outcome and trial.outcome.obstructed):
+            break
+    return None
 
 
 def _median(weights: Sequence[float], low: int, high: int) -> int:

@@ -9,7 +9,7 @@ from functools import partial
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from pytest_reproseed.browser.calls import Call, Caps, Kind
-from pytest_reproseed.browser.patience import Patience
+from pytest_reproseed.browser.patience import Patience, is_obstruction
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Replay
 from pytest_reproseed.engine.outcome import Outcome
@@ -131,8 +131,9 @@ class Replays:
             return Outcome.passed()
         if run.failure and self.target in (None, run.place):
             return Outcome.failed(run.failure)
-        return Outcome.broken(
-            self.table.blame(run.place, steps) if run.place else None, f"the test {in_words(run)}"
+        at = self.table.blame(run.place, steps) if run.place else None
+        return replace(
+            Outcome.broken(at, f"the test {in_words(run)}"), obstructed=is_obstruction(str(run.error))
         )
 
     def fit_timeouts(self, runs: Sequence[Run]) -> None:

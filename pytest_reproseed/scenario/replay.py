@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from playwright.sync_api import Error, Page, Response
 
 from pytest_reproseed.browser.page_state import WATCH_INPUT, acted_elsewhere
-from pytest_reproseed.browser.patience import WATCH_ACTIVITY, Patience, has_timer_pending
+from pytest_reproseed.browser.patience import WATCH_ACTIVITY, Patience, has_timer_pending, is_obstruction
 from pytest_reproseed.browser.skipping import LEAST_MS, SkippedTime
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.runtime.app import App
@@ -90,7 +90,7 @@ class Run:
                 complaint = self._attempt(step, page, network)
             if complaint:
                 detail = f"step {quoted(step.id)} ({self.file.at_step(index)}) could not run: {complaint}"
-                return Outcome.broken(index, app.scrub(detail))
+                return replace(Outcome.broken(index, app.scrub(detail)), obstructed=is_obstruction(complaint))
             if isinstance(step, Goto):
                 self.loads.append((began, time.monotonic()))
             elif step.call().selector:
@@ -121,13 +121,13 @@ class Run:
     def _set_timeout(
         self, page: Page, network: Network, selector: str | None, *, visible: bool = True
     ) -> None:
-        # A step may have to sit out the responses that we hold.
-        timeout = self.step_timeout_ms + sum(
-            one.ms or 0 for one in network.gateway.faults if isinstance(one, Hold)
-        )
-        began = time.monotonic()
-        allowed = timeout
         cut_by_ms = self.file.scenario.budget.step_timeout_ms - self.step_timeout_ms
+        # A step may have to sit out the responses that we hold. The search allows for those under way only.
+        held_ms = sum(one.ms or 0 for one in network.gateway.faults if isinstance(one, Hold))
+        if cut_by_ms and selector and not (network.under_way() or network.gateway.traffic.pending()):
+            held_ms, cut_by_ms = 0, cut_by_ms + held_ms
+        began = time.monotonic()
+        timeout = allowed = self.step_timeout_ms + held_ms
         if self.hurried and selector:
             locator = page.locator(selector)
             if visible or not locator.count():

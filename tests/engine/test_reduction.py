@@ -1,5 +1,7 @@
 """Which steps stay, and the reason given for each."""
 
+from dataclasses import replace
+
 import pytest
 
 from pytest_reproseed.engine.events import Phase
@@ -137,3 +139,21 @@ def test_the_prior_survives_a_gap_that_it_thought_impossible():
         prior.learn(undecided % 2, undecided % 2)
     prior.learn(15_000, 1)
     assert sum(prior.weights(10)) == pytest.approx(1)
+
+
+def test_dialogs_that_have_no_part_in_the_bug_are_passed_over_by_the_search():
+    # Steps 4n+1 open a dialog, 4n+2 act in it, and 4n+3 close it. Steps 4n need it closed.
+    def app(steps):
+        dialog = None
+        for step in steps:
+            if step % 4 < 2 and dialog is not None:
+                return replace(Outcome.broken(at=step), obstructed=True)
+            if step % 4 > 1 and dialog != step // 4:
+                return Outcome.broken(at=step)
+            dialog = {1: step // 4, 3: None}.get(step % 4, dialog)
+        return needs(8, 96)(steps)
+
+    rig = Rig(100, app)
+    result = rig.run()
+    assert result.kept == (8, 96)
+    assert max(map(len, rig.replayed(Phase.PROOF))) == 1 and result.counts.replays < 50
