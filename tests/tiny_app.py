@@ -1,4 +1,4 @@
-"""A small app with upstream's HTTP contract. Tests run it in a thread, and scenarios launch it as a script.
+"""A small app with the identity and reset endpoints. Tests run it in a thread or as a script.
 
 Its page saves a record twice on one click, unless the app is fixed. Nothing in that depends on timing.
 """

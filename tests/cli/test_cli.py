@@ -96,7 +96,7 @@ def test_minimize_exits_with_0_and_json_prints_only_the_report_which_fits_the_sc
     ],
     ids=["target", "usage", "no failure", "budget"],
 )
-def test_minimize_has_upstreams_exit_codes(served, app, args, env, fixed, code):
+def test_minimize_has_its_documented_exit_codes(served, app, args, env, fixed, code):
     app.fixed = fixed
     assert served.reproseed("minimize", served.scenario(), *args, env=env).code == code
 

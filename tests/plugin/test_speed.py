@@ -61,6 +61,7 @@ def test_a_bug_that_needs_a_timer_on_the_server_is_searched_in_real_time(served,
     assert ran.says("the search ran in real time")
 
 
+@pytest.mark.slow
 def test_real_time_turns_skipping_off(served):
     served.scenario(steps=[OPEN, EMAIL, wait("pause", 300), SAVE])
     served.minimize("--reproseed-real-time")
@@ -90,6 +91,7 @@ def test_an_app_that_is_not_declared_isolated_gets_copies_only_on_request(projec
     assert bool(phases(project.report(), "parallel")) == parallel
 
 
+@pytest.mark.slow
 def test_a_reset_fixture_rules_copies_out(project):
     isolated(project, steps=[OPEN], oracle=STATUS_IS_NEW | {"expect": "Old"})
     project.write("conftest.py", "import pytest\n\n@pytest.fixture\ndef reproseed_reset():\n    pass\n")
@@ -120,6 +122,7 @@ def test_a_run_that_ran_out_of_budget_goes_on_from_its_best_list(served):
     assert report["replays"][1]["stepIds"] == stopped["keptStepIds"]
 
 
+@pytest.mark.slow
 def test_a_changed_scenario_is_not_resumed(served):
     served.scenario(steps=[OPEN, NOTE, NOTE | {"id": "more"}, EMAIL, SAVE])
     served.minimize("--reproseed-max-replays=3")

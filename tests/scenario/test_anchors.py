@@ -66,6 +66,7 @@ def test_the_result_can_go_green_and_still_loses_its_decoys(served, app, steps, 
     assert served.pytest(*served.emitted()).outcomes == {"passed": 1}
 
 
+@pytest.mark.slow
 def test_a_wait_is_not_called_needed_because_the_search_was_in_a_hurry(served, app):
     app.routes["GET /"] = SHOP
     oracle = {"id": "dom-text", "selector": "#result", "expect": "Right"}
