@@ -124,7 +124,8 @@ class Run:
         cut_by_ms = self.file.scenario.budget.step_timeout_ms - self.step_timeout_ms
         # A step may have to sit out the responses that we hold. The search allows for those under way only.
         held_ms = sum(one.ms or 0 for one in network.gateway.faults if isinstance(one, Hold))
-        if cut_by_ms and selector and not (network.under_way() or network.gateway.traffic.pending()):
+        in_haste = self.hurried and cut_by_ms and selector
+        if in_haste and not (network.under_way() or network.gateway.traffic.pending()):
             held_ms, cut_by_ms = 0, cut_by_ms + held_ms
         began = time.monotonic()
         timeout = allowed = self.step_timeout_ms + held_ms
