@@ -2,33 +2,34 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 
 _NONCES = "_|_t|t|ts|timestamp|nonce|cb|cachebust|cache_bust|cachebuster|rand|random"
 
-_RULES = [
-    (re.compile(pattern, re.IGNORECASE), mask)
-    for pattern, mask in [
-        (r"\b(?:http|ws)s?://(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?(?=/)", ""),
-        (r"\b(?:http|ws)s?://(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?(?![\w.])", "<LOCAL_ORIGIN>"),
-        (rf"(?<=[?&])(?:{_NONCES})=[^&#\s\"']*&", ""),
-        (rf"[?&](?:{_NONCES})=[^&#\s\"']*", ""),
-        (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<UUID>"),
-        (r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?", "<TIMESTAMP>"),
-        # "3/4" and dates are not paths.
-        (r"(?<![\w/-])\d+(?:/\d+)+|((?:/\d+)+)(?![\w%-]|\.\w)", "<IDS>"),
-        (r"\b1\d{9}(?:\d{3})?\b", "<EPOCH>"),
-        (r"\b0x[0-9a-f]{6,}\b", "<ADDR>"),
-        (r"(\.(?:[cm]?js|[jt]sx?|html)):\d+:\d+", r"\1:<LINE>:<COL>"),
-    ]
+
+def _mask_path_ids(found: re.Match[str]) -> str:
+    return "/<ID>" * found[1].count("/") if found[1] else found[0]
+
+
+_MASKS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"\b(?:http|ws)s?://(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?(?=/)", ""),
+    (r"\b(?:http|ws)s?://(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?(?![\w.])", "<LOCAL_ORIGIN>"),
+    (rf"(?<=[?&])(?:{_NONCES})=[^&#\s\"']*&", ""),
+    (rf"[?&](?:{_NONCES})=[^&#\s\"']*", ""),
+    (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<UUID>"),
+    (r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?", "<TIMESTAMP>"),
+    # "3/4" and dates are not paths.
+    (r"(?<![\w/-])\d+(?:/\d+)+|((?:/\d+)+)(?![\w%-]|\.\w)", _mask_path_ids),
+    (r"\b1\d{9}(?:\d{3})?\b", "<EPOCH>"),
+    (r"\b0x[0-9a-f]{6,}\b", "<ADDR>"),
+    (r"(\.(?:[cm]?js|[jt]sx?|html)):\d+:\d+", r"\1:<LINE>:<COL>"),
 ]
+_RULES = [(re.compile(pattern, re.IGNORECASE), mask) for pattern, mask in _MASKS]
 
 
 def normalize(text: str) -> str:
     for pattern, mask in _RULES:
-        if mask == "<IDS>":
-            text = pattern.sub(lambda found: "/<ID>" * found[1].count("/") if found[1] else found[0], text)
-        else:
-            text = pattern.sub(mask, text)
+        text = pattern.sub(mask, text)
     return text
 
 
