@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from pytest_reproseed.plugin.collecting import pytest_collect_file
 from pytest_reproseed.plugin.options import pytest_addoption
 from pytest_reproseed.runtime.fixtures import (
     _reproseed_routing,
@@ -22,6 +23,7 @@ __all__ = [
     "_reproseed_routing",
     "_reproseed_target",
     "pytest_addoption",
+    "pytest_collect_file",
     "reproseed_app",
     "reproseed_context",
     "reproseed_network",
@@ -53,25 +55,6 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_reproseed.plugin.session import Minimizing
 
         config.pluginmanager.register(Minimizing(config), "reproseed-minimizing")
-
-
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix not in (".json", ".yaml", ".yml"):
-        return None
-    named = parent.session.isinitpath(file_path)
-    bare = file_path.stem == "scenario"
-    suffixed = file_path.stem.endswith(".scenario")
-    if not (named or bare or suffixed):
-        return None
-    from pytest_reproseed.scenario.collector import ScenarioModule
-    from pytest_reproseed.scenario.loader import looks_like_scenario
-    from pytest_reproseed.scenario.subject import MINIMIZED_NAME
-
-    if not named and file_path.name == MINIMIZED_NAME and file_path.with_name("report.json").exists():
-        return None  # A run's folder inside the test paths.
-    if suffixed or (named and bare) or looks_like_scenario(file_path):
-        return ScenarioModule.from_parent(parent, path=file_path)
-    return None
 
 
 @pytest.hookimpl(wrapper=True)

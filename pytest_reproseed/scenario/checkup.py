@@ -16,8 +16,9 @@ from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.records import find_records
 from pytest_reproseed.runtime.target import opened_app
 from pytest_reproseed.scenario.loader import load
-from pytest_reproseed.scenario.model import CleanCheck, Scenario
+from pytest_reproseed.scenario.model import Scenario
 from pytest_reproseed.scenario.oracles import RecordCount
+from pytest_reproseed.scenario.setting import CleanCheck
 
 
 class State(str, Enum):
