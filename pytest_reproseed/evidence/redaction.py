@@ -8,7 +8,12 @@ from pytest_reproseed.runtime.errors import is_secret
 
 
 def redact(value: Any) -> Any:
-    """Works on text, and on JSON data at any depth."""
+    """For what people read. Works on text, and on JSON data at any depth."""
+    return redact_known(value)
+
+
+def redact_known(value: Any) -> Any:
+    """For what must still run afterwards: only values that are known to be secret."""
     credential = os.environ.get("REPROSEED_RESET_AUTHORIZATION", "")
     if isinstance(value, str):
         # Messages quote the app's text as JSON or as Python does.
@@ -17,7 +22,7 @@ def redact(value: Any) -> Any:
             value = value.replace(spelling, "<credential>")
         return value
     if isinstance(value, list):
-        return [redact(inner) for inner in value]
+        return [redact_known(inner) for inner in value]
     if isinstance(value, dict):
-        return {key: redact(inner) for key, inner in value.items()}
+        return {key: redact_known(inner) for key, inner in value.items()}
     return value

@@ -9,7 +9,7 @@ import pytest
 
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.files import put_module, write_atomically
-from pytest_reproseed.evidence.redaction import redact
+from pytest_reproseed.evidence.redaction import redact_known
 from pytest_reproseed.evidence.report import Report
 from pytest_reproseed.plugin.children import complaint_about, run_child, same_pytest
 from pytest_reproseed.plugin.job import Handover
@@ -29,7 +29,7 @@ def export(config: pytest.Config, handover: Handover, report: Report, *, force: 
             report.status, report.message = Status.ERROR, complaint
             return None
         for name, text in handover.files.items():
-            write_atomically(Path(handover.folder, name), redact(text))
+            write_atomically(Path(handover.folder, name), redact_known(text))
     except (ReproseedError, OSError) as error:
         report.status, report.message = Status.ERROR, f"The test could not be written: {error}"
         return None

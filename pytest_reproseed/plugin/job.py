@@ -19,7 +19,7 @@ from pytest_reproseed.engine.ledger import Ledger, Replay
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result, Status
 from pytest_reproseed.evidence.files import write_atomically
-from pytest_reproseed.evidence.redaction import redact
+from pytest_reproseed.evidence.redaction import redact_known
 from pytest_reproseed.evidence.report import Report
 from pytest_reproseed.plugin import internals
 from pytest_reproseed.plugin.good_build import GoodBuild
@@ -101,7 +101,7 @@ class Job:
         if result.status.verified:
             handover.source, handover.orders = self._test_for(result)
             handover.files = dict(self._subject.files(result, self._folder))
-            if redact(handover.source) != handover.source:
+            if redact_known(handover.source) != handover.source:
                 raise ReproseedError("The test would contain the credential, so it was not written.")
             text = stamp(handover.source, handover.origin)
             handover.rehearsed = bool(self._rehearsal and self._rehearsal.vouches_for(text, handover.orders))
@@ -119,7 +119,7 @@ class Job:
         config = self._item.config
         source, orders = self._test_for(result)
         # A worker does not know the command line that the user typed.
-        if not (self._rehearsal or hasattr(config, "workerinput")) and redact(source) == source:
+        if not (self._rehearsal or hasattr(config, "workerinput")) and redact_known(source) == source:
             text = stamp(source, _origin(self._item))
             self._rehearsal = Rehearsal(config, self._item.path.parent, text, orders, self.stack)
 
