@@ -16,6 +16,7 @@ class Phase(str, Enum):
     PROOF = "proof"
     VERIFY = "verify"
     TUNE = "tune"
+    ARTIFACTS = "artifacts"
 
 
 class Pace(str, Enum):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from playwright.sync_api import Error, Page, Response
 
+from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.browser.page_state import WATCH_INPUT, acted_elsewhere
 from pytest_reproseed.browser.patience import WATCH_ACTIVITY, Patience, has_timer_pending, is_obstruction
 from pytest_reproseed.browser.skipping import LEAST_MS, SkippedTime
@@ -36,6 +37,7 @@ class Run:
     skips: bool = False
     before_steps: Callable[[Network], None] = lambda network: None
     before_oracle: Callable[[Network], None] = lambda network: None
+    observer: Observer | None = None
     outcome: Outcome | None = None
     began: dict[int, float] = field(default_factory=dict)
     actions: list[tuple[float, float]] = field(default_factory=list)
@@ -63,7 +65,11 @@ class Run:
         """Raises ReproseedError if the app or the browser died, since that is evidence of nothing."""
         crashes: list[Page] = []
         page.on("crash", lambda crashed: crashes.append(crashed))
+        if self.observer:
+            self.observer.attach(network)
         outcome = self._steps_and_oracle(app, page, network)
+        if self.observer:
+            self.observer.ends()
         browser = page.context.browser
         if crashes or (browser and not browser.is_connected()):
             raise ReproseedError("The browser crashed or was closed during a replay.")
@@ -83,6 +89,8 @@ class Run:
             page.context.add_init_script(f"{WATCH_INPUT};{WATCH_ACTIVITY}")
         self.before_steps(network)
         for index, step in self.steps:
+            if self.observer:
+                self.observer.step_begins(index)
             began = self.began[index] = time.monotonic()
             if began + (step.ms / 1000 if isinstance(step, Wait) else 0) > deadline:
                 complaint: str | None = f"the replay would take longer than attemptTimeoutMs ({limit:g})"

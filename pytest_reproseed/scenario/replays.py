@@ -8,6 +8,7 @@ from math import ceil
 
 from playwright.sync_api import Error
 
+from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.batch import Granted, Wish
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Replay, ReplayError
@@ -59,6 +60,9 @@ class Replays:
 
     def skipping(self, steps: Steps, phase: Phase) -> Outcome:
         return self.note(self._play(replace(self._run(steps, Phase.SEARCH), skips=True)), phase)
+
+    def observed(self, observer: Observer, steps: Steps, phase: Phase) -> Outcome:
+        return self.note(self._play(replace(self._run(steps, phase), observer=observer)), phase)
 
     def idle_seconds(self, steps: Steps) -> float:
         """About how long a replay of these steps sleeps."""

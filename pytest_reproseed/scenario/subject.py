@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Bug, Ledger, Replay
@@ -172,6 +173,9 @@ class ScenarioSubject:
 
     def _chosen(self, steps: Steps) -> list[AnyStep]:
         return [step for _, step in self._replays.chosen(steps)]
+
+    def observed(self, observer: Observer) -> Replay:
+        return partial(self._replays.observed, observer)
 
     def source(self, result: Result, style: Style) -> str:
         marker = xfail_marker(result, "AssertionError") if style.xfail else ""

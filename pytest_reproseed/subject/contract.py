@@ -68,6 +68,8 @@ class Style:
     standalone: bool = True
     xfail: bool = False
     allow: tuple[str, ...] = ()
+    defect: bool = False
+    """The test asserts the bug, and so passes until that is fixed."""
 
 
 @dataclass(frozen=True)
