@@ -62,9 +62,10 @@ def blocks(language: str, starting: str = "") -> list[Block]:
     ]
 
 
-def undocumented(names: Any, page: str) -> set[str]:
-    """The names that are in no code span of the page."""
-    spans = " ".join(re.findall(r"`([^`]+)`", FENCE.sub("", read(ROOT / "docs" / page))))
+def undocumented(names: Any, *pages: str) -> set[str]:
+    """The names that are in no code span of the pages."""
+    texts = [FENCE.sub("", read(ROOT / "docs" / page)) for page in pages]
+    spans = " ".join(span for text in texts for span in re.findall(r"`([^`]+)`", text))
     names = set(names)
     assert names
     return names - set(re.findall(r"[\w$-]+", spans))
@@ -145,18 +146,17 @@ def test_every_fixture_and_public_name_is_documented() -> None:
     assert undocumented([*fixtures, *pytest_reproseed.__all__], "options.md") == set()
 
 
-def test_every_subcommand_and_its_flags_are_documented() -> None:
-    names = []
-    for name, module in vars(cli).items():
-        if hasattr(module, "add_arguments"):
-            module.add_arguments(parser := argparse.ArgumentParser(add_help=False))
-            names += [name.replace("_", "-"), *re.findall(r"--[a-z-]+", parser.format_usage())]
-    assert undocumented(names, "options.md") == set()
+@pytest.mark.parametrize("name", cli.subcommands())
+def test_a_subcommand_and_its_flags_are_documented(name: str) -> None:
+    cli.subcommands()[name].add_arguments(parser := argparse.ArgumentParser(add_help=False))
+    assert undocumented([name], "options.md") == set()
+    pages = [page.name for page in (ROOT / "docs").glob("*.md") if f"reproseed {name}" in read(page)]
+    assert undocumented([name, *re.findall(r"--[a-z-]+", parser.format_usage())], *pages) == set()
 
 
 def test_every_key_of_a_scenario_is_documented() -> None:
     names = keys_and_kinds(json_schema()) - {"1"}
-    assert undocumented(names, "scenarios.md") == set()
+    assert undocumented(names, "scenarios.md", "preparing-an-app.md") == set()
 
 
 def test_every_key_and_verdict_of_a_report_is_documented() -> None:

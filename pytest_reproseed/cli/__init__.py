@@ -3,11 +3,25 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
+from importlib.util import find_spec
+from types import ModuleType
 from typing import NoReturn
 
-from pytest_reproseed.cli import doctor, init, minimize, schema
 from pytest_reproseed.runtime.errors import ReproseedError
+
+_NAMES = (
+    "minimize doctor init record import schema report capture verify replay export snapshot from-issue agent"
+)
+
+
+def subcommands() -> dict[str, ModuleType]:
+    homes = {
+        name: f"{__name__}.{'import_' if name == 'import' else name.replace('-', '_')}"
+        for name in _NAMES.split()
+    }
+    return {name: import_module(home) for name, home in homes.items() if find_spec(home)}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="reproseed", description="Turn a long, failing browser test into a short one.")
     parser.add_argument("--version", action="version", version=f"reproseed {version('pytest-reproseed')}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
-    for name, module in {"minimize": minimize, "doctor": doctor, "init": init, "schema": schema}.items():
+    for name, module in subcommands().items():
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
