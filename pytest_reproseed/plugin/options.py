@@ -24,6 +24,16 @@ def count_or_auto(text: str) -> Any:
     return text if text == "auto" else above_zero(int)(text)
 
 
+def days(text: str) -> float:
+    return 0 if text == "0" else above_zero(float)(text)
+
+
+def kind_of_test(text: str) -> str:
+    if text not in ("regression", "defect"):
+        raise argparse.ArgumentTypeError(f"must be regression or defect, not {text!r}")
+    return text
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     flag = parser.getgroup("reproseed", "minimizing failing tests").addoption
     flag(
@@ -68,6 +78,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     text = "Stop a run after this many seconds."
     flag("--reproseed-max-seconds", metavar="S", type=above_zero(float), help=text)
     parser.addini("reproseed_max_seconds", text)
+
+    text = "Write a test that fails until the bug is fixed (regression, the default) or passes until then (defect)."
+    flag("--reproseed-emit", metavar="KIND", type=kind_of_test, help=text)
+    parser.addini("reproseed_emit", text, default="regression")
+
+    text = "Skip the extra replay that makes the trace, the screenshot and the HAR."
+    flag("--reproseed-no-artifacts", action="store_true", help=text)
+    parser.addini("reproseed_artifacts", "Make a trace, a screenshot and a HAR.", "bool", default=True)
+    parser.addini("reproseed_keep_days", "Remove runs older than this. 0 keeps them all.", default="7")
+
+    text = "File each verified failure as an issue there, once a bug. The token comes from GITHUB_TOKEN."
+    flag("--reproseed-github", metavar="OWNER/REPO", help=text)
+    text = "With --reproseed-github: close the issue of each emitted test that passes."
+    flag("--reproseed-github-close", action="store_true", help=text)
 
     parser.addini("reproseed_allow", "Further origins that the gateway lets through, such as a CDN.", "args")
     parser.addini("reproseed_standalone", "Emitted tests carry their own fixtures.", "bool", default=True)

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.engine.budget import Budget
-from pytest_reproseed.plugin.options import above_zero, count_or_auto
+from pytest_reproseed.plugin.options import above_zero, count_or_auto, days, kind_of_test
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.subject.contract import Speed, Style
@@ -26,6 +26,9 @@ class Settings:
     style: Style
     flag_budget: Budget
     ini_budget: Budget
+    artifacts: bool
+    keep_days: float
+    """0 keeps every run."""
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Settings":
@@ -35,6 +38,11 @@ class Settings:
             raise pytest.UsageError(
                 "--reproseed-control needs {} where the test file goes, as in 'FIXED=1 pytest {}'."
             )
+        defect = (option.reproseed_emit or _parsed(config, "reproseed_emit", kind_of_test)) == "defect"
+        if defect and option.reproseed_xfail:
+            raise pytest.UsageError(
+                "A defect test passes while the bug is there, so it cannot be an xfail. Drop --reproseed-xfail."
+            )
         try:
             allow = tuple(
                 str(Origin.parse(text, "reproseed_allow")) for text in config.getini("reproseed_allow")
@@ -42,7 +50,8 @@ class Settings:
             xfail = option.reproseed_xfail or _switch(config, "reproseed_xfail")
             tune = option.reproseed_tune or _switch(config, "reproseed_tune")
             real_time = option.reproseed_real_time or _switch(config, "reproseed_real_time")
-            style = Style(_switch(config, "reproseed_standalone"), xfail, allow)
+            style = Style(_switch(config, "reproseed_standalone"), xfail and not defect, allow, defect)
+            artifacts = not option.reproseed_no_artifacts and _switch(config, "reproseed_artifacts")
         except (ReproseedError, ValueError) as error:
             raise pytest.UsageError(f"A reproseed_* ini key is wrong: {error}") from None
         instances = option.reproseed_instances or _parsed(config, "reproseed_instances", count_or_auto)
@@ -63,6 +72,8 @@ class Settings:
                 _parsed(config, "reproseed_max_replays", above_zero(int)),
                 _parsed(config, "reproseed_max_seconds", above_zero(float)),
             ),
+            artifacts,
+            _parsed(config, "reproseed_keep_days", days) or 0,
         )
 
     def budget(self, own: Budget) -> Budget:

@@ -36,6 +36,34 @@ def test_seconds_have_the_same_precedence(pytester, flag, own, seconds):
     assert Settings.of(config).budget(Budget(max_seconds=own)).max_seconds == seconds
 
 
+@pytest.mark.parametrize(
+    ("arguments", "wanted"),
+    [
+        ([], (False, False, True, 7)),
+        (["--reproseed-emit=defect", "-o", "reproseed_xfail=true"], (True, False, True, 7)),
+        (["--reproseed-emit=regression", "-o", "reproseed_emit=defect"], (False, False, True, 7)),
+        (["--reproseed-no-artifacts", "-o", "reproseed_keep_days=0"], (False, False, False, 0)),
+        (["-o", "reproseed_artifacts=false", "-o", "reproseed_keep_days=0.5"], (False, False, False, 0.5)),
+    ],
+)
+def test_the_kind_of_test_and_the_evidence_are_settings(pytester, arguments, wanted):
+    settings = Settings.of(pytester.parseconfig("-p", "no:django", *arguments))
+    assert (settings.style.defect, settings.style.xfail, settings.artifacts, settings.keep_days) == wanted
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["--reproseed-emit=defect", "--reproseed-xfail"], "cannot be an xfail"),
+        (["-o", "reproseed_emit=bug"], "reproseed_emit: must be regression or defect"),
+        (["-o", "reproseed_keep_days=-1"], "reproseed_keep_days: must be a number"),
+    ],
+)
+def test_settings_that_make_no_sense_are_refused(pytester, arguments, complaint):
+    with pytest.raises(pytest.UsageError, match=complaint):
+        Settings.of(pytester.parseconfig("-p", "no:django", *arguments))
+
+
 def test_running_out_of_time_reports_the_best_so_far(served):
     served.scenario(budget={"maxWallClockMs": 0.001})
     served.minimize()
