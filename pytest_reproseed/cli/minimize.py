@@ -25,8 +25,16 @@ _CODES = {
     "interrupted": 130,
 }
 _INTERNAL = 4
-_SWITCHES = ("force", "xfail", "tune", "resume", "real-time")
-_VALUES = {"report-dir": "DIR", "control": "CMD", "instances": "N", "max-replays": "N", "max-seconds": "S"}
+_SWITCHES = ("force", "xfail", "tune", "resume", "real-time", "no-artifacts")
+_VALUES = {
+    "report-dir": "DIR",
+    "control": "CMD",
+    "instances": "N",
+    "max-replays": "N",
+    "max-seconds": "S",
+    "emit": "KIND",
+    "github": "OWNER/REPO",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
