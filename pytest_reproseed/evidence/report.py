@@ -1,6 +1,7 @@
 """`report.json`. These models are also its published schema."""
 
 import json
+from datetime import datetime
 from enum import Enum
 from pathlib import Path
 from typing import Any, Literal
@@ -93,6 +94,32 @@ class CountsRecord(_Record):
     export_runs: int = 0
 
 
+class AnomalyRecord(_Record):
+    """Something that went wrong in the page during the result's last replay."""
+
+    kind: Literal["console.error", "pageerror", "http_error"]
+    message: str
+    step_id: str | None = Field(default=None, description="The step that it followed.")
+    selector: str | None = Field(default=None, description="The selector acted on last before it.")
+    page_url: str | None = None
+    source: str | None = Field(default=None, description="The script's URL, line and column.")
+    method: str | None = None
+    url: str | None = None
+    status: int | None = None
+    body: str | None = Field(default=None, description="The start of an error reply.")
+    ms: int = Field(default=0, description="Since the replay's first step began.")
+
+
+class EnvironmentRecord(_Record):
+    browser: str | None = None
+    browser_version: str | None = None
+    playwright: str = ""
+    pytest: str = ""
+    reproseed: str = ""
+    python: str = ""
+    platform: str = ""
+
+
 class Report(_Record):
     """One run of pytest-reproseed on one scenario or marked test."""
 
@@ -104,6 +131,8 @@ class Report(_Record):
     kept_step_ids: list[str] = Field(default=[], description="The best so far if the run ended early.")
     signature: SignatureRecord | None = None
     fingerprint: str | None = None
+    route: str | None = Field(default=None, description="The page's path at the failure.")
+    seam: str | None = Field(default=None, description="The selector acted on last.")
     control: ControlKind = ControlKind.NONE
     provoked_only: bool = False
     finding: Finding | None = None
@@ -111,8 +140,13 @@ class Report(_Record):
     baseline_rate: RateRecord | None = Field(default=None, description="Of the whole, with no fault of ours.")
     result_rate: RateRecord | None = Field(default=None, description="Of the kept steps, if verified-flaky.")
     counts: CountsRecord = Field(default_factory=CountsRecord)
+    started_at: datetime | None = None
     elapsed_ms: int = 0
+    environment: EnvironmentRecord | None = None
     test_path: str | None = Field(default=None, description="Relative to pytest's rootdir.")
+    test_source: str | None = Field(default=None, description="The emitted test, without its support code.")
+    artifacts: list[str] = Field(default=[], description="Names of files in the run's folder.")
+    anomalies: list[AnomalyRecord] = []
     notes: list[str] = Field(default=[], description="How the run was made, and what it saw on the way.")
     warnings: list[str] = []
     blocked_origins: list[str] = []

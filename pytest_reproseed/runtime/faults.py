@@ -9,6 +9,8 @@ from pytest_reproseed.runtime.traffic import Exchange, Traffic
 
 # Time for the page to act on one response before the held one follows.
 OVERTAKE_SECONDS = 0.05
+# Marks an answer that is ours and not the app's.
+FAULT_HEADER = "x-reproseed-fault"
 
 
 @dataclass

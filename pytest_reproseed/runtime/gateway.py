@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from pytest_reproseed.runtime.faults import Hold, Refusal
+from pytest_reproseed.runtime.faults import FAULT_HEADER, Hold, Refusal
 from pytest_reproseed.runtime.origins import open_socket
 from pytest_reproseed.runtime.traffic import Exchange, Traffic
 from pytest_reproseed.runtime.wire import Head, Wire, first_to_speak
@@ -111,7 +111,7 @@ class Relay:
     def _refuse(self, request: Head, refusal: Refusal) -> bool:
         # Closing with the body unread would reset the connection before the answer is seen.
         self.client.pass_body(request, lambda _: None)
-        lines = ["Content-Length: 0", "Cache-Control: no-store", "Connection: close"]
+        lines = ["Content-Length: 0", "Cache-Control: no-store", "Connection: close", f"{FAULT_HEADER}: 1"]
         if not refusal.status:
             # If a used connection just closes, Chromium sends the request again and the page sees
             # nothing. Two lengths are a network error that it does not retry.

@@ -1,0 +1,102 @@
+"""What goes wrong in a page without any test asking: logged errors, uncaught ones, and error replies."""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+from urllib.parse import urlsplit
+
+from playwright.sync_api import BrowserContext, ConsoleMessage, Error, Page, Response, WebError
+
+from pytest_reproseed.runtime.faults import FAULT_HEADER
+
+
+class AnomalyKind(str, Enum):
+    CONSOLE = "console.error"
+    UNCAUGHT = "pageerror"
+    RESPONSE = "http_error"
+
+
+@dataclass(frozen=True)
+class Anomaly:
+    kind: AnomalyKind
+    message: str
+    page_url: str = ""
+    source: str = ""
+    """The script's URL, line and column, as DevTools shows them."""
+    method: str = ""
+    url: str = ""
+    status: int | None = None
+    response: Response | None = field(default=None, repr=False, compare=False)
+    at: float = field(default_factory=time.monotonic, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.kind.value}: {self.message}"
+
+
+class Anomalies:
+    """Playwright delivers events only during a call, so `found` is as of the last one."""
+
+    def __init__(self, ignore: Iterable[str] = ()) -> None:
+        """An anomaly is ignored if one of those texts is in its kind and message, URL or source."""
+        self.found: list[Anomaly] = []
+        self.listeners: list[Callable[[Anomaly], object]] = []
+        self._ignore = list(ignore)
+        self._contexts: list[BrowserContext] = []
+        self._handlers: dict[Any, Any] = {
+            "console": self._logged,
+            "weberror": self._uncaught,
+            "response": self._answered,
+        }
+
+    def watch(self, context: BrowserContext) -> None:
+        """All of its pages and frames, present and future."""
+        if context not in self._contexts:
+            self._contexts.append(context)
+            for event, handler in self._handlers.items():
+                context.on(event, handler)
+
+    def stop(self) -> None:
+        while self._contexts:
+            context = self._contexts.pop()
+            for event, handler in self._handlers.items():
+                context.remove_listener(event, handler)
+
+    def _add(self, kind: AnomalyKind, message: str, page: Page | None, **more: Any) -> None:
+        anomaly = Anomaly(kind, message, page.url if page else "", **more)
+        texts = (str(anomaly), anomaly.url, anomaly.source)
+        if not any(part in text for part in self._ignore for text in texts):
+            self.found.append(anomaly)
+            for listener in self.listeners:
+                listener(anomaly)
+
+    def _logged(self, message: ConsoleMessage) -> None:
+        # What the browser says itself, as of every request that fails, has no arguments.
+        if message.type == "error" and message.args:
+            at = message.location
+            source = f"{at['url']}:{at['lineNumber'] + 1}:{at['columnNumber'] + 1}" if at["url"] else ""
+            self._add(AnomalyKind.CONSOLE, message.text, message.page, source=source)
+
+    def _uncaught(self, event: WebError) -> None:
+        error = event.error
+        frame = re.search(r"^\s*(?:at |\S*@).*?(\w+://\S+:\d+:\d+)\)?$", error.stack or "", re.MULTILINE)
+        source = frame[1] if frame else ""
+        # A syntax error has no stack, nor has a thrown string. Older Playwrights give no location.
+        if not source and (at := getattr(event, "location", None)) and at["url"]:
+            source = f"{at['url']}:{at['line'] + 1}:{at['column'] + 1}"
+        message = ": ".join(filter(None, [error.name, error.message]))
+        self._add(AnomalyKind.UNCAUGHT, message, event.page, source=source)
+
+    def _answered(self, response: Response) -> None:
+        status, url, method = response.status, urlsplit(response.url), response.request.method
+        if status < 400 or url.path == "/favicon.ico" or FAULT_HEADER in response.headers:
+            return
+        try:
+            page = response.frame.page
+        except Error:  # A service worker has no frame, and a popup has none yet for its first request.
+            page = None
+        message = f"{status} from {method} {url.path}{'?' * bool(url.query)}{url.query}"
+        more = {"method": method, "url": response.url, "status": status, "response": response}
+        self._add(AnomalyKind.RESPONSE, message, page, **more)

@@ -1,0 +1,119 @@
+"""Anomalies, in a real browser."""
+
+import pytest
+
+from pytest_reproseed.runtime.anomalies import Anomalies, AnomalyKind
+from pytest_reproseed.runtime.origins import Origin
+from tests.project import eventually
+
+SCRIPT = """\
+function log() {
+  console.error("logged", 7);
+}
+function crash() {
+  null.total;
+}
+const reject = () => void Promise.reject(new RangeError("refused"));
+"""
+
+
+@pytest.fixture
+def watch(page, app):
+    app.routes["/app.js"] = lambda handler: handler.answer(200, SCRIPT, content_type="text/javascript")
+    app.routes["/shop"] = '<script src="/app.js"></script>'
+    app.routes["/broken"] = lambda handler: handler.answer(500, {"error": "no"})
+
+    def watch(ignore=()):
+        anomalies = Anomalies(ignore)
+        anomalies.watch(page.context)
+        page.goto(app.origin + "/shop")
+        return anomalies
+
+    return watch
+
+
+def until_the_end(page, anomalies):
+    """Events come in order, so whatever was going to be found is there once this one is."""
+    page.evaluate("console.error('end')")
+    eventually(lambda: any(one.message == "end" for one in anomalies.found), lambda: page.evaluate("0"))
+    return [str(one) for one in anomalies.found if one.message != "end"]
+
+
+def test_each_kind_is_listed_once_with_its_place_and_no_gateway_is_needed(page, app, watch):
+    anomalies = watch()
+    for count, action in enumerate(
+        ["log()", "void setTimeout(crash)", "reject()", "void fetch('/broken?a=1', {method: 'POST'})"], 1
+    ):
+        page.evaluate(action)
+        eventually(lambda: len(anomalies.found) >= count, lambda: page.evaluate("0"))  # noqa: B023
+    assert until_the_end(page, anomalies) == [
+        "console.error: logged 7",
+        "pageerror: TypeError: Cannot read properties of null (reading 'total')",
+        "pageerror: RangeError: refused",
+        "http_error: 500 from POST /broken?a=1",
+    ]
+    logged, crashed, rejected, answered, _ = anomalies.found
+    assert [one.source.removeprefix(app.origin) for one in (logged, crashed, rejected)] == [
+        "/app.js:2:11",
+        "/app.js:5:8",
+        "/app.js:7:42",
+    ]
+    assert (answered.method, answered.url, answered.status) == ("POST", f"{app.origin}/broken?a=1", 500)
+    assert {one.page_url for one in anomalies.found} == {f"{app.origin}/shop"}
+    assert logged.at < crashed.at < answered.at
+
+
+def test_frames_popups_and_workers_are_watched(page, app, watch):
+    app.routes["/frame"] = "<script>console.error('frame')</script>"
+    app.routes["/popup"] = "<script>\n(</script>"
+    app.routes["/worker.js"] = lambda handler: handler.answer(
+        200, "console.error('worker')", content_type="text/javascript"
+    )
+    anomalies = watch()
+    page.evaluate(
+        """() => {
+          document.body.innerHTML = '<iframe src="/frame"></iframe>';
+          new Worker("/worker.js");
+          open("/popup");
+          open("/broken");
+        }"""
+    )
+    eventually(lambda: len(anomalies.found) >= 4, lambda: page.evaluate("0"))
+    found = {one.message: one for one in anomalies.found}
+    assert set(found) == {"frame", "worker", "SyntaxError: Unexpected end of input", "500 from GET /broken"}
+    syntax = found["SyntaxError: Unexpected end of input"]
+    assert syntax.kind is AnomalyKind.UNCAUGHT
+    assert syntax.source.startswith(f"{app.origin}/popup:2:")
+
+
+def test_our_faults_and_blocks_and_the_browsers_echoes_are_not_anomalies(
+    reproseed_network, page, app, other, watch
+):
+    reproseed_network.app = Origin.parse(app.origin, "the test")
+    reproseed_network.fail("/refused", status=503)
+    reproseed_network.fail("/dropped")
+    anomalies = watch()
+    page.evaluate(
+        """async (other) => {
+          const socket = new WebSocket(other.replace("http", "ws"));
+          await new Promise((done) => socket.onclose = done);
+          await Promise.allSettled(["/refused", "/dropped", "/favicon.ico", other].map((url) => fetch(url)));
+          console.warn("only a warning");
+          console.error("Failed to load resource: the app says so itself");
+        }""",
+        other.origin,
+    )
+    assert until_the_end(page, anomalies) == [
+        "console.error: Failed to load resource: the app says so itself"
+    ]
+
+
+def test_what_is_ignored_or_comes_after_the_stop_is_not_listed(page, watch):
+    anomalies = watch(["/broken", "app.js:2"])
+    page.evaluate("async () => { log(); await fetch('/broken'); await fetch('/missing') }")
+    assert until_the_end(page, anomalies) == ["http_error: 404 from GET /missing"]
+    anomalies.stop()
+    later = Anomalies()
+    later.watch(page.context)
+    until_the_end(page, later)
+    assert len(anomalies.found) == 2
