@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from pytest_reproseed.scenario.fields import Duration, Flag, Positive, Section
+from pytest_reproseed.scenario.fields import Duration, Flag, Name, Positive, Section
 from pytest_reproseed.scenario.oracles import AnyOracle, RecordCount
 from pytest_reproseed.scenario.setting import Setting, list_at
 from pytest_reproseed.scenario.steps import AnyStep
@@ -24,6 +24,10 @@ class Scenario(Setting):
     """Steps to replay against a local app, and a check that defines the failure."""
 
     flaky: Flag = Field(default=False, description="Go on when the baseline replays disagree.")
+    xfail: Name | None = Field(default=None, description="Why this is a known bug.")
+    setup: list[Annotated[AnyStep, Field(discriminator="kind")]] = Field(
+        default=[], description="Steps that run first in every replay, and are never deleted."
+    )
     steps: list[Annotated[AnyStep, Field(discriminator="kind")]] = Field(min_length=1)
     oracle: AnyOracle = Field(discriminator="id")
     budget: ScenarioBudget = ScenarioBudget()

@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.runtime.records import ABSENT, find_records, look_up
-from pytest_reproseed.scenario.fields import AppPath, Count, Name, Section, Text, as_text
+from pytest_reproseed.scenario.fields import AppPath, Count, Flag, Method, Name, Section, Text, as_text
+from pytest_reproseed.scenario.inputs import OnPage
 from pytest_reproseed.subject.literals import arguments, literal
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class RecordCount(Section):
         return Signature("DUPLICATE" if actual > self.expect else "COUNT_MISMATCH", facts)
 
 
-class DomText(Section):
+class DomText(OnPage):
     id: Literal["dom-text"]
     selector: Name
     expect: Text
@@ -92,4 +93,41 @@ class DomText(Section):
         return None if actual == self.expect else Signature("DOM_MISMATCH", facts)
 
 
-AnyOracle = RecordCount | DomText
+class DomCount(OnPage):
+    id: Literal["dom-count"]
+    selector: Name
+    expect: Count
+
+
+class DomVisible(OnPage):
+    id: Literal["dom-visible"]
+    selector: Name
+    expect: Flag = True
+
+
+class Url(OnPage):
+    id: Literal["url"]
+    expect: Name
+
+
+class Json(Section):
+    id: Literal["json"]
+    request: ListRequest
+    pointer: Text
+    expect: Any
+
+
+class RequestCount(Section):
+    id: Literal["request-count"]
+    url_includes: Name | None = None
+    url: AppPath | None = None
+    method: Method | None = None
+    expect: Count
+
+
+class NoErrors(Section):
+    id: Literal["no-errors"]
+    ignore: list[Name] = []
+
+
+AnyOracle = RecordCount | DomText | DomCount | DomVisible | Url | Json | RequestCount | NoErrors

@@ -15,9 +15,9 @@ from pytest_reproseed.scenario.fields import (
     Name,
     Positive,
     Section,
-    Text,
     as_value,
 )
+from pytest_reproseed.scenario.inputs import OnPage, Texts, Typed, TypedOrSeveral
 from pytest_reproseed.subject.literals import arguments, literal
 
 
@@ -58,7 +58,12 @@ class BaseStep(Section):
     def call(self) -> Call: ...
 
 
-class Goto(BaseStep):
+class PageStep(BaseStep, OnPage):
+    def call(self) -> Call:
+        return Call("page", str(getattr(self, "kind")), selector=getattr(self, "selector", None))  # noqa: B009
+
+
+class Goto(PageStep):
     kind: Literal["goto"]
     path: AppPath
 
@@ -66,21 +71,69 @@ class Goto(BaseStep):
         return Call("page", "goto", (self.path,), {"wait_until": "domcontentloaded"})
 
 
-class Click(BaseStep):
+class Travel(PageStep):
+    kind: Literal["reload", "back"]
+
+
+class Click(PageStep):
     kind: Literal["click"]
     selector: Name
+    button: Literal["left", "right", "middle"] | None = None
+    modifiers: list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]] | None = None
 
     def call(self) -> Call:
         return Call("page", "click", (), {"no_wait_after": True}, self.selector)
 
 
-class Fill(BaseStep):
+class Gesture(PageStep):
+    kind: Literal["check", "uncheck", "hover", "dblclick"]
+    selector: Name
+
+
+class Fill(PageStep):
     kind: Literal["fill"]
     selector: Name
-    value: Text
+    value: Typed
 
     def call(self) -> Call:
         return Call("page", "fill", (self.value,), {}, self.selector)
+
+
+class Type(PageStep):
+    kind: Literal["type"]
+    selector: Name | None = None
+    value: Typed
+
+
+class Press(PageStep):
+    kind: Literal["press"]
+    selector: Name | None = None
+    key: Name
+
+
+class Select(PageStep):
+    kind: Literal["select"]
+    selector: Name
+    value: TypedOrSeveral
+
+
+class Upload(PageStep):
+    kind: Literal["upload"]
+    selector: Name
+    files: Texts
+
+
+class WaitFor(PageStep):
+    kind: Literal["waitFor"]
+    selector: Name | None = None
+    state: Literal["visible", "hidden", "attached", "detached"] = "visible"
+    url: Name | None = None
+
+
+class Dialog(PageStep):
+    kind: Literal["dialog"]
+    accept: Flag = True
+    value: Typed | None = None
 
 
 class Wait(BaseStep):
@@ -156,4 +209,21 @@ class Throttle(BaseStep):
         return Call("reproseed_network", "throttle", (), {"cpu": self.cpu})
 
 
-AnyStep = Goto | Click | Fill | Wait | Delay | Fail | Offline | Throttle
+AnyStep = (
+    Goto
+    | Click
+    | Fill
+    | Wait
+    | Delay
+    | Fail
+    | Offline
+    | Throttle
+    | Travel
+    | Gesture
+    | Type
+    | Press
+    | Select
+    | Upload
+    | WaitFor
+    | Dialog
+)
