@@ -1,0 +1,125 @@
+"""Secrets that are told by their value: those we were given, and those that the environment seems to hold."""
+
+import html
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import quote, quote_plus
+
+from pytest_reproseed.evidence.secret_shapes import SecretKind, Span, is_secret_name, is_word
+from pytest_reproseed.runtime.errors import is_secret
+
+_CREDENTIAL = "REPROSEED_RESET_AUTHORIZATION"
+_SECRET_VARIABLE = re.compile(r"(?:^|_)(?:SECRETS?|PASSWORD|TOKEN)_|_(?:KEY|PAT|DSN|AUTH|COOKIE|SALT)$")
+_ABOUT_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|URL|URI|NAME|TYPE|HEADER|ENDPOINT|LIMIT|TTL|LENGTH)$")
+# What containers and tutorials set. Hiding these would garble every log and protect nobody.
+_DEFAULTS = {
+    "postgres",
+    "password",
+    "secret",
+    "changeme",
+    "example",
+    "testing",
+    "default",
+    "enabled",
+    "disabled",
+}
+
+_remembered: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Value:
+    spelling: str
+    kind: SecretKind
+    mask: str
+    short: bool
+    """It may occur by chance, so it counts only as a word of its own, and never in code or structure."""
+
+    def spans(self, text: str) -> Iterator[Span]:
+        if self.spelling not in text:
+            return
+        pattern = re.escape(self.spelling)
+        if self.short:
+            # Not in a longer name, a selector or a file's name, and not as a key.
+            pattern = rf"(?:(?<![\w#.-])|(?<=\\n)){pattern}(?![\w=-]|\.\w|\\?[\"']:)"
+        for found in re.finditer(pattern, text):
+            yield Span(*found.span(), self.kind, self.mask)
+
+
+def remember_secret(value: str) -> None:
+    """Hide this value from now on, in this process. Fewer than four characters cannot be hidden."""
+    if len(value := value.strip()) >= 4:
+        _remembered.add(value)
+
+
+def is_secret_variable(name: str) -> bool:
+    name = name.upper()
+    return is_secret_name(name) or bool(_SECRET_VARIABLE.search(name) and not _ABOUT_A_SECRET.search(name))
+
+
+def known_values() -> tuple[Value, ...]:
+    return _known(os.environ.get(_CREDENTIAL, ""), frozenset(_remembered))
+
+
+def guessed_values() -> tuple[Value, ...]:
+    return _guessed(tuple(os.environ.items()))
+
+
+@lru_cache(maxsize=1)
+def _known(credential: str, remembered: frozenset[str]) -> tuple[Value, ...]:
+    values = [
+        one for secret in sorted(remembered - {credential}) for one in _spelled(secret, SecretKind.KNOWN)
+    ]
+    if is_secret(credential):
+        values += [Value(one, SecretKind.KNOWN, "<credential>", False) for one in _spellings(credential)]
+    return tuple(values)
+
+
+@lru_cache(maxsize=1)
+def _guessed(environment: tuple[tuple[str, str], ...]) -> tuple[Value, ...]:
+    return tuple(
+        one
+        for name, value in environment
+        if name != _CREDENTIAL and is_secret_variable(name) and _may_be_secret(value.strip())
+        for one in _spelled(value.strip(), SecretKind.VARIABLE)
+    )
+
+
+def _may_be_secret(value: str) -> bool:
+    if len(value) < 6 or value.lower() in _DEFAULTS or (value.isdigit() and len(value) < 8):
+        return False
+    return not (os.path.isabs(value) and os.path.exists(value))
+
+
+def _spelled(secret: str, kind: SecretKind) -> list[Value]:
+    short = not is_secret(secret) or is_word(secret)
+    return [Value(spelling, kind, "<redacted>", short) for spelling in _spellings(secret)]
+
+
+def _spellings(secret: str) -> list[str]:
+    as_json = json.dumps(secret)[1:-1]
+    as_bytes = secret.encode(errors="replace")
+    spellings = {
+        secret,
+        as_json,
+        as_json.replace("/", "\\/"),
+        json.dumps(as_json)[1:-1],
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        repr(secret)[1:-1],
+        repr(secret + '"')[1:-2],
+        repr(as_bytes)[2:-1],
+        html.escape(secret),
+        quote(as_bytes),
+        quote(as_bytes, safe=""),
+        quote(as_bytes, safe="!'()*"),
+        quote_plus(as_bytes),
+        quote_plus(as_bytes, safe="*").replace("~", "%7E"),
+    }
+    scheme, _, token = secret.partition(" ")
+    if scheme.lower() in ("bearer", "basic", "token") and is_secret(token) and not is_word(token):
+        spellings.update(_spellings(token))
+    return sorted(spellings)

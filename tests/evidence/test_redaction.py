@@ -1,0 +1,161 @@
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_reproseed.evidence import secret_values
+from pytest_reproseed.evidence.redaction import (
+    SecretKind,
+    find_secrets,
+    redact,
+    redact_headers,
+    redact_known,
+    remember_secret,
+)
+
+# Put together here, so that no scanner takes this file for a leak.
+GITHUB = "ghp" + "_" + "a1B2" * 9
+KEY = "-----BEGIN RSA " + "PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END RSA " + "PRIVATE KEY-----"
+JWT = "eyJ" + "hbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2lnbmF0dXJl"
+
+
+@pytest.fixture(autouse=True)
+def _nothing_remembered(monkeypatch):
+    monkeypatch.setattr(secret_values, "_remembered", set())
+
+
+HIDDEN = [
+    (f"push with {GITHUB}.", "push with <redacted>."),
+    (rf'"a\n{GITHUB}"', r'"a\n<redacted>"'),
+    (f"\x1b[31m{GITHUB}\x1b[0m", "\x1b[31m<redacted>\x1b[0m"),
+    ("sk-" + "ant-api03-abcDEF123 AKIA" + "ABCDEFGHIJKLMNOP", "<redacted> <redacted>"),
+    (f"İ {JWT} ?token=abc", "İ <redacted> ?token=<redacted>"),
+    (f"a\n{KEY}\nb", "a\n<redacted>\nb"),
+    (json.dumps(KEY), '"<redacted>"'),
+    (KEY.partition("\n-----END")[0], "<redacted>"),
+    ("Authorization: Basic dTpw\nAccept: */*", "Authorization: Basic <redacted>\nAccept: */*"),
+    ("curl -H 'X-Api-Key: abc' x", "curl -H 'X-Api-Key: <redacted>' x"),
+    ('Cookie: a=1; b="2"; c=3\nHost: x', "Cookie: <redacted>\nHost: x"),
+    ("{'set-cookie': 'sid=1; Path=/', 'a': 'b'}", "{'set-cookie': '<redacted>', 'a': 'b'}"),
+    ("('Authorization', 'Bearer abc123abc123')", "('Authorization', 'Bearer <redacted>')"),
+    ("postgres://me:p@ss@db:5432/x", "postgres://<redacted>@db:5432/x"),
+    ("/a?q=1&access_token=abc&sig=x#top", "/a?q=1&access_token=<redacted>&sig=<redacted>#top"),
+    ("user=me&user%5Bpassword%5D=abc&next=/", "user=me&user%5Bpassword%5D=<redacted>&next=/"),
+    (r'{"apiKey": "a\"b", "n": 1}', '{"apiKey": "<redacted>", "n": 1}'),
+    (json.dumps('{"password":"a b","n":"1"}'), json.dumps('{"password":"<redacted>","n":"1"}')),
+    ("DB_PASSWORD=abc run --token a1b2c3", "DB_PASSWORD=<redacted> run --token <redacted>"),
+    ("password: hunter2", "password: <redacted>"),
+]
+ORDINARY = [
+    "SyntaxError: Unexpected token: end, or Unexpected token '<'",
+    "max_tokens=1024 token_type=bearer {'max_tokens': '5', 'key': 'Enter'}",
+    "c53e69aba6194b1d5fedb8cc51c1d7912ba86175ce541187f11120a399048f5f 123e4567-e89b-12d3-a456-426614174000",
+    'locator("input[type=password]").fill(os.environ["PASSWORD"]), "#password"',
+    "def login(password: str, token=None): return post(password=password, secret=make())",
+    "if token == other: password = request.password",
+    "Bearer authentication needs the --token option. Cookie: none was sent",
+    "task-runner-with-a-very-long-name-2 sk-fading-circle-of-many-dots",
+    "ssh://git@example.com/a http://localhost:8000/@me a@example.com",
+    'fetch(url, {credentials: "include"}); headers = {"Authorization": f"Bearer {token}"}',
+    "tests/test_token.py::test_password PASSED\ntests/test_a.py::test_secret - assert 1 == 2",
+]
+
+
+@pytest.mark.parametrize(("text", "expected"), HIDDEN)
+def test_a_secret_is_hidden_and_its_surroundings_stay(text, expected):
+    assert redact(text) == expected
+    assert redact(expected) == expected
+    assert find_secrets(text) and not find_secrets(expected)
+    assert redact_known(text) == text
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_ordinary_text_stays(text):
+    assert redact(text) == text
+
+
+def test_a_remembered_secret_is_hidden_in_each_spelling():
+    remember_secret(secret := "pä ss/\"w'\\&1")
+    for spelled in (secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(secret), quote_plus(secret)):
+        assert redact(f"a {spelled} b") == redact_known(f"a {spelled} b") == "a <redacted> b"
+
+
+def test_the_reset_credential_keeps_its_own_mask(monkeypatch):
+    monkeypatch.setenv("REPROSEED_RESET_AUTHORIZATION", "Bearer abc123abc123")
+    assert redact("Authorization: Bearer abc123abc123") == "Authorization: <credential>"
+    assert redact({"authorization": "Bearer abc123abc123"}) == {"authorization": "<credential>"}
+    assert redact_known("abc123abc123") == "<credential>"
+
+
+def test_a_variable_is_a_guess_that_code_is_spared(monkeypatch, tmp_path):
+    monkeypatch.setenv("STRIPE_KEY", "dummy-value-1")
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    monkeypatch.setenv("MAX_TOKENS", "12345678")
+    monkeypatch.setenv("APP_CREDENTIALS", str(tmp_path))
+    text = f"dummy-value-1 postgres 12345678 {tmp_path}"
+    assert redact(text) == text.replace("dummy-value-1", "<redacted>")
+    assert redact_known(text) == text
+
+
+@pytest.mark.parametrize("secret", ["error", "passed", "status", "minimal", "password", "redacted"])
+def test_a_short_secret_leaves_the_structure_alone(secret):
+    remember_secret(secret)
+    report = {
+        "status": "verified-one-minimal",
+        "keptStepIds": ["password", "error"],
+        "replays": [{"outcome": "passed"}, {"outcome": "error", "source": 'locator("#password")'}],
+    }
+    assert redact({**report, "message": f"Typed {secret}."}) == {**report, "message": "Typed <redacted>."}
+
+
+def test_data_is_redacted_by_the_names_in_it():
+    data = {
+        "password": "a",
+        "max_tokens": 5,
+        "argv": ["--token", "b", "c"],
+        "h": [{"name": "Cookie", "value": "d"}],
+    }
+    assert redact(data) == {
+        "password": "<redacted>",
+        "max_tokens": 5,
+        "argv": ["--token", "<redacted>", "c"],
+        "h": [{"name": "Cookie", "value": "<redacted>"}],
+    }
+    assert redact_known(data) == data
+
+
+def test_headers_keep_their_names_and_order():
+    pairs = [("Set-Cookie", "a"), ("Accept", "*/*"), ("X-CSRFToken", "b"), ("Referer", "/?token=c")]
+    assert [value for _, value in redact_headers(pairs)] == [
+        "<redacted>",
+        "*/*",
+        "<redacted>",
+        "/?token=<redacted>",
+    ]
+
+
+def test_findings_have_a_line_and_a_kind():
+    found = find_secrets(f"a\n{KEY}\n{GITHUB}")
+    assert [(one.line, one.kind) for one in found] == [(2, SecretKind.PRIVATE_KEY), (5, SecretKind.TOKEN)]
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(
+    st.lists(
+        st.sampled_from([*(text for text, _ in HIDDEN), *ORDINARY, " ", "\n", '"', "=", "token"]), max_size=5
+    )
+)
+def test_redacting_twice_changes_nothing(pieces):
+    once = redact("".join(pieces))
+    assert redact(once) == once
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "piece", ["eyJ", "sk-", "token=", 'token:"', "://a", "cookie: a", KEY[:31], "(token=a(", "a"]
+)
+def test_ten_megabytes_of_near_misses_come_to_an_end(piece):
+    """A search that went back over the text would take days."""
+    assert redact(piece * (10_000_000 // len(piece)) + f"\n\n{GITHUB}").endswith("<redacted>")
