@@ -46,7 +46,8 @@ WATCH_ACTIVITY = """(() => {
       if (timer.at !== null && timer.at < now) due.delete(id);
     }
     const moving = document.getAnimations().some((one) => one.playState === "running");
-    return !unseen && !moving && now - Math.max(changed, called) > forMs && document.readyState === "complete";
+    const rested = now - changed >= forMs && now - called > Math.max(forMs, 40);
+    return !unseen && !moving && rested && document.readyState === "complete";
   };
   Object.defineProperty(window, "__reproseedIsStill", { value: isStill, configurable: true });
   const hasTimer = (withinMs) => [...due.values()].some(({ at }) => at > performance.now() && at < performance.now() + withinMs);

@@ -1,0 +1,45 @@
+"""A quick click is made only where Playwright's own would have done the same."""
+
+import pytest
+from playwright.sync_api import Error
+
+from pytest_reproseed.browser.patience import is_obstruction
+from pytest_reproseed.browser.quick_click import clicked_quickly
+
+BUTTON = '<button id="go" onclick="document.title = event.isTrusted" {}><b>Go</b></button>'
+PLAIN = BUTTON.format("")
+
+
+def test_a_button_on_a_still_page_gets_a_real_click(show, page, reproseed_network):
+    show(PLAIN)
+    reproseed_network.settle()
+    assert clicked_quickly(page.locator("#go"), reproseed_network)
+    assert page.title() == "true"
+
+
+def test_whatever_needs_waiting_or_scrolling_is_left_to_playwright(show, page, reproseed_network):
+    pages = {
+        "missing": "",
+        "twice": PLAIN * 2,
+        "hidden": BUTTON.format("hidden"),
+        "disabled": BUTTON.format("disabled"),
+        "in a disabled group": f"<fieldset disabled>{PLAIN}</fieldset>",
+        "out of view": BUTTON.format('style="margin-top: 5000px"'),
+        "under another": PLAIN + '<div style="position: fixed; inset: 0"></div>',
+        "moving": PLAIN + "<script>go.animate({marginLeft: '90px'}, 60000)</script>",
+        "ticking": PLAIN + "<script>setInterval(() => 0, 20)</script>",
+        "behind a dialog that will close": PLAIN
+        + "<dialog id=d></dialog><script>d.showModal(); setInterval(() => 0, 3000)</script>",
+    }
+    for name, markup in pages.items():
+        show(markup)
+        reproseed_network.settle()
+        assert (clicked_quickly(page.locator("#go"), reproseed_network), page.title()) == (False, ""), name
+
+
+def test_a_button_behind_a_dialog_is_reported_as_obstructed_at_once(show, page, reproseed_network):
+    show(PLAIN + "<dialog id=d></dialog><script>d.showModal()</script>")
+    reproseed_network.settle()
+    with pytest.raises(Error) as caught:
+        clicked_quickly(page.locator("#go"), reproseed_network)
+    assert is_obstruction(str(caught.value))
