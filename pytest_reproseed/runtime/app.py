@@ -21,22 +21,34 @@ def require_header_text(value: str, name: str) -> None:
         raise ReproseedError(f"{name} must be one line of printable ASCII, with no space at either end.")
 
 
+def json_of(path: str, status: int, body: bytes) -> Any:
+    if not 200 <= status < 300:
+        raise ReproseedError(f"GET {path} answered {status}, not 200.")
+    try:
+        return json.loads(body)
+    except ValueError:
+        raise ReproseedError(f"GET {path} did not answer with JSON.") from None
+
+
 class App:
     def __init__(
         self,
         address: Origin,
         app_id: str | None,
         credential: str,
-        reset: Mapping[str, Any],
+        reset: Mapping[str, Any] | str,
         explain: Callable[[], str] = lambda: "Start the app, or correct its origin.",
     ) -> None:
         self.address = address
         self.origin = str(address)
         self.own_reset: Callable[[], object] | None = None
         """Set when `reproseed_reset` is overridden. The app then needs no endpoints of ours."""
+        self.command_reset: Callable[[], object] | None = None
         self._app_id = app_id
         self._credential = credential
-        self._reset = reset
+        self._never_reset = reset == "none"
+        self._reset = {} if isinstance(reset, str) else reset
+        self._seeded: int | None = None
         self._explain = explain
         self._peer = address.host
 
@@ -47,18 +59,39 @@ class App:
         """Check that this is the right app, reset it, and check that it is clean."""
         if self.own_reset:
             self.own_reset()
-        else:
+        if self.command_reset:
+            self.command_reset()
+        elif self._never_reset:
+            self.require_alive()
+        elif not self.own_reset:
             self.confirm_identity()
             self._ask_for_reset()
-        # A reset of the user's own may well leave seed data in the oracle's list.
         if check := self._reset.get("verify") or (not self.own_reset and self._reset.get("records")):
-            left = find_records(self.get_json(check["path"]), check.get("list"), check["path"])
-            if left:
-                raise ReproseedError(
-                    f"The app is not clean after its reset: GET {check['path']} still lists {len(left)} "
-                    "record(s). Make the reset clear them, or set reset.verify to none if they belong there.",
-                    "reset.verify",
-                )
+            self._require_clean(check["path"], check.get("list"), asked_for="verify" in self._reset)
+
+    def _require_clean(self, path: str, within: str | None, *, asked_for: bool) -> None:
+        status, body = self.request("GET", path)
+        if not asked_for and (status in (401, 403) or status // 100 == 3):
+            return  # The oracle's list is only for those who have signed in.
+        left = len(find_records(json_of(path, status, body), within, path))
+        # A command may well leave seed data in the oracle's list, but the same every time.
+        if self.command_reset and not asked_for and self._seeded is None:
+            self._seeded = left
+        if left != (self._seeded or 0):
+            first = f", and listed {self._seeded} after the first" if self._seeded else ""
+            raise ReproseedError(
+                f"The app is not clean after its reset: GET {path} still lists {left} record(s){first}. "
+                "Make the reset clear them, or set reset.verify to none if they belong there.",
+                "reset.verify",
+            )
+
+    def variables(self) -> dict[str, str]:
+        """What tells a command which copy of the app is meant."""
+        return {
+            "REPROSEED_ORIGIN": self.origin,
+            "REPROSEED_APP_ID": self._app_id or "",
+            "REPROSEED_RESET_AUTHORIZATION": self._credential,
+        }
 
     def confirm_identity(self) -> None:
         if not self._app_id:
@@ -111,13 +144,7 @@ class App:
             )
 
     def get_json(self, path: str) -> Any:
-        status, body = self.request("GET", path)
-        if not 200 <= status < 300:
-            raise ReproseedError(f"GET {path} answered {status}, not 200.")
-        try:
-            return json.loads(body)
-        except ValueError:
-            raise ReproseedError(f"GET {path} did not answer with JSON.") from None
+        return json_of(path, *self.request("GET", path))
 
     def count_records(self, path: str, *, field: str, value: object, within: str | None = None) -> int:
         """How many records at `path` have that value. `field` and `within` may be dotted paths."""

@@ -107,16 +107,24 @@ def reproseed_app(request: pytest.FixtureRequest, _reproseed_target: "App") -> "
 
 @pytest.fixture
 def reproseed_context(
+    request: pytest.FixtureRequest,
     reproseed_app: "App",
     reproseed_network: "Network",
     browser: "Browser",
     new_context: Callable[[], "BrowserContext"],
 ) -> "BrowserContext":
     """A fresh context that can reach only the app."""
+    from pytest_reproseed.runtime.routing import Routing
+    from pytest_reproseed.runtime.storage import context_options
+
     if not browser.is_connected():
         pytest.fail("The browser crashed or was closed. See whether it ran out of memory.", pytrace=False)
     reproseed_network.app = reproseed_app.address
-    return new_context()
+    with (
+        without_traceback(request),
+        Routing.overriding(context_options(target_of(request), request.path.parent, reproseed_app.address)),
+    ):
+        return new_context()
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pytest_reproseed.runtime.errors import ReproseedError
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
+APP_HOSTS = ("127.0.0.1", "localhost", "::1")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Origin:
     @classmethod
     def of_app(cls, text: str, source: str) -> "Origin":
         origin = cls.parse(text, source)
-        if origin.host not in ("127.0.0.1", "localhost", "::1"):
+        if origin.host not in APP_HOSTS:
             raise ReproseedError(
                 f"{source} is {origin}, which is not a loopback origin. The app is reset before "
                 "every replay, so it must be a test copy on 127.0.0.1, localhost or [::1]."

@@ -18,6 +18,15 @@ class Routing:
         self.network = network
         self.on = True
         self.always = False
+        self.overrides: dict[str, Any] = {}
+
+    @classmethod
+    @contextmanager
+    def overriding(cls, options: dict[str, Any]) -> Iterator[None]:
+        """pytest-playwright's `new_context` refuses an option that `browser_context_args` has too."""
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(cls.current, "overrides", options)
+            yield
 
     @classmethod
     @contextmanager
@@ -54,6 +63,7 @@ class Routing:
         def make_routed(*args: Any, **options: Any) -> Any:
             if not (self.on or self.always):
                 return make(*args, **options)
+            options |= self.overrides
             # An emitted test brings a gateway of its own, which its faults must keep.
             if (options.get("proxy") or {}).get("bypass") != NO_BYPASS:
                 options["proxy"] = self.network.proxy

@@ -3,6 +3,7 @@
 import os
 import signal
 import sqlite3
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from urllib.parse import quote, urlsplit
 
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.errors import ReproseedError, Secret
-from pytest_reproseed.runtime.launcher import Launched
+from pytest_reproseed.runtime.launcher import Launched, run_reset
 from pytest_reproseed.runtime.origins import Origin
 
 
@@ -44,13 +45,28 @@ def opened_app(
     with ExitStack() as stack:
         if origin and locks:
             stack.enter_context(turn_on(locks / f"reproseed-{origin.port}.lock"))
+        if locks and shares_reset(target):
+            name = zlib.crc32(bytes((folder / target.get("cwd", ".")).resolve()))
+            stack.enter_context(turn_on(locks / f"reproseed-reset-{name}.lock"))
         if ours:
             launched = launch(target, folder, origin)
             stack.callback(launched.tree.stop)
-            yield app_of(launched, target)
+            yield app_of(launched, target, folder)
         else:
             credential = Secret(os.environ.get("REPROSEED_RESET_AUTHORIZATION", ""))
-            yield App(origin, app_id, credential, target.get("reset", {}))
+            yield with_reset(App(origin, app_id, credential, target.get("reset", {})), target, folder)
+
+
+def shares_reset(target: Mapping[str, Any]) -> bool:
+    """A command that is not told the port resets something that all copies of the app use."""
+    reset = target.get("reset", {})
+    return "command" in reset and not any("{port}" in word for word in reset["command"])
+
+
+def with_reset(app: App, target: Mapping[str, Any], folder: Path) -> App:
+    if "command" in target.get("reset", {}):
+        app.command_reset = lambda: run_reset(target["reset"], folder / target.get("cwd", "."), app)
+    return app
 
 
 def app_id_of(target: Mapping[str, Any]) -> Any:
@@ -62,9 +78,10 @@ def launch(target: Mapping[str, Any], folder: Path, origin: Origin | None) -> La
     return Launched(target["command"], folder / target.get("cwd", "."), app_id, origin)
 
 
-def app_of(launched: Launched, target: Mapping[str, Any]) -> App:
+def app_of(launched: Launched, target: Mapping[str, Any], folder: Path) -> App:
     launched.wait_until_listening()
-    return App(launched.origin, launched.app_id, launched.credential, target.get("reset", {}), launched.state)
+    app = App(launched.origin, launched.app_id, launched.credential, target.get("reset", {}), launched.state)
+    return with_reset(app, target, folder)
 
 
 @contextmanager

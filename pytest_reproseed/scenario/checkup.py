@@ -18,7 +18,6 @@ from pytest_reproseed.runtime.target import opened_app
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.model import Scenario
 from pytest_reproseed.scenario.oracles import RecordCount
-from pytest_reproseed.scenario.setting import CleanCheck
 
 
 class State(str, Enum):
@@ -80,7 +79,7 @@ class Checkup:
 
     def _lists(self, app: App, scenario: Scenario) -> None:
         lists = {}
-        if isinstance(check := scenario.reset.verify, CleanCheck):
+        if check := scenario.clean_check:
             lists["clean check"] = (check.path, check.within)
         if isinstance(oracle := scenario.oracle, RecordCount):
             lists["oracle"] = (oracle.request.path, oracle.within)

@@ -13,7 +13,8 @@ from pytest_reproseed.browser.together import together
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.launcher import Launched
 from pytest_reproseed.runtime.network import Network
-from pytest_reproseed.runtime.target import app_of, launch
+from pytest_reproseed.runtime.storage import context_options
+from pytest_reproseed.runtime.target import app_of, launch, shares_reset
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.subject.contract import Workbench
@@ -32,6 +33,8 @@ def obstacle(file: ScenarioFile, bench: Workbench) -> str | None:
         return "the app was started by hand"
     if target.origin:
         return "target.origin fixes its port"
+    if shares_reset(file.scenario.runtime_target()):
+        return "reset.command has no {port} to tell it which one to reset"
     if own := sorted(bench.own_fixtures() - _SETTINGS):
         return f"your fixture {own[0]} could serve only one of them"
     return None
@@ -45,8 +48,8 @@ def width_for(busy_seconds: float, idle_seconds: float) -> int:
 
 class Fleet:
     def __init__(self, file: ScenarioFile, bench: Workbench) -> None:
-        self._file = file
-        self._allow = bench.style.allow
+        self._target = file.scenario.runtime_target(bench.style.allow)
+        self._folder = file.path.parent
         self._stack = bench.stack
         fixtures: dict[str, Any] = bench.fixture_values()
         self._browser: Browser = fixtures["browser"]
@@ -57,7 +60,7 @@ class Fleet:
     def start(self, copies: int) -> None:
         """Returns at once. They get ready while other work goes on."""
         while len(self._apps) + len(self._starting) < copies:
-            launched = launch(self._file.scenario.runtime_target(), self._file.path.parent, None)
+            launched = launch(self._target, self._folder, None)
             self._stack.callback(launched.tree.stop)
             self._starting.append(launched)
 
@@ -65,8 +68,8 @@ class Fleet:
         """All at once. Returns the seconds that each took, or what it raised."""
         self.start(len(runs))
         while len(self._apps) < len(runs):
-            self._apps.append(app_of(self._starting.pop(0), self._file.scenario.runtime_target()))
-        networks = [Network(self._allow) for _ in runs]
+            self._apps.append(app_of(self._starting.pop(0), self._target, self._folder))
+        networks = [Network(self._target.get("allow", ())) for _ in runs]
         try:
             # Opening pages is most of the work, and must not happen while another replay is being timed.
             pages = together(
@@ -86,9 +89,9 @@ class Fleet:
     def _open(self, app: App, network: Network) -> Page:
         app.reset()
         network.app = app.address
-        context = self._browser.new_context(
-            **{**self._context_options, "proxy": network.proxy, "base_url": app.origin}
-        )
+        options = self._context_options | context_options(self._target, self._folder, app.address)
+        options.update(proxy=network.proxy, base_url=app.origin)
+        context = self._browser.new_context(**options)
         network.adopt(context)
         return context.new_page()
 

@@ -57,7 +57,7 @@ def complaint(read):
         ("kind: fill", "kind: [fill]", 4, "unknown kind"),
         ("    kind: fill\n", "", 3, 'step "email" needs the key "kind"'),
         ("    value: a@example.com\n", "", 3, 'step "email" needs the key "value"'),
-        ("id: record-count", "id: count", 10, "It can be record-count, dom-text"),
+        ("id: record-count", "id: tally", 10, "It can be record-count, dom-text"),
         ('"#email"', "#email", 5, 'a value that starts with "#" needs quotes'),
         ('"#email"', '""', 5, "must not be empty"),
         ("id: slow", "id: open", 8, 'the id "open" is taken by line 2'),
