@@ -96,7 +96,7 @@ class Network:
         traffic = self.gateway.traffic
         began = busy = progress = time.monotonic()
         while (now := time.monotonic()) - busy < QUIET_SECONDS:
-            self._pause()
+            self.pause()
             pending = traffic.pending()
             timed = [hold for hold in self.gateway.faults if isinstance(hold, Hold) and hold.ms is not None]
             # A page that polls may always have another response in a hold.
@@ -112,6 +112,12 @@ class Network:
                 busy = time.monotonic()
             busy = max(busy, traffic.last_change)
 
+    def count(
+        self, url_includes: str | None = None, *, url: str | None = None, method: str | None = None
+    ) -> int:
+        """How many matching requests the pages have sent so far."""
+        return sum(map(self._match(url_includes, url, method, None).fits, self.gateway.traffic.exchanges))
+
     def under_way(self) -> int:
         """Requests that the browser has lately begun and not ended, which the gateway may not know of yet."""
         return sum(time.monotonic() - at < BROWSER_SECONDS for at in self._requests.values())
@@ -120,7 +126,7 @@ class Network:
     def proxy(self) -> dict[str, str]:
         return {"server": f"http://127.0.0.1:{self.gateway.port}", "bypass": NO_BYPASS}
 
-    def _pause(self) -> None:
+    def pause(self) -> None:
         # Playwright delivers events, and runs the test's own route handlers, only during a call.
         for page in self.pages:
             with suppress(Error):
@@ -182,6 +188,6 @@ class Network:
             raise ReproseedError("A fault takes either a part of a URL, or url= with a whole path and query.")
         if self.app and self.app.scheme == "https":
             raise ReproseedError(
-                f"Requests to {self.app} are encrypted, so a fault cannot pick one. Use HTTP."
+                f"Requests to {self.app} are encrypted, so a fault cannot pick one, nor can they be counted. Use HTTP."
             )
         return Match(part or url or "", method.upper() if method else None, bool(url), nth)

@@ -1,4 +1,4 @@
-"""Find and count the records in a JSON reply."""
+"""Find and count the records in a JSON reply, or pick one value from it."""
 
 import json
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from typing import Any
 from pytest_reproseed.runtime.errors import ReproseedError
 
 ABSENT = object()
+MISSING = "<missing>"
 
 
 def find_records(reply: Any, within: str | None, path: str) -> list[Any]:
@@ -49,3 +50,14 @@ def count_matching(records: list[Any], field: str, value: object) -> int:
 
     values = (look_up(record, field) for record in records)
     return sum(found is not ABSENT and as_text(found) == as_text(value) for found in values)
+
+
+def point_at(value: Any, pointer: str) -> Any:
+    """By RFC 6901. A reply that lacks the value is as wrong as one that has another."""
+    for token in pointer.split("/")[1:]:
+        members = {str(index): one for index, one in enumerate(value)} if isinstance(value, list) else value
+        key = token.replace("~1", "/").replace("~0", "~")
+        if not isinstance(members, dict) or key not in members:
+            return MISSING
+        value = members[key]
+    return value

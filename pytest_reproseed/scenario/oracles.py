@@ -127,7 +127,7 @@ class RequestCount(Section):
 
 class NoErrors(Section):
     id: Literal["no-errors"]
-    ignore: list[Name] = []
+    ignore: list[Name] = Field(default=[])
 
 
 AnyOracle = RecordCount | DomText | DomCount | DomVisible | Url | Json | RequestCount | NoErrors
