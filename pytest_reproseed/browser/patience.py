@@ -85,7 +85,7 @@ class Patience:
                 # On a busy machine a slice can end before the first look. Two that agree did not.
                 before, said = said, str(error).partition("\nCall log:")[0]
                 looked = "Actual value: None" not in said or "\nError: " in said
-                if looked and before == said and self._is_still(left_ms):
+                if looked and before == said and self.is_still(left_ms):
                     raise
         return attempt(max(left_ms, 2 * _STILL_MS))
 
@@ -99,13 +99,13 @@ class Patience:
             while not locator.is_visible():
                 waited_ms = (time.monotonic() - began) * 1000
                 if waited_ms > timeout_ms or (
-                    waited_ms > _STILL_MS and self._is_still(timeout_ms + cut_by_ms - waited_ms)
+                    waited_ms > _STILL_MS and self.is_still(timeout_ms + cut_by_ms - waited_ms)
                 ):
                     return timeout_ms if locator.is_visible() else 1
                 locator.page.wait_for_timeout(20)
         return timeout_ms
 
-    def _is_still(self, horizon_ms: float) -> bool:
+    def is_still(self, horizon_ms: float) -> bool:
         traffic = self._network.gateway.traffic
         if (
             any(not one.ended for one in traffic.exchanges)

@@ -18,16 +18,19 @@ from pytest_reproseed.runtime.fixtures import (
     reproseed_network,
     reproseed_page,
 )
+from pytest_reproseed.runtime.step_fixtures import reproseed_anomalies, reproseed_user
 
 __all__ = [
     "_reproseed_routing",
     "_reproseed_target",
     "pytest_addoption",
     "pytest_collect_file",
+    "reproseed_anomalies",
     "reproseed_app",
     "reproseed_context",
     "reproseed_network",
     "reproseed_page",
+    "reproseed_user",
 ]
 
 WITNESS_VARIABLE = "REPROSEED_WITNESS"
