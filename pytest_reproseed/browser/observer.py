@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from playwright.sync_api import Page
+
 from pytest_reproseed.runtime.network import Network
 
 
@@ -11,5 +13,8 @@ class Observer(Protocol):
 
     def step_begins(self, index: int) -> None: ...
 
-    def ends(self) -> None:
-        """After the check, or the step that failed, while the pages are still open."""
+    def ends(self, page: Page | None = None) -> None:
+        """After the check, or the step that failed, while the pages are still open.
+
+        `page` is the one that was looked at last. Only the first call counts.
+        """

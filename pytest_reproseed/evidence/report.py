@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from pytest_reproseed.engine.events import Pace, Phase
+from pytest_reproseed.engine.events import Pace, Phase, Shortcut
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import ControlKind, Status, Why
 from pytest_reproseed.engine.signature import Fact, Signature
@@ -83,6 +83,46 @@ class ReplayRecord(_Record):
     ms: int
 
 
+class UnreplayedRecord(_Record):
+    """A candidate that was answered without a replay."""
+
+    after: int = Field(description="The number of the replay before it.")
+    phase: Phase
+    step_ids: list[str]
+    why: Shortcut
+
+
+class StretchRecord(_Record):
+    id: str
+    began_ms: int
+    ended_ms: int
+
+
+class RequestRecord(_Record):
+    """A moment is null if the replay ended before it came."""
+
+    method: str
+    target: str
+    status: int | None = None
+    fault: Literal["held", "refused"] | None = None
+    began_ms: int
+    answered_ms: int | None = Field(default=None, description="When the app answered.")
+    delivered_ms: int | None = Field(default=None, description="When the browser was given that answer.")
+    ended_ms: int | None = None
+
+
+class TimelineRecord(_Record):
+    """One replay in real time, in milliseconds since it began."""
+
+    outcome: Literal["failed", "passed"]
+    phase: Phase
+    step_ids: list[str]
+    ms: int
+    steps: list[StretchRecord]
+    requests: list[RequestRecord]
+    other_requests: int = Field(default=0, description="Those left out, such as images that came on time.")
+
+
 class CountsRecord(_Record):
     replay_executions: int = 0
     baseline_replays: int = 0
@@ -107,7 +147,7 @@ class AnomalyRecord(_Record):
     url: str | None = None
     status: int | None = None
     body: str | None = Field(default=None, description="The start of an error reply.")
-    ms: int = Field(default=0, description="Since the replay's first step began.")
+    ms: int = Field(default=0, description="Since that replay began.")
 
 
 class EnvironmentRecord(_Record):
@@ -153,6 +193,8 @@ class Report(_Record):
     diff: str | None = Field(default=None, description="A marked test's body, with the deleted lines marked.")
     steps: list[StepRecord] = []
     replays: list[ReplayRecord] = []
+    unreplayed: list[UnreplayedRecord] = []
+    timelines: list[TimelineRecord] = Field(default=[], description="A failing replay, then a passing one.")
 
     def as_data(self) -> dict[str, Any]:
         data: dict[str, Any] = redact(self.model_dump(mode="json", by_alias=True))

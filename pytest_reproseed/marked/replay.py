@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import BrowserContext
+from playwright.sync_api import BrowserContext, Page
 
 from pytest_reproseed.browser.calls import Call, Calls, Caps, Kind
+from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.browser.page_state import WATCH_INPUT, PageState, page_state
 from pytest_reproseed.browser.patience import WATCH_ACTIVITY
 from pytest_reproseed.engine.ledger import ReplayError
@@ -40,6 +41,7 @@ class Plan:
     before_body: Sequence[Callable[[Network], object]] = ()
     before_call: Callable[[Call[Place]], None] = lambda call: None
     before_statement: Callable[[Place], None] = lambda place: None
+    observer: Observer | None = None
 
 
 @dataclass
@@ -76,6 +78,7 @@ class Replayer:
         self._page_errors: list[str] = []
         self._shared_pages: SharedPages
         self.network: Network
+        self.saw_a_context = False
 
     @contextmanager
     def ready(self) -> Iterator[None]:
@@ -91,6 +94,7 @@ class Replayer:
                 self._plugins.unregister(self._shared_pages)
 
     def _watch(self, context: BrowserContext) -> None:
+        self.saw_a_context = True
         context.add_init_script(f"{WATCH_INPUT};{WATCH_ACTIVITY}")
         context.on("weberror", lambda event: self._page_errors.append(f"uncaught {event.error.message}"))
 
@@ -121,6 +125,24 @@ class Replayer:
                     if isinstance(error, (*_NOT_FAILURES, KeyboardInterrupt))
                     else self._failure(run, plan)
                 )
+                if run.failure:
+                    end_observing()
+
+        def end_observing() -> None:
+            if plan.observer:
+                with calls.unwatched():
+                    plan.observer.ends(self._last_page())
+
+        def prepare(item: pytest.Function) -> None:
+            runtest = item.runtest
+
+            def observed() -> None:
+                runtest()
+                end_observing()
+
+            if plan.observer:
+                vars(item)["runtest"] = observed
+                plan.observer.attach(self.network)
 
         tracker = Tracker(self.outline.statements, plan.selection, on_error, on_enter)
         calls.place = lambda: tracker.place
@@ -128,7 +150,7 @@ class Replayer:
             fault(self.network)
         try:
             with self._instrumented.running(tracker):
-                ending = self._bench.rerun(lambda item: None, plan.seconds)
+                ending = self._bench.rerun(prepare, plan.seconds)
         finally:
             calls.place = lambda: None
         run.calls = calls.made
@@ -149,6 +171,9 @@ class Replayer:
         run.error = run.error or ending.teardown
         return run
 
+    def _last_page(self) -> Page | None:
+        return next(filter(None, (one.page for one in reversed(self._calls.made))), None)
+
     def _failure(self, run: Run, plan: Plan) -> Failure:
         assert run.error and run.place
         facts = self._comparisons.facts_of(run.error)
@@ -158,7 +183,7 @@ class Replayer:
             facts = {"locator": call.selector, **facts}
         typed = " ".join(one.typed for one in calls)
         # An assertion on `page.title()` or on a database row has no locator, but the page still has a path.
-        page = next(filter(None, (one.page for one in reversed(calls))), None)
+        page = self._last_page()
         if page and not page.is_closed() and plan.look_at_page(run.place):
             with self._calls.unwatched():
                 run.page = page_state(page, call.locator if call else None)

@@ -9,6 +9,7 @@ from functools import partial
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from pytest_reproseed.browser.calls import Call, Caps, Kind
+from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.browser.patience import Patience, is_obstruction
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Replay
@@ -23,6 +24,7 @@ from pytest_reproseed.marked.replay import Plan, Replayer, Run
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.marked.tracker import Place
 from pytest_reproseed.subject.contract import StepLabel
+from pytest_reproseed.subject.course import Course, Courses, Stretch
 
 _LEAST_TIMEOUT_MS = 1000
 _TIMEOUT_FACTOR = 3
@@ -33,7 +35,7 @@ _UNWATCHED_READ = re.compile(r"\.(evaluate\w*|eval_on_\w+|query_selector\w*|url|
 
 
 class Replays:
-    def __init__(self, replayer: Replayer, first: Run) -> None:
+    def __init__(self, replayer: Replayer, first: Run, courses: Courses) -> None:
         self.table = StepTable(replayer.outline, first.loops)
         self.labels = self.table.labels()
         self.faults: dict[int, Fault] = {}
@@ -44,11 +46,16 @@ class Replays:
         """Once this is known, an error anywhere else is a broken step."""
         self.caps: Caps | None = None
         self._replayer = replayer
+        self._courses = courses
         self._longest = first.seconds
         self._note(first, tuple(range(len(self.labels))), Phase.BASELINE)
 
     def __call__(self, steps: Steps, phase: Phase) -> Outcome:
         return self._note(self._replayer.run(self._plan(steps, phase)), steps, phase)
+
+    def observed(self, observer: Observer, steps: Steps, phase: Phase) -> Outcome:
+        plan = replace(self._plan(steps, phase), observer=observer)
+        return self._note(self._replayer.run(plan), steps, phase)
 
     def add(self, fault: Fault) -> int:
         self.faults[len(self.labels)] = fault
@@ -124,7 +131,21 @@ class Replays:
         outcome = self._outcome(run, steps)
         if phase in (Phase.BASELINE, Phase.PROVOKE):
             self.traces.append(_trace_of(run, outcome))
+        if phase not in (Phase.SEARCH, Phase.PROOF):
+            self._courses.note(self._course(run, steps, phase, outcome))
         return outcome
+
+    def _course(self, run: Run, steps: Steps, phase: Phase, outcome: Outcome) -> Course:
+        # A statement's own time would take in our look at the page after it has failed.
+        end = run.failed_at if run.error and run.failed_at else float("inf")
+        stretches = [
+            Stretch(self.table.index(place.statement), began, min(end, began + run.visited[place]))
+            for place, began in run.entered.items()
+            if not place.statement.suites and began <= end
+        ]
+        selectors = [(call.began, call.selector) for call in run.calls if call.kind.acts and call.selector]
+        ended = max((one.ended for one in stretches), default=run.body_began)
+        return Course(phase, steps, outcome, stretches, selectors, run.exchanges, ended)
 
     def _outcome(self, run: Run, steps: Steps) -> Outcome:
         if not run.error:

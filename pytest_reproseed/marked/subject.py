@@ -4,15 +4,17 @@ import inspect
 import unittest
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import pytest
 
+from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import ReplayError
+from pytest_reproseed.engine.ledger import Replay, ReplayError
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result, Stop
 from pytest_reproseed.marked.additions import (
@@ -73,23 +75,25 @@ class MarkedSubject:
         replayer = Replayer(self._item, self._located, bench, self._comparisons)
         error = self._ending.call
         own = OwnFailure.of(error, self._located, replayer.outline, self._comparisons) if error else None
-        with bench.shared_pages_rebuilt(), replayer.ready():
-            # The steps are known only once a replay has shown how long the loops are.
-            first = _first_replay(replayer)
-            replays = self._replays = Replays(replayer, first)
-            self.steps = replays.labels
-            whole = tuple(range(len(self.steps)))
-            ledger = bench.open_ledger(whole, replays, Budget())
-            ledger.enter(Phase.BASELINE, whole, replays.traces[0].outcome, first.seconds)
-            good_build = bench.good_build(
-                lambda steps: self._module(steps, bench.style, Extras(drop_xfail=True))
-            )
-            self._investigation = Investigation(bench, ledger, replays, self.seen, good_build)
-            result = ledger.conclude(lambda: self._investigation.run(own))
-        self.seen.blocked = replays.blocked
+        bench.stack.enter_context(bench.shared_pages_rebuilt())
+        bench.stack.enter_context(replayer.ready())
+        # The steps are known only once a replay has shown how long the loops are.
+        first = _first_replay(replayer)
+        replays = self._replays = Replays(replayer, first, self.seen.courses)
+        self.steps = replays.labels
+        whole = tuple(range(len(self.steps)))
+        ledger = bench.open_ledger(whole, replays, Budget())
+        ledger.enter(Phase.BASELINE, whole, replays.traces[0].outcome, first.seconds)
+        good_build = bench.good_build(lambda steps: self._module(steps, bench.style, Extras(drop_xfail=True)))
+        self._investigation = Investigation(bench, ledger, replays, self.seen, good_build)
+        result = ledger.conclude(lambda: self._investigation.run(own))
+        self.seen.blocked, self.seen.has_browser = replays.blocked, replayer.saw_a_context
         if result.status.verified:
             self.seen.diff = self._body(result.kept, fault_lines(replays.faults_in(result.kept))).diff()
         return result
+
+    def observed(self, observer: Observer) -> Replay:
+        return partial(self._replays.observed, observer)
 
     @property
     def _is_unittest(self) -> bool:

@@ -1,35 +1,35 @@
 """One minimization, from the test's failure to a test that is ready to be written."""
 
-import hashlib
 import os
-import re
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
 from typing import Any
 
 import pytest
-from playwright.sync_api import Browser, BrowserContext, Page
+from playwright.sync_api import Browser
 
-from pytest_reproseed.engine.budget import Budget, Limits
 from pytest_reproseed.engine.events import Event, Moved
-from pytest_reproseed.engine.ledger import Ledger, Replay
-from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.engine.result import Result, Status
+from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.engine.result import Counts, Result, Status
+from pytest_reproseed.evidence.environment import environment_of
 from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.evidence.folder import folder_name, our_files
 from pytest_reproseed.evidence.redaction import redact_known
-from pytest_reproseed.evidence.report import Report
+from pytest_reproseed.evidence.report import AnomalyRecord, EnvironmentRecord, Report
 from pytest_reproseed.plugin import internals
-from pytest_reproseed.plugin.good_build import GoodBuild
-from pytest_reproseed.plugin.interrupts import CtrlC, deadline
+from pytest_reproseed.plugin.artifacts import Artifacts
+from pytest_reproseed.plugin.bench import Bench
+from pytest_reproseed.plugin.interrupts import CtrlC
 from pytest_reproseed.plugin.progress import Progress
 from pytest_reproseed.plugin.rehearsal import Rehearsal
 from pytest_reproseed.plugin.resume import earlier_steps, records_of, resumed, unfinished
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.subject.contract import Ending, Subject
+from pytest_reproseed.subject.contract import Subject
 from pytest_reproseed.subject.emitted import choose_path, repeats_for, stamp
 from pytest_reproseed.subject.reporting import report_of
 
@@ -50,37 +50,34 @@ class Handover:
     files: dict[str, str] = field(default_factory=dict)
     rehearsed: bool = False
     """This very source has been run already, and failed as it must."""
+    survives_ctrl_c: bool = False
+    """The key came when only the artifacts were left to make, so the test is still written."""
 
 
 class Job:
-    """Also the subject's workbench."""
-
     def __init__(self, item: pytest.Function, settings: Settings, ctrl_c: CtrlC) -> None:
-        self.style = settings.style
-        self.tune = settings.tune
-        self.speed = settings.speed
-        self.stack = ExitStack()
+        self._bench = Bench(
+            item, settings, ctrl_c, opened=self._begin, listener=self._listen, rehearse=self._rehearse
+        )
         self._item = item
         self._settings = settings
         self._ctrl_c = ctrl_c
         self._folder = settings.report_dir / folder_name(item.nodeid)
         self._progress = Progress(item.config, item.nodeid)
-        self._ledger: Ledger | None = None
-        self._flaky_limits: Limits | None = None
         self._earlier = earlier_steps(self._folder) if settings.resume else []
         self._rehearsal: Rehearsal | None = None
         self._subject: Subject
 
     def run(self, make_subject: Callable[[], Subject]) -> Handover:
         item = self._item
-        began = time.monotonic()
+        began, started_at = time.monotonic(), datetime.now(timezone.utc).replace(microsecond=0)
         handover = Handover(str(self._folder), test_folder=str(item.path.parent), origin=_origin(item))
         try:
             self._prepare_folder()
             self._subject = make_subject()
             handover.names = list(self._subject.file_names())
             self._check_destination(handover)
-            with self.stack:
+            with internals.other_plugins_quiet(item), self._bench.stack:
                 report = self._minimize(handover)
         except KeyboardInterrupt:
             self._ctrl_c.pressed = True
@@ -91,44 +88,65 @@ class Job:
             message = f"{INTERNAL_ERROR}\n{traceback.format_exc()}"
             report = Report(node_id=item.nodeid, status=Status.ERROR, message=message)
         self._progress.end()
+        report.started_at = started_at
+        report.environment = report.environment or self._environment()
         report.elapsed_ms = round((time.monotonic() - began) * 1000)
         handover.report = report.as_data()
         return handover
 
     def _minimize(self, handover: Handover) -> Report:
-        with internals.other_plugins_quiet(self._item):
-            result = self._subject.minimize(self)
+        result = self._subject.minimize(self._bench)
+        ledger, anomalies = self._bench.ledger, []
         if result.status.verified:
             handover.source, handover.orders = self._test_for(result)
             handover.files = dict(self._subject.files(result, self._folder))
             if redact_known(handover.source) != handover.source:
                 raise ReproseedError("The test would contain the credential, so it was not written.")
+            # Before the wait for the rehearsal, so that the two overlap.
+            if ledger and self._settings.artifacts and self._subject.seen.has_browser:
+                anomalies = self._make_artifacts(result, ledger, handover)
+                result = replace(result, counts=Counts.of(ledger.events))
             text = stamp(handover.source, handover.origin)
             handover.rehearsed = bool(self._rehearsal and self._rehearsal.vouches_for(text, handover.orders))
-        report = report_of(self._item.nodeid, self._subject, result, self._ledger)
+        report = report_of(self._item.nodeid, self._subject, result, ledger)
+        report.anomalies, report.environment = anomalies, self._environment()
         report.counts.export_runs = int(self._rehearsal is not None)
         return report
+
+    def _make_artifacts(self, result: Result, ledger: Ledger, handover: Handover) -> list[AnomalyRecord]:
+        artifacts = Artifacts(self._subject, ledger, self._folder)
+        try:
+            artifacts.make(result)
+        except KeyboardInterrupt:
+            self._ctrl_c.pressed = True
+        handover.survives_ctrl_c = self._ctrl_c.pressed
+        return artifacts.anomalies
 
     def _test_for(self, result: Result) -> tuple[str, dict[str, Any]]:
         """Its source, and the orders for the witness that runs it."""
         expect = self._subject.expectation(result)
         orders = {"expect": expect, "browser": _browser_of(self._item), "runs": repeats_for(result)}
-        return self._subject.source(result, self.style), orders
+        return self._subject.source(result, self._settings.style), orders
 
-    def rehearse(self, result: Result) -> None:
+    def _rehearse(self, result: Result) -> None:
         config = self._item.config
         source, orders = self._test_for(result)
         # A worker does not know the command line that the user typed.
         if not (self._rehearsal or hasattr(config, "workerinput")) and redact_known(source) == source:
             text = stamp(source, _origin(self._item))
-            self._rehearsal = Rehearsal(config, self._item.path.parent, text, orders, self.stack)
+            self._rehearsal = Rehearsal(config, self._item.path.parent, text, orders, self._bench.stack)
 
     def _so_far(self) -> Report:
-        shrunk = self._ledger and len(self._ledger.best) < len(self._subject.steps)
-        steps = (
-            records_of(self._subject.steps, self._ledger.best) if self._ledger and shrunk else self._earlier
-        )
+        ledger = self._bench.ledger
+        shrunk = ledger and len(ledger.best) < len(self._subject.steps)
+        steps = records_of(self._subject.steps, ledger.best) if ledger and shrunk else self._earlier
         return unfinished(self._item.nodeid, steps)
+
+    def _begin(self, ledger: Ledger) -> None:
+        self._progress.begin(len(ledger.best))
+        if self._settings.resume:
+            ledger.resumed, note = resumed(self._earlier, self._subject.steps)
+            self._subject.seen.notes.append(note)
 
     def _listen(self, event: Event) -> None:
         self._progress(event)
@@ -140,7 +158,7 @@ class Job:
         """If we are killed, the folder must not show an earlier run's report as this one's."""
         try:
             self._so_far().write(self._folder)
-            for stale in self._folder.glob("minimized.*"):
+            for stale in our_files(self._folder):
                 stale.unlink()
             ours = self._item.config.rootpath / ".reproseed"
             if self._folder.is_relative_to(ours) and not (ours / ".gitignore").exists():
@@ -160,70 +178,11 @@ class Job:
             folder, handover.names, handover.origin, self._item.config.rootpath, force=self._settings.force
         )
 
-    def rerun(self, prepare: Callable[[pytest.Function], None], seconds: float | None) -> Ending:
-        self._ctrl_c.check()
-        began = time.monotonic()
-        limit = min(filter(None, [seconds, internals.timeout_of(self._item)]), default=None)
-        item = internals.fresh_copy(self._item)
-        prepare(item)
-        call = None
-        with deadline(limit):
-            if not (setup := internals.run_stage(item, "setup")):
-                call = internals.run_stage(item, "call")
-        self._ctrl_c.check()
-        browser = item.funcargs.get("browser")
-        died = isinstance(browser, Browser) and not browser.is_connected()
-        with deadline(limit and limit + 30):
-            teardown = internals.run_stage(item, "teardown")
-        internals.release(item)
-        self._ctrl_c.check()
-        return Ending(setup, call, teardown, time.monotonic() - began, died)
-
-    def fixture_values(self) -> dict[str, Any]:
-        return internals.wider_values(self._item)
-
-    def may_reset(self) -> bool:
-        return internals.may_reset(self._item)
-
-    def own_fixtures(self) -> set[str]:
-        return internals.own_fixtures(self._item)
-
-    @contextmanager
-    def shared_pages_rebuilt(self) -> Iterator[None]:
-        values = internals.wider_values(self._item).values()
-        shared = any(
-            isinstance(one, Page | BrowserContext) or (isinstance(one, Browser) and one.contexts)
-            for one in values
-        )
-        if shared:
-            internals.end_all_fixtures(self._item)
-        yield
-        # Later tests must not get a context whose gateway has gone.
-        if shared:
-            internals.end_all_fixtures(self._item)
-
-    def open_ledger(self, steps: Steps, replay: Replay, own: Budget) -> Ledger:
-        budget = self._settings.budget(own)
-        limits, self._flaky_limits = budget.for_steps(len(steps)), budget.for_steps(len(steps), flaky=True)
-        self._progress.begin(len(steps))
-        self._ledger = Ledger(steps, replay, limits, time.monotonic, self._listen)
-        if self._settings.resume:
-            self._ledger.resumed, note = resumed(self._earlier, self._subject.steps)
-            self._subject.seen.notes.append(note)
-        return self._ledger
-
-    def allow_for_flakiness(self, ledger: Ledger) -> None:
-        ledger.limits = self._flaky_limits or ledger.limits
-
-    def good_build(self, source_of: Callable[[Steps], str]) -> Replay | None:
-        command = self._settings.control
-        return GoodBuild(self._item.config, command, self._item.path.parent, source_of) if command else None
-
-
-def folder_name(node_id: str) -> str:
-    name = node_id.replace("/", "__").replace("::", "--").replace("[", "-").removesuffix("]")
-    safe = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).lstrip(".")[:150]
-    return safe if safe == name else f"{safe}-{hashlib.sha256(ascii(node_id).encode()).hexdigest()[:8]}"
+    def _environment(self) -> EnvironmentRecord:
+        browser = self._bench.fixture_values().get("browser")
+        if isinstance(browser, Browser):
+            return environment_of(browser.browser_type.name, browser.version)
+        return environment_of(None, None)
 
 
 def _browser_of(item: pytest.Function) -> str | None:

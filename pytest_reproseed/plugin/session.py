@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.engine.result import Status
+from pytest_reproseed.evidence.folder import our_files, prune
 from pytest_reproseed.evidence.report import Report
 from pytest_reproseed.evidence.summary import summary
 from pytest_reproseed.marked.failure import Comparisons
@@ -25,6 +26,7 @@ from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import MINIMIZED_NAME, ScenarioSubject
 from pytest_reproseed.subject.contract import Ending, Subject
+from pytest_reproseed.subject.standalone import MARK
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,7 @@ class Minimizing:
         finally:
             if not output:
                 self.finished = [self._finish(handover) for handover in self._handovers]
+                prune(self._settings.report_dir, self._settings.keep_days if self.finished else 0)
                 if self._ctrl_c.pressed:
                     session.exitstatus = pytest.ExitCode.INTERRUPTED
 
@@ -116,13 +119,15 @@ class Minimizing:
         paths: dict[str, Path] = {}
         if report.status.verified:
             try:
-                self._ctrl_c.check()
+                if not handover.survives_ctrl_c:
+                    self._ctrl_c.check()
                 if not handover.rehearsed:
                     Progress(self._config, report.node_id).say(
                         f"running the test emitted for {report.node_id}"
                     )
                 if test := export(self._config, handover, report, force=self._settings.force):
                     report.test_path = Path(os.path.relpath(test, self._config.rootpath)).as_posix()
+                    report.test_source = (handover.source or "").partition(MARK)[0].rstrip() + "\n"
                     paths["Test"] = test
                     if MINIMIZED_NAME in handover.files:
                         paths["Scenario"] = folder / MINIMIZED_NAME
@@ -131,6 +136,7 @@ class Minimizing:
                 report.status, report.message = Status.INTERRUPTED, UNFINISHED
         # The job has reported a folder that cannot be written.
         with suppress(OSError):
+            report.artifacts = [path.name for path in our_files(folder)]
             report.write(folder)
             paths["Report"] = folder / "report.json"
         return Finished(Report.model_validate(report.as_data()), paths)

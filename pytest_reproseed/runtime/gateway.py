@@ -91,8 +91,10 @@ class Relay:
         with traffic.changed:
             traffic.update(exchange)
             faults = [fault for fault in self.gateway.faults if fault.match.picks(exchange)]
+            exchange.faulted = bool(faults)
         try:
             if refusal := next((fault for fault in faults if isinstance(fault, Refusal)), None):
+                exchange.refused = True
                 return self._refuse(request, refusal)
             server = self._connect(address)
             response = self._ask(server, request, exchange)

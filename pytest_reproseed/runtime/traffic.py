@@ -21,6 +21,9 @@ class Exchange:
     delivered: float | None = None
     ended: float | None = None
     held: bool = False
+    faulted: bool = False
+    """It was held or refused, whether or not that is over."""
+    refused: bool = False
     due: float | None = None
     open_ended: bool = False
 

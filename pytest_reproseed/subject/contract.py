@@ -8,12 +8,14 @@ from typing import Any, Protocol
 
 import pytest
 
+from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.ledger import Ledger, Replay
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Result
 from pytest_reproseed.evidence.report import Finding
+from pytest_reproseed.subject.course import Courses
 
 
 class Overdue(BaseException):
@@ -55,6 +57,8 @@ class Observations:
     finding_in_words: str | None = None
     rate: Rate | None = None
     diff: str | None = None
+    has_browser: bool = True
+    courses: Courses = field(default_factory=Courses)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -122,6 +126,9 @@ class Subject(Protocol):
         """Names for the emitted test, the plainest first."""
 
     def minimize(self, bench: Workbench) -> Result: ...
+
+    def observed(self, observer: Observer) -> Replay:
+        """Replays in real time that are watched. Good after `minimize`, until the bench's stack is closed."""
 
     def source(self, result: Result, style: Style) -> str:
         """The emitted test."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pytest_reproseed.engine.events import Replayed
+from pytest_reproseed.engine.events import Evaluated, Replayed
 from pytest_reproseed.engine.ledger import Bug, Ledger
 from pytest_reproseed.engine.result import Reason, Result, Why
 from pytest_reproseed.engine.signature import Signature
@@ -13,9 +13,11 @@ from pytest_reproseed.evidence.report import (
     Report,
     SignatureRecord,
     StepRecord,
+    UnreplayedRecord,
 )
 from pytest_reproseed.evidence.volatile import fingerprint
 from pytest_reproseed.subject.contract import Subject
+from pytest_reproseed.subject.timeline import timelines_of
 
 
 def report_of(node_id: str, subject: Subject, result: Result, ledger: Ledger | None) -> Report:
@@ -36,6 +38,8 @@ def report_of(node_id: str, subject: Subject, result: Result, ledger: Ledger | N
             if isinstance(signature, Signature)
             else None
         ),
+        route=seen.route or None,
+        seam=seen.seam or None,
         control=result.control,
         provoked_only=seen.provoked_only,
         finding=seen.finding,
@@ -57,6 +61,8 @@ def report_of(node_id: str, subject: Subject, result: Result, ledger: Ledger | N
         diff=seen.diff,
         steps=[_step(subject, result, index) for index in listed],
         replays=list(_replays(ledger, ids)) if ledger else [],
+        unreplayed=list(_unreplayed(ledger, ids)) if ledger else [],
+        timelines=timelines_of(seen.courses, result.kept, ledger.bug, ids) if ledger else [],
     )
 
 
@@ -89,3 +95,13 @@ def _replays(ledger: Ledger, ids: list[str]) -> Iterable[ReplayRecord]:
                 detail=outcome.detail if outcome else event.error,
                 ms=round(event.seconds * 1000),
             )
+
+
+def _unreplayed(ledger: Ledger, ids: list[str]) -> Iterable[UnreplayedRecord]:
+    after = 0
+    for event in ledger.events:
+        if isinstance(event, Replayed):
+            after = event.number
+        elif isinstance(event, Evaluated) and event.shortcut:
+            step_ids = [ids[index] for index in event.steps]
+            yield UnreplayedRecord(after=after, phase=event.phase, step_ids=step_ids, why=event.shortcut)

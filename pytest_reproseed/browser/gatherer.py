@@ -1,0 +1,94 @@
+"""The observer that gathers the trace, the screenshot, the HAR and the anomalies of one replay."""
+
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from io import BytesIO
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import BrowserContext, Page
+
+from pytest_reproseed.browser.har import Har
+from pytest_reproseed.browser.screenshot import screenshot
+from pytest_reproseed.evidence.secret_values import known_values
+from pytest_reproseed.runtime.anomalies import Anomalies
+from pytest_reproseed.runtime.network import Network
+
+_TRACING = ("start", "start_chunk", "stop", "stop_chunk")
+
+
+class Gatherer:
+    """Nothing that goes wrong in here may reach the replay. It ends up in `troubles`."""
+
+    def __init__(self) -> None:
+        self.anomalies = Anomalies()
+        self.har = Har()
+        self.traces: list[bytes] = []
+        """One for each context, that of the failure's page first."""
+        self.screenshot: bytes | None = None
+        self.troubles: list[str] = []
+        self._network: Network | None = None
+        self._traced: list[BrowserContext] = []
+        self._listening = ExitStack()
+        self._patch = pytest.MonkeyPatch()
+
+    def attach(self, network: Network) -> None:
+        self._network = network
+        for context in network.contexts:
+            self._watch(context)
+        network.watchers.append(self._watch)
+        self._listening.callback(network.watchers.remove, self._watch)
+        self._listening.callback(self.anomalies.stop)
+
+    def step_begins(self, index: int) -> None:
+        """An anomaly's moment is enough to place it."""
+
+    def ends(self, page: Page | None = None) -> None:
+        network, self._network = self._network, None
+        if not network:
+            return
+        if not page or page.is_closed():
+            page = next(iter(network.pages), None)
+        if page:
+            with self._trying("screenshot"):
+                self.screenshot = screenshot(page)
+        self._listening.close()
+        for context in sorted(self._traced, key=lambda one: not (page and page.context is one)):
+            with self._trying("trace"), tempfile.TemporaryDirectory() as scratch:
+                type(context.tracing).stop(context.tracing, path=Path(scratch, "trace.zip"))
+                self.traces.append(Path(scratch, "trace.zip").read_bytes())
+
+    def close(self) -> None:
+        """After the replay, however it ended. This makes no call that the browser must answer."""
+        self._listening.close()
+        self._patch.undo()
+
+    def _watch(self, context: BrowserContext) -> None:
+        self.anomalies.watch(context)
+        for event, handler in self.har.handlers.items():
+            context.on(event, handler)
+            self._listening.callback(context.remove_listener, event, handler)
+        with self._trying("trace"):
+            context.tracing.start(screenshots=True, snapshots=True)
+            self._traced.append(context)
+            # A context has one trace. A fixture that starts its own would fail, or overwrite the test's.
+            for name in _TRACING:
+                self._patch.setitem(vars(context.tracing), name, lambda *_, **__: None)
+
+    @contextmanager
+    def _trying(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+            self.troubles.append(f"No {what} could be made: {reason}.")
+
+
+def holds_secrets(trace: bytes) -> bool:
+    """Whether a trace has a saved sign-in, or a value that we were told is secret."""
+    signs = [b'"storageState"', *(one.spelling.encode(errors="replace") for one in known_values())]
+    with zipfile.ZipFile(BytesIO(trace)) as archive:
+        parts = (archive.read(name) for name in archive.namelist() if not name.endswith(".jpeg"))
+        return any(sign in part for part in parts for sign in signs)

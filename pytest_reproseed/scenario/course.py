@@ -1,0 +1,26 @@
+"""A scenario's replay as a course, for the report's timeline."""
+
+from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.scenario.replay import Run
+from pytest_reproseed.scenario.steps import Wait
+from pytest_reproseed.subject.course import Course, Courses, Stretch
+
+
+def note_course(courses: Courses, run: Run, phase: Phase) -> None:
+    if run.skips or not run.outcome or phase in (Phase.SEARCH, Phase.PROOF):
+        return
+    ran = [(index, step, run.began[index]) for index, step in run.steps if index in run.began]
+    stretches = [
+        Stretch(index, began, began + run.took.get(index, step.ms / 1000 if isinstance(step, Wait) else 0))
+        for index, step, began in ran
+    ]
+    selectors = [(began, selector) for _, step, began in ran if (selector := step.call().selector)]
+    # The oracle is read once the page has its answers. A stream ends only with the context.
+    moments = [one.ended for one in stretches] + [
+        (one.ended if one.delivered and not one.open_ended else one.delivered) or one.began
+        for one in run.exchanges
+    ]
+    steps = tuple(index for index, _ in run.steps)
+    courses.note(
+        Course(phase, steps, run.outcome, stretches, selectors, run.exchanges, max(moments, default=0))
+    )
