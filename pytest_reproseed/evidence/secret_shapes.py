@@ -93,6 +93,7 @@ _QUOTED = re.compile(
 )
 _PARAMETER = re.compile(r"(?:\]|%5d)?=([^\s&#\"'<>\\=][^\s&#\"'<>\\]*)")
 _BARE = re.compile(r"(?:: {1,4}| = | )([^\s\"'<>\\]+)")
+_GLANCE = 80
 _CODE = re.compile(r"[a-z_][\w.]*(?:[(\[].*|[,)]+:?)|[(\[{].*")
 
 
@@ -138,11 +139,11 @@ def _fields(lower: str) -> Iterator[Span]:
 def _value(lower: str, place: int, name: str, before: str) -> re.Match[str] | None:
     if found := _QUOTED.match(lower, place):
         return found
-    if found := _PARAMETER.match(lower, place, place + 4096):
+    if found := _PARAMETER.match(lower, place, place + _GLANCE):
         # A traceback shows `login(password=password)`, which gives nothing away.
         is_code = before.endswith(("(", ", ")) and _CODE.fullmatch(found[1])
         return None if is_code else _PARAMETER.match(lower, place)
-    if not (found := _BARE.match(lower, place, place + 4096)) or _CODE.fullmatch(found[1]):
+    if not (found := _BARE.match(lower, place)) or _CODE.fullmatch(found[1]):
         return None
     if name.startswith("x-") and lower[place] == ":":
         return found
