@@ -1,0 +1,1 @@
+"""Run code that nobody has vouched for, away from the network, the home folder and the environment."""

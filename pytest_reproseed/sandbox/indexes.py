@@ -1,0 +1,115 @@
+"""Where pip and npm find packages on this machine, without whatever lets them log in."""
+
+import ast
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote, urlsplit, urlunsplit
+
+from pytest_reproseed.evidence.redaction import redact
+from pytest_reproseed.sandbox.model import Mount
+
+_PIP_PLACES = ("index-url", "extra-index-url", "find-links", "proxy")
+_PIP_PLAIN = ("trusted-host", "no-index", "timeout", "default-timeout", "retries")
+_PROXIES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+_CERTIFICATES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+)
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
+
+
+class Indexes:
+    """The variables and folders that an installer gets."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(exist_ok=True)
+        self.env = {name: os.environ[name] for name in ("no_proxy", "NO_PROXY") if name in os.environ}
+        self.mounts = [Mount(folder, "/sandbox/certificates")]
+        self.withheld = False
+        """Whether an address had a credential in it."""
+        for name in _PROXIES:
+            self._places(name, os.environ.get(name, ""))
+        for name in _CERTIFICATES:
+            self._certificates(name, os.environ.get(name, ""))
+
+    def add_pip(self) -> None:
+        settings = self._pip_settings()
+        for key, value in settings.items():
+            name = f"PIP_{key.upper().replace('-', '_')}"
+            if key in _PIP_PLACES:
+                self._places(name, value)
+            elif key in _PIP_PLAIN:
+                self.env[name] = " ".join(value.split())
+        self._certificates("PIP_CERT", settings.get("cert", ""))
+
+    def add_npm(self) -> None:
+        settings = {}
+        with suppress(ValueError):
+            settings = json.loads(self._ask("npm", "config", "list", "--json"))
+        for key, value in settings.items():
+            name = f"npm_config_{key.replace('-', '_')}"
+            if key in ("registry", "proxy", "https-proxy") and isinstance(value, str):
+                self._places(name, value)
+            elif re.fullmatch(r"@[\w.-]+:registry", key):
+                self._places(f"npm_config_{key}", str(value))
+            elif key == "strict-ssl":
+                self.env[name] = json.dumps(value)
+        self._certificates("npm_config_cafile", settings.get("cafile") or "")
+
+    def _ask(self, *command: str) -> str:
+        """From a folder of ours, where no project's settings or modules lie."""
+        try:
+            answer = subprocess.run(command, cwd=self._folder, capture_output=True, timeout=120, check=False)
+        except (OSError, subprocess.TimeoutExpired):
+            return ""
+        return answer.stdout.decode(errors="replace")
+
+    def _pip_settings(self) -> dict[str, str]:
+        listed = self._ask(sys.executable, "-m", "pip", "config", "list") or self._ask(
+            "pip", "config", "list"
+        )
+        settings = {}
+        for section in ("global", "install"):
+            for key, value in re.findall(rf"^{section}\.([\w-]+)=(['\"].*)$", listed, re.MULTILINE):
+                settings[key] = ast.literal_eval(value)
+        for name, value in os.environ.items():
+            if name.startswith("PIP_") and value:
+                settings[name[4:].lower().replace("_", "-")] = value
+        return settings
+
+    def _places(self, name: str, value: str) -> None:
+        if places := [place for word in value.split() if (place := self._place(word))]:
+            self.env[name] = " ".join(places)
+
+    def _place(self, word: str) -> str | None:
+        if word.startswith(("/", "~", ".", "file:")) or os.path.isdir(word):
+            path = Path(os.path.abspath(os.path.expanduser(unquote(word.removeprefix("file://")))))
+            if not path.exists() or Path.home().resolve().is_relative_to(path.resolve()):
+                return None
+            self.mounts.append(Mount(path.resolve(), str(path)))
+            return path.as_uri()
+        try:
+            parts = urlsplit(word if "://" in word else f"http://{word}")
+        except ValueError:
+            return None
+        bare = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+        # A token can also be a part of the path, or hold a slash that ends the host early.
+        usable = redact(bare) == bare and "@" not in parts.path.replace("/@", "")
+        self.withheld |= "@" in parts.netloc or bool(parts.query) or not usable
+        return bare if usable else None
+
+    def _certificates(self, name: str, path: str) -> None:
+        """Only the certificates: such a file may hold a private key as well."""
+        with suppress(OSError):
+            if found := _CERTIFICATE.findall(Path(path).expanduser().read_bytes()):
+                (self._folder / f"{name}.pem").write_bytes(b"\n".join(found) + b"\n")
+                self.env[name] = f"/sandbox/certificates/{name}.pem"
