@@ -49,9 +49,23 @@ class Backend(Protocol):
     def execute(self, job: Job) -> Execution: ...
 
 
-def _backend(folder: Path, packages: Collection[str] | None, browser: bool) -> Backend:
-    from pytest_reproseed.sandbox.bubblewrap import Bubblewrap
+def _backend_name() -> str:
+    name = os.environ.get("REPROSEED_SANDBOX")
+    if not name and sys.platform != "linux":
+        return next(filter(shutil.which, ("docker", "podman")), "docker")
+    return name or "bubblewrap"
 
+
+def _backend(folder: Path, packages: Collection[str] | None, browser: bool) -> Backend:
+    # Imported late: they need modules that Windows lacks.
+    from pytest_reproseed.sandbox.bubblewrap import Bubblewrap
+    from pytest_reproseed.sandbox.container import Container
+
+    name = _backend_name()
+    if name in ("docker", "podman"):
+        return Container(name, folder, packages, browser)
+    if name != "bubblewrap":
+        raise SandboxError(f"REPROSEED_SANDBOX is {name!r}. Set it to bubblewrap, docker or podman.")
     return Bubblewrap(folder, packages, browser)
 
 
@@ -171,11 +185,11 @@ def _read_only(mounts: Mapping[str, Path]) -> list[Mount]:
 
 def check() -> Support:
     """Whether this machine can sandbox, found by trying."""
-    backend = os.environ.get("REPROSEED_SANDBOX") or "bubblewrap"
+    backend = _backend_name()
     try:
         with Sandbox(packages=()) as sandbox:
             backend = sandbox.backend
-            tried = sandbox.run(["python", "-c", "pass"], limits=Limits(seconds=120))
+            tried = sandbox.run(["python3", "-c", "pass"], limits=Limits(seconds=120))
     except SandboxError as error:
         return Support(backend, str(error))
     if tried.exit_code != 0:

@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import random
 import resource
 import shutil
 import signal
@@ -15,15 +14,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from pytest_reproseed.sandbox import procfs, system
-from pytest_reproseed.sandbox.contents import walk
+from pytest_reproseed.sandbox.entering import entered, hand_over, spare_user
 from pytest_reproseed.sandbox.interpreter import Interpreter
 from pytest_reproseed.sandbox.model import Boundary, Ending, Enforced, Execution, Job, Mount, SandboxError
 from pytest_reproseed.sandbox.syscalls import seccomp_filter
 from pytest_reproseed.sandbox.watch import Gauge, Watch, gauges_for, watched_limits
-
-# Neither distributions nor systemd hand these out.
-_SPARE_USERS = range(60706, 61184)
-_ENTER = 'cd -- "$1" && shift && unset OLDPWD && exec "$@"'
 
 
 @functools.cache
@@ -57,10 +52,7 @@ class Bubblewrap:
         self.name = _describe(program)
         self._folder = folder
         self._as_root = os.geteuid() == 0
-        # Root in disguise would still read root's files and pass the limit on processes.
-        self._user = (
-            procfs.unused_user(random.SystemRandom().sample(_SPARE_USERS, 20)) if self._as_root else 1000
-        )
+        self._user = spare_user() if self._as_root else 1000
         self._filter = seccomp_filter()
         self._python = Interpreter(folder, packages)
         (folder / "bin").mkdir()
@@ -77,7 +69,7 @@ class Bubblewrap:
 
     def execute(self, job: Job) -> Execution:
         if self._as_root:
-            self._hand_over()
+            hand_over(self._folder, self._user)
         with ExitStack() as stack:
             stdin, status, rules = (
                 stack.enter_context(tempfile.TemporaryFile(dir=self._folder)) for _ in "123"
@@ -120,30 +112,7 @@ class Bubblewrap:
             code = reported("exit-code") if ending is Ending.EXITED else None
         if ending is Ending.EXITED and code is None:
             raise SandboxError(_failure(watch.stderr.text()))
-        truncated = watch.stdout.truncated or watch.stderr.truncated
-        return Execution(
-            ending,
-            code,
-            watch.stdout.text(),
-            watch.stderr.text(),
-            truncated,
-            watch.seconds,
-            self._boundary(job),
-        )
-
-    def _hand_over(self) -> None:
-        """The scratch folder itself stays root's, so nobody else gets in."""
-        try:
-            for path, status in walk(self._folder):
-                # A file with a second name may be the host's.
-                linked = status.st_nlink > 1 and not os.path.isdir(path)
-                if status.st_uid != self._user and not linked:
-                    os.chown(path, self._user, self._user, follow_symlinks=False)
-        except OSError as error:
-            raise SandboxError(
-                f"Root cannot hand the sandbox to another user here ({error.strerror}). "
-                "Run this as an ordinary user."
-            ) from None
+        return watch.execution(ending, code, self._boundary(job))
 
     def _arguments(self, job: Job) -> list[str]:
         words = ["--die-with-parent", "--new-session", "--unshare-ipc", "--unshare-pid", "--unshare-uts"]
@@ -188,20 +157,10 @@ class Bubblewrap:
         ):
             ours = resource.getrlimit(kind)[1]
             words.append(f"--{name}={value if ours == resource.RLIM_INFINITY else min(value, ours)}")
-        # The variables come last: LD_PRELOAD must not reach a program that is still root.
-        words += ["--", _tool("env", "coreutils"), "-i", "--", *(f"{k}={v}" for k, v in job.env.items())]
-        return [*words, "/bin/sh", "-c", f"mkdir -p /tmp/home; {_ENTER}", "sandbox", job.cwd, *job.command]
+        return [*words, "--", _tool("env", "coreutils"), *entered(job)]
 
     def _boundary(self, job: Job) -> Boundary:
-        isolation = (
-            "the host's network" if job.network else "no network",
-            "read-only root",
-            "non-root user",
-            "no capabilities",
-            "no host environment or home",
-            "throw-away workspace",
-            *(["no keyring or new user namespaces"] if self._filter else []),
-        )
+        isolation = job.isolation + (("no keyring or new user namespaces",) if self._filter else ())
         limits = job.limits
         counted = "the whole tree" if self._as_root or procfs.counts_by_namespace() else "all of this user's"
         enforced = (

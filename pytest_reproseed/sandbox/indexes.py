@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit, urlunsplit
@@ -93,9 +94,11 @@ class Indexes:
     def _place(self, word: str) -> str | None:
         if word.startswith(("/", "~", ".", "file:")) or os.path.isdir(word):
             path = Path(os.path.abspath(os.path.expanduser(unquote(word.removeprefix("file://")))))
-            if not path.exists() or Path.home().resolve().is_relative_to(path.resolve()):
+            if not _may_show(path):
                 return None
-            self.mounts.append(Mount(path.resolve(), str(path)))
+            for folder in filter(_may_show, [path, *_linked_folders(path)]):
+                if (mount := Mount(folder.resolve(), str(folder))) not in self.mounts:
+                    self.mounts.append(mount)
             return path.as_uri()
         try:
             parts = urlsplit(word if "://" in word else f"http://{word}")
@@ -113,3 +116,18 @@ class Indexes:
             if found := _CERTIFICATE.findall(Path(path).expanduser().read_bytes()):
                 (self._folder / f"{name}.pem").write_bytes(b"\n".join(found) + b"\n")
                 self.env[name] = f"/sandbox/certificates/{name}.pem"
+
+
+def _may_show(path: Path) -> bool:
+    """Not a folder that holds the home, the temporary files or the checkout we are in."""
+    private = (Path.home(), Path(tempfile.gettempdir()), Path.cwd())
+    return path.exists() and not any(one.resolve().is_relative_to(path.resolve()) for one in private)
+
+
+def _linked_folders(index: Path) -> list[Path]:
+    """An index on disk is a page for each project, whose links lead to files beside it."""
+    folders = set()
+    for page in index.glob("*/index.html"):
+        for link in re.findall(r'href="(?:file://)?([^":#]+)["#]', page.read_text(errors="replace")):
+            folders.add(Path(os.path.normpath(page.parent / unquote(link))).parent)
+    return sorted(folder for folder in folders if not folder.is_relative_to(index))[:100]

@@ -100,6 +100,17 @@ class Job:
     stdin: bytes = b""
     stop: Callable[[], bool] = bool
 
+    @property
+    def isolation(self) -> tuple[str, ...]:
+        return (
+            "network" if self.network else "no network",
+            "read-only root",
+            "non-root user",
+            "no capabilities",
+            "no host environment or home",
+            "throw-away workspace",
+        )
+
 
 @dataclass(frozen=True)
 class Support:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pytest_reproseed.sandbox.contents import disk_usage
-from pytest_reproseed.sandbox.model import Ending, Enforced, Job, Limits
+from pytest_reproseed.sandbox.model import Boundary, Ending, Enforced, Execution, Job, Limits
 
 
 class Excerpt:
@@ -81,9 +81,10 @@ class Watch:
             assert pipe
             self._selector.register(pipe, selectors.EVENT_READ, excerpt)
 
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._start
+    def execution(self, ending: Ending, code: int | None, boundary: Boundary) -> Execution:
+        truncated = self.stdout.truncated or self.stderr.truncated
+        seconds = time.monotonic() - self._start
+        return Execution(ending, code, self.stdout.text(), self.stderr.text(), truncated, seconds, boundary)
 
     def until_ended(self, gauges: Sequence[Gauge] = ()) -> Ending:
         while self._process.poll() is None:
