@@ -13,10 +13,11 @@ collect_ignore = ["real", "flaky_cases", "samples"]
 
 @pytest.fixture(scope="session", autouse=True)
 def _clean_environment() -> Iterator[None]:
-    """A developer's own settings must not reach the tests. The browser that they chose may."""
+    """A developer's own settings and keys must not reach the tests. The browser that they chose may."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith("REPROSEED_") and name != "REPROSEED_BROWSER":
+            ours = name.startswith("REPROSEED_") and name != "REPROSEED_BROWSER"
+            if ours or name.startswith(("GITHUB_", "GH_", "OPENAI_", "ANTHROPIC_")):
                 patch.delenv(name)
         for name in ("FIXED", "PORT"):
             patch.delenv(name, raising=False)

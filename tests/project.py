@@ -38,7 +38,7 @@ FEW_RUNS = {"baselineRuns": 1, "reductionConfirmRuns": 1, "verifyRuns": 1, "step
 LAUNCHED = {"command": ["python", "app.py"]}
 
 # Plugins that are installed for other tests, and would only slow each start.
-_UNWANTED = "-p no:django -p no:hypothesispytest"
+_UNWANTED = "-p no:anyio -p no:django -p no:hypothesispytest"
 
 
 def scenario(**changes: Any) -> dict[str, Any]:
@@ -84,6 +84,8 @@ class Project:
         return path
 
     def ini(self, **keys: object) -> None:
+        """Artifacts cost a replay, so a test that wants them asks for them."""
+        keys = {"reproseed_artifacts": "false", **keys}
         self.write("pytest.ini", "[pytest]\n" + "".join(f"{key} = {value}\n" for key, value in keys.items()))
 
     def scenario(self, name: str = "save.scenario.json", **changes: Any) -> Path:
