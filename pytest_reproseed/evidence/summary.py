@@ -1,11 +1,11 @@
 """A report in words."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import ControlKind, Why
-from pytest_reproseed.evidence.report import Report, StepRecord
+from pytest_reproseed.evidence.report import AnomalyRecord, Report, StepRecord
 
 CONTROLS = {
     ControlKind.WITHOUT_FAULT: "The same steps pass without their faults.",
@@ -27,6 +27,7 @@ _WHYS = {
     Why.STEADIES: "the failure is unreliable without it",
 }
 _LABEL = 10
+_MOST_ANOMALIES = 3
 _SIGNATURE_WIDTH = 120
 
 
@@ -61,6 +62,10 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         yield from entry(
             "Removed", f"{', '.join(removed)} (it fails the same way without them)" if removed else "nothing"
         )
+    for anomaly in report.anomalies[:_MOST_ANOMALIES]:
+        yield from entry("Anomaly", _anomaly(anomaly))
+    if (more := len(report.anomalies) - _MOST_ANOMALIES) > 0:
+        yield from entry("Anomaly", f"{more} more are in the report.")
     if report.diff:
         yield from entry("Diff", "the test, with its deleted lines marked")
         yield from map(_printable, report.diff.splitlines())
@@ -76,15 +81,50 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
             f"search {counts.search_replays}, verify {counts.verify_replays}, other {counts.other_replays}",
         )
     for label, path in paths.items():
-        yield f"{label + ':':<{_LABEL}}{path}"
+        yield f"{label + ':':<{_LABEL}}{path}{' (not redacted)' * (label == 'Trace')}"
+
+
+def _anomaly(one: AnomalyRecord) -> str:
+    places = [
+        f"after step {one.step_id}" if one.step_id else "before the first step",
+        one.selector,
+        one.source and f"at {one.source}",
+    ]
+    message = one.message.strip().partition("\n")[0][:200]
+    return f"{one.kind}: {message} ({', '.join(filter(None, places))})"
+
+
+def why_in_words(step: StepRecord) -> str:
+    why = _WHYS[step.why].format(step.because_of or "a later step") if step.why else ""
+    return f"{why}: {step.pinned_as}" if why and step.pinned_as else why
+
+
+def sharing(reports: Iterable[Report]) -> list[list[Report]]:
+    """The groups of two or more runs whose failures have one fingerprint."""
+    groups: dict[str, list[Report]] = {}
+    for report in reports:
+        if report.fingerprint:
+            groups.setdefault(report.fingerprint, []).append(report)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def groups_summary(reports: Sequence[Report]) -> Iterator[str]:
+    """Nothing, unless some share a fingerprint. Each group begins with its shortest verified result."""
+    if not (groups := sharing(reports)):
+        return
+    fingerprints = [report.fingerprint for report in reports if report.fingerprint]
+    yield f"{len(fingerprints)} failures, {len(set(fingerprints))} distinct"
+    for group in groups:
+        first = group[0]
+        failure = textwrap.shorten(str(first.signature.signature()), 200) if first.signature else ""
+        yield _printable(f"{len(group)} share the fingerprint {str(first.fingerprint)[:12]}: {failure}")
+        for one in sorted(group, key=lambda one: (not one.status.verified, len(one.kept_step_ids))):
+            kept = f"{len(one.kept_step_ids)} of {len(one.steps)} steps"
+            yield _printable(f"  {one.node_id}  ({kept if one.status.verified else one.status.value})")
 
 
 def _table(steps: list[StepRecord], width: int) -> Iterator[str]:
-    whys = [_WHYS[step.why].format(step.because_of or "a later step") if step.why else "" for step in steps]
-    whys = [
-        f"{why}: {step.pinned_as}" if why and step.pinned_as else why
-        for step, why in zip(steps, whys, strict=True)
-    ]
+    whys = [why_in_words(step) for step in steps]
     id_width = max((len(step.id) for step in steps), default=0)
     longest = max((len(step.source) for step in steps), default=0)
     room = min(longest, max(40, width - id_width - max(map(len, whys), default=0) - 7))
