@@ -40,7 +40,7 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         room = max(40, width - _LABEL)
         lines = textwrap.wrap(first, room, break_long_words=False, break_on_hyphens=False) + rest
         for number, line in enumerate(lines):
-            yield f"{'' if number else label + ':':<{_LABEL}}{_printable(line)}"
+            yield f"{'' if number else label + ':':<{_LABEL}}{printable(line)}"
 
     yield from entry("Status", report.status.value)
     yield from entry("Claim" if report.status.verified else "Why", report.message)
@@ -68,7 +68,7 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         yield from entry("Anomaly", f"{more} more are in the report.")
     if report.diff:
         yield from entry("Diff", "the test, with its deleted lines marked")
-        yield from map(_printable, report.diff.splitlines())
+        yield from map(printable, report.diff.splitlines())
     for label, texts in (("Note", report.notes), ("Warning", report.warnings)):
         for text in texts:
             yield from entry(label, text)
@@ -117,10 +117,10 @@ def groups_summary(reports: Sequence[Report]) -> Iterator[str]:
     for group in groups:
         first = group[0]
         failure = textwrap.shorten(str(first.signature.signature()), 200) if first.signature else ""
-        yield _printable(f"{len(group)} share the fingerprint {str(first.fingerprint)[:12]}: {failure}")
+        yield printable(f"{len(group)} share the fingerprint {str(first.fingerprint)[:12]}: {failure}")
         for one in sorted(group, key=lambda one: (not one.status.verified, len(one.kept_step_ids))):
             kept = f"{len(one.kept_step_ids)} of {len(one.steps)} steps"
-            yield _printable(f"  {one.node_id}  ({kept if one.status.verified else one.status.value})")
+            yield printable(f"  {one.node_id}  ({kept if one.status.verified else one.status.value})")
 
 
 def _table(steps: list[StepRecord], width: int) -> Iterator[str]:
@@ -130,9 +130,9 @@ def _table(steps: list[StepRecord], width: int) -> Iterator[str]:
     room = min(longest, max(40, width - id_width - max(map(len, whys), default=0) - 7))
     for step, why in zip(steps, whys, strict=True):
         source = step.source if len(step.source) <= room else step.source[: room - 3] + "..."
-        yield _printable(f"  {step.id:<{id_width}}  {source:<{room}}  {why}".rstrip())
+        yield printable(f"  {step.id:<{id_width}}  {source:<{room}}  {why}".rstrip())
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Text from an app must not steer the terminal."""
     return "".join(char if char.isprintable() or char == "\t" else repr(char)[1:-1] for char in line)

@@ -13,7 +13,7 @@ from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.browser.patience import Patience, is_obstruction
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Replay
-from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.flaky.finding import before_read, before_replay
 from pytest_reproseed.flaky.stage import Fault, Read, Trace, Treatment, arrival
@@ -42,6 +42,8 @@ class Replays:
         self.traces: list[Trace[Run]] = []
         self.blocked: set[str] = set()
         self.last_writes = 0
+        self.scenes: dict[Steps, tuple[str, str]] = {}
+        """The route and the seam, for each list that failed."""
         self.target: Place | None = None
         """Once this is known, an error anywhere else is a broken step."""
         self.caps: Caps | None = None
@@ -131,6 +133,9 @@ class Replays:
         outcome = self._outcome(run, steps)
         if phase in (Phase.BASELINE, Phase.PROVOKE):
             self.traces.append(_trace_of(run, outcome))
+        if outcome.verdict is Verdict.FAILED:
+            seam = next((one.selector for one in reversed(run.calls) if one.kind.acts and one.selector), "")
+            self.scenes[steps] = (run.page.route, seam)
         if phase not in (Phase.SEARCH, Phase.PROOF):
             self._courses.note(self._course(run, steps, phase, outcome))
         return outcome

@@ -88,6 +88,8 @@ class MarkedSubject:
         self._investigation = Investigation(bench, ledger, replays, self.seen, good_build)
         result = ledger.conclude(lambda: self._investigation.run(own))
         self.seen.blocked, self.seen.has_browser = replays.blocked, replayer.saw_a_context
+        # The kept steps name the bug, so that a step which was deleted cannot change its fingerprint.
+        self.seen.route, self.seen.seam = replays.scenes.get(result.kept, (self.seen.route, self.seen.seam))
         if result.status.verified:
             self.seen.diff = self._body(result.kept, fault_lines(replays.faults_in(result.kept))).diff()
         return result

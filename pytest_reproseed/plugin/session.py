@@ -1,38 +1,25 @@
 """The hooks that exist only under --reproseed-minimize."""
 
-import os
 from collections.abc import Callable, Generator
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_reproseed.engine.result import Status
-from pytest_reproseed.evidence.folder import our_files, prune
-from pytest_reproseed.evidence.report import Report
-from pytest_reproseed.evidence.summary import summary
+from pytest_reproseed.evidence.folder import folder_name, prune
+from pytest_reproseed.evidence.summary import groups_summary, summary
 from pytest_reproseed.marked.failure import Comparisons
 from pytest_reproseed.marked.subject import MarkedSubject
-from pytest_reproseed.plugin.export import export
+from pytest_reproseed.plugin.ci import Ci
+from pytest_reproseed.plugin.finishing import Finished, finish
 from pytest_reproseed.plugin.internals import wider_fixtures_kept
 from pytest_reproseed.plugin.interrupts import CtrlC
 from pytest_reproseed.plugin.job import Handover, Job
-from pytest_reproseed.plugin.progress import Progress
-from pytest_reproseed.plugin.resume import UNFINISHED
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.scenario.collector import ScenarioModule
-from pytest_reproseed.scenario.subject import MINIMIZED_NAME, ScenarioSubject
+from pytest_reproseed.scenario.subject import ScenarioSubject
 from pytest_reproseed.subject.contract import Ending, Subject
-from pytest_reproseed.subject.standalone import MARK
-
-
-@dataclass(frozen=True)
-class Finished:
-    report: Report
-    paths: dict[str, Path]
 
 
 class Minimizing:
@@ -41,6 +28,8 @@ class Minimizing:
         self._config = config
         self._settings = Settings.of(config)
         self._ctrl_c = CtrlC()
+        self._ci = Ci(config)
+        self._troubles: list[str] = []
         self._comparisons = Comparisons()
         config.pluginmanager.register(self._comparisons)
         self._handovers: list[Handover] = []
@@ -62,10 +51,7 @@ class Minimizing:
                 self._handovers.append(Job(item, self._settings, self._ctrl_c).run(_interrupted))
                 raise
             (_, ending), self._own_run = self._own_run, None
-            if not any(
-                isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
-                for error in (ending.setup, ending.call)
-            ):
+            if not _was_skipped(ending):
                 self._handovers.append(
                     Job(item, self._settings, self._ctrl_c).run(partial(make_subject, ending))
                 )
@@ -83,8 +69,11 @@ class Minimizing:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        is_own = self._own_run and item is self._own_run[0]
+        if self._own_run and is_own and call.when == "teardown" and not _was_skipped(self._own_run[1]):
+            self._ci.announce(item, self._settings.report_dir / folder_name(item.nodeid))
         report = yield
-        if self._own_run and item is self._own_run[0]:
+        if self._own_run and is_own:
             # pytest-rerunfailures may run the item several times, and the last run is the one reported.
             ending = Ending() if call.when == "setup" else self._own_run[1]
             changes: dict[str, Any] = {call.when: call.excinfo and call.excinfo.value}
@@ -109,37 +98,18 @@ class Minimizing:
             return (yield)
         finally:
             if not output:
-                self.finished = [self._finish(handover) for handover in self._handovers]
-                prune(self._settings.report_dir, self._settings.keep_days if self.finished else 0)
+                self._finish()
                 if self._ctrl_c.pressed:
                     session.exitstatus = pytest.ExitCode.INTERRUPTED
 
-    def _finish(self, handover: Handover) -> Finished:
-        report, folder = Report.model_validate(handover.report), Path(handover.folder)
-        paths: dict[str, Path] = {}
-        if report.status.verified:
-            try:
-                if not handover.survives_ctrl_c:
-                    self._ctrl_c.check()
-                if not handover.rehearsed:
-                    Progress(self._config, report.node_id).say(
-                        f"running the test emitted for {report.node_id}"
-                    )
-                if test := export(self._config, handover, report, force=self._settings.force):
-                    report.test_path = Path(os.path.relpath(test, self._config.rootpath)).as_posix()
-                    report.test_source = (handover.source or "").partition(MARK)[0].rstrip() + "\n"
-                    paths["Test"] = test
-                    if MINIMIZED_NAME in handover.files:
-                        paths["Scenario"] = folder / MINIMIZED_NAME
-            except KeyboardInterrupt:
-                self._ctrl_c.pressed = True
-                report.status, report.message = Status.INTERRUPTED, UNFINISHED
-        # The job has reported a folder that cannot be written.
-        with suppress(OSError):
-            report.artifacts = [path.name for path in our_files(folder)]
-            report.write(folder)
-            paths["Report"] = folder / "report.json"
-        return Finished(Report.model_validate(report.as_data()), paths)
+    def _finish(self) -> None:
+        settings = self._settings
+        self.finished = [
+            finish(self._config, handover, self._ctrl_c, force=settings.force) for handover in self._handovers
+        ]
+        self._troubles = self._ci.tell(self.finished)
+        if self.finished:
+            prune(settings.report_dir, settings.keep_days)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._config.option.collectonly:
@@ -159,6 +129,17 @@ class Minimizing:
             }
             for line in summary(one.report, shown, width):
                 terminalreporter.write_line(line)
+        if groups := list(groups_summary([one.report for one in self.finished])):
+            terminalreporter.write_sep("=", f"reproseed: {groups[0]}")
+        for line in [*groups[1:], *self._troubles]:
+            terminalreporter.write_line(line)
+
+
+def _was_skipped(ending: Ending) -> bool:
+    return any(
+        isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
+        for error in (ending.setup, ending.call)
+    )
 
 
 def _interrupted() -> Subject:

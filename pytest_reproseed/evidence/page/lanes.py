@@ -61,14 +61,20 @@ class Lane:
         held = next((one for one in requests if one.fault == "held" and one.answered_ms is not None), None)
         if not held or held.answered_ms is None:
             return ""
-        during = range(held.answered_ms, self.timeline.ms + 1 if held.delivered_ms is None else held.delivered_ms)
+        during = range(
+            held.answered_ms, self.timeline.ms + 1 if held.delivered_ms is None else held.delivered_ms
+        )
         steps = list(dict.fromkeys(one.id for one in self.timeline.steps if one.began_ms in during))
         others = [one for one in requests if one is not held]
         sent = [_named(one) for one in others if one.began_ms in during and one.delivered_ms not in during]
         came = [_named(one) for one in others if one.delivered_ms in during]
         clauses = [
             f"{verb} {', '.join(names[:4])}{f' and {len(names) - 4} more' * (len(names) > 4)}"
-            for verb, names in (("the test ran", steps), ("the page sent", sent), ("the page got the answer to", came))
+            for verb, names in (
+                ("the test ran", steps),
+                ("the page sent", sent),
+                ("the page got the answer to", came),
+            )
             if names
         ]
         return f"While the answer to {_named(held)} was held, {' and '.join(clauses)}." if clauses else ""
@@ -79,7 +85,9 @@ def lanes_of(report: Report) -> list[Lane]:
     sources = {step.id: step.source for step in report.steps}
     lanes = []
     for timeline in report.timelines:
-        lane = Lane(timeline, [one for one in report.timelines[0].step_ids if one not in timeline.step_ids], scale)
+        lane = Lane(
+            timeline, [one for one in report.timelines[0].step_ids if one not in timeline.step_ids], scale
+        )
         for step in timeline.steps:
             source = sources.get(step.id, "")
             told = f"Step {step.id}, {source}: {_from_to(step.began_ms, step.ended_ms)}"
@@ -100,7 +108,9 @@ def lanes_of(report: Report) -> list[Lane]:
 def _request(lane: Lane, one: RequestRecord) -> Line:
     wrong = one.fault == "refused" or (one.status or 0) >= 400
     is_held = one.fault == "held" and one.answered_ms is not None
-    bars = [lane.bar("wrong" if wrong else "request", one.began_ms, one.answered_ms if is_held else one.ended_ms)]
+    bars = [
+        lane.bar("wrong" if wrong else "request", one.began_ms, one.answered_ms if is_held else one.ended_ms)
+    ]
     outcome = "refused by a fault" if one.fault == "refused" else str(one.status or "no answer")
     told = f"{one.method} {one.target[:300]}, {outcome}: {_from_to(one.began_ms, one.ended_ms)}"
     badge = "refused" if one.fault == "refused" else str(one.status) if wrong else ""

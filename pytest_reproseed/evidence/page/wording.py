@@ -60,4 +60,8 @@ def duration(ms: float) -> str:
 
 def fact(value: Fact) -> str:
     """Quoted where it could not be seen otherwise."""
-    return value if isinstance(value, str) and value and value == value.strip() else json.dumps(value, ensure_ascii=False)
+    return (
+        value
+        if isinstance(value, str) and value and value == value.strip()
+        else json.dumps(value, ensure_ascii=False)
+    )
