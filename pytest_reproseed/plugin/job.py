@@ -126,7 +126,16 @@ class Job:
         """Its source, and the orders for the witness that runs it."""
         expect = self._subject.expectation(result)
         orders = {"expect": expect, "browser": _browser_of(self._item), "runs": repeats_for(result)}
-        return self._subject.source(result, self._settings.style), orders
+        style = self._settings.style
+        if style.defect and result.rate:
+            style = replace(style, defect=False)
+            self._subject.seen.warn(
+                "A failure that comes only sometimes cannot be asserted, so this is a regression test "
+                "and not a defect test."
+            )
+        if style.defect:
+            orders["regression"] = self._subject.source(result, replace(style, defect=False))
+        return self._subject.source(result, style), orders
 
     def _rehearse(self, result: Result) -> None:
         config = self._item.config
