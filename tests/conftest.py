@@ -19,7 +19,8 @@ def _clean_environment() -> Iterator[None]:
             ours = name.startswith("REPROSEED_") and name != "REPROSEED_BROWSER"
             if ours or name.startswith(("GITHUB_", "GH_", "OPENAI_", "ANTHROPIC_")):
                 patch.delenv(name)
-        for name in ("FIXED", "PORT"):
+        # With no bytecode kept, each of the hundreds of child processes would compile the plugins again.
+        for name in ("FIXED", "PORT", "PYTHONDONTWRITEBYTECODE"):
             patch.delenv(name, raising=False)
         yield
 
