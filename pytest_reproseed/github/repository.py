@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import AwareDatetime, BaseModel, ValidationError, field_validator
 
 from pytest_reproseed.github.api import Api
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -14,7 +13,7 @@ from pytest_reproseed.runtime.errors import ReproseedError
 class _Post(BaseModel):
     body: str = ""
     html_url: str = ""
-    created_at: datetime | None = None
+    created_at: AwareDatetime | None = None
 
     @field_validator("body", mode="before")
     @classmethod

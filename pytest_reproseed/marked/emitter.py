@@ -3,12 +3,14 @@
 import ast
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Any
 
 import pytest
 
+from pytest_reproseed.marked.defect import asserting_the_bug
 from pytest_reproseed.marked.leftovers import excusing_unused_names, others_switched_off
 from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.markers import (
@@ -32,6 +34,8 @@ class Extras:
     drop_xfail: bool = False
     appended: Sequence[str] = ()
     """Definitions of ours, for the end of the module."""
+    defect: Mapping[str, Any] | None = None
+    """The subject's expectation, if the test is to assert that failure."""
 
 
 class Emitter:
@@ -44,6 +48,8 @@ class Emitter:
     def module(self, source: Source, style: Style, extras: Extras) -> str:
         item, path = self._item, self._path
         source = Source(source.text.partition(MARK)[0])
+        if extras.defect:
+            source = asserting_the_bug(source, extras.defect)
         source = without_other_methods(source, path, self._is_test)
         source, self.unnarrowed = one_parameter_set(source, path, item)
         unwanted = (*RETRIES_AND_OURS, *(["xfail"] if extras.drop_xfail else []))

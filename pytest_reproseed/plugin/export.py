@@ -1,4 +1,4 @@
-"""Write the emitted test and run it. Only a file that fails as it must is allowed to stay."""
+"""Write the emitted test and run it. Only a file that ends as it must is allowed to stay."""
 
 import time
 from fnmatch import fnmatch
@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from pytest_reproseed.engine.result import Status
+from pytest_reproseed.engine.result import ControlKind, Status
 from pytest_reproseed.evidence.files import put_module, write_atomically
 from pytest_reproseed.evidence.redaction import redact_known
 from pytest_reproseed.evidence.report import Report
 from pytest_reproseed.plugin.children import complaint_about, run_child, same_pytest
+from pytest_reproseed.plugin.good_build import GoodBuild
 from pytest_reproseed.plugin.job import Handover
+from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.subject.emitted import choose_path, is_untouched, stamp
 
@@ -53,25 +55,47 @@ def _write_and_run(config: pytest.Config, handover: Handover, report: Report, pa
         report.notes.append(f"The edited {path.name} was copied to {backup.name} in the run's folder.")
     complaint: str | None = "not run"
     try:
-        put_module(path, stamp(handover.source, handover.origin).encode())
-        if handover.rehearsed:
-            complaint = None
-            return None
-        report.counts.export_runs += 1
-        seconds = 300 + 3 * handover.orders.get("runs", 1) * max(one.ms for one in report.replays) / 1000
-        child = run_child(
-            config,
-            lambda scratch: same_pytest(config, scratch),
-            {**handover.orders, "file": str(path)},
-            seconds,
-        )
-        if complaint := complaint_about(child):
+        complaint = _complaint(config, handover, report, path)
+        if complaint:
             write_atomically(Path(handover.folder, "minimized.rejected.txt"), handover.source)
-            return (
-                f"The result reproduced in every replay, but when {path.name} was run in a new pytest, "
-                f"{complaint}. It was not kept; its text is in the run's folder.\n{child.output}"
-            )
-        return None
+        return complaint
     finally:
         if complaint:
             put_module(path, before)
+
+
+def _complaint(config: pytest.Config, handover: Handover, report: Report, path: Path) -> str | None:
+    """Leaves the emitted test at `path`."""
+    assert handover.source
+    source, orders = handover.source, {**handover.orders, "file": str(path)}
+    seconds = 300 + 3 * orders.get("runs", 1) * max(one.ms for one in report.replays) / 1000
+
+    def told(what: str, output: str = "") -> str:
+        return (
+            f"The result reproduced in every replay, but {what}. "
+            f"It was not kept; its text is in the run's folder.\n{output}"
+        )
+
+    def run(text: str, name: str, **more: bool) -> str | None:
+        put_module(path, stamp(text, handover.origin).encode())
+        report.counts.export_runs += 1
+        child = run_child(config, lambda scratch: same_pytest(config, scratch), orders | more, seconds)
+        complaint = complaint_about(child)
+        return complaint and told(f"when {name} was run in a new pytest, {complaint}", child.output)
+
+    # Only a failure shows its reason. So a defect test is first run with the intended behaviour asserted.
+    regression = orders.pop("regression", None)
+    name = f"{path.name}, written as a regression test," if regression else path.name
+    if handover.rehearsed:
+        put_module(path, stamp(source, handover.origin).encode())
+    elif complaint := run(regression or source, name):
+        return complaint
+    if not regression:
+        return None
+    if complaint := run(source, f"the defect test {path.name}", must_pass=True):
+        return complaint
+    if report.control is ControlKind.GOOD_BUILD and (command := Settings.of(config).control):
+        report.counts.export_runs += 1
+        if not GoodBuild(config, command, path.parent, lambda _: source).fails(source):
+            return told(f"the defect test {path.name} did not fail on the good build")
+    return None

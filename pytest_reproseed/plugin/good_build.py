@@ -45,6 +45,12 @@ class GoodBuild:
         self._can_fail = True
         return Outcome.passed()
 
+    def fails(self, source: str) -> bool:
+        """Whether the test ran there and failed. The command may use a pytest that has no witness."""
+        child = self._run(source)
+        complaints = child.testimony.get("complaints")
+        return bool(child.code) and complaints in (None, ["its call did not go through"])
+
     def _run(self, source: str) -> Child:
         path = f'"{self._path}"' if os.name == "nt" else shlex.quote(str(self._path))
         command = re.sub(r"""'\{\}'|"\{\}"|\{\}""", lambda _: path, self._command)

@@ -25,7 +25,8 @@ class Rehearsal:
         self._rehearsed = (text, orders)
         path = folder / f"_reproseed_rehearsal_{os.getpid()}.py"
         stack.callback(put_module, path, None)
-        put_module(path, text.encode())
+        # Of a defect test, it is the regression test that must fail. The test itself runs at the end.
+        put_module(path, orders.get("regression", text).encode())
         child = started_child(
             config, lambda scratch: same_pytest(config, scratch), {**orders, "file": str(path)}
         )

@@ -44,7 +44,10 @@ _NEUTRAL: dict[str, object] = {
 
 
 class Witness:
-    """The orders name a `file` and what to `expect` of it. With neither, this only keeps files safe."""
+    """The orders name a `file`, and the failure to `expect` of it or that it `must_pass`.
+
+    With none of these, this only keeps files safe.
+    """
 
     def __init__(self, config: pytest.Config, orders: Path) -> None:
         self._scratch = orders.parent
@@ -53,7 +56,7 @@ class Witness:
         self._comparisons = Comparisons()
         config.pluginmanager.register(self._comparisons)
         options = vars(config.option)
-        options["reproseed_minimize"] = False
+        options.update(reproseed_minimize=False, reproseed_github=None, reproseed_github_close=False)
         # Both folders are erased when pytest starts.
         options.update(output=str(self._scratch / "output"), basetemp=str(self._scratch / "tmp"))
         if file := self._orders.get("file"):
@@ -69,7 +72,9 @@ class Witness:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         error = call.excinfo.value if call.excinfo else None
-        if "expect" in self._orders and call.when == "call":
+        if self._orders.get("must_pass") and call.when == "call":
+            self._complaints.append(f"its call ended with {type(error).__name__}" if error else None)
+        elif "expect" in self._orders and call.when == "call":
             self._complaints.append(self._judge(item, error) if error else "it passed")
             if self._complaints[-1] is None:
                 item.session.shouldfail = "it failed as it must"  # A flaky test's other repeats add nothing.

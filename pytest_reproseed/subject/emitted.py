@@ -11,23 +11,31 @@ from pathlib import Path
 from pytest_reproseed.engine.result import Result
 from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.evidence.summary import CONTROLS
+from pytest_reproseed.evidence.volatile import fingerprint
 from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.subject.contract import Observations
+from pytest_reproseed.subject.contract import Observations, Style
 from pytest_reproseed.subject.literals import docstring, literal
 
 _HEADER = re.compile(
     r'^# Written by pytest-reproseed from (".*")\. Checksum ([0-9a-f]{12})\.\n', re.MULTILINE
 )
+_FINGERPRINT = re.compile(r"^(F|Defect f)ingerprint: ([0-9a-f]{64})$", re.MULTILINE)
 
 
 def repeats_for(result: Result) -> int:
     return result.rate.repeats() if result.rate else 1
 
 
-def describe(result: Result, seen: Observations) -> str:
-    """The docstring of an emitted test."""
-    assert isinstance(result.signature, Signature)
-    paragraphs = [f"Fails with {result.signature.spread_out(120)}"]
+def describe(result: Result, seen: Observations, style: Style | None = None) -> str:
+    """The docstring of an emitted test. `seen` must have the result's route and seam by now."""
+    signature, defect = result.signature, bool(style and style.defect)
+    assert isinstance(signature, Signature)
+    paragraphs = [f"{'Passes while the app shows' if defect else 'Fails with'} {signature.spread_out(120)}"]
+    if defect:
+        paragraphs.append(
+            "This is a defect test. It asserts the bug, and so fails once that is fixed. What follows is "
+            "about the same steps with the intended behaviour asserted."
+        )
     if seen.finding_in_words:
         only = " The failure was seen only under this fault." if seen.provoked_only else ""
         paragraphs.append(seen.finding_in_words + only)
@@ -36,9 +44,16 @@ def describe(result: Result, seen: Observations) -> str:
             f"The failure comes only sometimes, so the test runs {repeats_for(result)} times. While the bug "
             "is there, at least one of them fails with a probability of 99% or more."
         )
-    return docstring(
-        [*paragraphs, result.message, f"Control: {result.control.value}. {CONTROLS[result.control]}"]
-    )
+    paragraphs += [result.message, f"Control: {result.control.value}. {CONTROLS[result.control]}"]
+    digest = fingerprint(route=seen.route, type_=signature.code, message=signature.message, seam=seen.seam)
+    return docstring([*paragraphs, f"{'Defect fingerprint' if defect else 'Fingerprint'}: {digest}"])
+
+
+def bug_of(text: str) -> tuple[str, bool] | None:
+    """From an emitted test's docstring: the fingerprint, and whether it is a defect test."""
+    # The app's text comes before ours, so a line that it has forged is never the last.
+    found = _FINGERPRINT.findall(text)
+    return (found[-1][1], found[-1][0] != "F") if found else None
 
 
 def xfail_marker(result: Result, raises: str | None) -> str:

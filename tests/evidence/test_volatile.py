@@ -20,6 +20,22 @@ from pytest_reproseed.evidence.volatile import fingerprint, normalize
         ("since 1700000000", "since 1800000000123"),
         ("<Cart at 0x7f00aa11>", "<Cart at 0x55ffee0012>"),
         ("app.js:10:4", "app.js:212:18"),
+        ("at pay (http://localhost:1/app.js?v=3:10:4)", "at pay (http://localhost:2/app.js?v=4:9:1)"),
+        ("main.3f2a1b9c.js:1:400", "main.aa01bc77.js:1:512"),
+        ("index-BxKwaZ_q.js:1:400", "index-c9qLm2Aa.js:1:512"),
+        ("http://127.0.0.1:4010/checkout:12:5", "http://127.0.0.1:80/checkout:14:9"),
+        ("/orders/17:12:5", "/orders/18:14:9"),
+        ("app.js:10", "app.js:11"),
+        ("ECONNREFUSED 127.0.0.1:4010", "ECONNREFUSED 127.0.0.1:4011"),
+        ("No reply from http://localhost:4010.", "No reply from http://localhost:5011."),
+        ("http://shop.localhost:4010/a", "http://shop.localhost:4011/a"),
+        ("?next=http%3A%2F%2Flocalhost%3A4010%2F", "?next=http%3A%2F%2Flocalhost%3A4011%2F"),
+        ("req_123e4567-e89b-12d3-a456-426614174000", "req_00000000-aaaa-4bbb-8ccc-000000000000"),
+        (r'"failed\n1773000500123"', r'"failed\n1773000999999"'),
+        ("job_1773000500.25", "job_1773000999.5"),
+        ("actual=2024-01-02T03:04:05Z", "actual=2025-01-02T03:04:06Z"),
+        ("/users/507f1f77bcf86cd799439011/cart", "/users/<*>/cart"),
+        ("(/a?requestId=x1), then", "(/a), then"),
     ],
 )
 def test_what_differs_from_run_to_run_is_masked(one, another):
@@ -30,6 +46,18 @@ def test_what_differs_from_run_to_run_is_masked(one, another):
     ("one", "another"),
     [
         ("actual=2", "actual=3"),
+        ("404 from GET /orders/17", "500 from GET /orders/17"),
+        ("/404", "/500"),
+        ("/error/404", "/error/500"),
+        ("actual=1500000000", "actual=1600000000"),
+        ("actual=\"'1500000000000'\"", "actual=\"'1600000000000'\""),
+        ("You owe $1500000000", "You owe $1600000000"),
+        ("{'grand_total': 1500000000}", "{'grand_total': 1600000000}"),
+        ("Total: 987654", "Total: 987655"),
+        ("ratio 0.1500000000", "ratio 0.1600000000"),
+        ("/shop?t=shirts", "/shop?t=shoes"),
+        ("page-checkout.js:1:2", "page-payments.js:1:2"),
+        ("opens at 10:30:00", "opens at 11:30:00"),
         ("page 3/4", "page 3/5"),
         ("page 13/4", "page 13/5"),
         ("due 01/02/2024", "due 01/03/2024"),
@@ -44,6 +72,24 @@ def test_what_differs_from_run_to_run_is_masked(one, another):
 )
 def test_what_tells_two_bugs_apart_is_kept(one, another):
     assert normalize(one) != normalize(another)
+
+
+@pytest.mark.parametrize(
+    ("raw", "normal"),
+    [
+        ("http://127.0.0.1:61550/checkout", "/checkout"),
+        ("http://127.0.0.1:61550", "<LOCAL_ORIGIN>"),
+        ("/cart?nonce=1773000500&_t=9911&page=2", "/cart?page=2"),
+        ("550e8400-e29b-41d4-a716-446655440000", "<UUID>"),
+        ("/orders/987654/items/321", "/orders/<ID>/items/<ID>"),
+        ("2026-11-10T22:04:10.123Z", "<TIMESTAMP>"),
+        ("1773000500123 1773000500", "<EPOCH> <EPOCH>"),
+        ("0x7fff5fbff8c0", "<ADDR>"),
+        ("bundle.js:142:29", "bundle.js:<LINE>:<COL>"),
+    ],
+)
+def test_the_masks_keep_their_spelling_since_filed_issues_depend_on_it(raw, normal):
+    assert normalize(raw) == normal == normalize(normal)
 
 
 BUG = {"route": "/orders/17", "type_": "DUPLICATE", "message": "actual=2, expect=1", "seam": "#save"}

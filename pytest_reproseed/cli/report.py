@@ -1,0 +1,94 @@
+"""Print a run as an issue in Markdown, or file it on GitHub."""
+
+import argparse
+import json
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_reproseed.runtime.errors import ReproseedError
+
+if TYPE_CHECKING:
+    from pytest_reproseed.github.text import Sighting
+    from pytest_reproseed.github.tracker import Filed
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", metavar="RUN_DIR", nargs="+", type=Path, help="a run's folder")
+    parser.add_argument(
+        "--github", metavar="OWNER/REPO", help="file it there, once a bug, with the token in GITHUB_TOKEN"
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="say what --github would do, and change nothing"
+    )
+    parser.add_argument("--json", action="store_true", help="print one line of JSON for each run")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pytest_reproseed.github.api import Api
+    from pytest_reproseed.github.repository import Repository
+    from pytest_reproseed.github.tracker import NO_FAILURE, Tracker
+
+    sightings = [_sighting(path) for path in arguments.runs]
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if arguments.github is None:
+        for sighting in sightings:
+            _show(arguments, sighting, None)
+        return 0
+    with closing(Api.from_environment(_wait)) as api:
+        tracker = Tracker(Repository(api, arguments.github))
+        done: dict[str | None, Filed] = {None: NO_FAILURE}
+        if arguments.dry_run and not api.token:
+            print("GITHUB_TOKEN is not set, so no issue was looked for.", file=sys.stderr)
+        for sighting in sightings:
+            if sighting.fingerprint not in done and (api.token or not arguments.dry_run):
+                done[sighting.fingerprint] = (tracker.plan if arguments.dry_run else tracker.file)(sighting)
+            _show(arguments, sighting, done.get(sighting.fingerprint))
+    return 0
+
+
+def _wait(seconds: float) -> None:
+    if seconds > 5:
+        print(f"Waiting {seconds:.0f} s for the rate limit.", file=sys.stderr)
+    time.sleep(seconds)
+
+
+def _sighting(given: Path) -> "Sighting":
+    from pytest_reproseed.github.runs import read_run, sighting_of
+    from pytest_reproseed.subject.emitted import is_untouched
+    from pytest_reproseed.subject.standalone import MARK
+
+    report, folder, written = read_run(given)
+    # An older report names its test but does not hold it. The path is from a rootdir that it does not name.
+    if report.test_path and not report.test_source:
+        here = folder.resolve()
+        for path in (root / report.test_path for root in (here, *here.parents, Path.cwd())):
+            with suppress(OSError, ValueError, ReproseedError):
+                if path.is_file() and is_untouched(path):
+                    report.test_source = path.read_text(encoding="utf-8-sig").partition(MARK)[0]
+                    break
+    return sighting_of(report, folder, written)
+
+
+def _show(arguments: argparse.Namespace, sighting: "Sighting", filed: "Filed | None") -> None:
+    if arguments.json:
+        issue = filed.issue if filed else None
+        line = {
+            "fingerprint": sighting.fingerprint,
+            "title": sighting.title(),
+            "body": sighting.body(),
+            "action": filed.action.value if filed else None,
+            "dryRun": arguments.dry_run,
+            "issue": issue.number if issue else None,
+            "url": issue.html_url if issue else None,
+            "count": filed.count if filed else None,
+        }
+        print(json.dumps(line))
+        return
+    if not filed or arguments.dry_run:
+        print(sighting.body())
+    if filed:
+        print(filed.in_words(dry_run=arguments.dry_run))

@@ -1,0 +1,172 @@
+"""A report as an issue."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from pytest_reproseed.engine.rate import Rate
+from pytest_reproseed.evidence.report import AnomalyRecord, Report, StepRecord
+from pytest_reproseed.evidence.summary import CONTROLS
+from pytest_reproseed.github.markdown import block, code, plain, prose
+from pytest_reproseed.github.marker import Tally, heading
+
+# GitHub takes 65,536 characters. The rest is room for what maintainers add.
+_MOST = 56_000
+_ARTIFACTS = {
+    "report.html": "the result, a timeline and every candidate",
+    "report.json": "the same as data",
+    "trace.zip": "for `playwright show-trace`. It is not redacted",
+    "failure.png": "the page at the failure",
+    "network.har": "the requests",
+    "minimized.scenario.json": "the kept steps as a scenario",
+}
+# They say where a test failed, and a title has room only for how.
+_NOT_IN_A_TITLE = ("statement", "locator", "origin")
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One run, whose report is redacted already."""
+
+    report: Report
+    when: datetime
+    folder_name: str
+
+    @property
+    def fingerprint(self) -> str | None:
+        """None unless the run verified a failure."""
+        digest = self.report.fingerprint or ""
+        return digest if self.report.status.verified and re.fullmatch("[0-9a-f]{64}", digest) else None
+
+    def tally(self, filer: str = "") -> Tally:
+        browser = self.report.environment and self.report.environment.browser
+        return Tally(first=self.when, last=self.when, browsers=[browser[:40]] if browser else [], filer=filer)
+
+    def title(self) -> str:
+        report = self.report
+        if not report.signature:
+            return plain(f"{report.status.value}: {report.node_id}", 200)
+        facts = [
+            (name, value) for name, value in report.signature.facts.items() if name not in _NOT_IN_A_TITLE
+        ]
+        where = f" at {report.route[:60]}" if report.route else ""
+        values = ", ".join(f"{name}: {value}" for name, value in facts)
+        return plain(f"{report.signature.code}{where}{f' ({values})' if values else ''}", 200)
+
+    def body(self, filer: str = "") -> str:
+        if not self.fingerprint:
+            report = self.report
+            said = f"{code(report.node_id)} ended as `{report.status.value}`, so there is nothing to file."
+            return f"{said}\n\n{block(report.message)}\n"
+        rows = 400
+        while True:
+            text = "\n\n".join([heading(self.fingerprint, self.tally(filer)), *self._sections(rows)]) + "\n"
+            # Some servers count in UTF-16.
+            if len(text.encode("utf-16-le")) <= 2 * _MOST or rows == 1:
+                return text
+            rows = max(1, rows * 3 // 4)
+
+    def _sections(self, rows: int) -> Iterator[str]:
+        """`rows` bounds the length of each."""
+        report = self.report
+        yield "## Failure"
+        if report.signature:
+            yield block(report.signature.signature().spread_out(100), most=3000)
+        yield "\n".join(f"- {label}: {text}" for label, text in _facts(report, rows // 20))
+        yield "## Steps"
+        kept = [f"{number}. {code(step.source)}" for number, step in enumerate(_kept(report), 1)]
+        yield "\n".join(kept[:rows]) + _more(len(kept) - rows)
+        yield "## Test"
+        yield from _test(report, 100 * rows)
+        replies = [one for one in report.anomalies if one.kind == "http_error"]
+        yield "## Error replies"
+        yield from _anomalies(replies, rows // 20 + 1) if replies else ["None was recorded."]
+        if errors := [one for one in report.anomalies if one.kind != "http_error"]:
+            yield "## Errors in the page"
+            yield from _anomalies(errors, rows // 20 + 1)
+        yield "## Environment"
+        yield _environment(report)
+        yield "## Artifacts"
+        yield f"They are in the run's folder, {code(self.folder_name)}, and are not attached.{ci_run()}"
+        names = list(dict.fromkeys([*report.artifacts, "report.json"]))[:20]
+        yield "\n".join(
+            f"- {code(name, 80)}: {_ARTIFACTS[name]}" if name in _ARTIFACTS else f"- {code(name, 80)}"
+            for name in names
+        )
+
+
+def ci_run() -> str:
+    """A sentence that links to the workflow run that we are in, if any."""
+    server, name, run = (
+        os.environ.get(f"GITHUB_{key}", "") for key in ("SERVER_URL", "REPOSITORY", "RUN_ID")
+    )
+    url = f"{server}/{name}/actions/runs/{run}"
+    known = server and name and run and re.fullmatch(r"https?://[\w.:/-]{1,300}", url)
+    return f" See the [workflow run]({url})." if known else ""
+
+
+def _kept(report: Report) -> list[StepRecord]:
+    return [step for step in report.steps if step.kept]
+
+
+def _facts(report: Report, warnings: int) -> Iterator[tuple[str, str]]:
+    yield "Found by", code(report.node_id)
+    if report.route:
+        yield "Page", code(report.route)
+    if report.seam:
+        yield "Acted on last", code(report.seam)
+    yield "Claim", f"{len(_kept(report))} of {len(report.steps)} steps are left. {prose(report.message)}"
+    yield "Control", f"`{report.control.value}`. {CONTROLS[report.control]}"
+    if rate := report.baseline_rate:
+        only = " It was seen only under the fault that we added." if report.provoked_only else ""
+        yield "Rate", f"The whole failed {Rate(rate.failures, rate.runs)} by itself.{only}"
+    if report.finding:
+        yield "Finding", f"`{report.finding.value}`. {prose(report.finding_in_words or '')}"
+    for warning in report.warnings[:warnings]:
+        yield "Warning", prose(warning)
+
+
+def _test(report: Report, most: int) -> Iterator[str]:
+    path = code(report.test_path) if report.test_path else "The emitted file"
+    if not report.test_source:
+        yield f"{path} holds it. Its text is not in this report."
+        return
+    cut = " It is too long to be shown in full." if len(report.test_source) > most else ""
+    yield f"{path}, without its support code. As shown, it runs where pytest-reproseed is installed.{cut}"
+    yield block(report.test_source, "python", most)
+
+
+def _anomalies(anomalies: list[AnomalyRecord], most: int) -> Iterator[str]:
+    # A page that polls repeats one error, which would crowd out the others.
+    distinct = list({(one.message, one.body): one for one in reversed(anomalies)}.values())[::-1]
+    for one in distinct[:most]:
+        after = f", after step {code(one.step_id, 80)}" if one.step_id else ""
+        after += f" on {code(one.selector)}" if one.selector else ""
+        if one.kind == "http_error":
+            yield f"The reply was {code(one.message)}{after}."
+            yield from [block(one.body, most=600)] if one.body else []
+        else:
+            yield f"A `{one.kind}`{f' from {code(one.source)}' if one.source else ''}{after}:"
+            yield block(one.message, most=600)
+    if more := _more(len(distinct) - most):
+        yield more.strip()
+
+
+def _more(count: int) -> str:
+    return f"\n\n{count} more are in `report.json`." if count > 0 else ""
+
+
+def _environment(report: Report) -> str:
+    if not (used := report.environment):
+        return "It was not recorded."
+    rows = {
+        "Browser": " ".join(filter(None, [used.browser, used.browser_version])),
+        "Playwright": used.playwright,
+        "pytest": used.pytest,
+        "pytest-reproseed": used.reproseed,
+        "Python": used.python,
+        "Platform": used.platform,
+    }
+    return "\n".join(f"- {label}: {code(text, 100)}" for label, text in rows.items() if text)

@@ -1,0 +1,232 @@
+"""Keep one issue for each fingerprint, although replies get lost and others file at the same moment."""
+
+import re
+import secrets
+from dataclasses import dataclass
+from enum import Enum
+
+from pytest_reproseed.github.api import ATTEMPTS, Refused, Unanswered
+from pytest_reproseed.github.markdown import code
+from pytest_reproseed.github.marker import Marked, Tally, moment
+from pytest_reproseed.github.repository import Issue, Repository
+from pytest_reproseed.github.text import Sighting, ci_run
+from pytest_reproseed.runtime.errors import ReproseedError
+
+_SIGHTING = re.compile(r"<!-- reproseed-sighting: (\w+) -->")
+_GONE = (404, 410)
+
+
+class Action(str, Enum):
+    CREATED = "created"
+    UPDATED = "updated"
+    REOPENED = "reopened"
+    LEFT_CLOSED = "left-closed"
+    CLOSED = "closed"
+    LEFT_OPEN = "left-open"
+    NOTHING = "nothing"
+
+
+_WORDS = {
+    Action.CREATED: ("Created {}", "Would create an issue"),
+    Action.UPDATED: ("Updated {}", "Would update {}"),
+    Action.REOPENED: ("Reopened {} as a regression", "Would reopen {} as a regression"),
+    Action.LEFT_CLOSED: ("Left {} closed", "Would leave {} closed"),
+    Action.CLOSED: ("Closed {}", "Would close {}"),
+    Action.LEFT_OPEN: ("Left {} open", "Would leave {} open"),
+    Action.NOTHING: ("Nothing to do", "Nothing to do"),
+}
+
+
+@dataclass(frozen=True)
+class Filed:
+    action: Action
+    issue: Issue | None = None
+    count: int | None = None
+    why: str = ""
+
+    def in_words(self, *, dry_run: bool = False) -> str:
+        name = f"issue {self.issue.number}" if self.issue else ""
+        count = f", seen {self.count} times" if self.count and self.count > 1 else ""
+        url = f" {self.issue.html_url}" if self.issue and self.issue.html_url.isprintable() else ""
+        return (
+            f"{_WORDS[self.action][dry_run].format(name)}{count}{f': {self.why}' if self.why else ''}.{url}"
+        )
+
+
+NO_FAILURE = Filed(Action.NOTHING, why="no failure was verified")
+
+
+class Tracker:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._issues: dict[int, Issue] | None = None
+
+    def plan(self, sighting: Sighting) -> Filed:
+        """What `file` would do. This only reads."""
+        if not sighting.fingerprint:
+            return NO_FAILURE
+        if not (issue := self._find(sighting.fingerprint)):
+            return Filed(Action.CREATED, count=1)
+        if _is_declined(issue):
+            reason = "a duplicate" if issue.state_reason == "duplicate" else "not planned"
+            return Filed(Action.LEFT_CLOSED, issue, why=f"it was closed as {reason}")
+        tally = Marked(issue.body).tally
+        action = Action.UPDATED if issue.state == "open" else Action.REOPENED
+        return Filed(action, issue, (tally.count if tally else 1) + 1)
+
+    def file(self, sighting: Sighting) -> Filed:
+        if sighting.fingerprint:
+            self._require_token()
+        plan = self.plan(sighting)
+        if plan.action is Action.CREATED:
+            if ours := self._create(sighting):
+                return Filed(Action.CREATED, ours, 1)
+            plan = self.plan(sighting)
+            if plan.action is Action.CREATED:
+                raise ReproseedError("The issue for this bug went away while it was being filed. Try again.")
+        return plan if plan.action is Action.LEFT_CLOSED else self._update(plan, sighting)
+
+    def close(self, fingerprint: str, tests: list[str], browsers: set[str]) -> Filed:
+        """`browsers` are those that the tests passed in."""
+        self._require_token()
+        issue = self._find(fingerprint)
+        if not issue or issue.state == "closed":
+            return Filed(Action.NOTHING, why="it has no open issue")
+        tally = Marked(issue.body).tally
+        if browsers and tally and (missed := sorted(set(tally.browsers) - browsers)):
+            return Filed(Action.LEFT_OPEN, issue, why=f"the test did not run in {ascii(missed)[1:-1]}")
+        # First, or each run that may comment but not close would leave another comment.
+        self._repository.change(issue.number, state="closed", state_reason="completed")
+        text = f"The test for this bug passes now: {', '.join(map(code, tests[:20]))}.{ci_run()}"
+        self._comment(issue.number, "passed", f"{text}\n\nThis issue is reopened if the bug is filed again.")
+        return Filed(Action.CLOSED, issue)
+
+    def _require_token(self) -> None:
+        if not self._repository.api.token:
+            raise ReproseedError(
+                f"GITHUB_TOKEN is not set. Set it to a token that may write issues in {self._repository.name}."
+            )
+
+    def _listed(self, fingerprint: str) -> list[Issue]:
+        """The one that counts comes first: an open one, else a fixed one, and of those the oldest."""
+        if self._issues is None:
+            self._issues = {issue.number: issue for issue in self._repository.issues()}
+        found = [issue for issue in self._issues.values() if Marked(issue.body).fingerprint == fingerprint]
+        return sorted(found, key=lambda issue: (issue.state != "open", _is_declined(issue), issue.number))
+
+    def _list_newer(self) -> None:
+        """A large repository is not read twice."""
+        known = self._issues or {}
+        newest, previous = max(known, default=0), 0
+        for issue in self._repository.issues():
+            if issue.number <= newest and issue.number < previous:
+                break
+            known[issue.number], previous = issue, issue.number
+        self._issues = known
+
+    def _find(self, fingerprint: str) -> Issue | None:
+        """As it is now, since the list may be minutes old."""
+        for listed in self._listed(fingerprint):
+            try:
+                issue = self._repository.issue(listed.number)
+            except Refused as error:
+                if error.status not in _GONE:
+                    raise
+            else:
+                if Marked(issue.body).fingerprint == fingerprint:
+                    # One that has just been moved has another number there, and ours leads to it.
+                    return issue.model_copy(update={"number": listed.number})
+            (self._issues or {}).pop(listed.number)
+        return None
+
+    def _create(self, sighting: Sighting) -> Issue | None:
+        """None if someone else was first."""
+        assert sighting.fingerprint
+        filer, made = secrets.token_hex(8), None
+        for attempt in range(1, ATTEMPTS + 1):
+            lost = None
+            try:
+                made = self._repository.create(sighting.title(), sighting.body(filer))
+            except Unanswered as error:
+                lost = error
+                self._repository.api.wait(attempt)
+            self._list_newer()
+            if made and self._issues is not None:
+                self._issues.setdefault(made.number, made)
+            if twins := self._listed(sighting.fingerprint):
+                break
+            if not lost:
+                return made
+            if attempt == ATTEMPTS:
+                raise lost
+        first, *later = twins
+        # Each filer withdraws only its own, and all agree on which one stays.
+        for twin in later:
+            if _is_by(twin, filer):
+                said = f"Duplicate of #{first.number}, which was filed at the same moment."
+                closed = self._repository.change(
+                    twin.number, body=said, state="closed", state_reason="not_planned"
+                )
+                (self._issues or {})[twin.number] = closed
+        return first if _is_by(first, filer) else None
+
+    def _update(self, plan: Filed, sighting: Sighting) -> Filed:
+        assert plan.issue and plan.count
+        number, report = plan.issue.number, sighting.report
+        opening = "Seen again"
+        if plan.action is Action.REOPENED:
+            self._repository.change(number, state="open")
+            opening = "Reopened as a regression: this was closed, and was seen again"
+        self._comment(
+            number,
+            "sighting",
+            f"{opening} on {moment(sighting.when)}, by {code(report.node_id)}. "
+            f"The run's folder is {code(sighting.folder_name)}.{ci_run()}",
+        )
+        # A body cannot be changed atomically, and a comment can be added so. So comments keep the count.
+        count = 0
+        for _ in range(ATTEMPTS):
+            seen = {
+                found[1] for one in self._repository.comments(number) if (found := _SIGHTING.match(one.body))
+            }
+            if count > len(seen):
+                break
+            marked = Marked(self._repository.issue(number).body)
+            if not marked.fingerprint:
+                break
+            tally = _added(marked.tally, sighting.tally(), plan.issue, max(plan.count, len(seen) + 1))
+            self._repository.change(number, body=marked.counted(tally))
+            count = tally.count
+        return Filed(plan.action, plan.issue, count or plan.count)
+
+    def _comment(self, number: int, kind: str, text: str) -> None:
+        marker = f"<!-- reproseed-{kind}: {secrets.token_hex(8)} -->"
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                return self._repository.comment(number, f"{marker}\n{text}")
+            except Unanswered:
+                self._repository.api.wait(attempt)
+                if any(one.body.startswith(marker) for one in self._repository.comments(number)):
+                    return None
+                if attempt == ATTEMPTS:
+                    raise
+
+
+def _is_declined(issue: Issue) -> bool:
+    return issue.state == "closed" and issue.state_reason in ("not_planned", "duplicate")
+
+
+def _is_by(issue: Issue, filer: str) -> bool:
+    tally = Marked(issue.body).tally
+    return bool(tally and tally.filer == filer)
+
+
+def _added(old: Tally | None, new: Tally, issue: Issue, count: int) -> Tally:
+    old = old or new.model_copy(update={"first": issue.created_at or new.first})
+    return Tally(
+        count=max(count, old.count),
+        first=min(old.first, new.first),
+        last=max(old.last, new.last),
+        browsers=sorted({*old.browsers, *new.browsers}),
+        filer=old.filer,
+    )
