@@ -54,7 +54,14 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "reproseed: let --reproseed-minimize minimize this test")
-    if config.option.reproseed_minimize and not config.option.help:
+    if config.option.help:
+        return
+    # Registered first, so that its end of the session comes after the reports are written.
+    if config.option.reproseed_github is not None or config.option.reproseed_github_close:
+        from pytest_reproseed.plugin.filing import Filing
+
+        config.pluginmanager.register(Filing(config))
+    if config.option.reproseed_minimize:
         from pytest_reproseed.plugin.session import Minimizing
 
         config.pluginmanager.register(Minimizing(config), "reproseed-minimizing")
