@@ -5,7 +5,7 @@ WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help setup demo test test-all lint bench
+.PHONY: help setup sandbox demo test test-all lint bench
 
 help:
 	@echo "make demo      minimize an example, then run its test on the buggy and the fixed app"
@@ -23,13 +23,16 @@ $(INSTALLED): pyproject.toml
 setup: $(INSTALLED)
 	@$(BIN)/python scripts/ensure_browser.py
 
+sandbox: $(INSTALLED)
+	@$(BIN)/python scripts/ensure_sandbox.py
+
 demo: setup
 	@$(BIN)/python scripts/demo.py
 
-test: setup
+test: setup sandbox
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
-test-all: setup
+test-all: setup sandbox
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "" $(ARGS)
 
 lint: $(INSTALLED)
