@@ -124,7 +124,9 @@ class MarkedSubject:
 
     def source(self, result: Result, style: Style) -> str:
         markers = [xfail_marker(result, None)] if style.xfail else []
-        extras = Extras(describe(result, self.seen), markers, drop_xfail=style.xfail)
+        defect = self.expectation(result) if style.defect else None
+        docstring = describe(result, self.seen, style)
+        extras = Extras(docstring, markers, drop_xfail=style.xfail or style.defect, defect=defect)
         text = self._module(result.kept, style, extras, repeats_for(result))
         if names := self._emitter.unnarrowed:
             self.seen.warn(f"The emitted test still runs for every value of {', '.join(names)}.")
