@@ -3,6 +3,7 @@ import pytest
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.files import write_atomically
 from pytest_reproseed.evidence.report import Report, SignatureRecord, StepRecord
+from pytest_reproseed.evidence.step_summary import MOST_BYTES, step_summary
 from pytest_reproseed.evidence.summary import summary
 
 
@@ -32,3 +33,25 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_draft(tmp_path):
     with pytest.raises(UnicodeEncodeError):
         write_atomically(path, "\ud800")
     assert [(one.name, one.read_text()) for one in tmp_path.iterdir()] == [("report.json", "old")]
+
+
+def test_text_from_an_app_stays_inside_the_step_summarys_code_blocks():
+    hostile = "\n```\n`````\n@octocat <img src=x>\n</details>"
+    report = Report(node_id=hostile, status=Status.VERIFIED, message=hostile, test_source=hostile)
+    outside, fence = [], ""
+    for line in step_summary([(report, {})], MOST_BYTES).decode().splitlines():
+        if fence:
+            closes = set(line.strip()) == {"`"} and len(line.strip()) >= len(fence)
+            fence = "" if closes else fence
+        elif line.startswith("```"):
+            fence = line.rstrip("abcdefghijklmnopqrstuvwxyz")
+        elif line:
+            outside.append(line)
+    assert outside == ["## reproseed: 1 of 1 verified", "<details><summary>The test</summary>", "</details>"]
+
+
+def test_the_step_summary_keeps_to_its_room_by_leaving_out_whole_runs():
+    runs = [(Report(node_id=f"n{n}", status=Status.ERROR, message="x" * 400), {}) for n in range(5)]
+    text = step_summary(runs, 1200)
+    assert (len(text) <= 1200, text.count(b"```"), text.endswith(b"lack of room.\n")) == (True, 4, True)
+    assert step_summary(runs, 10) == b""
