@@ -197,9 +197,15 @@ def test_junit_and_the_step_summary_point_to_the_files(race):
     (properties,) = properties_in(race.project.path / "junit.xml")
     assert properties.pop("reproseed_status") == "verified-one-minimal"
     assert properties.pop("reproseed_fingerprint") == race.report["fingerprint"]
-    assert {name.removeprefix("reproseed_") for name in properties} == set(
-        ["report", "page", "test", "scenario", "trace", "screenshot", "har"]
-    )
+    assert {name.removeprefix("reproseed_") for name in properties} == {
+        "report",
+        "page",
+        "test",
+        "scenario",
+        "trace",
+        "screenshot",
+        "har",
+    }
     assert all((race.project.path / path).is_file() for path in properties.values())
     summary = (race.project.path / "summary.md").read_text()
     assert summary.startswith("Earlier text\n\n## reproseed: 1 of 1 verified\n")
