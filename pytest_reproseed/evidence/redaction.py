@@ -1,7 +1,7 @@
 """Keep secrets out of what we write, even if the app echoes them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,22 +13,25 @@ from pytest_reproseed.evidence.secret_shapes import (
     is_word,
     says_nothing,
     shapes,
+    sure_shapes,
 )
 from pytest_reproseed.evidence.secret_values import Value, guessed_values, known_values, remember_secret
 
 __all__ = [
     "MASK",
+    "MASKS",
     "FoundSecret",
     "SecretKind",
     "find_secrets",
     "redact",
+    "redact_code",
     "redact_headers",
     "redact_known",
     "remember_secret",
 ]
 
 MASK = "<redacted>"
-_MASKS = re.compile(r"<redacted>|<credential>")
+MASKS = re.compile(r"<redacted>|<credential>")
 # Under these keys stand names that programs compare, such as a status or a step's id.
 _STRUCTURE = re.compile(
     r"status|outcome|phase|pace|why|control|finding|kind|type|role|code|method|state|claim|at|becauseOf|dependsOn"
@@ -49,7 +52,12 @@ def redact(value: Any) -> Any:
 
 def redact_known(value: Any) -> Any:
     """For what must still run afterwards: only values that are known to be secret."""
-    return _Redactor(tuple(one for one in known_values() if not one.short), guessing=False).data(value)
+    return _Redactor(tuple(one for one in known_values() if not one.short)).data(value)
+
+
+def redact_code(value: Any) -> Any:
+    """For code that leaves the machine: also tokens and keys, but nothing that could be a name in it."""
+    return _for_code().data(value)
 
 
 def redact_headers(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -57,11 +65,11 @@ def redact_headers(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     return [(name, redactor.field(name, value)) for name, value in pairs]
 
 
-def find_secrets(text: str) -> list[FoundSecret]:
-    """What `redact` would hide in this text, without the secrets themselves. Lines count from 1."""
+def find_secrets(text: str, *, in_code: bool = False) -> list[FoundSecret]:
+    """Where `redact`, or `redact_code`, would hide something. Lines count from 1."""
     found = []
     line, place = 1, 0
-    for span in _for_readers().spans(text):
+    for span in (_for_code() if in_code else _for_readers()).spans(text):
         line += text.count("\n", place, span.start)
         place = span.start
         found.append(FoundSecret(line, span.kind))
@@ -69,13 +77,19 @@ def find_secrets(text: str) -> list[FoundSecret]:
 
 
 def _for_readers() -> "_Redactor":
-    return _Redactor(known_values() + guessed_values(), guessing=True)
+    return _Redactor(known_values() + guessed_values(), shapes, by_name=True)
+
+
+def _for_code() -> "_Redactor":
+    guessed = [one for one in guessed_values() if not re.fullmatch(r"[A-Za-z_.-]{0,19}", one.spelling)]
+    return _Redactor(tuple(one for one in (*known_values(), *guessed) if not one.short), sure_shapes)
 
 
 @dataclass(frozen=True)
 class _Redactor:
     values: tuple[Value, ...]
-    guessing: bool
+    shapes: Callable[[str], Iterable[Span]] | None = None
+    by_name: bool = False
 
     def data(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -96,7 +110,7 @@ class _Redactor:
         return redacted
 
     def field(self, name: str, value: Any) -> Any:
-        if not (self.guessing and is_credential_header(name)):
+        if not (self.by_name and is_credential_header(name)):
             return self.data(value)
         if isinstance(value, list):
             return [self.field(name, inner) for inner in value]
@@ -130,11 +144,11 @@ class _Redactor:
     def spans(self, text: str) -> list[Span]:
         """In order, with those that overlap made one."""
         found = [span for value in self.values for span in value.spans(text)]
-        if self.guessing and len(text) > 4:
-            found += shapes(text)
+        if self.shapes and len(text) > 4:
+            found += self.shapes(text)
         if not found:
             return []
-        masked = {place for mask in _MASKS.finditer(text) for place in range(*mask.span())}
+        masked = {place for mask in MASKS.finditer(text) for place in range(*mask.span())}
         merged: list[Span] = []
         for span in sorted(found, key=lambda one: (one.start, -one.end)):
             if all(place in masked for place in range(span.start, span.end)):

@@ -97,10 +97,19 @@ _GLANCE = 80
 _CODE = re.compile(r"[a-z_][\w.]*(?:[(\[].*|[,)]+:?)|[(\[{].*")
 
 
-def shapes(text: str) -> Iterator[Span]:
+def sure_shapes(text: str) -> Iterator[Span]:
+    """Those that are secrets wherever they stand, be it in code."""
     for kind, pattern in ((SecretKind.PRIVATE_KEY, _PRIVATE_KEY), (SecretKind.TOKEN, _TOKEN)):
         for found in pattern.finditer(text):
             yield Span(*found.span(), kind)
+    for found in _USER_INFO.finditer(text):
+        password = found[1].partition(":")[2]
+        if len(password) >= 6 and not is_word(password) and not re.search(r"[{$(\[*]|%[s(]", password):
+            yield Span(found.end(1) - len(password), found.end(1), SecretKind.URL)
+
+
+def shapes(text: str) -> Iterator[Span]:
+    yield from sure_shapes(text)
     # The one letter whose lower case is longer would shift every place after it.
     lower = text.replace("\u0130", "I").lower()
     for found in _USER_INFO.finditer(lower):

@@ -10,6 +10,7 @@ from pytest_reproseed.evidence.redaction import (
     SecretKind,
     find_secrets,
     redact,
+    redact_code,
     redact_headers,
     redact_known,
     remember_secret,
@@ -124,6 +125,17 @@ def test_data_is_redacted_by_the_names_in_it():
         "h": [{"name": "Cookie", "value": "<redacted>"}],
     }
     assert redact_known(data) == data
+
+
+def test_code_loses_only_what_is_surely_secret(monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "shop_tests")
+    monkeypatch.setenv("STRIPE_KEY", "dummy-value-1")
+    kept = 'import shop_tests; password = "abc"; f"db://{user}:{password}@db", "db://u:postgres@db"'
+    assert redact_code(kept) == kept
+    assert (
+        redact_code(f"{GITHUB} dummy-value-1 db://u:a1b2c3d4@db")
+        == "<redacted> <redacted> db://u:<redacted>@db"
+    )
 
 
 def test_headers_keep_their_names_and_order():

@@ -1,0 +1,53 @@
+"""Look through files for what should not be shared. It reports places, and never the secrets."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from pytest_reproseed.bundle.text import printable
+from pytest_reproseed.evidence.redaction import find_secrets
+from pytest_reproseed.evidence.secret_files import is_secret_path
+
+_PERSONAL = (
+    r"/(?:home|Users)/[\w.-]+|/root/|/(?:private/)?var/folders/|/tmp/pytest-of-|[A-Za-z]:\\{1,2}Users\\"
+)
+
+
+class Severity(str, Enum):
+    HIGH = "high"
+    LOW = "low"
+
+
+@dataclass(frozen=True)
+class Finding:
+    file: str
+    line: int | None
+    what: str
+    severity: Severity
+
+    def describe(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return printable(f"{self.severity.value:<5} {place}: {self.what}")
+
+
+def scan(files: Mapping[str, bytes], root: Path | None = None) -> Iterator[Finding]:
+    """`root` is the project's. High is for what is surely a secret, and low for what a person should judge."""
+    ours = [re.escape(str(path)) + r"\b" for path in (root, Path.home()) if path and path.name]
+    absolute = re.compile(rf"(?:(?<![\w./-])|(?<=file://))(?:{'|'.join([_PERSONAL, *ours])})")
+    for name, content in sorted(files.items()):
+        if is_secret_path(name):
+            yield Finding(name, None, "a file that looks secret", Severity.HIGH)
+        text = content.decode(errors="replace")
+        sure = dict.fromkeys(find_secrets(text, in_code=True))
+        yield from (Finding(name, one.line, one.kind.value, Severity.HIGH) for one in sure)
+        if "\0" in text:
+            continue
+        lines = {one.line for one in sure}
+        for one in dict.fromkeys(find_secrets(text)):
+            if one.line not in lines:
+                yield Finding(name, one.line, f"perhaps a secret ({one.kind.value})", Severity.LOW)
+        for number, line in enumerate(text.split("\n"), 1):
+            if absolute.search(line):
+                yield Finding(name, number, "absolute path", Severity.LOW)

@@ -1,0 +1,121 @@
+"""The source snapshot: a project's files as they are now, without its secrets."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from pytest_reproseed.bundle.format import MB, SourceFile, is_bundle, objection_to
+from pytest_reproseed.bundle.listing import project_files, walk
+from pytest_reproseed.evidence.redaction import redact_code
+from pytest_reproseed.evidence.secret_files import is_secret_path
+from pytest_reproseed.evidence.snapshot import repository_of
+from pytest_reproseed.runtime.errors import ReproseedError
+
+LOOKS_SECRET = "looks secret"
+_FILE_BYTES = 25 * MB
+_MOST_BYTES = 250 * MB
+_MOST_FILES = 50_000
+
+
+@dataclass
+class Source:
+    files: dict[str, SourceFile] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The reason, by path."""
+    redacted: list[str] = field(default_factory=list)
+
+
+def root_for(folder: Path, given: str | None) -> Path:
+    """The project's root: the folder that the user gave, else the checkout, else `folder` itself."""
+    if given is None:
+        return repository_of(folder) or folder
+    root = Path(given).resolve()
+    if not (root.is_dir() and folder.is_relative_to(root)):
+        raise ReproseedError(
+            f"--source {given} must be a folder that holds {folder}, where the command runs."
+        )
+    return root
+
+
+def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Source:
+    """Both take patterns as in .gitignore. `include` adds files that git ignores."""
+    root = root.resolve()
+    wanted, unwanted = _patterns(include), _patterns(exclude)
+    names: dict[str, None] = {}
+    for listed in (
+        project_files(root),
+        filter(wanted.match_file, walk(root, ignoring=False)) if include else (),
+    ):
+        for name in listed:
+            if not unwanted.match_file(name):
+                names[name] = None
+            if len(names) > _MOST_FILES:
+                raise _too_much(root, f"{_MOST_FILES:,} files")
+    source = Source()
+    origins = _origins(root, sorted(names), source.left_out)
+    if sum(os.path.getsize(root / origin) for origin in origins.values()) > _MOST_BYTES:
+        raise _too_much(root, f"{_MOST_BYTES // MB} MB")
+    for name, origin in origins.items():
+        add_file(source, name, root / origin)
+    return source
+
+
+def add_file(source: Source, name: str, path: Path) -> None:
+    try:
+        content, mode = path.read_bytes(), path.stat().st_mode
+    except OSError as error:
+        source.left_out[name] = f"cannot be read ({error.strerror})"
+        return
+    redacted = redact_code(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    if redacted != content and b"\0" in content:
+        source.left_out[name] = "binary, and holds a secret"
+        return
+    if redacted != content and name not in source.redacted:
+        source.redacted.append(name)
+    source.files[name] = SourceFile(redacted, bool(mode & 0o100))
+
+
+def _patterns(patterns: Sequence[str]) -> GitIgnoreSpec:
+    try:
+        return GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in patterns)
+    except Exception as error:
+        raise ReproseedError(f"{error}. Write patterns as in .gitignore.") from None
+
+
+def _too_much(root: Path, amount: str) -> ReproseedError:
+    return ReproseedError(
+        f"{root} holds more than {amount}, which is too much for a bundle. "
+        "Name a smaller folder with --source, or leave some out with --exclude."
+    )
+
+
+def _origins(root: Path, names: list[str], left_out: dict[str, str]) -> dict[str, str]:
+    """For each file to store, the one to read. A bundle has no links, so a link becomes a copy."""
+    origins, links = {}, []
+    for name in names:
+        path = root / name
+        if objection_to(name) or redact_code(name) != name:
+            left_out[ascii(redact_code(name))[1:-1]] = "its name is not portable"
+        elif is_secret_path(name):
+            left_out[name] = LOOKS_SECRET
+        elif os.path.realpath(path) != str(path):
+            links.append(name)
+        elif not os.path.isfile(path):
+            left_out[name] = "not an ordinary file"
+        elif name.endswith(".zip") and is_bundle(path):
+            continue
+        elif os.path.getsize(path) > _FILE_BYTES:
+            left_out[name] = f"larger than {_FILE_BYTES // MB} MB"
+        else:
+            origins[name] = name
+    stored = list(origins)
+    for name in links:
+        target = Path(os.path.relpath(os.path.realpath(root / name), root)).as_posix()
+        copies = {name + one[len(target) :]: one for one in stored if f"{one}/".startswith(f"{target}/")}
+        origins |= copies
+        if not copies:
+            left_out[name] = "a link to something that is not stored"
+    return origins
