@@ -3,13 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from pytest_reproseed.evidence.summary import printable
+
+__all__ = ["code_block", "code_span", "last_lines", "printable", "some", "uncolored"]
+
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\))")
-
-
-def printable(line: str) -> str:
-    if line.isprintable():
-        return line
-    return "".join(char if char.isprintable() or char == "\t" else repr(char)[1:-1] for char in line)
 
 
 def uncolored(text: str) -> str:
