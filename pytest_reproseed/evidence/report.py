@@ -84,7 +84,7 @@ class ReplayRecord(_Record):
 
 
 class UnreplayedRecord(_Record):
-    """A candidate that was answered without a replay."""
+    """A candidate that was ruled out without any replay."""
 
     after: int = Field(description="The number of the replay before it.")
     phase: Phase

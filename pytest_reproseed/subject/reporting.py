@@ -99,9 +99,12 @@ def _replays(ledger: Ledger, ids: list[str]) -> Iterable[ReplayRecord]:
 
 def _unreplayed(ledger: Ledger, ids: list[str]) -> Iterable[UnreplayedRecord]:
     after = 0
+    # The proof asks about the same lists again and again.
+    listed = {event.steps for event in ledger.events if isinstance(event, Replayed)}
     for event in ledger.events:
         if isinstance(event, Replayed):
             after = event.number
-        elif isinstance(event, Evaluated) and event.shortcut:
+        elif isinstance(event, Evaluated) and event.shortcut and event.steps not in listed:
+            listed.add(event.steps)
             step_ids = [ids[index] for index in event.steps]
             yield UnreplayedRecord(after=after, phase=event.phase, step_ids=step_ids, why=event.shortcut)

@@ -1,5 +1,6 @@
 """The timelines as rows of bars, on one scale."""
 
+import re
 from dataclasses import dataclass, field
 from math import floor, log10
 
@@ -77,7 +78,7 @@ class Lane:
             )
             if names
         ]
-        return f"While the answer to {_named(held)} was held, {' and '.join(clauses)}." if clauses else ""
+        return f"While the answer to {_named(held)} was held, {'; '.join(clauses)}." if clauses else ""
 
 
 def lanes_of(report: Report) -> list[Lane]:
@@ -92,7 +93,7 @@ def lanes_of(report: Report) -> list[Lane]:
             source = sources.get(step.id, "")
             told = f"Step {step.id}, {source}: {_from_to(step.began_ms, step.ended_ms)}"
             bars = [lane.bar("step", step.began_ms, step.ended_ms)]
-            lane.lines.append(Line("step", step.began_ms, step.id, source, told, bars))
+            lane.lines.append(Line("step", step.began_ms, step.id, _briefly(source), told, bars))
         lane.lines += [_request(lane, one) for one in timeline.requests]
         # Anomalies are of the one replay that was watched. An error reply has its line already.
         for one in report.anomalies if timeline.phase is Phase.ARTIFACTS else ():
@@ -119,6 +120,11 @@ def _request(lane: Lane, one: RequestRecord) -> Line:
         told += f", held {_from_to(one.answered_ms, one.delivered_ms)}"
         badge = badge or "held"
     return Line("request", one.began_ms, one.method, one.target[:120], told, bars, badge)
+
+
+def _briefly(source: str) -> str:
+    """There is room for few characters, and most lines begin alike."""
+    return re.sub(r'locator\("([^"]*)"\)\.', r"\1 ", source.removeprefix("page."))
 
 
 def _named(one: RequestRecord) -> str:

@@ -16,10 +16,29 @@ byId("copy")?.addEventListener("click", async () => {
 
 byId("enlarge")?.addEventListener("click", () => {
   const dialog = byId("enlarged");
-  if (!dialog.querySelector("img")) dialog.append(byId("enlarge").firstChild.cloneNode());
+  const { src, alt } = byId("enlarge").firstChild;
+  if (!dialog.querySelector("img")) dialog.append(Object.assign(new Image(), { src, alt }));
   dialog.onclick = () => dialog.close();
   dialog.showModal();
 });
+
+// Many a page fills only part of its window, and would be too small to read in the preview.
+function cropBlankSides(image) {
+  const [whole, samples] = [image.naturalWidth, 320];
+  const canvas = Object.assign(document.createElement("canvas"), { width: samples, height: samples });
+  const context = canvas.getContext("2d");
+  context.drawImage(image, 0, 0, samples, samples);
+  const pixels = new Uint32Array(context.getImageData(0, 0, samples, samples).data.buffer);
+  let [first, last] = [samples, 0];
+  pixels.forEach((pixel, n) => {
+    if (pixel !== pixels.at(-1)) [first, last] = [Math.min(first, n % samples), Math.max(last, n % samples)];
+  });
+  const width = Math.min(whole, Math.max(440, ((last - first + 12) * whole) / samples));
+  const left = Math.max(0, Math.min(whole - width, (((first + last) / 2) * whole) / samples - width / 2));
+  Object.assign(image.style, { width: `${(100 * whole) / width}%`, marginLeft: `${(-100 * left) / width}%` });
+}
+
+if (byId("enlarge")) addEventListener("load", () => cropBlankSides(byId("enlarge").firstChild));
 
 function explore(grid) {
   const rows = [...grid.querySelectorAll("[role=option]")];
