@@ -5,6 +5,7 @@ because nobody asked to remove one. This is what tells them apart.
 """
 
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -18,11 +19,13 @@ WATCH_INPUT = """(() => {
   const changed = [];
   let armed = false;
   Object.defineProperty(window, "__reproseedChanged", { value: changed, configurable: true });
-  const input = { target: null, typingHeard: false };
+  const input = { target: null, at: 0, earlier: [], typingHeard: false };
   Object.defineProperty(window, "__reproseedInput", { value: input, configurable: true });
   const arm = (event) => {
     if (event.type === "change" && event.target.tagName !== "SELECT") return;
+    if (armed) input.earlier = [...input.earlier.slice(-99), { target: input.target, at: input.at, changed: [...changed] }];
     armed = true;
+    input.at = Date.now();
     changed.length = 0;
     input.target = event.target;
   };
@@ -56,9 +59,17 @@ _AROUND = """(matches) => {
   const near = wholePage ? matches : [box];
   const changed = window.__reproseedChanged ?? [];
   const touches = (node) => near.some((one) => one.contains(node) || (node !== document.body && node.contains(one)));
-  const aimedHere = near.some((one) => one.contains(window.__reproseedInput?.target ?? null));
-  const elsewhere = changed.length > 0 && !aimedHere && !changed.some(touches);
-  return { up: wholePage ? 0 : up, count: matches.length, elsewhere };
+  const wentElsewhere = ({ target, changed }) =>
+    changed.length > 0 && !near.some((one) => one.contains(target ?? null)) && !changed.some(touches);
+  const last = { ...window.__reproseedInput, changed };
+  const elsewhere = wentElsewhere(last);
+  let since = elsewhere ? last.at : null;
+  // What has left the page since may well have been near.
+  for (const input of elsewhere ? [...last.earlier].reverse() : []) {
+    if (!wentElsewhere(input) || !input.changed.every((node) => node.isConnected)) break;
+    since = input.at;
+  }
+  return { up: wholePage ? 0 : up, count: matches.length, elsewhere, since };
 }"""
 _TICKED_ROWS = (
     """() => [...document.querySelectorAll(":is(li, tr, [role=row]) input[type=checkbox]:checked")].length"""
@@ -97,17 +108,34 @@ def page_state(page: Page, locator: Locator | None) -> PageState:
                     lines += [line for line in snapshot if not line.lstrip().startswith("- /url:")]
                 break
         lines.append(f"ticked rows: {page.evaluate(_TICKED_ROWS)}")
-        heard = any(frame.evaluate(_TYPING_HEARD) for frame in page.frames)
+        heard = typing_heard(page)
     if not around:
         # An element is missing from every other page too, the blank one included.
         lines.append(f"path: {normalize(url.path)}")
     return PageState("\n".join(lines), url.path, bool(around and around["elsewhere"]), heard)
 
 
-def acted_elsewhere(locator: Locator) -> bool:
+def own_state(locator: Locator) -> str:
+    """What one element shows besides its text, such as which of its boxes are ticked."""
     with suppress(Error):
-        return bool((locator.evaluate_all(_AROUND) or {}).get("elsewhere"))
-    return False
+        snapshot = locator.aria_snapshot(timeout=_TIMEOUT_MS).splitlines()
+        return "\n".join(line for line in snapshot if not line.lstrip().startswith("- /url:"))
+    return ""
+
+
+def elsewhere_since(locator: Locator) -> float | None:
+    """From when on, by `time.monotonic`, every click and key changed only other parts of the page."""
+    with suppress(Error):
+        for nearest in _widening(locator):
+            if around := nearest.evaluate_all(_AROUND):
+                return around["since"] and float(around["since"] / 1000 - time.time() + time.monotonic())
+    return None
+
+
+def typing_heard(page: Page) -> bool:
+    with suppress(Error):
+        return any(frame.evaluate(_TYPING_HEARD) for frame in page.frames)
+    return True
 
 
 def _widening(locator: Locator) -> list[Locator]:

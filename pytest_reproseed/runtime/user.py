@@ -14,7 +14,7 @@ class User:
     def __init__(self, page: Page, network: Network) -> None:
         self.clicks_on_leaving_pages = 0
         self._context = page.context
-        self._gateway = network.gateway
+        self._network = network
         self._opened = [page]
         self._answers: deque[Callable[[Dialog], None]] | None = None
         self._context.on("page", lambda opened: self._opened.append(opened))
@@ -27,6 +27,17 @@ class User:
         while len(self._opened) < number:
             self._context.wait_for_event("page")
         return self._opened[number - 1]
+
+    def tab(self, number: int) -> Page:
+        """The same, but the next number is opened as a new tab unless a popup is about to take it."""
+        if number == len(self._opened) + 1:
+            self._network.settle()
+        if number == len(self._opened) + 1:
+            try:
+                self._context.wait_for_event("page", timeout=250)
+            except Error:
+                self._context.new_page()
+        return self.page(number)
 
     def accept_dialog(self, text: str | None = None) -> None:
         """The next one, in any page. Without `text`, a prompt keeps what it proposes."""
@@ -69,8 +80,8 @@ class User:
             locator.click(no_wait_after=True)
 
     def _is_leaving(self, if_held: bool) -> bool:
-        holds = [fault.match for fault in self._gateway.faults if isinstance(fault, Hold)]
+        holds = [fault.match for fault in self._network.gateway.faults if isinstance(fault, Hold)]
         return any(
             one.navigates and not one.delivered and (not if_held or any(hold.fits(one) for hold in holds))
-            for one in self._gateway.traffic.pending()
+            for one in self._network.gateway.traffic.pending()
         )

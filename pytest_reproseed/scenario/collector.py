@@ -1,5 +1,7 @@
 """A scenario file as a pytest module with one test, so that fixtures and --browser apply to it."""
 
+import os
+import warnings
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -11,8 +13,12 @@ from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.fixtures import without_traceback
 from pytest_reproseed.runtime.network import Network
+from pytest_reproseed.scenario.actions import Upload
+from pytest_reproseed.scenario.complaints import quoted
+from pytest_reproseed.scenario.inputs import FromEnv, listed
 from pytest_reproseed.scenario.loader import ScenarioFile, load
 from pytest_reproseed.scenario.replay import Run
+from pytest_reproseed.scenario.secrets import remember
 from pytest_reproseed.subject.literals import identifier
 
 PLAN = pytest.StashKey[Run]()
@@ -22,6 +28,30 @@ PLAYED = pytest.StashKey[Run]()
 
 def name_for(file: ScenarioFile) -> str:
     return f"test_{identifier(file.scenario.id) or 'scenario'}"
+
+
+class OracleFailed(pytest.fail.Exception):  # type: ignore[name-defined,misc]
+    """The one failure that `xfail` excuses. A step that cannot run is not the known bug."""
+
+
+def require_inputs(file: ScenarioFile) -> None:
+    """Not at collection, where an error would stop the whole suite."""
+    for key, steps in (("setup", file.scenario.setup), ("steps", file.scenario.steps)):
+        for index, step in enumerate(steps):
+            for value in step.values():
+                if isinstance(value, FromEnv) and not os.environ.get(value.env):
+                    raise file.document.error(
+                        (key, index, "value"),
+                        f"step {quoted(step.id)} reads the environment variable {value.env}, which is "
+                        "empty or not set. Set it for this run.",
+                    )
+            for path in listed(step.files) if isinstance(step, Upload) else ():
+                if not os.path.exists(file.path.parent / path):
+                    raise file.document.error(
+                        (key, index, "files"),
+                        f"step {quoted(step.id)} uploads {quoted(path)}, which is not there. "
+                        "Paths start from the scenario's folder.",
+                    )
 
 
 class ScenarioModule(pytest.Module):
@@ -36,6 +66,12 @@ class ScenarioModule(pytest.Module):
             raise self.CollectError(str(error)) from None
 
         minimizing = self.config.option.reproseed_minimize
+        remember(secrets := file.scenario.secrets())
+        if secrets and self.config.getoption("tracing", "off") != "off":
+            message = (
+                f"A Playwright trace of {shown} holds the value of {', '.join(secrets)}. Do not share it."
+            )
+            warnings.warn(pytest.PytestWarning(message), stacklevel=1)
 
         def test(
             request: pytest.FixtureRequest,
@@ -43,20 +79,26 @@ class ScenarioModule(pytest.Module):
             reproseed_page: Page,
             reproseed_network: Network,
         ) -> None:
+            remember(secrets)  # A fixture may have set them since.
+            try:
+                require_inputs(file)
+            except ReproseedError as error:
+                raise pytest.fail.Exception(str(error), pytrace=False) from None
             run = request.node.stash[PLAYED] = request.node.stash.get(PLAN, None) or Run.whole(
                 file, watched=minimizing
             )
             with without_traceback(request):
                 outcome = run.play(reproseed_app, reproseed_page, reproseed_network)
             if outcome.verdict is Verdict.FAILED:
-                pytest.fail(
-                    f"{file.at_oracle}: {outcome.signature} {run.doubt or ''}".rstrip(), pytrace=False
-                )
+                said = [f"{file.at_oracle}: {outcome.signature}", run.where_seen(), run.doubt]
+                raise OracleFailed(" ".join(filter(None, said)), pytrace=False)
             if outcome.verdict is Verdict.BROKEN:
                 pytest.fail(outcome.detail, pytrace=False)
 
         test.__name__ = name_for(file)
         vars(test)["__test__"] = True  # Whatever python_functions says.
+        if reason := file.scenario.xfail:
+            pytest.mark.xfail(reason=reason, strict=not file.scenario.flaky, raises=OracleFailed)(test)
         module = ModuleType(test.__name__)
         vars(module).update(
             {

@@ -2,19 +2,15 @@
 
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.scenario.replay import Run
-from pytest_reproseed.scenario.steps import Wait
 from pytest_reproseed.subject.course import Course, Courses, Stretch
 
 
 def note_course(courses: Courses, run: Run, phase: Phase) -> None:
     if run.skips or not run.outcome or phase in (Phase.SEARCH, Phase.PROOF):
         return
-    ran = [(index, step, run.began[index]) for index, step in run.steps if index in run.began]
-    stretches = [
-        Stretch(index, began, began + run.took.get(index, step.ms / 1000 if isinstance(step, Wait) else 0))
-        for index, step, began in ran
-    ]
-    selectors = [(began, selector) for _, step, began in ran if (selector := step.call().selector)]
+    ran = [(index, step, run.spans[index]) for index, step in run.steps if index in run.spans]
+    stretches = [Stretch(index, *span) for index, _, span in ran]
+    selectors = [(span.began, step.acts_on) for _, step, span in ran if step.acts_on]
     # The oracle is read once the page has its answers. A stream ends only with the context.
     moments = [one.ended for one in stretches] + [
         (one.ended if one.delivered and not one.open_ended else one.delivered) or one.began

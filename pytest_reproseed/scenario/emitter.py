@@ -1,21 +1,35 @@
 """Write some of a scenario's steps as a test, or as a scenario again."""
 
+import ast
 import json
-import os
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pytest_reproseed.scenario.actions import Upload
 from pytest_reproseed.scenario.collector import name_for
+from pytest_reproseed.scenario.inputs import listed
 from pytest_reproseed.scenario.loader import ScenarioFile
-from pytest_reproseed.scenario.oracles import DomText
+from pytest_reproseed.scenario.oracles import ORACLES
+from pytest_reproseed.scenario.script import script
+from pytest_reproseed.scenario.secrets import remember
+from pytest_reproseed.scenario.setting import seen_from
 from pytest_reproseed.scenario.steps import AnyStep
 from pytest_reproseed.subject.contract import Style
 from pytest_reproseed.subject.literals import literal
 from pytest_reproseed.subject.standalone import runtime_copy
+
+_IMPORTS = {
+    "json": "import json",
+    "os": "import os",
+    "re": "import re",
+    "Path": "from pathlib import Path",
+    "unquote": "from urllib.parse import unquote",
+}
+_FIXTURES = ("reproseed_app", "reproseed_page", "reproseed_network")
 
 
 def as_test(
@@ -25,22 +39,27 @@ def as_test(
     docstring: str = "",
     marker: str = "",
     runs: int = 1,
+    *,
+    impatient: Container[str] = (),
+    actual: object = None,
 ) -> str:
-    scenario = file.scenario
-    target = scenario.runtime_target() | ({"allow": list(style.allow)} if style.allow else {})
+    """`impatient` is as for `script`. `actual` is the wrong value, which a defect test asserts."""
+    scenario, oracle = file.scenario, file.scenario.oracle
+    target = scenario.runtime_target(style.allow)
     settings = "".join(f"    {literal(key)}: {literal(value)},\n" for key, value in target.items())
-    calls = [str(step.call()) for step in steps]
-    check = ["reproseed_network.settle()", f"actual = {scenario.oracle.source()}"]
-    uses_page = isinstance(scenario.oracle, DomText) or any(step.call().on == "page" for step in steps)
     body = [
-        *(["page = reproseed_page"] if uses_page else []),
-        *calls,
-        "",
-        *check,
-        f"assert actual == {literal(scenario.oracle.expect)}",
+        *(str(line.call) for line in script(scenario.setup, ())),
+        *(["reproseed_network.settle()", ""] if scenario.setup else []),
+        *oracle.around([str(line.call) for line in script(steps, impatient)]),
+        f"assert {oracle.defect(actual) if style.defect else oracle.assertion()}",
     ]
+    names = {node.id for node in ast.walk(ast.parse("\n".join(body))) if isinstance(node, ast.Name)}
+    if "page" in names:
+        body.insert(0, "page = reproseed_page")
+    imports = "".join(f"{line}\n" for name, line in _IMPORTS.items() if name in names)
+    further = sorted(name for name in names if name.startswith("reproseed_") and name not in _FIXTURES)
     markers = [marker] if marker else []
-    fixtures = "reproseed_app, reproseed_page, reproseed_network"
+    fixtures = ", ".join([*_FIXTURES, *further])
     if runs > 1:
         markers.append(f'@pytest.mark.parametrize("attempt", range({runs}))')
         fixtures += ", attempt"
@@ -48,25 +67,30 @@ def as_test(
     test += "".join(f"    {line}\n" if line else "\n" for line in body)
     parts = [
         docstring + "\n" if docstring else "",
+        imports + "\n" if imports else "",
         "import pytest\n\n" if markers else "",
         "# The fixtures check that this is the app, on loopback, and reset it before the test.\n",
         f"REPROSEED_TARGET = {{\n{settings}}}\n\n\n" if settings else "REPROSEED_TARGET = {}\n\n\n",
         test,
-        "\n\n" + runtime_copy(with_app=True) if style.standalone else "",
+        "\n\n" + runtime_copy(with_app=True, uses=names) if style.standalone else "",
     ]
     return "".join(parts)
 
 
 def as_scenario(file: ScenarioFile, steps: Sequence[AnyStep], folder: Path) -> str:
     """The scenario as it must read when it stands in `folder`."""
-    data = file.scenario.model_dump(by_alias=True, exclude_unset=True, exclude={"schema_url"})
-    data["steps"] = [
-        {"id": step.id, "kind": step.kind, **step.model_dump(by_alias=True, exclude_unset=True)}
-        for step in steps
-    ]
-    if file.scenario.target.command:
-        app_folder = file.path.parent / (file.scenario.target.cwd or ".")
-        data["target"]["cwd"] = Path(os.path.relpath(app_folder.resolve(), folder.resolve())).as_posix()
+    scenario, home = file.scenario, file.path.parent
+
+    def written(step: AnyStep) -> dict[str, Any]:
+        keys = {"id": step.id, "kind": step.kind, **step.model_dump(by_alias=True, exclude_unset=True)}
+        if isinstance(step, Upload):
+            keys["files"] = [seen_from(folder, home / path) for path in listed(step.files)]
+        return keys
+
+    data = scenario.model_dump(by_alias=True, exclude_unset=True, exclude={"schema_url"})
+    data |= scenario.rebased(home, folder) | {"steps": list(map(written, steps))}
+    if scenario.setup:
+        data["setup"] = list(map(written, scenario.setup))
     return json.dumps({"formatVersion": 1, **data}, indent=2, ensure_ascii=False) + "\n"
 
 
@@ -79,6 +103,9 @@ def judge_emitted(expected: Mapping[str, Any], item: pytest.Item, error: BaseExc
     ]
     if not isinstance(error, AssertionError) or not frames or "actual" not in frames[0].f_locals:
         return f"it failed before its assertion, with {type(error).__name__}"
+    remember(expected.get("secrets", ()))
     actual = frames[0].f_locals["actual"]
+    if "oracle" in expected:
+        actual = ORACLES[expected["oracle"]].fact(actual)
     wanted = expected["actuals"]
     return None if actual in wanted else f"it failed on {actual!r}, not on {wanted[0]!r}"

@@ -1,10 +1,13 @@
-"""What steps and oracles have in common: the page that they mean, and the values that they enter."""
+"""What steps and oracles have in common: the page or the requests that they mean, and their values."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, Discriminator, Field, Tag
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
-from pytest_reproseed.scenario.fields import Name, Positive, Section, Text
+from pytest_reproseed.scenario.expressions import NETWORK, PAGE, USER, Call, Environment, Expression
+from pytest_reproseed.scenario.fields import AppPath, Method, Name, Positive, Section, Text
+
+T = TypeVar("T")
 
 
 def _variable_name(name: str) -> str:
@@ -17,6 +20,20 @@ class FromEnv(Section):
     """A secret, which is read from the environment and written nowhere."""
 
     env: Annotated[Name, AfterValidator(_variable_name)]
+
+
+def as_argument(value: str | FromEnv) -> str | Environment:
+    return Environment(value.env) if isinstance(value, FromEnv) else value
+
+
+def listed(value: T | list[T] | None) -> list[T]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _path_or_url(text: str) -> str:
+    if not text.startswith(("/", "http://", "https://", "**")):
+        raise ValueError('must be a path on the app, starting with "/", or a whole URL')
+    return text
 
 
 def _reference_or_text(value: Any) -> str:
@@ -37,8 +54,48 @@ TypedOrSeveral = Annotated[
 Texts = Annotated[
     Annotated[Name, Tag("(one)")] | Annotated[list[Name], Tag("(several)")], Discriminator(_one_or_several)
 ]
+Address = Annotated[Name, AfterValidator(_path_or_url)]
 
 
 class OnPage(Section):
     page: Positive = Field(default=1, description="In order of opening: the first popup is 2.")
     frame: Texts | None = Field(default=None, description="An iframe's selector, or a list for nested ones.")
+
+    def tab(self) -> Expression:
+        return PAGE if self.page == 1 else USER.call("page", self.page)
+
+    def locate(self, selector: str) -> Call:
+        return self._inside(listed(self.frame)).call("locator", selector)
+
+    def document(self) -> Expression:
+        """The page, or the frame as something that has a URL."""
+        if not (frames := listed(self.frame)):
+            return self.tab()
+        return (
+            self._inside(frames[:-1]).call("locator", frames[-1]).call("element_handle").call("content_frame")
+        )
+
+    def _inside(self, frames: list[str]) -> Expression:
+        place = self.tab()
+        for selector in frames:
+            place = place.call("frame_locator", selector)
+        return place
+
+
+class OfRequests(Section):
+    url_includes: Name | None = Field(default=None, description="A part of the path and query.")
+    url: AppPath | None = Field(
+        default=None, description="The whole path and query; * stands for one part of it."
+    )
+    method: Method | None = None
+
+    @model_validator(mode="after")
+    def _picks_one_way(self) -> "OfRequests":
+        if (self.url is None) == (self.url_includes is None):
+            raise ValueError('needs either "urlIncludes" or "url"')
+        return self
+
+    def picking(self, name: str, **options: object) -> Call:
+        """That method of the network, for these requests."""
+        part = [self.url_includes] if self.url_includes else []
+        return NETWORK.call(name, *part, url=self.url, method=self.method, **options)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from pytest_reproseed.scenario.fields import Duration, Flag, Name, Positive, Section
+from pytest_reproseed.scenario.inputs import FromEnv
 from pytest_reproseed.scenario.oracles import AnyOracle, RecordCount
 from pytest_reproseed.scenario.setting import Setting, list_at
 from pytest_reproseed.scenario.steps import AnyStep
@@ -31,6 +32,11 @@ class Scenario(Setting):
     steps: list[Annotated[AnyStep, Field(discriminator="kind")]] = Field(min_length=1)
     oracle: AnyOracle = Field(discriminator="id")
     budget: ScenarioBudget = ScenarioBudget()
+
+    def secrets(self) -> list[str]:
+        """The environment variables that its steps read."""
+        values = (value for step in (*self.setup, *self.steps) for value in step.values())
+        return list(dict.fromkeys(value.env for value in values if isinstance(value, FromEnv)))
 
     def counted_records(self) -> dict[str, str] | None:
         oracle = self.oracle

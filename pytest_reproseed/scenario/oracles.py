@@ -1,19 +1,22 @@
-"""The checks that define a scenario's failure."""
+"""The checks that define a scenario's failure: here those on requests, and the union of all."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+import json
+import math
+import re
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from pytest_reproseed.engine.signature import Signature
-from pytest_reproseed.runtime.records import ABSENT, find_records, look_up
-from pytest_reproseed.scenario.fields import AppPath, Count, Flag, Method, Name, Section, Text, as_text
-from pytest_reproseed.scenario.inputs import OnPage
-from pytest_reproseed.subject.literals import arguments, literal
-
-if TYPE_CHECKING:
-    from playwright.sync_api import Page
-
-    from pytest_reproseed.runtime.app import App
+from pytest_reproseed.engine.signature import Fact, Signature
+from pytest_reproseed.evidence.volatile import normalize
+from pytest_reproseed.runtime.records import ABSENT, MISSING, find_records, look_up
+from pytest_reproseed.scenario.base_oracle import Oracle, Reading, equals, resembles
+from pytest_reproseed.scenario.document import Unquoted
+from pytest_reproseed.scenario.expressions import APP, Constant, Expression, Scope
+from pytest_reproseed.scenario.fields import AppPath, Count, Name, Section, Text, as_text, as_value
+from pytest_reproseed.scenario.inputs import OfRequests
+from pytest_reproseed.scenario.page_oracles import DomCount, DomText, DomVisible, NoErrors, Url
+from pytest_reproseed.scenario.secrets import conceal
 
 
 class ListRequest(Section):
@@ -35,7 +38,7 @@ class RecordMatch(Section):
         return value
 
 
-class RecordCount(Section):
+class RecordCount(Reading):
     id: Literal["record-count"]
     request: ListRequest
     within: Name | None = Field(
@@ -44,26 +47,24 @@ class RecordCount(Section):
     match: RecordMatch
     expect: Count
 
-    def _options(self) -> dict[str, Any]:
-        return {"field": self.match.field, "value": self.match.value, "within": self.within}
+    def reading(self) -> Expression:
+        match = {"field": self.match.field, "value": Constant(self.match.value)}
+        return APP.call("count_records", self.request.path, **match, within=self.within)
 
-    def read(self, app: "App", page: "Page") -> object:
-        return app.count_records(self.request.path, **self._options())
-
-    def doubt(self, app: "App") -> str | None:
-        records = find_records(app.get_json(self.request.path), self.within, self.request.path)
+    def doubt(self, scope: Scope, actual: Any) -> str | None:
+        if actual:
+            return None
+        records = find_records(
+            scope.reproseed_app.get_json(self.request.path), self.within, self.request.path
+        )
         if records and all(look_up(record, self.match.field) is ABSENT for record in records):
             return (
                 f"None of the {len(records)} record(s) has the field {self.match.field!r}. Is it spelt right?"
             )
         return None
 
-    def source(self) -> str:
-        null = ", value=None" if self.match.value is None else ""
-        return f"reproseed_app.count_records({arguments([self.request.path], self._options())}{null})"
-
-    def judge(self, actual: object) -> Signature | None:
-        if actual == self.expect or not isinstance(actual, int):
+    def judge(self, actual: Any) -> Signature | None:
+        if self.holds(actual):
             return None
         # The field's name must not hide one of the other two facts.
         name = f"match.{self.match.field}" if self.match.field in ("actual", "expect") else self.match.field
@@ -71,63 +72,84 @@ class RecordCount(Section):
         return Signature("DUPLICATE" if actual > self.expect else "COUNT_MISMATCH", facts)
 
 
-class DomText(OnPage):
-    id: Literal["dom-text"]
-    selector: Name
-    expect: Text
-
-    @field_validator("expect")
-    @classmethod
-    def _collapsed(cls, text: str) -> str:
-        """What is read is collapsed too, so any other spelling could never pass."""
-        return " ".join(text.split())
-
-    def read(self, app: "App", page: "Page") -> object:
-        return app.scrub(" ".join((page.locator(self.selector).text_content() or "").split()))
-
-    def source(self) -> str:
-        return f'" ".join(page.locator({literal(self.selector)}).text_content().split())'
-
-    def judge(self, actual: object) -> Signature | None:
-        facts = (("selector", self.selector), ("expect", self.expect), ("actual", str(actual)))
-        return None if actual == self.expect else Signature("DOM_MISMATCH", facts)
+def _json_pointer(text: str) -> str:
+    if not re.fullmatch(r"(/([^~/]|~[01])*)*", text):
+        raise ValueError(
+            'must be a JSON pointer such as /items/0/price, with "~" as ~0 and "/" in a key as ~1'
+        )
+    return text
 
 
-class DomCount(OnPage):
-    id: Literal["dom-count"]
-    selector: Name
-    expect: Count
+def _json_value(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_json_value(inner) for inner in value]
+    if isinstance(value, dict):
+        return {key: _json_value(inner) for key, inner in value.items()}
+    if isinstance(value, Unquoted) and re.fullmatch(r"[-+]?\d+", value.text):
+        return int(value.text)  # As a float, a long one would lose its last digits.
+    if isinstance(value := as_value(value), float) and not math.isfinite(value):
+        raise ValueError("must hold only finite numbers")
+    return value
 
 
-class DomVisible(OnPage):
-    id: Literal["dom-visible"]
-    selector: Name
-    expect: Flag = True
-
-
-class Url(OnPage):
-    id: Literal["url"]
-    expect: Name
-
-
-class Json(Section):
+class Json(Reading):
     id: Literal["json"]
     request: ListRequest
-    pointer: Text
-    expect: Any
+    pointer: Annotated[Text, AfterValidator(_json_pointer)] = Field(description="As in RFC 6901.")
+    expect: Annotated[Any, BeforeValidator(_json_value)]
+
+    def reading(self) -> Expression:
+        return APP.call("read_json", self.request.path, self.pointer)
+
+    def doubt(self, scope: Scope, actual: Any) -> str | None:
+        if actual == MISSING:
+            return f"The reply has nothing at {self.pointer}. Is the pointer right?"
+        if actual == json.dumps(self.expect) or self.expect == json.dumps(actual):
+            return "The two values differ only in that one of them is text."
+        return None
+
+    @staticmethod
+    def fact(actual: Any) -> Fact:
+        if actual is None or isinstance(actual, bool | int | float):
+            return actual
+        return normalize(conceal(_as_text(actual)))
+
+    def judge(self, actual: Any) -> Signature | None:
+        expect = _as_text(self.expect) if isinstance(self.expect, list | dict) else self.expect
+        facts = (("path", self.request.path), ("pointer", self.pointer), ("expect", expect))
+        return (
+            None
+            if self.holds(actual)
+            else Signature("JSON_MISMATCH", (*facts, ("actual", self.fact(actual))))
+        )
+
+    def defect(self, actual: Any) -> str:
+        fact = self.fact(actual)
+        if not isinstance(fact, str) or fact == _as_text(actual):
+            return equals(actual)
+        dumped = "json.dumps(actual, sort_keys=True, ensure_ascii=False)"
+        return resembles("str(actual)" if isinstance(actual, str) else dumped, _as_text(actual), fact)
 
 
-class RequestCount(Section):
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+class RequestCount(OfRequests, Reading):
     id: Literal["request-count"]
-    url_includes: Name | None = None
-    url: AppPath | None = None
-    method: Method | None = None
     expect: Count
 
+    def reading(self) -> Expression:
+        return self.picking("count")
 
-class NoErrors(Section):
-    id: Literal["no-errors"]
-    ignore: list[Name] = Field(default=[])
+    def judge(self, actual: Any) -> Signature | None:
+        request = " ".join(filter(None, [self.method, self.url, self.url_includes]))
+        facts = (("request", request), ("expect", self.expect), ("actual", actual))
+        code = "TOO_MANY_REQUESTS" if actual > self.expect else "TOO_FEW_REQUESTS"
+        return None if self.holds(actual) else Signature(code, facts)
 
 
 AnyOracle = RecordCount | DomText | DomCount | DomVisible | Url | Json | RequestCount | NoErrors
+ORACLES: dict[str, type[Oracle]] = {
+    get_args(kind.model_fields["id"].annotation)[0]: kind for kind in get_args(AnyOracle)
+}

@@ -18,11 +18,13 @@ from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.flaky.finding import before_read, before_replay
 from pytest_reproseed.flaky.stage import Fault, Read, Trace, Treatment
 from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.scenario.base_step import Role
 from pytest_reproseed.scenario.collector import PLAN
+from pytest_reproseed.scenario.course import note_course
 from pytest_reproseed.scenario.fleet import Fleet, width_for
+from pytest_reproseed.scenario.guards import Guards
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
-from pytest_reproseed.scenario.shortfall import Shortfall
 from pytest_reproseed.scenario.steps import AnyStep, Delay, Throttle, Wait
 from pytest_reproseed.subject.contract import Observations, StepLabel, Workbench, error_text
 
@@ -35,9 +37,11 @@ class Replays:
         self.steps = list(file.scenario.steps)
         self.faults: dict[int, Fault] = {}
         self.traces: list[Trace[Run]] = []
-        self.shortfall: Shortfall | None = None
-        self.must_be_at_rest = False
-        """A wrong value counts only once the page has no timer that may still correct it."""
+        self.guards = Guards()
+        self.impatient: set[str] = set()
+        """The ids of the clicks that landed on a page that was leaving, in a replay of the whole list."""
+        self.failures: dict[tuple[frozenset[int], Hashable], Run] = {}
+        """The last run of each list that gave each signature."""
         self._file = file
         self._bench = bench
         self._seen = seen
@@ -72,10 +76,9 @@ class Replays:
 
     def width(self, steps: Steps) -> int:
         """How many replays like this one the machine can run at once."""
-        took = self.traces[0].run.took if self.traces else {}
-        return width_for(
-            _OPENING_SECONDS + sum(took.get(index, 0) for index in steps), self.idle_seconds(steps)
-        )
+        spans = self.traces[0].run.spans if self.traces else {}
+        busy = [spans[n].seconds for n in steps if n in spans and not isinstance(self.steps[n], Wait)]
+        return width_for(_OPENING_SECONDS + sum(busy), self.idle_seconds(steps))
 
     def batch(self, fleet: Fleet, instances: int | None, wishes: Sequence[Wish]) -> list[Granted]:
         most = instances or self.width(wishes[0].steps)
@@ -127,7 +130,7 @@ class Replays:
         return replay
 
     def waits(self, failing: Trace[Run]) -> set[int]:
-        return {index for index, step in failing.run.steps if isinstance(step, Wait)}
+        return {index for index, step in failing.run.steps if step.role in (Role.PAUSE, Role.AWAIT)}
 
     def kind(self, signature: Hashable) -> Hashable:
         return signature.code if isinstance(signature, Signature) else None
@@ -144,7 +147,10 @@ class Replays:
         if phase is Phase.SEARCH:
             timeout = min(timeout, max(1000, 3 * self._slowest_ms))
         hurried = phase in (Phase.SEARCH, Phase.PROOF)
-        return Run(self._file, self.chosen(steps), timeout, watched=True, hurried=hurried)
+        impatient = None if phase is Phase.BASELINE else self.impatient
+        return Run(
+            self._file, self.chosen(steps), timeout, watched=True, hurried=hurried, impatient=impatient
+        )
 
     def _play(self, run: Run) -> Run:
         ending = self._bench.rerun(lambda item: item.stash.__setitem__(PLAN, run), None)
@@ -157,6 +163,7 @@ class Replays:
         outcome = run.outcome
         assert outcome
         self._seen.blocked.update(run.blocked)
+        note_course(self._seen.courses, run, phase)
         if phase is Phase.BASELINE and outcome.verdict is not Verdict.BROKEN:
             for match in run.unmatched:
                 self._seen.warn(f"The fault on {match} matched no request.")
@@ -166,12 +173,15 @@ class Replays:
             self._slowest_ms = max(self._slowest_ms, run.slowest_ms)
             reads = [Read(f"the oracle ({self._file.at_oracle})", float("inf"))]
             timeout = self._file.scenario.budget.step_timeout_ms
-            self.traces.append(Trace(run, outcome, run.exchanges, run.actions, run.loads, reads, timeout))
+            actions = run.spans_of(Role.TRIGGER, Role.CHOICE, Role.ENTRY, Role.POINT)
+            self.traces.append(
+                Trace(run, outcome, run.exchanges, actions, run.spans_of(Role.LOAD), reads, timeout)
+            )
+            self.impatient |= run.landed
+        self.guards.learn(run, phase)
+        outcome = self.guards.judge(run)
+        if outcome.verdict is Verdict.FAILED:
+            self.failures[frozenset(index for index, _ in run.steps), outcome.signature] = run
         if outcome.verdict is Verdict.BROKEN and run.cut_short:
             return replace(outcome, hasty=True)
-        if isinstance(signature := outcome.signature, Signature):
-            if self.shortfall and not self.shortfall.attempted(run.exchanges):
-                return Outcome.failed(Signature("NOT_ATTEMPTED", signature.facts))
-            if self.must_be_at_rest and run.timer_pending:
-                return Outcome.failed(Signature("READ_TOO_EARLY", signature.facts))
         return outcome

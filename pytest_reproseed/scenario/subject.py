@@ -1,6 +1,6 @@
 """Minimize a scenario."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,18 +17,16 @@ from pytest_reproseed.engine.measurement import Measurement
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.result import ControlKind, Proven, Result, Status
-from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.flaky.pursuit import Pursuit
 from pytest_reproseed.flaky.stage import Trace
 from pytest_reproseed.flaky.tuning import Timed, passes_once, tune
-from pytest_reproseed.scenario import anchors, emitter
-from pytest_reproseed.scenario.collector import PLAYED, name_for
+from pytest_reproseed.scenario import emitter
+from pytest_reproseed.scenario.collector import PLAYED, name_for, require_inputs
 from pytest_reproseed.scenario.complaints import quoted
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.replays import Replays
 from pytest_reproseed.scenario.shortcuts import note_pace, speed_up
-from pytest_reproseed.scenario.shortfall import Shortfall, is_shortfall
 from pytest_reproseed.scenario.steps import AnyStep, Delay, Wait
 from pytest_reproseed.subject.contract import (
     Ending,
@@ -38,13 +36,14 @@ from pytest_reproseed.subject.contract import (
     Workbench,
 )
 from pytest_reproseed.subject.emitted import describe, repeats_for, xfail_marker
-from pytest_reproseed.subject.literals import identifier
+from pytest_reproseed.subject.literals import identifier, literal
 
 MINIMIZED_NAME = "minimized.scenario.json"
 
 
 class ScenarioSubject:
     def __init__(self, file: ScenarioFile, item: pytest.Item, ending: Ending) -> None:
+        require_inputs(file)
         self.steps = [StepLabel(step.id, step.call().in_brief()) for step in file.scenario.steps]
         self.seen = Observations()
         self._file = file
@@ -52,7 +51,7 @@ class ScenarioSubject:
         self._first = item.stash.get(PLAYED, None)
         self._first_seconds = ending.seconds
         self._replays: Replays
-        self._signatures: list[Hashable] = []
+        self._failures: list[Run] = []
 
     def file_names(self) -> Iterator[str]:
         yield f"{name_for(self._file)}_minimized.py"
@@ -71,13 +70,27 @@ class ScenarioSubject:
         result = ledger.conclude(lambda: self._work(bench, ledger))
         self.steps = replays.labels()
         note_pace(ledger, self.seen)
-        selectors = [call.selector for step in self._chosen(result.kept) if (call := step.call()).selector]
-        self.seen.seam = selectors[-1] if selectors else ""
-        failing = [trace for trace in replays.traces if trace.outcome.signature == result.signature]
-        self.seen.route = urlsplit(failing[0].run.url).path if failing else ""
-        if result.status.verified and result.control is ControlKind.NONE and not selectors:
-            self.seen.warn("No action is left. Check that the test expects what a correct app would show.")
+        self._locate(result)
+        if result.status.verified and result.control is ControlKind.NONE:
+            replays.guards.caution(self._chosen(result.kept), self.seen)
         return result
+
+    def _failure(self, result: Result) -> Run | None:
+        """A replay of the kept steps that showed the bug, or else one of the whole list."""
+        whole = (one.run for one in self._replays.traces if one.outcome.signature == result.signature)
+        kept = self._replays.failures.get((frozenset(result.kept), result.signature))
+        return (kept or next(whole, None) or next(iter(self._failures), None)) if result.signature else None
+
+    def _locate(self, result: Result) -> None:
+        run = self._failure(result)
+        moment = run.anomaly.at if run and run.anomaly else float("inf")
+        selectors = [
+            step.acts_on
+            for index, step in self._replays.chosen(result.kept)
+            if step.acts_on and (not run or (index in run.spans and run.spans[index].began < moment))
+        ]
+        self.seen.seam = selectors[-1] if selectors else ""
+        self.seen.route = urlsplit(run.url).path if run else ""
 
     def _work(self, bench: Workbench, ledger: Ledger) -> Proven:
         budget, replays = self._scenario.budget, self._replays
@@ -85,14 +98,21 @@ class ScenarioSubject:
             budget.baseline_runs, budget.reduction_confirm_runs, budget.verify_runs, self._scenario.flaky
         )
         good_build = bench.good_build(
-            lambda steps: emitter.as_test(self._file, self._chosen(steps), bench.style)
+            lambda steps: emitter.as_test(
+                self._file,
+                self._chosen(steps),
+                replace(bench.style, defect=False),
+                impatient=replays.impatient,
+            )
         )
         pursue = partial(self._pursue, guard=not good_build)
         if rules.flaky:
             bench.allow_for_flakiness(ledger)
             pursuit = Pursuit(ledger, replays, pursue, self.seen, rules, good_build)
             pursuit.measure(known_to_fail=False)
-            if not pursuit.measured.reliable or len({one.outcome for one in pursuit.baseline}) > 1:
+            # One anomaly may be seen a step sooner or later.
+            endings = {(one.outcome.verdict, one.outcome.signature) for one in pursuit.baseline}
+            if not pursuit.measured.reliable or len(endings) > 1:
                 return self._tuned(bench, ledger, pursuit.run(), good_build, pursuit.control_tries)
         speed_up(self._file, bench, ledger, replays, self.seen)
         outcomes = [trace.outcome for trace in replays.traces]
@@ -106,30 +126,8 @@ class ScenarioSubject:
         problem = self._problem()
         bug = Measurement.of([trace.outcome for trace in failures], self._replays.kind).bug
         assert bug
-        self._signatures = [trace.outcome.signature for trace in failures]
-        return (self._guarded(problem, failures) if guard else problem), bug
-
-    def _guarded(self, problem: Problem, failures: Sequence[Trace[Run]]) -> Problem:
-        """With no good build to ask, keep the search from steps that fail with no bug involved."""
-        run, signature = failures[0].run, failures[0].outcome.signature
-        assert isinstance(signature, Signature)
-        pins = dict(anchors.after_a_breakage(run))
-        if is_shortfall(signature):
-            shortfall = self._replays.shortfall = Shortfall(self._scenario, run.exchanges)
-            pins |= dict.fromkeys(shortfall.pinned, "makes the record")
-            self.seen.notes.append(Shortfall.NOTE)
-            if shortfall.unsent:
-                self.seen.warn(
-                    "Nothing was sent, so a field that a correct app requires may have been deleted."
-                )
-        self._replays.must_be_at_rest = not any(trace.run.timer_pending for trace in failures)
-        if not self._replays.must_be_at_rest:
-            self.seen.warn(
-                "A timer of the page was still pending when the oracle read it. Should a wait come first?"
-            )
-        intent = dict(anchors.intent(run, signature)) if signature.code == "DOM_MISMATCH" else {}
-        self.seen.pins = {step: why for step, why in (intent | pins).items() if step not in problem.pinned}
-        return replace(problem, pinned=problem.pinned | set(pins), anchors=frozenset(intent))
+        self._failures = [trace.run for trace in failures]
+        return (self._replays.guards.raise_for(problem, self._failures, self.seen) if guard else problem), bug
 
     def _tuned(
         self, bench: Workbench, ledger: Ledger, proven: Proven, good_build: Replay | None, tries: int
@@ -165,7 +163,9 @@ class ScenarioSubject:
         return Problem(
             len(steps),
             requires={
-                n: frozenset(places[name] for name in step.depends_on) for n, step in steps if step.depends_on
+                n: frozenset(places[name] for name in step.depends_on if name in places)
+                for n, step in steps
+                if step.depends_on
             },
             pinned=frozenset(index for index, step in steps if step.keep),
             faults=frozenset(index for index, step in steps if step.is_fault),
@@ -178,13 +178,29 @@ class ScenarioSubject:
         return partial(self._replays.observed, observer)
 
     def source(self, result: Result, style: Style) -> str:
-        marker = xfail_marker(result, "AssertionError") if style.xfail else ""
-        steps, docstring = self._chosen(result.kept), describe(result, self.seen)
-        return emitter.as_test(self._file, steps, style, docstring, marker, repeats_for(result))
+        self._locate(result)
+        marker = ""
+        if (style.xfail or self._scenario.xfail) and not style.defect:
+            marker = xfail_marker(result, "AssertionError")
+            if reason := self._scenario.xfail:
+                marker = f"{marker.partition('reason=')[0]}reason={literal(reason)})"
+        failure = self._failure(result)
+        return emitter.as_test(
+            self._file,
+            self._chosen(result.kept),
+            style,
+            describe(result, self.seen, style),
+            marker,
+            repeats_for(result),
+            impatient=self._replays.impatient,
+            actual=failure and failure.actual,
+        )
 
     def expectation(self, result: Result) -> dict[str, Any]:
-        actuals = [dict(one.facts)["actual"] for one in self._signatures if isinstance(one, Signature)]
-        return {"kind": "scenario", "actuals": list(dict.fromkeys(actuals))}
+        oracle = self._scenario.oracle
+        actuals = dict.fromkeys(oracle.fact(run.actual) for run in self._failures)
+        secrets = self._scenario.secrets()
+        return {"kind": "scenario", "oracle": oracle.id, "actuals": list(actuals), "secrets": secrets}
 
     def files(self, result: Result, folder: Path) -> Mapping[str, str]:
         return {MINIMIZED_NAME: emitter.as_scenario(self._file, self._chosen(result.kept), folder)}

@@ -1,10 +1,11 @@
 """The copy of `runtime/` that lets an emitted test run without this plugin."""
 
 import ast
+import re
 import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from importlib import resources
 
 from pytest_reproseed.subject.source_lines import drop_lines, span
@@ -14,6 +15,7 @@ MARK = "# ---- Support code from pytest-reproseed follows. The test ends here. -
 _PACKAGE = "pytest_reproseed.runtime"
 _NETWORK_FIXTURES = ("_reproseed_routing", "reproseed_network")
 _APP_FIXTURES = ("_reproseed_target", "reproseed_app", "reproseed_context", "reproseed_page")
+_STEP_FIXTURES = ("reproseed_user", "reproseed_anomalies")
 # The plugin does this for every session from a hook, which a test module cannot have.
 _BROWSER_FIXTURE = """\
 @pytest.fixture(scope="session", autouse=True)
@@ -22,12 +24,18 @@ def _reproseed_browser(browser_type: BrowserType) -> None:
 """
 
 
-def runtime_copy(*, with_app: bool) -> str:
-    """One function holds it all, so that none of its names can clash with the test's."""
-    fixtures = [*_NETWORK_FIXTURES, *(_APP_FIXTURES if with_app else ())]
-    paste = _Paste(leave_out=() if with_app else _APP_FIXTURES)
+def runtime_copy(*, with_app: bool, uses: Container[str] = ()) -> str:
+    """One function holds it all, so that none of its names can clash with the test's.
+
+    `uses` has the names in the test, by which the fixtures that few tests need are chosen.
+    """
+    further = [name for name in _STEP_FIXTURES if name in uses]
+    fixtures = [*_NETWORK_FIXTURES, *(_APP_FIXTURES if with_app or further else ()), *further]
+    paste = _Paste(leave_out={*_APP_FIXTURES, *_STEP_FIXTURES}.difference(fixtures))
     paste.add("browsers")
     paste.add("fixtures")
+    if further:
+        paste.add("step_fixtures")
     names = "".join(f"    {name},\n" for name in ["_reproseed_browser", *fixtures])
     body = "\n".join([paste.imports(), *paste.bodies, _BROWSER_FIXTURE, f"return (\n{names})\n"])
     return f"{MARK}\ndef _reproseed_support():\n{textwrap.indent(body, '    ')}\n\n(\n{names}) = _reproseed_support()\n"
@@ -72,6 +80,8 @@ class _Paste:
     def imports(self) -> str:
         """Merged, in the order that ruff and isort want."""
         sections = []
+        # A fixture that was left out may have been the only one to need an import.
+        used = set(re.findall(r"\w+", "\n".join([*self.bodies, _BROWSER_FIXTURE])))
         for standard in (True, False):
             modules = [
                 m for m in sorted(self._imports) if (m.split(".")[0] in sys.stdlib_module_names) == standard
@@ -79,7 +89,7 @@ class _Paste:
             lines = [f"import {module}\n" for module in modules if "" in self._imports[module]]
             for module in modules:
                 names = sorted(
-                    self._imports[module] - {""}, key=lambda n: (not n.isupper(), n[0].islower(), n.lower())
+                    self._imports[module] & used, key=lambda n: (not n.isupper(), n[0].islower(), n.lower())
                 )
                 line = f"from {module} import {', '.join(names)}\n"
                 if len(line) > 80:

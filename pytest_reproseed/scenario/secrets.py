@@ -1,0 +1,24 @@
+"""The values that a scenario gives as `{env: NAME}`."""
+
+import os
+from collections.abc import Iterable
+
+from pytest_reproseed.evidence.secret_values import known_values, remember_secret
+from pytest_reproseed.scenario.inputs import FromEnv
+
+
+def remember(variables: Iterable[str]) -> None:
+    for name in variables:
+        remember_secret(os.environ.get(name, ""))
+
+
+def revealed(value: str | FromEnv) -> str:
+    return os.environ.get(value.env, "") if isinstance(value, FromEnv) else value
+
+
+def conceal(text: str) -> str:
+    """Unlike `redact` this guesses nothing, so two texts that differ in anything else still do."""
+    for value in sorted(known_values(), key=lambda one: -len(one.spelling)):
+        for span in reversed(list(value.spans(text))):
+            text = text[: span.start] + span.mask + text[span.end :]
+    return text
