@@ -12,10 +12,12 @@ PAGE = "report.html"
 TRACE = "trace.zip"
 SCREENSHOT = "failure.png"
 HAR = "network.har"
+ORDERS = "replay.json"
 
 # Not the copy of an edited test: that is somebody's work.
 _BESIDE_THE_REPORT = re.compile(
-    r"report\.html|trace(?:-\d+)?\.zip|failure\.png|network\.har|minimized\.(?:scenario\.json|rejected\.txt)"
+    r"report\.html|trace(?:-\d+)?\.zip|failure\.png|network\.har|replay\.json"
+    r"|minimized\.(?:scenario\.json|rejected\.txt)"
 )
 _DAY_SECONDS = 24 * 60 * 60
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pytest_reproseed.engine.result import Status
-from pytest_reproseed.evidence.folder import HAR, PAGE, REPORT, SCREENSHOT, TRACE, our_files
+from pytest_reproseed.evidence.folder import HAR, ORDERS, PAGE, REPORT, SCREENSHOT, TRACE, our_files
 from pytest_reproseed.evidence.page import write_page
 from pytest_reproseed.evidence.report import Report
 from pytest_reproseed.plugin.export import export
@@ -49,7 +49,7 @@ def finish(config: pytest.Config, handover: Handover, ctrl_c: CtrlC, *, force: b
     report = Report.model_validate(report.as_data())
     # The job has reported a folder that cannot be written.
     with suppress(OSError):
-        report.artifacts = [path.name for path in our_files(folder)]
+        report.artifacts = [path.name for path in our_files(folder) if path.name != ORDERS]
         try:
             write_page(report, folder)
             report.artifacts = sorted({*report.artifacts, PAGE})
