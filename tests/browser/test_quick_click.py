@@ -1,5 +1,7 @@
 """A quick click is made only where Playwright's own would have done the same."""
 
+import threading
+
 import pytest
 from playwright.sync_api import Error
 
@@ -43,3 +45,13 @@ def test_a_button_behind_a_dialog_is_reported_as_obstructed_at_once(show, page, 
     with pytest.raises(Error) as caught:
         clicked_quickly(page.locator("#go"), reproseed_network)
     assert is_obstruction(str(caught.value))
+
+
+def test_no_quick_click_follows_one_whose_answer_may_move_the_page(show, page, app, reproseed_network):
+    answer = threading.Event()
+    app.routes["GET /more"] = lambda handler: (answer.wait(30), handler.answer())
+    show(PLAIN + """<button id="more" onclick="fetch('/more')">More</button>""")
+    reproseed_network.settle()
+    assert clicked_quickly(page.locator("#more"), reproseed_network)
+    assert not clicked_quickly(page.locator("#go"), reproseed_network)
+    answer.set()
