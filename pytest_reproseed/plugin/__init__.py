@@ -67,6 +67,12 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(Minimizing(config), "reproseed-minimizing")
 
 
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    """A bundle's tests may be a stranger's, and run only in the sandbox."""
+    marks = ("EVIDENCE_CARD.md", "integrity.json", "manifest.json")
+    return True if all(os.path.isfile(collection_path / name) for name in marks) else None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_fixture_setup(
     fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
