@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.github.api import Api
+    from pytest_reproseed.github.api import Api, Refused
     from pytest_reproseed.github.repository import Repository
     from pytest_reproseed.github.tracker import NO_FAILURE, Tracker
 
@@ -38,16 +38,26 @@ def run(arguments: argparse.Namespace) -> int:
         for sighting in sightings:
             _show(arguments, sighting, None)
         return 0
+    code = 0
     with closing(Api.from_environment(_wait)) as api:
         tracker = Tracker(Repository(api, arguments.github))
         done: dict[str | None, Filed] = {None: NO_FAILURE}
         if arguments.dry_run and not api.token:
             print("GITHUB_TOKEN is not set, so no issue was looked for.", file=sys.stderr)
         for sighting in sightings:
-            if sighting.fingerprint not in done and (api.token or not arguments.dry_run):
-                done[sighting.fingerprint] = (tracker.plan if arguments.dry_run else tracker.file)(sighting)
-            _show(arguments, sighting, done.get(sighting.fingerprint))
-    return 0
+            try:
+                if sighting.fingerprint not in done and (api.token or not arguments.dry_run):
+                    done[sighting.fingerprint] = (tracker.plan if arguments.dry_run else tracker.file)(
+                        sighting
+                    )
+            except Refused as error:
+                if error.holds_for_all:
+                    raise
+                print(f"reproseed: {sighting.folder_name}: {error}", file=sys.stderr)
+                code = 1
+            else:
+                _show(arguments, sighting, done.get(sighting.fingerprint))
+    return code
 
 
 def _wait(seconds: float) -> None:

@@ -48,8 +48,10 @@ _MASKS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf"(/[^\s/:]{{0,200}}|<anonymous>){_PLACE}", r"\1:<LINE>:<COL>"),
     # "3/4" and dates are not paths, and an error page is named for its status.
     (
-        r"(?<![\w/-])\d+(?:/\d+)+|(?:^|/errors?|/status)/[45]\d\d(?![\w/])"
-        rf"|((?:{_SEGMENT})+)(?![\w%-]|\.\w)",
+        (
+            r"(?<![\w/-])\d+(?:/\d+)+|(?:^|/errors?|/status)/[45]\d\d(?![\w/])"
+            rf"|((?:{_SEGMENT})+)(?![\w%-]|\.\w)"
+        ),
         _unless_kept("/<ID>"),
     ),
     (

@@ -31,6 +31,11 @@ class Refused(ReproseedError):
         super().__init__(message)
         self.status = status
 
+    @property
+    def holds_for_all(self) -> bool:
+        """A bad token or a limit does. A locked issue must not hold up the others."""
+        return self.status in (401, 429)
+
 
 class Unanswered(ReproseedError):
     """There was no usable reply, and the server may have acted all the same."""

@@ -9,7 +9,7 @@ _ZERO_WIDTH = "\u200b"
 
 
 def code(text: str, most: int = 300) -> str:
-    text = _shortened(_tame(" ".join(text.split())), most) or " "
+    text = _shortened(_tame(" ".join(text.split())[: most + 1]), most) or " "
     ticks = "`" * (_longest_ticks(text) + 1)
     pad = " " * ("`" in text)
     return f"{ticks}{pad}{text}{pad}{ticks}"
@@ -17,14 +17,14 @@ def code(text: str, most: int = 300) -> str:
 
 def block(text: str, language: str = "text", most: int = 2000) -> str:
     """It must begin a line, outside any list."""
-    text = _shortened(_tame(text.replace("\r\n", "\n")).rstrip("\n"), most)
+    text = _shortened(_tame(text.replace("\r\n", "\n").rstrip("\n")[: most + 1]), most)
     fence = "`" * max(3, _longest_ticks(text) + 1)
     return f"{fence}{language}\n{text}\n{fence}"
 
 
 def plain(text: str, most: int) -> str:
     """For a title, which has no code. Nothing in it is taken for a person, an issue or a link."""
-    text = _tame(" ".join(text.split()))
+    text = _tame(" ".join(text.split())[: most + 1])
     return _shortened(
         re.sub(r"(?i)[@#]|!(?=\d)|gh-|&(?=\w+;)|:(?=//)|www(?=\.)", rf"\g<0>{_ZERO_WIDTH}", text), most
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, timezone
+from typing import Annotated
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
@@ -10,19 +11,21 @@ _MARKER = re.compile(r"<!-- reproseed-fingerprint: ([0-9a-f]{64}) -->")
 _TALLY = re.compile(r"<!-- reproseed-tally: (\{.*\}) -->")
 _SENTENCE = re.compile(r"\*\*Seen (?:once|\d+ times)\*\*, (?:first on [\d: -]+ UTC, last )?on [\d: -]+ UTC\.")
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})(.*)")
+# Nothing else may stand inside an HTML comment.
+_Word = Annotated[str, Field(pattern=r"^\w{0,40}$")]
 
 
 class Tally(BaseModel):
+    format_version: int = Field(default=1, alias="formatVersion")
     count: int = Field(default=1, ge=1)
     first: AwareDatetime
     last: AwareDatetime
-    browsers: list[str] = []
-    filer: str = ""
+    browsers: list[_Word] = []
+    filer: _Word = ""
     """Random. By this we know our own issue when the reply to creating it was lost."""
 
     def comment(self) -> str:
-        data = self.model_dump_json(exclude_defaults=True).replace(">", "\\u003e").replace("@", "\\u0040")
-        return f"<!-- reproseed-tally: {data} -->"
+        return f"<!-- reproseed-tally: {self.model_dump_json(by_alias=True)} -->"
 
     def sentence(self) -> str:
         if self.count == 1:

@@ -42,7 +42,8 @@ class Sighting:
 
     def tally(self, filer: str = "") -> Tally:
         browser = self.report.environment and self.report.environment.browser
-        return Tally(first=self.when, last=self.when, browsers=[browser[:40]] if browser else [], filer=filer)
+        browsers = [name for name in ("chromium", "firefox", "webkit") if name == browser]
+        return Tally(first=self.when, last=self.when, browsers=browsers, filer=filer)
 
     def title(self) -> str:
         report = self.report

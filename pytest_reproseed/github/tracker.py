@@ -59,7 +59,8 @@ NO_FAILURE = Filed(Action.NOTHING, why="no failure was verified")
 class Tracker:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self._issues: dict[int, Issue] | None = None
+        self._issues: dict[int, Issue] = {}
+        self._all_listed = False
 
     def plan(self, sighting: Sighting) -> Filed:
         """What `file` would do. This only reads."""
@@ -84,7 +85,7 @@ class Tracker:
             plan = self.plan(sighting)
             if plan.action is Action.CREATED:
                 raise ReproseedError("The issue for this bug went away while it was being filed. Try again.")
-        return plan if plan.action is Action.LEFT_CLOSED else self._update(plan, sighting)
+        return self._update(plan, sighting) if plan.action in (Action.UPDATED, Action.REOPENED) else plan
 
     def close(self, fingerprint: str, tests: list[str], browsers: set[str]) -> Filed:
         """`browsers` are those that the tests passed in."""
@@ -94,7 +95,7 @@ class Tracker:
             return Filed(Action.NOTHING, why="it has no open issue")
         tally = Marked(issue.body).tally
         if browsers and tally and (missed := sorted(set(tally.browsers) - browsers)):
-            return Filed(Action.LEFT_OPEN, issue, why=f"the test did not run in {ascii(missed)[1:-1]}")
+            return Filed(Action.LEFT_OPEN, issue, why=f"the test did not run in {', '.join(missed)}")
         # First, or each run that may comment but not close would leave another comment.
         self._repository.change(issue.number, state="closed", state_reason="completed")
         text = f"The test for this bug passes now: {', '.join(map(code, tests[:20]))}.{ci_run()}"
@@ -109,20 +110,19 @@ class Tracker:
 
     def _listed(self, fingerprint: str) -> list[Issue]:
         """The one that counts comes first: an open one, else a fixed one, and of those the oldest."""
-        if self._issues is None:
+        if not self._all_listed:
             self._issues = {issue.number: issue for issue in self._repository.issues()}
+            self._all_listed = True
         found = [issue for issue in self._issues.values() if Marked(issue.body).fingerprint == fingerprint]
         return sorted(found, key=lambda issue: (issue.state != "open", _is_declined(issue), issue.number))
 
     def _list_newer(self) -> None:
         """A large repository is not read twice."""
-        known = self._issues or {}
-        newest, previous = max(known, default=0), 0
+        newest, previous = max(self._issues, default=0), 0
         for issue in self._repository.issues():
             if issue.number <= newest and issue.number < previous:
                 break
-            known[issue.number], previous = issue, issue.number
-        self._issues = known
+            self._issues[issue.number], previous = issue, issue.number
 
     def _find(self, fingerprint: str) -> Issue | None:
         """As it is now, since the list may be minutes old."""
@@ -136,7 +136,7 @@ class Tracker:
                 if Marked(issue.body).fingerprint == fingerprint:
                     # One that has just been moved has another number there, and ours leads to it.
                     return issue.model_copy(update={"number": listed.number})
-            (self._issues or {}).pop(listed.number)
+            self._issues.pop(listed.number)
         return None
 
     def _create(self, sighting: Sighting) -> Issue | None:
@@ -150,8 +150,13 @@ class Tracker:
             except Unanswered as error:
                 lost = error
                 self._repository.api.wait(attempt)
-            self._list_newer()
-            if made and self._issues is not None:
+            try:
+                self._list_newer()
+            except ReproseedError:
+                # To call this a failure would have the user file it again, and count it twice.
+                if not made:
+                    raise
+            if made:
                 self._issues.setdefault(made.number, made)
             if twins := self._listed(sighting.fingerprint):
                 break
@@ -167,7 +172,7 @@ class Tracker:
                 closed = self._repository.change(
                     twin.number, body=said, state="closed", state_reason="not_planned"
                 )
-                (self._issues or {})[twin.number] = closed
+                self._issues[twin.number] = closed
         return first if _is_by(first, filer) else None
 
     def _update(self, plan: Filed, sighting: Sighting) -> Filed:

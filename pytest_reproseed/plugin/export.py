@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_reproseed.bundle.recipe import write_recipe
 from pytest_reproseed.engine.result import ControlKind, Status
 from pytest_reproseed.evidence.files import put_module, write_atomically
 from pytest_reproseed.evidence.redaction import redact_known
@@ -32,6 +33,7 @@ def export(config: pytest.Config, handover: Handover, report: Report, *, force: 
             return None
         for name, text in handover.files.items():
             write_atomically(Path(handover.folder, name), redact_known(text))
+        write_recipe(config, Path(handover.folder), handover.orders)
     except (ReproseedError, OSError) as error:
         report.status, report.message = Status.ERROR, f"The test could not be written: {error}"
         return None

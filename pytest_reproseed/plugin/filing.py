@@ -18,7 +18,7 @@ from pytest_reproseed.plugin.passes import Passes
 from pytest_reproseed.runtime.errors import ReproseedError
 
 if TYPE_CHECKING:
-    from pytest_reproseed.plugin.session import Finished
+    from pytest_reproseed.plugin.finishing import Finished
 
 _Errand = tuple[str, Callable[[Tracker], Filed]]
 """What it is about, and the work."""
@@ -63,8 +63,8 @@ class Filing:
     def _filings(self, finished: "list[Finished]") -> list[_Errand]:
         errands: dict[str, _Errand] = {}
         for one in finished:
-            if one.report.status.verified and "Report" in one.paths:
-                sighting = sighting_of(one.report, one.paths["Report"].parent, datetime.now(timezone.utc))
+            if one.report.status.verified:
+                sighting = sighting_of(one.report, one.folder, datetime.now(timezone.utc))
                 errand = (one.report.node_id, partial(Tracker.file, sighting=sighting))
                 errands.setdefault(str(sighting.fingerprint), errand)
         return list(errands.values())
@@ -100,8 +100,7 @@ class Filing:
                     try:
                         self._lines.append((f"{about}: {work(tracker).in_words()}", False))
                     except Refused as error:
-                        # A locked issue must not hold up the others. A limit is on all of them.
-                        if error.status == 429:
+                        if error.holds_for_all:
                             raise
                         self._lines.append((f"{about}: Not done. {error}", True))
                     del errands[0]

@@ -1,0 +1,32 @@
+"""Reports to file, and a Markdown parser that is not ours to read them with."""
+
+import json
+from datetime import datetime, timezone
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+from pytest_reproseed.evidence.report import Report
+from pytest_reproseed.github.runs import sighting_of
+from tests.project import ROOT
+
+SAMPLE = ROOT / "tests" / "samples" / "v1"
+DATA = json.loads((SAMPLE / "report.json").read_text())
+FINGERPRINT = DATA["fingerprint"]
+
+
+def sighting(day=1, **changes):
+    when = datetime(2026, 3, day, 12, tzinfo=timezone.utc)
+    return sighting_of(Report.model_validate(DATA | changes), Path("runs", "save"), when)
+
+
+def parts(markdown, *kinds):
+    """The text of each block or inline element of those kinds."""
+    blocks = MarkdownIt().enable("table").parse(markdown)
+    every = [one for block in blocks for one in [block, *(block.children or ())]]
+    return [one.content for one in every if one.type in kinds]
+
+
+def headings(markdown):
+    blocks = MarkdownIt().parse(markdown)
+    return [blocks[place + 1].content for place, one in enumerate(blocks) if one.type == "heading_open"]

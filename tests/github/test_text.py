@@ -1,0 +1,107 @@
+"""Whatever an app says stays text in an issue."""
+
+import ast
+import re
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from pytest_reproseed.github.marker import Marked
+from tests.github.fake import TOKEN
+from tests.github.rig import FINGERPRINT, headings, parts, sighting
+
+FORGED = f"<!-- reproseed-fingerprint: {'f' * 64} -->"
+PIECES = [
+    "@octocat",
+    "#12",
+    "GH-12",
+    "&commat;octocat",
+    "https://host.invalid/a/b/issues/12",
+    FORGED,
+    "`",
+    "```",
+]
+PIECES += [
+    "~~~",
+    "\n",
+    "\r",
+    "\n\n",
+    " ",
+    "\\",
+    "<img src=x>",
+    "[a](b)",
+    "## Mine",
+    "-->",
+    "\0",
+    "\u202e",
+    "`" * 300,
+]
+SECTIONS = ["Failure", "Steps", "Test", "Error replies", "Errors in the page", "Environment", "Artifacts"]
+
+
+def saying(text, times=1):
+    where = {"stepId": text, "selector": text, "source": text, "body": text}
+    anomalies = [
+        {"kind": kind, "message": f"{number}{text}", **where}
+        for kind in ("http_error", "pageerror")
+        for number in range(times)
+    ]
+    return sighting(
+        **dict.fromkeys(["nodeId", "message", "route", "seam", "testPath", "findingInWords"], text),
+        finding="app-race",
+        signature={"code": text, "facts": {"actual": text}},
+        steps=[{"id": text, "source": text, "kept": True}] * times,
+        testSource=f"x = {text!r}\n{text}",
+        warnings=[text] * times,
+        anomalies=anomalies,
+        environment={"browser": text, "platform": text},
+        artifacts=[text],
+    )
+
+
+@settings(max_examples=40, derandomize=True, database=None, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join))
+@example("\n".join(PIECES))
+def test_app_text_mentions_nobody_and_stays_in_its_place(text):
+    seen = saying(text)
+    body = seen.body()
+    assert headings(body) == SECTIONS
+    assert [part[:22] for part in parts(body, "html_block", "html_inline", "link_open", "image")] == [
+        "<!-- reproseed-fingerp",
+        "<!-- reproseed-tally: ",
+    ]
+    for prose in [*parts(body, "text"), seen.title()]:
+        assert not re.search(r"@\w|#\d|GH-\d|://", prose)
+    assert (body.count("<!-- reproseed"), Marked(body).fingerprint) == (2, FINGERPRINT)
+    assert Marked(body).tally and seen.title().replace("\u200b", "").isprintable()
+
+
+def test_the_test_in_an_issue_still_means_the_same():
+    source = f"x = {' '.join(PIECES)!r}\n"
+    shown = parts(sighting(testSource=source).body(), "fence")[1]
+    assert ast.dump(ast.parse(shown)) == ast.dump(ast.parse(source))
+
+
+@pytest.mark.parametrize("text", ["`" * 1200, "😀" * 1200, "@*" * 600], ids=["ticks", "emoji", "escapes"])
+def test_a_huge_report_fits_and_keeps_every_section(text):
+    seen = saying(text, times=25)
+    assert len(seen.body().encode("utf-16-le")) < 2 * 60_000
+    assert len(seen.title()) <= 256
+    assert headings(seen.body()) == SECTIONS
+
+
+def test_three_hundred_steps_are_all_listed():
+    steps = [{"id": str(number), "source": f"click({number})", "kept": True} for number in range(1, 301)]
+    assert "\n300. `click(300)`\n" in sighting(steps=steps).body()
+
+
+def test_the_token_is_not_in_an_issue_although_the_run_did_not_know_it():
+    seen = saying(f"echo {TOKEN}")
+    assert TOKEN not in seen.title() + seen.body()
+
+
+def test_a_workflow_run_is_linked(monkeypatch):
+    for name, value in {"SERVER_URL": "https://host.invalid", "REPOSITORY": "a/b", "RUN_ID": "7"}.items():
+        monkeypatch.setenv(f"GITHUB_{name}", value)
+    assert "(https://host.invalid/a/b/actions/runs/7)" in sighting().body()

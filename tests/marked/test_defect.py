@@ -1,0 +1,189 @@
+"""A marked test that is emitted to assert its bug."""
+
+import sys
+
+import pytest
+
+from pytest_reproseed.marked.defect import asserting_the_bug
+from pytest_reproseed.marked.source import Source
+from tests.marked.rig import dedent, lint, refused, verified
+
+DEFECT = ("--reproseed-emit", "defect")
+MODULE = """
+import os
+
+import pytest
+
+APP = os.environ["APP"]
+
+
+def shown(bug, fixed, other):
+    return {"bug": bug, "fixed": fixed, "other": other}[APP]
+
+
+def check(total):
+    assert total > 0
+    assert total == 27
+
+
+def pay(error):
+    if error:
+        raise error
+
+
+def test_it():
+"""
+TOTAL = {"actual": ["23"], "expected": ["27"]}
+# The body, whose last line that is marked with `# here` fails; the exception; and the values.
+CASES = {
+    "equal": ("assert shown(23, 27, 24) == 27  # here\npay(OSError())", "AssertionError", TOTAL),
+    "reversed": ("assert 23 == shown(27, 23, 24)  # here", "AssertionError", TOTAL),
+    "computed": ("assert shown(23, 27, 23) == shown(27, 27, 28)  # here", "AssertionError", TOTAL),
+    "long": (
+        "assert shown([1] * 40, [], [1] * 41) == []  # here",
+        "AssertionError",
+        {"actual": [repr([1] * 40)], "expected": ["[]"]},
+    ),
+    "less": ("assert shown(23, 28, 123 - 146) > 27  # here", "AssertionError", TOTAL),
+    "within": (
+        'assert "a.b" in shown(\'say "x"\', "a.b", "say")  # here',
+        "AssertionError",
+        {"actual": [repr('say "x"')], "expected": ["'a.b'"]},
+    ),
+    "helper": (
+        "check(shown(23, 27, 0))  # here",
+        "AssertionError",
+        TOTAL | {"origin": ["check: assert total == 27"]},
+    ),
+    "loop": (
+        'for n in range(2):\n    assert """a\nb""" == "a\\nb" and APP != "other"\n    assert n < shown(1, 2, 2) or []  # here',
+        "AssertionError",
+        {"error": ["assert (1 < 1 or [])"]},
+    ),
+    "masked": (
+        'pay(shown(KeyError(f"no order {os.getpid()}"), None, KeyError("gone")))  # here',
+        "KeyError",
+        {"error": ["'no order <*>'"]},
+    ),
+    "type": ("pay(shown(KeyError(1), None, OSError(1)))  # here", "KeyError", {"error": ["1"]}),
+    "fail": (
+        'APP == "fixed" or pytest.fail(shown("(late)", "", "late"))  # here',
+        "Failed",
+        {"error": ["(late)"]},
+    ),
+}
+
+
+def test_each_kind_of_failure_passes_on_its_bug_and_fails_on_a_fix_and_on_another_bug(project):
+    for name, (body, kind, values) in CASES.items():
+        lines = [line if line.startswith('b"""') else f"    {line}" for line in body.splitlines()]
+        statement = next(line for line in lines if "# here" in line).partition("  # here")[0].strip()
+        expected = {"path": ["test_it"], "statement": statement, "type": kind, "values": values}
+        source = asserting_the_bug(Source(MODULE + "\n".join(lines)), expected)
+        project.write(f"test_{name}.py", source.text.encode())
+    assert (project.path / "test_equal.py").read_text().endswith("\n    assert shown(23, 27, 24) == 23\n")
+    for app, options, outcome in [
+        ("bug", "-q", "passed"),
+        ("bug", "-vv", "passed"),
+        ("fixed", "-q", "failed"),
+        ("other", "-q", "failed"),
+    ]:
+        assert project.pytest(options, "-p", "no:playwright", env={"APP": app}).outcomes == {
+            outcome: len(CASES)
+        }
+
+
+TEST = """
+    import os
+
+    import pytest
+
+
+    @pytest.mark.reproseed
+    def test_total(request):
+        prices = []
+        decoy = 1
+        prices.append(4)
+        assert sum(prices) * (1 if os.environ.get("FIXED") else 2) == 4
+"""
+
+
+def test_a_defect_test_is_checked_here_and_on_the_good_build(project):
+    project.write("test_cart.py", TEST)
+    text = verified(project, *DEFECT, "--reproseed-control", f"FIXED=1 {sys.executable} -m pytest {{}}")
+    assert text.endswith("else 2) == 8\n") and "decoy" not in text
+    report = project.report()
+    assert f"\nDefect fingerprint: {report['fingerprint']}\n" in text
+    assert (report["control"], report["counts"]["exportRuns"]) == ("passes-on-good-build", 3)
+    assert lint(project.emitted()[0]) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("sabotage", "said"),
+    [
+        (
+            'if not DEFECT and OURS: os.environ["FIXED"] = "1"',
+            "written as a regression test, was run in a new pytest, it passed",
+        ),
+        ('if DEFECT: os.environ["FIXED"] = "1"', "its call ended with AssertionError"),
+        ("if DEFECT: pytest.skip()", "its setup did not go through"),
+        ('if DEFECT: os.environ.pop("FIXED", 0)', "did not fail on the good build"),
+    ],
+)
+def test_a_defect_test_that_does_not_end_as_it_must_does_not_stay(project, sabotage, said):
+    project.write("test_cart.py", TEST)
+    fixture = f"""
+        import os, pytest
+
+        @pytest.fixture(autouse=True)
+        def sabotage(request):
+            OURS, DEFECT = "minimized" in request.path.name, "Defect" in request.path.read_text()
+            {sabotage}
+    """
+    project.write("conftest.py", fixture)
+    report = refused(project, *DEFECT, "--reproseed-control", f"FIXED=1 {sys.executable} -m pytest {{}}")
+    assert report["status"] == "error" and said in report["message"]
+
+
+@pytest.mark.slow
+def test_a_defect_test_cannot_be_an_xfail(project):
+    ran = project.minimize(*DEFECT, "--reproseed-xfail")
+    assert ran.code == 4 and ran.says("cannot be an xfail")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "check",
+    [
+        'expect(page.locator("#status")).to_have_text("Saved", timeout=2000)',
+        'expect.soft(page.locator("#status")).to_have_text("Saved", timeout=2000)',
+        'page.get_by_text("Saved").click(timeout=2000)',
+    ],
+)
+def test_a_failure_in_a_browser_is_asserted(project, app, check):
+    def showing(text):
+        app.routes["GET /"] = (
+            f"""<p id="status">New</p><a onclick="document.all.status.innerText = '{text}'">Go</a>"""
+        )
+
+    test = f"""
+        import pytest
+        from playwright.sync_api import expect
+
+
+        @pytest.mark.reproseed
+        def test_save(page):
+            page.goto("/")
+            page.get_by_text("Go").click()
+            {check}
+    """
+    project.write("test_page.py", dedent(test))
+    project.ini(base_url=app.origin)
+    showing("Lost ($2)")
+    print(verified(project, *DEFECT))
+    (emitted,) = project.emitted()
+    assert lint(emitted) == ""
+    for text in ["Saved", *["Lost ($2) too"] * ("expect" in check)]:
+        showing(text)
+        assert project.pytest(emitted).outcomes == {"failed": 1}
