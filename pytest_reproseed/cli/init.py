@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+import textwrap
 from pathlib import Path
 
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -18,11 +19,27 @@ target:
   # REPROSEED_RESET_AUTHORIZATION in its environment, and {port} is replaced.
   # For an app that you start yourself, set those last two and REPROSEED_ORIGIN.
   command: [python, app.py]
+  # allow: ["http://127.0.0.1:9000"]   # an API on another port
 
-# Before each replay the app is reset: through GET /__reproseed/identity and
-# POST /__reproseed/reset, or by a reproseed_reset fixture in your conftest.py.
+# Before each replay the app is reset: through the endpoints that
+# pytest_reproseed.middleware serves, by a reproseed_reset fixture in your
+# conftest.py, or in one of these ways:
+# reset: {command: [python, reset.py]}
+# reset: none   # all state is in the browser
+
+# To begin signed in, name a file that Playwright saved, or give steps that always run:
+# storageState: auth.json
+# setup:
+#   - {kind: goto, path: /login}
+#   - {kind: fill, selector: "#password", value: {env: APP_PASSWORD}}
+#   - {kind: press, selector: "#password", key: Enter}
+#   - {kind: waitFor, selector: "#account"}
+
+# viewport: {width: 390, height: 844}
 
 # Write down all that you did. The steps that do not matter will be found.
+# Kinds of step:
+# KINDS
 # Put selectors in quotes: in YAML, # starts a comment.
 steps:
   - {id: open, kind: goto, path: /}
@@ -33,8 +50,11 @@ steps:
   - {id: gap, kind: wait, ms: 800}
   - {id: submit-again, kind: click, selector: "#submit"}
 
-# What a correct app gives. To check the page instead:
-#   oracle: {id: dom-text, selector: "#status", expect: Saved}
+# What a correct app gives. To check the page instead, or only that nothing goes wrong:
+# oracle: {id: dom-text, selector: "#status", expect: Saved}
+# oracle: {id: no-errors}
+# Ids of oracles:
+# ORACLES
 oracle:
   id: record-count
   request: {method: GET, path: /api/records}
@@ -49,15 +69,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _with_lists(text: str) -> str:
+    from pytest_reproseed.scenario.oracles import AnyOracle
+    from pytest_reproseed.scenario.spelling import words_for
+    from pytest_reproseed.scenario.steps import AnyStep
+
+    for mark, words in (("KINDS", words_for([AnyStep], "kind")), ("ORACLES", words_for([AnyOracle], "id"))):
+        lines = textwrap.wrap(", ".join(words), 76, break_on_hyphens=False)
+        text = text.replace(f"# {mark}\n", "".join(f"#   {line}\n" for line in lines))
+    return text
+
+
 def run(arguments: argparse.Namespace) -> int:
     import yaml
 
     path = Path(arguments.file)
-    if path.suffix not in (".yaml", ".yml", ".json"):
+    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
         raise ReproseedError(
             f"{path}: a scenario's name ends in .yaml, .yml or .json, as in checkout.scenario.yaml."
         )
-    text = json.dumps(yaml.safe_load(_STARTER), indent=2) + "\n" if path.suffix == ".json" else _STARTER
+    is_json = path.suffix.lower() == ".json"
+    text = json.dumps(yaml.safe_load(_STARTER), indent=2) + "\n" if is_json else _with_lists(_STARTER)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:

@@ -6,11 +6,11 @@ import pytest
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix not in (".json", ".yaml", ".yml"):
+    if file_path.suffix.lower() not in (".json", ".yaml", ".yml"):
         return None
     named = parent.session.isinitpath(file_path)
-    bare = file_path.stem == "scenario"
-    suffixed = file_path.stem.endswith(".scenario")
+    bare = file_path.stem.lower() == "scenario"
+    suffixed = file_path.stem.lower().endswith(".scenario")
     if not (named or bare or suffixed):
         return None
     from pytest_reproseed.scenario.collector import ScenarioModule

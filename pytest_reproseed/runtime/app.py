@@ -5,15 +5,22 @@ import json
 import ssl
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from pytest_reproseed.runtime.errors import ReproseedError, is_secret
+from pytest_reproseed.runtime.errors import ReproseedError, Secret, is_secret
 from pytest_reproseed.runtime.origins import Origin, is_listening, open_socket
-from pytest_reproseed.runtime.records import count_matching, find_records
+from pytest_reproseed.runtime.records import count_matching, find_records, point_at
+
+if TYPE_CHECKING:
+    from playwright.sync_api import BrowserContext
 
 IDENTITY_PATH = "/__reproseed/identity"
 RESET_PATH = "/__reproseed/reset"
+OTHER_WAYS = (
+    "Or override the reproseed_reset fixture, give the scenario a reset.command, "
+    "or write `reset: none` if all state is in the browser."
+)
 
 
 def require_header_text(value: str, name: str) -> None:
@@ -44,6 +51,8 @@ class App:
         self.own_reset: Callable[[], object] | None = None
         """Set when `reproseed_reset` is overridden. The app then needs no endpoints of ours."""
         self.command_reset: Callable[[], object] | None = None
+        self.context: BrowserContext | None = None
+        """Whose cookies `get_json` sends."""
         self._app_id = app_id
         self._credential = credential
         self._never_reset = reset == "none"
@@ -57,6 +66,7 @@ class App:
 
     def reset(self) -> None:
         """Check that this is the right app, reset it, and check that it is clean."""
+        self.context = None
         if self.own_reset:
             self.own_reset()
         if self.command_reset:
@@ -97,7 +107,7 @@ class App:
         if not self._app_id:
             raise ReproseedError(
                 "No app id is set, so the app cannot be told from one that must not be reset. "
-                "Set REPROSEED_APP_ID or target.appId, or override the reproseed_reset fixture."
+                f"Set REPROSEED_APP_ID or target.appId. {OTHER_WAYS}"
             )
         require_header_text(self._app_id, "The app id")
         self._peer = self.address.host
@@ -109,7 +119,8 @@ class App:
         if found is None:
             raise ReproseedError(
                 f'GET {self.origin}{IDENTITY_PATH} answered {status}, not 200 with {{"appId": ...}}. '
-                "Add that endpoint to the app, or override the reproseed_reset fixture."
+                "Add that endpoint or pytest_reproseed.middleware to the app, and start it with "
+                f"REPROSEED_APP_ID and REPROSEED_RESET_AUTHORIZATION. {OTHER_WAYS}"
             )
         if found != self._app_id:
             raise ReproseedError(
@@ -144,7 +155,17 @@ class App:
             )
 
     def get_json(self, path: str) -> Any:
-        return json_of(path, *self.request("GET", path))
+        cookies = self._cookies_for(path)
+        return json_of(path, *self.request("GET", path, {"cookie": cookies} if cookies else None))
+
+    def _cookies_for(self, path: str) -> Secret:
+        # Browsers send Secure cookies to loopback over HTTP too.
+        jar = self.context.cookies(f"https://{self.origin.partition('://')[2]}{path}") if self.context else []
+        return Secret("; ".join(f"{one['name']}={one['value']}" for one in jar).encode().decode("latin-1"))
+
+    def read_json(self, path: str, pointer: str = "") -> Any:
+        """The value that a JSON pointer, such as /items/0/price, names in the reply from `path`."""
+        return point_at(self.get_json(path), pointer)
 
     def count_records(self, path: str, *, field: str, value: object, within: str | None = None) -> int:
         """How many records at `path` have that value. `field` and `within` may be dotted paths."""

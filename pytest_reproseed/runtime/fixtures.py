@@ -124,7 +124,8 @@ def reproseed_context(
         without_traceback(request),
         Routing.overriding(context_options(target_of(request), request.path.parent, reproseed_app.address)),
     ):
-        return new_context()
+        reproseed_app.context = new_context()
+    return reproseed_app.context
 
 
 @pytest.fixture

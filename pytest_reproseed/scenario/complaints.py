@@ -3,8 +3,8 @@
 import difflib
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, get_args
+from collections.abc import Iterable
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,6 +12,7 @@ from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.scenario.document import Document, Place
 from pytest_reproseed.scenario.fields import as_text
 from pytest_reproseed.scenario.model import Scenario
+from pytest_reproseed.scenario.spelling import models_in, words_for
 
 _MUST_BE = {
     "string_type": "text (put it in quotes)",
@@ -29,8 +30,9 @@ def quoted(text: object) -> str:
 
 
 def did_you_mean(word: object, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(str(word), list(known), 1)
-    return f" Did you mean {quoted(close[0])}?" if close else ""
+    spellings = {one.casefold(): one for one in known}
+    close = difflib.get_close_matches(str(as_text(word))[:80].casefold(), spellings, 1)
+    return f" Did you mean {quoted(spellings[close[0]])}?" if close else ""
 
 
 def complaint(document: Document, failure: ValidationError) -> ReproseedError:
@@ -45,6 +47,8 @@ def complaint(document: Document, failure: ValidationError) -> ReproseedError:
     if kind == "extra_forbidden":
         known = _keys_at(error["loc"][:-1])
         hint = did_you_mean(place[-1], known) or f" It takes {', '.join(known)}."
+        if error["input"] is None and not (document.is_json or did_you_mean(place[-1], known)):
+            hint = " Inside { }, a value with a comma needs quotes."
         message = f"{_name(document.data, place[:-1])} has an unknown key {quoted(place[-1])}.{hint}"
     elif kind == "missing":
         message = f"{what} needs the key {quoted(error['loc'][-1])}."
@@ -58,12 +62,22 @@ def complaint(document: Document, failure: ValidationError) -> ReproseedError:
     elif place == ("formatVersion",):
         message = "this format version is not one that we know. Upgrade pytest-reproseed."
     elif error["input"] is None:
-        hint = "" if document.is_json else ' (In YAML, a value that starts with "#" needs quotes.)'
+        hint = (
+            "" if document.is_json else ' (In YAML, "null", "~" and text that starts with "#" need quotes.)'
+        )
         message = f"{what} has no value.{hint}"
+    elif place == ("reset",) and kind == "literal_error":
+        message = f'{what} must be "none", or a mapping such as {{command: [python, reset.py]}}.'
     elif place == ("reset", "verify"):
         message = f'{what} must be "none", or a mapping with a kind and a path.'
     elif place[-1:] == ("until",):
         message = f'{what} must name a request, such as "GET /b" or "/b".'
+    elif kind == "literal_error":
+        known = re.findall(r"'([^']*)'", context["expected"])
+        hint = did_you_mean(error["input"], known) or f" It can be {', '.join(known)}."
+        message = f"{what} cannot be {quoted(error['input'])}.{hint}"
+    elif kind == "list_type" and place[-1:] == ("command",):
+        message = f'{what} must be a list of words, such as ["python", "app.py"]. No shell runs it.'
     elif kind in _MUST_BE:
         message = f"{what} must be {_MUST_BE[kind]}."
     elif kind.endswith("too_short"):
@@ -84,12 +98,14 @@ def _place(data: Any, location: Place) -> Place:
 
 
 def _name(data: Any, place: Place) -> str:
-    if len(place) < 2 or place[0] != "steps":
+    if len(place) < 2 or place[0] not in ("steps", "setup"):
         return quoted(".".join(map(str, place))) if place else "the scenario"
-    step = data["steps"][place[1]]
+    step = data[place[0]][place[1]]
     named = isinstance(step, dict) and step.get("id")
-    subject = f"step {quoted(named) if named else int(place[1]) + 1}"
-    return f"{quoted(place[2])} of {subject}" if len(place) > 2 else subject
+    noun = "setup step" if place[0] == "setup" else "step"
+    subject = f"{noun} {quoted(named) if named else int(place[1]) + 1}"
+    keys = ".".join(part for part in place[2:] if isinstance(part, str))
+    return f"{quoted(keys)} of {subject}" if keys else subject
 
 
 def _keys_at(location: Place) -> list[str]:
@@ -100,16 +116,9 @@ def _keys_at(location: Place) -> list[str]:
         if tagged:
             models = tagged
         elif isinstance(part, str) and part in fields:
-            models = list(_models_in(fields[part].annotation))
+            models = models_in([fields[part].annotation])
     return [str(field.alias) for field in models[0].model_fields.values() if field.alias != "$schema"]
 
 
 def _has_tag(model: type[BaseModel], tag: object) -> bool:
-    return any(get_args(field.annotation) == (tag,) for field in model.model_fields.values())
-
-
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for inner in get_args(annotation):
-        yield from _models_in(inner)
+    return any(tag in words_for([model], key) for key in ("kind", "id"))

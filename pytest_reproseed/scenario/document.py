@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
@@ -16,8 +17,19 @@ from pytest_reproseed.runtime.errors import ReproseedError
 Place = tuple[str | int, ...]
 
 MAX_BYTES = 1_000_000
-# Aliases let a small YAML file stand for a huge one.
-_MAX_NODES = 500_000
+MAX_DEPTH = 50
+# These two hold once aliases are expanded, which let a small YAML file stand for a huge one.
+MAX_VALUES = 30_000
+_MAX_CHARACTERS = 2 * MAX_BYTES
+_TOO_DEEP = f"nested too deeply (the limit is {MAX_DEPTH} levels), or an alias refers to itself."
+_TOO_MANY = (
+    f"too large: a scenario may have {MAX_VALUES:,} values at most, with its aliases expanded. Split it."
+)
+# What was meant as a part of the value, going by its key. A comment proper has a space after the "#".
+_CUT_OFF = {
+    **dict.fromkeys(("selector", "frame"), r"#[^\s#]"),
+    **dict.fromkeys(("value", "expect"), r"#\d"),
+}
 _YAML = "tag:yaml.org,2002:"
 _BOOLEANS = yaml.constructor.SafeConstructor.bool_values
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
@@ -40,6 +52,8 @@ class Document:
         self.is_json = path.suffix.lower() == ".json"
         self._path = path
         self._lines: dict[Place, int] = {}
+        self._characters = 0
+        self._merged: dict[yaml.Node, list[tuple[yaml.Node, yaml.Node]]] = {}
 
     def line(self, place: Place) -> int:
         """The line of that part, or of the nearest one around it."""
@@ -67,8 +81,7 @@ class Document:
                 raw = file.read(MAX_BYTES + 1)
             if len(raw) > MAX_BYTES:
                 raise self.error(None, "a scenario may be 1 MB at most.")
-            wide = raw[:2] in (b"\xff\xfe", b"\xfe\xff")
-            self.text = re.sub("\r\n?", "\n", raw.decode("utf-16" if wide else "utf-8-sig"))
+            self.text = re.sub("\r\n?", "\n", raw.decode(json.detect_encoding(raw)))
         except OSError as error:
             raise self.error(None, f"cannot be read: {error.strerror}.") from None
         except UnicodeDecodeError as error:
@@ -83,29 +96,80 @@ class Document:
             if self.is_json:
                 self.data = json.loads(self.text)
                 self._locate_json()
-            elif root := yaml.compose(self.text, yaml.SafeLoader):
-                self.data = self._from_yaml(root, (), root.start_mark.line + 1)
+            else:
+                self._measure_yaml()
+                if root := yaml.compose(self.text, yaml.SafeLoader):
+                    self.data = self._from_yaml(root, (), root.start_mark.line + 1)
         except json.JSONDecodeError as error:
             raise self.error(error.lineno, f"not valid JSON: {error.msg} (column {error.colno}).") from None
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else None
-            problem = ", ".join(filter(None, [error.context, error.problem]))
-            raise self.error(line, f"not valid YAML: {problem}.") from None
+            raise self._yaml_error(error) from None
         except yaml.reader.ReaderError as error:
             line = self.text[: error.position].count("\n") + 1
             raise self.error(line, "not valid YAML: it has a control character.") from None
         except (yaml.YAMLError, ValueError) as error:
             raise self.error(None, f"cannot be parsed: {str(error).splitlines()[0]}.") from None
         except RecursionError:
-            raise self.error(None, "nested too deeply, or an alias refers to itself.") from None
+            raise self.error(None, _TOO_DEEP) from None
+
+    def _measure_yaml(self) -> None:
+        """Refuse early what would keep PyYAML's own parser, whose messages are better, busy for long."""
+        depth = 0
+        with suppress(yaml.YAMLError):
+            for count, event in enumerate(
+                yaml.parse(self.text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            ):
+                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+                    event, yaml.CollectionEndEvent
+                )
+                # A value makes three events at most: its key, its start and its end.
+                if depth > MAX_DEPTH or count > 3 * MAX_VALUES:
+                    raise self.error(event.start_mark.line + 1, _TOO_DEEP if depth > MAX_DEPTH else _TOO_MANY)
+
+    def _yaml_error(self, error: yaml.MarkedYAMLError) -> ReproseedError:
+        last = error.problem_mark.line + 1 if error.problem_mark else 0
+        first = error.context_mark.line + 1 if error.context_mark else last
+        lines = self.text.split("\n")
+        # Inside { }, the comment takes the closing brace with it, and the parser notices lines later.
+        for number, text in enumerate(lines[first - 1 : last], first) if "flow" in str(error.context) else ():
+            unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", '""', text)
+            if found := re.search(r"(\w+):\s+((?:[^,{}#]*\s)?#[^\s#][^,{}]*).*[}\]]", unquoted):
+                return self._comment_error(number, found[1], found[2].strip())
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
+        return self.error(last, f"not valid YAML: {problem}.{hint}")
+
+    def _comment_error(self, line: int, key: object, meant: str) -> ReproseedError:
+        return self.error(
+            line,
+            'in YAML, "#" after a space starts a comment, so a value that starts with "#" needs quotes, as does '
+            f'one with " #" in it. Write {key}: {json.dumps(meant[:80], ensure_ascii=False)}',
+        )
+
+    def _refuse_cut_off(self, node: yaml.ScalarNode, place: Place) -> None:
+        """`selector: #pay` would be no selector at all, and `selector: form #pay` would be `form`."""
+        if node.style or not place or place[-1] not in _CUT_OFF or _NUMBER.fullmatch(node.value):
+            return
+        start = _CUT_OFF[str(place[-1])] if node.value else r"#[^\s#]"
+        if rest := re.compile(rf"[ \t]+{start}.*").match(self.text, node.end_mark.index):
+            meant = node.value + rest[0].partition(" # ")[0]
+            raise self._comment_error(node.end_mark.line + 1, place[-1], meant.strip())
 
     def _enter(self, place: Place, line: int) -> None:
         if place in self._lines:
             key = json.dumps(place[-1], ensure_ascii=False)
             raise self.error(line, f"the key {key} is given twice (first on line {self._lines[place]}).")
-        if len(self._lines) > _MAX_NODES:
-            raise self.error(line, "too large once its aliases are expanded.")
+        if len(place) > MAX_DEPTH:
+            raise self.error(line, _TOO_DEEP)
+        if len(self._lines) > MAX_VALUES:
+            raise self.error(line, _TOO_MANY)
+        self._count(str(place[-1:]), line)
         self._lines[place] = line
+
+    def _count(self, text: str, line: int) -> None:
+        self._characters += len(text)
+        if self._characters > _MAX_CHARACTERS:
+            raise self.error(line, "too large: a scenario may be 2 MB at most with its aliases expanded.")
 
     def _locate_json(self) -> None:
         """The text is valid JSON by now, so the tokens need no checking."""
@@ -140,6 +204,8 @@ class Document:
                 for key, one in pairs
             }
         assert isinstance(node, yaml.ScalarNode)
+        self._count(node.value, line)
+        self._refuse_cut_off(node, place)
         kind, text = node.tag.removeprefix(_YAML), node.value
         if kind == "bool" and text.lower() in _BOOLEANS:
             return Unquoted(text, _BOOLEANS[text.lower()])
@@ -155,6 +221,8 @@ class Document:
 
     def _pairs(self, node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]]:
         """The mapping's own pairs, then those that `<<` merges in."""
+        if node in self._merged:
+            return self._merged[node]
         if not isinstance(node, yaml.MappingNode) or any(
             not isinstance(k, yaml.ScalarNode) for k, _ in node.value
         ):
@@ -165,4 +233,6 @@ class Document:
                 for source in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
                     taken = {key.value for key, _ in pairs}
                     pairs += [pair for pair in self._pairs(source) if pair[0].value not in taken]
+                    self._count("".join(taken), key.start_mark.line + 1)
+        self._merged[node] = pairs
         return pairs

@@ -5,7 +5,7 @@ would fail only on a server in that state.
 """
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -119,9 +119,12 @@ def accepted_writes(exchanges: Iterable[Exchange]) -> list[str]:
     return list(dict.fromkeys(f"{one.method} {one.target.partition('?')[0]}" for one in writes))
 
 
-def unreset_writes(scenario: Scenario, app: App | None, exchanges: Iterable[Exchange]) -> str | None:
+def unreset_writes(
+    scenario: Scenario, own_fixtures: Container[str], exchanges: Iterable[Exchange]
+) -> str | None:
     """A warning, since state that no page shows, or that was there before the run, cannot be seen."""
-    if scenario.reset != "none" or (app and app.own_reset) or not (writes := accepted_writes(exchanges)):
+    writes = accepted_writes(exchanges)
+    if scenario.reset != "none" or "reproseed_reset" in own_fixtures or not writes:
         return None
     more = f" and {len(writes) - 3} more" if len(writes) > 3 else ""
     return (

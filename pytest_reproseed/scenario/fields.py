@@ -1,5 +1,6 @@
 """The kinds of value that a scenario file holds."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -24,7 +25,7 @@ def as_value(value: Any) -> Any:
 
 def _on_this_origin(path: str) -> str:
     # Browsers drop tabs and line breaks, and read a backslash as a slash.
-    if not path.startswith("/") or path[1:2] in ("/", "\\") or not path.isprintable():
+    if not path.startswith("/") or path[1:2] in ("/", "\\") or re.search(r"[\x00-\x1f\x7f]", path):
         raise ValueError('must be a path on the app, starting with one "/"')
     return path
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,6 +15,8 @@ from pytest_reproseed.runtime.launcher import Launched
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.storage import context_options
 from pytest_reproseed.runtime.target import app_of, launch, shares_reset
+from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.scenario.drift import accepted_writes
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.subject.contract import Workbench
@@ -26,8 +28,8 @@ _APART_SECONDS = 0.04
 _SETTINGS = {"browser_context_args", "browser_type_launch_args", "connect_options"}
 
 
-def obstacle(file: ScenarioFile, bench: Workbench) -> str | None:
-    """Why copies of this app cannot be replayed on, if they cannot."""
+def obstacle(file: ScenarioFile, bench: Workbench, sent: Iterable[Exchange] = ()) -> str | None:
+    """Why copies of this app cannot be replayed on, if they cannot. `sent` is the first replay's traffic."""
     target = file.scenario.target
     if not target.command or os.environ.get("REPROSEED_ORIGIN"):
         return "the app was started by hand"
@@ -35,6 +37,8 @@ def obstacle(file: ScenarioFile, bench: Workbench) -> str | None:
         return "target.origin fixes its port"
     if shares_reset(file.scenario.runtime_target()):
         return "reset.command has no {port} to tell it which one to reset"
+    if file.scenario.reset == "none" and accepted_writes(sent):
+        return "reset is none and the steps write, so one copy is watched for state that stays"
     if own := sorted(bench.own_fixtures() - _SETTINGS):
         return f"your fixture {own[0]} could serve only one of them"
     return None
