@@ -22,7 +22,7 @@ def speed_up(
         ledger.skipping = replays.skipping
     if speed.instances == 1 or not (speed.instances or isolated):
         return
-    if why := obstacle(file, bench):
+    if why := obstacle(file, bench, replays.traces[0].run.exchanges if replays.traces else ()):
         seen.notes.append(f"No copies of the app were run side by side, because {why}.")
         return
     ledger.batch = partial(replays.batch, Fleet(file, bench), speed.instances)
