@@ -42,9 +42,6 @@ class Gatherer:
         self._listening.callback(network.watchers.remove, self._watch)
         self._listening.callback(self.anomalies.stop)
 
-    def step_begins(self, index: int) -> None:
-        """An anomaly's moment is enough to place it."""
-
     def ends(self, page: Page | None = None) -> None:
         network, self._network = self._network, None
         if not network:
@@ -55,6 +52,8 @@ class Gatherer:
             with self._trying("screenshot"):
                 self.screenshot = screenshot(page)
         self._listening.close()
+        with self._trying("snippet of an error reply"):
+            self.har.complete(list(network.gateway.traffic.exchanges))
         for context in sorted(self._traced, key=lambda one: not (page and page.context is one)):
             with self._trying("trace"), tempfile.TemporaryDirectory() as scratch:
                 type(context.tracing).stop(context.tracing, path=Path(scratch, "trace.zip"))

@@ -5,15 +5,22 @@ and it writes cookies and bodies as they are.
 """
 
 import time
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from http.client import HTTPException, HTTPResponse
+from io import BytesIO
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from playwright.sync_api import Error, Request, Response
 
 from pytest_reproseed.evidence.redaction import redact, redact_headers
+from pytest_reproseed.runtime.traffic import Exchange
 
 SNIPPET = 500
 # Far more than the snippet, since a secret that is cut in two would no longer be known.
@@ -70,10 +77,38 @@ class Har:
                 body = entry.response.body()
                 entry.size, entry.snippet = len(body), snippet_of(body)
 
+    def complete(self, exchanges: Sequence[Exchange]) -> None:
+        """Chromium never gives up a `no-store` body that the page did not read, but the gateway saw it."""
+        replies: defaultdict[tuple[str, str, int | None], list[bytes]] = defaultdict(list)
+        for one in exchanges:
+            replies[one.method, one.target, one.status].append(one.error_reply)
+        for entry in self._entries.values():
+            if entry.response and entry.response.status >= 400:
+                target = "/" + entry.request.url.split("/", 3)[-1]
+                alike = replies[entry.request.method, target, entry.response.status]
+                if alike and (reply := alike.pop(0)) and not entry.snippet:
+                    entry.snippet = snippet_of(body_of(reply)) or entry.snippet
+
     def as_data(self, version: str) -> dict[str, Any]:
         creator = {"name": "pytest-reproseed", "version": version}
         entries = [_as_data(entry) for entry in self._entries.values()]
         return {"log": {"version": "1.2", "creator": creator, "entries": entries}}
+
+
+def body_of(reply: bytes) -> bytes:
+    """As much as can be read of a reply that may be cut off."""
+    socket: Any = SimpleNamespace(makefile=lambda *_: BytesIO(reply))
+    response, body = HTTPResponse(socket), b""
+    with suppress(HTTPException, OSError, ValueError):
+        response.begin()
+        while part := response.read1(_READ):
+            body += part
+    if response.headers and (encoding := response.headers.get("content-encoding", "").lower()):
+        with suppress(zlib.error):
+            if encoding in ("gzip", "deflate"):
+                return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, _READ)
+        return b""
+    return body
 
 
 def snippet_of(body: bytes) -> str | None:

@@ -11,8 +11,6 @@ class Observer(Protocol):
     def attach(self, network: Network) -> None:
         """Before the first step. Open contexts are in `network.contexts`; later ones reach its watchers."""
 
-    def step_begins(self, index: int) -> None: ...
-
     def ends(self, page: Page | None = None) -> None:
         """After the check, or the step that failed, while the pages are still open.
 

@@ -1,10 +1,10 @@
 """A picture of a page, with whatever shows a secret covered."""
 
-from playwright.sync_api import Frame, Locator, Page
+from playwright.sync_api import Error, Frame, Locator, Page
 
 from pytest_reproseed.evidence.redaction import redact
 
-_TIMEOUT_MS = 3000
+_ANSWER_MS = 4000
 _TALLEST = 4000
 _OWN_TEXT = """elements => elements.map(element => {
   if (element.matches("script, style, [type=password], [type=hidden]")) return "";
@@ -15,18 +15,24 @@ _OWN_TEXT = """elements => elements.map(element => {
 
 def screenshot(page: Page) -> bytes:
     """Raises Playwright's error if the page does not answer, as while its navigation is held."""
-    # Unlike `evaluate`, this has a timeout.
-    (height,) = page.wait_for_function(
-        "[document.documentElement.scrollHeight]", timeout=_TIMEOUT_MS, polling=50
-    ).json_value()
-    masks = [mask for frame in page.frames if frame.url for mask in _secrets_in(frame)]
+    height = _height(page.main_frame)
+    masks = _secrets_in(page.main_frame)
+    try:
+        masks += [mask for frame in page.frames[1:] if frame.url for mask in _secrets_in(frame)]
+    except Error:
+        # What cannot be read may hold anything.
+        masks.append(page.locator("iframe, frame"))
     return page.screenshot(
-        full_page=height <= _TALLEST, mask=masks, mask_color="#555", scale="css", timeout=_TIMEOUT_MS
+        full_page=height <= _TALLEST, mask=masks, mask_color="#555", scale="css", timeout=5 * _ANSWER_MS
     )
 
 
+def _height(frame: Frame) -> float:
+    return float(frame.locator(":root").evaluate("root => root.scrollHeight", timeout=_ANSWER_MS))
+
+
 def _secrets_in(frame: Frame) -> list[Locator]:
-    frame.wait_for_function("true", timeout=_TIMEOUT_MS, polling=50)
+    _height(frame)  # The call below has no timeout, so first see that the frame answers.
     everything = frame.locator("*")
     texts = everything.evaluate_all(_OWN_TEXT)
     return [everything.nth(n) for n, text in enumerate(texts) if text and redact(text) != text]

@@ -83,7 +83,7 @@ class Anomalies:
         error = event.error
         frame = re.search(r"^\s*(?:at |\S*@).*?(\w+://\S+:\d+:\d+)\)?$", error.stack or "", re.MULTILINE)
         source = frame[1] if frame else ""
-        # A syntax error has no stack, nor has a thrown string. Older Playwrights give no location.
+        # A thrown string has no stack. Older Playwrights give no location.
         if not source and (at := getattr(event, "location", None)) and at["url"]:
             source = f"{at['url']}:{at['line'] + 1}:{at['column'] + 1}"
         message = ": ".join(filter(None, [error.name, error.message]))

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pytest_reproseed.runtime.faults import FAULT_HEADER, Hold, Refusal
 from pytest_reproseed.runtime.origins import open_socket
 from pytest_reproseed.runtime.traffic import Exchange, Traffic
-from pytest_reproseed.runtime.wire import Head, Wire, first_to_speak
+from pytest_reproseed.runtime.wire import CHUNK, Head, Wire, first_to_speak
 
 
 class Gateway:
@@ -146,7 +146,13 @@ class Relay:
         traffic.update(exchange, status=status, answered=time.monotonic(), held=bool(holds))
         for hold in holds:
             hold.keep(exchange)
-        self.client.socket.sendall(response.encode())
+
+        def send(data: bytes) -> None:
+            if status >= 400 and len(exchange.error_reply) < CHUNK:
+                exchange.error_reply += data
+            self.client.socket.sendall(data)
+
+        send(response.encode())
         traffic.update(
             exchange,
             delivered=time.monotonic(),
@@ -157,6 +163,6 @@ class Relay:
         if exchange.method != "HEAD" and status not in (204, 304):
             if response.length is None and not response.chunked:
                 self.client.join(server)
-            server.pass_body(response, self.client.socket.sendall)
+            server.pass_body(response, send)
         connection = response.get("connection")
         return "close" not in connection and (response.words[0] == "HTTP/1.1" or "keep-alive" in connection)

@@ -26,6 +26,8 @@ class Exchange:
     refused: bool = False
     due: float | None = None
     open_ended: bool = False
+    error_reply: bytes = field(default=b"", repr=False)
+    """The start of a response of 400 and above, as it was sent."""
 
     def __str__(self) -> str:
         return f"{self.method} {self.target}"

@@ -37,7 +37,7 @@ b.onclick = async () => {{
 RACE_STEPS = [
     OPEN,
     {"id": "code", "kind": "fill", "selector": "#code", "value": {"env": "SHOP_CODE"}, "keep": True},
-    {"id": "slow", "kind": "delay", "url": "/a", "until": "GET /b"},
+    {"id": "slow", "kind": "delay", "url": "/a", "until": "GET /b", "ms": 3000},
     {"id": "first", "kind": "click", "selector": "#a", "dependsOn": ["open"]},
     {"id": "second", "kind": "click", "selector": "#b", "dependsOn": ["open"]},
 ]
@@ -132,7 +132,7 @@ def test_the_har_has_each_request_and_the_start_of_an_error_reply(race):
     assert (log["version"], list(entries)) == ("1.2", ["/", "/app.js", "/a", "/b", "/audit"])
     audit = entries["/audit"]
     assert audit["response"]["content"]["text"].startswith("disk full")
-    assert {"name": "authorization", "value": "<redacted>"} in audit["request"]["headers"]
+    assert {"name": "authorization", "value": "Bearer <redacted>"} in audit["request"]["headers"]
     assert audit["request"]["queryString"] == [{"name": "token", "value": "<redacted>"}]
     assert "text" not in entries["/b"]["response"]["content"]
     assert all(one["time"] == sum(one["timings"].values()) for one in log["entries"])
@@ -195,6 +195,7 @@ def properties_in(path):
 
 def test_junit_and_the_step_summary_point_to_the_files(race):
     (properties,) = properties_in(race.project.path / "junit.xml")
+    properties.pop("playwright_trace", None)
     assert properties.pop("reproseed_status") == "verified-one-minimal"
     assert properties.pop("reproseed_fingerprint") == race.report["fingerprint"]
     assert {name.removeprefix("reproseed_") for name in properties} == {

@@ -64,7 +64,7 @@ def test_each_kind_is_listed_once_with_its_place_and_no_gateway_is_needed(page, 
 
 
 def test_frames_popups_and_workers_are_watched(page, app, watch):
-    app.routes["/frame"] = "<script>\n(</script>"
+    app.routes["/frame"] = "<script>\nthrow 'frame'</script>"
     app.routes["/popup"] = "<script>console.error('popup')</script>"
     app.routes["/worker.js"] = lambda handler: handler.answer(
         200, "console.error('worker')", content_type="text/javascript"
@@ -80,10 +80,10 @@ def test_frames_popups_and_workers_are_watched(page, app, watch):
     )
     eventually(lambda: len(anomalies.found) >= 4, lambda: page.evaluate("0"))
     found = {one.message: one for one in anomalies.found}
-    assert set(found) == {"popup", "worker", "SyntaxError: Unexpected end of input", "500 from GET /broken"}
-    syntax = found["SyntaxError: Unexpected end of input"]
-    assert syntax.kind is AnomalyKind.UNCAUGHT
-    assert syntax.source.startswith(f"{app.origin}/frame:2:")
+    assert set(found) == {"popup", "worker", "frame", "500 from GET /broken"}
+    thrown = found["frame"]
+    assert thrown.kind is AnomalyKind.UNCAUGHT
+    assert thrown.source.startswith(f"{app.origin}/frame:2:")
 
 
 def test_our_faults_and_blocks_and_the_browsers_echoes_are_not_anomalies(

@@ -1,0 +1,55 @@
+"""Gathering evidence from awkward pages."""
+
+from contextlib import closing
+
+import pytest
+
+from pytest_reproseed.browser import screenshot
+from pytest_reproseed.browser.gatherer import Gatherer, holds_secrets
+from pytest_reproseed.runtime.origins import Origin
+from tests.project import eventually
+
+
+@pytest.fixture
+def gatherer(reproseed_network, app):
+    reproseed_network.app = Origin.parse(app.origin, "the test")
+    with closing(Gatherer()) as gatherer:
+        gatherer.attach(reproseed_network)
+        yield gatherer
+
+
+def test_a_strict_page_with_odd_frames_and_a_second_context_gives_everything(
+    gatherer, new_context, app, other
+):
+    markup = f"""<iframe src="{other.origin}"></iframe><iframe sandbox srcdoc="hi"></iframe>
+        <div hidden><iframe loading="lazy" src="/"></iframe></div>"""
+    app.routes["/strict"] = lambda handler: handler.answer(
+        200, markup, content_security_policy="script-src 'none'"
+    )
+    app.routes["/gone"] = lambda handler: handler.answer(410, "long gone")
+    new_context().new_page().goto(app.origin)
+    cookie = {"name": "sid", "value": "dummy", "url": app.origin}
+    page = new_context(storage_state={"cookies": [cookie]}).new_page()
+    page.goto(app.origin + "/gone")
+    page.goto(app.origin + "/strict")
+    gatherer.ends(page)
+    assert (gatherer.troubles, gatherer.screenshot[:4]) == ([], b"\x89PNG")
+    assert [holds_secrets(trace) for trace in gatherer.traces] == [True, False]
+    (gone,) = gatherer.anomalies.found
+    assert gatherer.har.snippet(gone.response) == "long gone"
+    entries = {one["request"]["url"]: one for one in gatherer.har.as_data("")["log"]["entries"]}
+    assert entries[f"{other.origin}/"]["response"]["status"] == 0
+
+
+def test_a_page_whose_navigation_is_held_costs_only_the_screenshot(
+    gatherer, reproseed_network, page, app, monkeypatch
+):
+    monkeypatch.setattr(screenshot, "_ANSWER_MS", 200)
+    app.routes["/next"] = "next"
+    page.goto(app.origin)
+    reproseed_network.delay("/next")
+    page.evaluate("void setTimeout(() => location = '/next', 50)")
+    eventually(lambda: any(one.held for one in reproseed_network.gateway.traffic.pending()))
+    gatherer.ends(page)
+    assert (gatherer.screenshot, len(gatherer.traces)) == (None, 1)
+    assert [one.partition(":")[0] for one in gatherer.troubles] == ["No screenshot could be made"]
