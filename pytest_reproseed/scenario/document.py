@@ -128,12 +128,11 @@ class Document:
 
     def _yaml_error(self, error: yaml.MarkedYAMLError) -> ReproseedError:
         last = error.problem_mark.line + 1 if error.problem_mark else 0
-        first = error.context_mark.line + 1 if error.context_mark else last
-        lines = self.text.split("\n")
+        lines = self.text.split("\n")[:last] if "flow" in str(error.context) else []
         # Inside { }, the comment takes the closing brace with it, and the parser notices lines later.
-        for number, text in enumerate(lines[first - 1 : last], first) if "flow" in str(error.context) else ():
-            unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", '""', text)
-            if found := re.search(r"(\w+):\s+((?:[^,{}#]*\s)?#[^\s#][^,{}]*).*[}\]]", unquoted):
+        for number, text in enumerate(lines, 1):
+            unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", '""', text[:500])
+            if found := re.match(r"[^#]*?(\w+):\s+((?:[^,{}#]*\s)?#[^\s#][^,{}]*)[,}]", unquoted):
                 return self._comment_error(number, found[1], found[2].strip())
         problem = ", ".join(filter(None, [error.context, error.problem]))
         hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
