@@ -15,6 +15,7 @@ from pytest_reproseed.bundle.card import card
 from pytest_reproseed.bundle.format import (
     CARD,
     ENVIRONMENT,
+    GAP,
     INTEGRITY,
     MANIFEST,
     MB,
@@ -61,6 +62,9 @@ class Draft:
 
     def add(self, name: str, content: str | bytes) -> None:
         self._added[name] = content.encode(errors="replace") if isinstance(content, str) else content
+
+    def added(self, name: str) -> bytes:
+        return self._added[name]
 
     def add_json(self, name: str, data: Any) -> None:
         self.add(name, _json(data))
@@ -168,9 +172,8 @@ def _capped(output: bytes) -> bytes:
     """The failure is usually at the end, and what led to it at the start."""
     if len(output) <= STREAM_BYTES:
         return output
-    gap = b"\n[reproseed: output over 10 MB was truncated here]\n"
-    half = (STREAM_BYTES - len(gap)) // 2
-    return (output[:half] + gap + output[-half:]).decode(errors="ignore").encode()
+    half = (STREAM_BYTES - len(GAP)) // 2
+    return (output[:half] + GAP + output[-half:]).decode(errors="ignore").encode()
 
 
 def _json(data: Any) -> bytes:

@@ -29,6 +29,7 @@ SOURCE_INDEX = "snapshot.json"
 
 MB = 1_000_000
 STREAM_BYTES = 10 * MB
+GAP = b"\n[reproseed: output over 10 MB was truncated here]\n"
 MOST_BYTES = 500 * MB
 MOST_FILES = 100_000
 

@@ -1,6 +1,6 @@
 """What `reproseed replay` asks of each kind of bundle, and what it gets back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -22,6 +22,8 @@ class Verdict(str, Enum):
 class ReplayOptions:
     limits: Limits = field(default_factory=Limits)
     install: bool = True
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Variables that the user gave for the command."""
     say: Callable[[str], None] = lambda _: None
     """Tells the user what is taking time."""
 

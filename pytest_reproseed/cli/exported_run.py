@@ -1,0 +1,121 @@
+"""Check and replay an exported run. It is judged by the witness that verified its test, hence this layer."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pytest_reproseed.bundle.captured import dependencies_check
+from pytest_reproseed.bundle.checks import Check, State, machine_checks
+from pytest_reproseed.bundle.command import Command
+from pytest_reproseed.bundle.exporting import RUN
+from pytest_reproseed.bundle.format import COMMAND
+from pytest_reproseed.bundle.opened import Bundle, Damaged
+from pytest_reproseed.bundle.replayed import Replayed, ReplayOptions, Verdict
+from pytest_reproseed.bundle.text import last_lines
+from pytest_reproseed.bundle.workspace import opened_workspace
+from pytest_reproseed.evidence.folder import REPORT
+from pytest_reproseed.evidence.report import Report
+from pytest_reproseed.evidence.snapshot import Record
+from pytest_reproseed.plugin import WITNESS_VARIABLE
+from pytest_reproseed.plugin.children import Child, complaint_about
+from pytest_reproseed.sandbox.contents import read_file, write_file
+from pytest_reproseed.sandbox.model import RESULTS, WORKSPACE, Execution
+
+_LENT = ("pytest-reproseed", "playwright")
+_START_BROWSER = """
+import sys
+from playwright.sync_api import sync_playwright
+from pytest_reproseed.runtime.browsers import teach_to_find
+with sync_playwright() as playwright:
+    try:
+        teach_to_find(kind := playwright[sys.argv[1]])
+        print(kind.launch().version)
+    except BaseException as error:
+        sys.exit(str(error).partition("\\n")[0])
+"""
+_NO_APP = re.compile(
+    r"ERR_CONNECTION_REFUSED|Connection refused|There is no app to test|ERR_NAME_NOT_RESOLVED"
+)
+
+
+class _Orders(Record):
+    file: str
+    browser: str | None = None
+    regression: str | None = None
+
+
+class _Testimony(Record):
+    complaints: list[str | None]
+
+
+def checks(bundle: Bundle) -> Iterator[Check]:
+    yield from machine_checks(bundle.environment, ["python"])
+
+
+def trials(bundle: Bundle) -> Iterator[Check]:
+    command = bundle.record(COMMAND, Command)
+    name = _orders_of(bundle, command).browser or "chromium"
+    with opened_workspace(bundle, command.cwd, _LENT) as workspace:
+        yield dependencies_check(workspace)
+        # Isolated, or Python would import the bundle's modules in place of ours.
+        ran = workspace.sandbox.run(["python", "-I", "-c", _START_BROWSER, name])
+    if ran.exit_code == 0:
+        yield Check("browser", State.PASS, f"{name} {ran.stdout.strip()} starts in the sandbox")
+    else:
+        yield Check(
+            "browser",
+            State.FAIL,
+            f"{name} does not start in the sandbox: {''.join(last_lines(ran.stderr, 1))}",
+        )
+
+
+def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
+    command = bundle.record(COMMAND, Command)
+    orders = _orders_of(bundle, command)
+    signature = bundle.record(RUN + REPORT, Report).signature
+    failure = " ".join(signature.signature().spread_out(1000).split()) if signature else "as reported"
+    with opened_workspace(bundle, command.cwd, _LENT) as workspace:
+        workspace.install(options)
+        sandbox = workspace.sandbox
+        if orders.regression:
+            write_file(sandbox.workspace, orders.file, orders.regression.encode())
+            workspace.notes.append(
+                "The defect test was run as a regression test, since only a failure shows its reason."
+            )
+        given = {
+            "expect": (command.orders or {})["expect"],
+            "browser": orders.browser,
+            "file": f"{WORKSPACE}/{orders.file}",
+        }
+        write_file(sandbox.results, "orders.json", json.dumps(given).encode())
+
+        def judge(ran: Execution) -> tuple[Verdict, str]:
+            try:
+                testimony = _Testimony.model_validate_json(
+                    read_file(sandbox.results, "testimony.json") or b""
+                ).as_data()
+            except ValueError:
+                testimony = {}
+            if not (complaint := complaint_about(Child(ran.exit_code, "", testimony))):
+                return Verdict.REPRODUCED, f"{orders.file} failed in the same way: {failure}"
+            hint = " The app was not reached. A test replays only if it starts its own." * bool(
+                _NO_APP.search(ran.stdout)
+            )
+            return Verdict.NOT_REPRODUCED, f"When {orders.file} was run, {complaint}.{hint}"
+
+        # A test that was emitted as an expected failure must show that failure too.
+        argv = [*command.argv, "--runxfail"]
+        replayed = workspace.run(argv, {WITNESS_VARIABLE: f"{RESULTS}/orders.json"}, options, judge)
+    return replace(replayed, details={"expectedExitCode": command.exit_code})
+
+
+def _orders_of(bundle: Bundle, command: Command) -> _Orders:
+    try:
+        if command.orders and "expect" in command.orders:
+            return _Orders.model_validate(command.orders)
+    except ValueError:
+        pass
+    raise Damaged(
+        f"{bundle.path}: {COMMAND} does not say how the test must fail. Ask its author for a new bundle."
+    )
