@@ -97,7 +97,7 @@ class Snapshot(Record):
         sections["Environment"] = {
             "platform": f"{self.platform.os}-{self.platform.arch} ({self.platform.release})",
             **self.runtimes,
-            "package manager": manager and f"{manager.name} {manager.version or '(not installed)'}",
+            "package manager": f"{manager.name} {manager.version or '(not installed)'}" if manager else None,
             **{name: f"sha256:{digest}" for name, digest in self.lockfiles.items()},
             "variables": f"{len(self.variables)} names, and no values",
         }
