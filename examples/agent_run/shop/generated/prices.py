@@ -1,0 +1,1 @@
+PRICES = {"plum": 2}

@@ -1,0 +1,29 @@
+"""`reproseed replay` for an agent run: import it into a project that is thrown away, and replay it there."""
+
+import json
+
+from pytest_reproseed.agent import replay as replaying
+from pytest_reproseed.agent.sharing import take_in
+from pytest_reproseed.agent.store import Store
+from pytest_reproseed.bundle.opened import Bundle
+from pytest_reproseed.bundle.replayed import Replayed, ReplayOptions, Verdict
+from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.sandbox.scratch import Scratch
+
+
+def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
+    with Scratch() as scratch:
+        store = Store(scratch)
+        write_atomically(store.settings_path, json.dumps({"timeout": options.limits.seconds}))
+        recording, _ = take_in(store, bundle, trusted=False)
+        result = replaying.replay(store, recording, store.entry_for(recording).assertions)
+    notes, details = result.lines(), {"agentRun": result.as_data()}
+    if result.verdict is replaying.Verdict.DIVERGED:
+        notes.append("To replay with a project's history and settings, use `reproseed agent import` there.")
+        return Replayed(
+            Verdict.NOT_REPRODUCED, "the agent did not do as recorded", notes=notes, details=details
+        )
+    if result.findings and not result.failures:
+        return Replayed(Verdict.NOT_REPRODUCED, "every assertion holds", notes=notes, details=details)
+    reason = "the agent did as recorded" + ", and an assertion fails" * bool(result.failures)
+    return Replayed(Verdict.REPRODUCED, reason, notes=notes, details=details)

@@ -1,0 +1,158 @@
+"""Take secrets and this machine's folders out of the traffic, before it is stored or compared.
+
+Replies are acted on again in a replay, so a guess such as `password = "test"` is left in them. Whatever
+is surely a secret is remembered wherever it is first seen, and from then on hidden everywhere.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pytest_reproseed.agent.dialects import tool_results, walk
+from pytest_reproseed.agent.model import Reply
+from pytest_reproseed.agent.paths import HOME, ROOT, from_root, named_paths
+from pytest_reproseed.agent.replies import ToolCall, drop_token_lists, tool_calls, tool_calls_in
+from pytest_reproseed.evidence.redaction import MASK, redact, redact_code, remember_secret
+from pytest_reproseed.evidence.secret_files import is_secret_path
+from pytest_reproseed.evidence.secret_shapes import SecretKind, is_credential_header, is_word, shapes
+from pytest_reproseed.evidence.secret_values import guessed_values, is_secret_variable
+
+WITHHELD = "<redacted: the tool call named a secret file>"
+
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?![A-Za-z_]\w*(?:\.\w+)+$)[^\s(){}\[\]<>]{12,}")
+_SETTING = re.compile(r"^[ \t]*(?:export +)?[\"']?([\w.-]+)[\"']? *[=:] *(.+)$", re.MULTILINE)
+_PUBLIC_SETTING = re.compile(
+    r"(?:MODEL|UR[LI]|BASE|HOST|PATH|FILE|DIR|NAME|VERSION|REGION|ID)$", re.IGNORECASE
+)
+
+
+def map_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list):
+        return [map_text(inner, change) for inner in value]
+    if isinstance(value, dict):
+        return {change(key): map_text(inner, change) for key, inner in value.items()}
+    return value
+
+
+def learn_environment(further: Iterable[str]) -> list[str]:
+    """Returns the names of the variables that hold secrets."""
+    names = {name for name in further if os.environ.get(name)}
+    guessed = {value.spelling for value in guessed_values()}
+    names |= {
+        name for name, value in os.environ.items() if is_secret_variable(name) and value.strip() in guessed
+    }
+    for name, value in os.environ.items():
+        if name in names:
+            remember_secret(value)
+        else:
+            _learn(value)
+    return sorted(names)
+
+
+def learn_headers(headers: Iterable[tuple[str, str]]) -> None:
+    for name, value in headers:
+        if is_credential_header(name) and not is_word(value.rpartition(" ")[2]):
+            remember_secret(value)
+
+
+def learn_secret_file(text: str) -> None:
+    """A model may repeat any value of the file, without the name that gave it away."""
+    _learn(text)
+    for name, rest in _SETTING.findall(text):
+        value = re.sub(r"^([\"'])(.*)\1.*$|\s+#.*", r"\2", rest.strip())
+        named = is_secret_variable(name) and len(value) >= 8 and not is_word(value)
+        if named or (_RANDOM.fullmatch(value) and not _PUBLIC_SETTING.search(name)):
+            remember_secret(value)
+    if _RANDOM.fullmatch(text.strip()) and not _SETTING.match(text):
+        remember_secret(text)
+
+
+def _learn(text: str) -> str:
+    for span in shapes(text):
+        found = text[span.start : span.end]
+        if span.kind is SecretKind.URL:
+            found = found.partition(":")[2] or found
+        sure = span.kind in (SecretKind.TOKEN, SecretKind.PRIVATE_KEY, SecretKind.URL)
+        if (sure or _RANDOM.fullmatch(found)) and not is_word(found):
+            remember_secret(found)
+    return text
+
+
+def without_secrets(value: Any) -> Any:
+    """For text or data that must still run."""
+    return redact_code(map_text(value, _learn))
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where the agent works, and its home folder."""
+
+    root: str
+    home: str
+    checkout: str | None = None
+    """In a replay, the user's own folder, which files and tools may still name."""
+
+    @classmethod
+    def here(cls, root: Path, checkout: Path | None = None) -> "Places":
+        return cls(str(root), str(Path.home()), str(checkout) if checkout else None)
+
+    def hide(self, text: str) -> str:
+        marks = {self.home: HOME, self.checkout or self.root: ROOT, self.root: ROOT}
+        for path in sorted(marks, key=len, reverse=True):
+            for spelling in {path, json.dumps(path)[1:-1]} if len(path) > 1 else ():
+                if spelling in text:
+                    whole = rf"(?:(?<![\w.>-])|(?<=\\[nrt])|(?<=\dm)|(?<=[ \d>]>)){re.escape(spelling)}(?![\w-]|\.\w)"
+                    text = re.sub(whole, marks[path], text)
+        return text
+
+    def restore(self, text: str) -> str:
+        return text.replace(ROOT, self.root).replace(HOME, self.home)
+
+
+class Scrubber:
+    def __init__(self, places: Places) -> None:
+        self.places = places
+        self._secret_calls: set[str] = set()
+
+    def request(self, body: Any) -> Any:
+        body = map_text(map_text(body, _learn), self.places.hide)
+        self.note(call for item in walk(body) for call in tool_calls_in(item))
+        for call_id, holder, key in list(tool_results(body)):
+            if call_id in self._secret_calls:
+                map_text(holder[key], _learn_result)
+                holder[key] = WITHHELD
+        return redact(body)
+
+    def reply(self, reply: Reply) -> Reply:
+        # As text, so that a secret is seen beside the name of its argument.
+        _learn(json.dumps([call.arguments for call in tool_calls(reply)]))
+        given = reply.as_data()
+        data = map_text(without_secrets(given), self.places.hide)
+        if data != given:
+            drop_token_lists(data)
+        scrubbed = Reply.model_validate(data)
+        self.note(tool_calls(scrubbed))
+        return scrubbed
+
+    def note(self, calls: Iterable[ToolCall]) -> None:
+        """A later request may hold the result of a tool call without the call itself."""
+        for call in calls:
+            if any(_is_secret_file(path) for path in named_paths(call.arguments)):
+                self._secret_calls.add(call.id)
+
+
+def _is_secret_file(named: str) -> bool:
+    # A bare word in a command, as in `grep credentials`, is rarely a file.
+    return bool(re.search(r"[./_]", named)) and MASK not in named and is_secret_path(from_root(named, "."))
+
+
+def _learn_result(text: str) -> str:
+    # Agents number the lines of a file that they show.
+    learn_secret_file(re.sub(r"(?m)^ *\d+[\t→:|] ?", "", text))
+    return text

@@ -1,0 +1,87 @@
+"""agent_runs/settings.yaml: what a project says about matching, worktrees and prices."""
+
+import re
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from pytest_reproseed.agent.model import InnerPath
+from pytest_reproseed.agent.recording import cause_of
+from pytest_reproseed.runtime.errors import ReproseedError
+
+STARTER = """\
+# Settings for `reproseed agent`. Each is optional.
+
+# Text that differs between a recording and its replay without mattering.
+# normalize:
+#   - {pattern: 'job-\\d+', replace: job-N}
+
+# Paths that git ignores and that a replay needs. They are copied into its worktree.
+# copy: [node_modules]
+
+# Dollars for a million tokens, which `minimize` needs to keep to its budget.
+# prices:
+#   my-model: {input: 3, output: 15}
+"""
+
+Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Normalizer(_Strict):
+    pattern: str
+    replace: str = ""
+
+    @model_validator(mode="after")
+    def _compiles(self) -> "Normalizer":
+        try:
+            self.apply("")
+        except (re.error, IndexError) as error:
+            raise ValueError(f"the pattern or its replacement is not valid: {error}") from None
+        return self
+
+    def apply(self, text: str) -> str:
+        return re.sub(self.pattern, self.replace, text)
+
+
+class Price(_Strict):
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class Settings(_Strict):
+    normalize: list[Normalizer] = []
+    ignore_line_order: bool = False
+    also_match: list[Literal["model", "system", "tools", "options"]] = []
+    copied: list[InnerPath] = Field([], alias="copy")
+    secret_variables: list[str] = []
+    sandbox_folders: list[Path] = []
+    timeout: float = Field(600, gt=0, allow_inf_nan=False)
+    prices: dict[str, Price] = {}
+    max_output_tokens: int = Field(8192, gt=0)
+
+    @field_validator("copied", mode="before")
+    @classmethod
+    def _without_last_slash(cls, paths: object) -> object:
+        return [str(path).rstrip("/") for path in paths] if isinstance(paths, list) else paths
+
+    @classmethod
+    def read(cls, path: Path) -> "Settings":
+        try:
+            data = yaml.safe_load(path.read_bytes()) if path.exists() else None
+            if isinstance(data, dict):
+                data = {key: value for key, value in data.items() if value is not None}
+            return cls.model_validate(data or {})
+        except (OSError, yaml.YAMLError) as error:
+            raise ReproseedError(f"{path} cannot be read: {' '.join(str(error).split())}") from None
+        except ValidationError as error:
+            keys = ", ".join(field.alias or name for name, field in cls.model_fields.items())
+            raise ReproseedError(f"{path}: {cause_of(error)}.\nIts keys are {keys}.") from None

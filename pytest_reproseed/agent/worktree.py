@@ -1,0 +1,100 @@
+"""Lay a starting state out in a folder of its own.
+
+The folder gets its own repository, which borrows the user's objects. In a linked worktree, a replayed
+`git branch`, `git stash` or `git config` would change the user's repository, and the recorded branch
+could not be checked out a second time.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from pytest_reproseed.agent.git import GitError, ask, git, has_commit
+from pytest_reproseed.agent.model import FileKind, StartFile
+from pytest_reproseed.agent.paths import HOME, ROOT
+from pytest_reproseed.agent.start import Tree
+from pytest_reproseed.runtime.errors import ReproseedError
+
+
+def lay_out(tree: Tree, checkout: Path, into: Path, *, alone: bool = False) -> None:
+    """With `alone` it borrows nothing, for a sandbox that cannot see the checkout."""
+    start = tree.start
+    if start.commit and not has_commit(checkout, start.commit):
+        raise ReproseedError(
+            f"The run was recorded at commit {start.commit[:12]}, which {checkout} does not have. "
+            "Fetch it (in CI, with the whole history), or replay on today's files with --current."
+        )
+    into.mkdir(parents=True, exist_ok=True)
+    git(into, "init", "--quiet", "--template=", *["--object-format=sha256"] * (len(start.commit or "") == 64))
+    git(into, "symbolic-ref", "HEAD", f"refs/heads/{start.branch or 'main'}")
+    for key in () if alone else ("user.name", "user.email"):
+        if value := ask(checkout, "config", "--local", key):
+            git(into, "config", key, value)
+    if start.commit:
+        _borrow(checkout, into)
+        git(into, "update-ref", *["--no-deref"] * (not start.branch), "HEAD", start.commit)
+        git(into, "read-tree", "--reset", "-u", "HEAD")
+        if alone:
+            git(into, "repack", "-a", "-d", "--quiet")
+            (into / ".git/objects/info/alternates").unlink()
+    for file in sorted(start.files, key=lambda file: file.kind is not FileKind.DELETED):
+        _put(file, tree.contents.get(file.sha256, b""), into)
+    if staged := b"\0".join(os.fsencode(file.path) for file in start.files if file.staged):
+        with suppress(GitError):
+            git(into, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=staged + b"\0")
+
+
+def _borrow(checkout: Path, into: Path) -> None:
+    common = (checkout / str(ask(checkout, "rev-parse", "--git-common-dir"))).resolve()
+    (into / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
+    (into / ".git/info").mkdir(exist_ok=True)
+    for name in ("shallow", "info/exclude"):
+        if (common / name).is_file():
+            shutil.copyfile(common / name, into / ".git" / name)
+
+
+def inner(root: Path, name: str) -> Path:
+    """A path that can be written without following a link out of the worktree."""
+    path = root / name
+    if path.parent.resolve() != root.resolve() / Path(name).parent:
+        raise ReproseedError(f"{name} lies behind a link, so it cannot be put into a worktree.")
+    return path
+
+
+def _put(file: StartFile, content: bytes, root: Path) -> None:
+    path = inner(root, file.path)
+    try:
+        if file.kind is FileKind.WITHHELD and os.path.lexists(path):
+            return
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif os.path.lexists(path):
+            path.unlink()
+        if file.kind is FileKind.DELETED:
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if file.kind is FileKind.LINK:
+            way_up = os.path.relpath(root, path.parent)
+            path.symlink_to(os.path.expanduser(os.fsdecode(content).replace(ROOT, way_up).replace(HOME, "~")))
+        else:
+            path.write_bytes(content)
+            if file.kind is FileKind.EXECUTABLE:
+                path.chmod(0o755)
+    except (OSError, ValueError) as error:
+        raise ReproseedError(f"{file.path} cannot be put into a worktree: {error}") from None
+
+
+def copy_ignored(names: Iterable[str], project: Path, into: Path) -> None:
+    """A copy, where a link would be quicker, because a replay may write there."""
+    for name in names:
+        source, target = project / name, inner(into, name)
+        if not source.exists():
+            raise ReproseedError(f"The setting `copy` names {source}, which does not exist. Create it first.")
+        if not os.path.lexists(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir():
+                shutil.copytree(source, target, symlinks=True)
+            else:
+                shutil.copy2(source, target)

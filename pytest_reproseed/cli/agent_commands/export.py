@@ -1,0 +1,41 @@
+"""Write a run, its assertions and its starting files as a bundle."""
+
+import argparse
+from pathlib import Path
+
+from pytest_reproseed.cli.agent_commands import add_id, show
+from pytest_reproseed.runtime.errors import ReproseedError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_id(parser)
+    parser.add_argument("-o", "--output", metavar="BUNDLE", help="a folder, or a .zip. Default: ID.zip")
+    parser.add_argument("--check", action="store_true", help="only look for secrets and absolute paths")
+    parser.add_argument("--force", action="store_true", help="replace a bundle of that name")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pytest_reproseed.agent.sharing import draft_of
+    from pytest_reproseed.agent.store import Store
+    from pytest_reproseed.bundle.scan import Severity, scan
+
+    store = Store.find()
+    draft = draft_of(store, store.open(arguments.id))
+    findings = list(scan(draft.files(), store.root))
+    serious = [one for one in findings if one.severity is Severity.HIGH]
+    if arguments.check:
+        show([one.describe() for one in findings] or ["No secret and no absolute path was found."])
+        return 1 if serious else 0
+    if serious:
+        raise ReproseedError(
+            f"No bundle was written, since it would hold a secret. See --check.\n{serious[0].describe()}"
+        )
+    path = Path(arguments.output or f"{arguments.id}.zip")
+    draft.write(path, force=arguments.force)
+    doubts = f" --check lists {len(findings)} places to look at." if findings else ""
+    show(
+        [
+            f"Wrote {path}. It holds the prompts, the tool output and the project's files: read it before you share it.{doubts}"
+        ]
+    )
+    return 0

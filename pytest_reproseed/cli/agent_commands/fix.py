@@ -1,0 +1,59 @@
+"""Have a coding agent change a worktree until the run's replay passes. Commits nothing."""
+
+import argparse
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_reproseed.cli import agent_commands as shared
+from pytest_reproseed.runtime.errors import ReproseedError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_id(parser)
+    parser.add_argument("--max-attempts", metavar="N", type=shared.positive, default=3, help="default: 3")
+    who = parser.add_mutually_exclusive_group()
+    who.add_argument("--agent", metavar="NAME", help="claude-code (the default), codex or aider")
+    who.add_argument(
+        "--agent-command", metavar="CMD", help="a shell command, which gets the brief on standard input"
+    )
+    shared.add_trust(parser)
+    shared.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pytest_reproseed.agent.fixing import Ending, Fix, command_of
+    from pytest_reproseed.agent.store import Store
+
+    store = Store.find()
+    recording = store.open(arguments.id)
+    shared.require_trust(
+        recording, arguments, "a coding agent would read it and run its code on this machine"
+    )
+    # An unset variable in a script must not start the default agent, which costs money.
+    if any(given is not None and not given.strip() for given in (arguments.agent, arguments.agent_command)):
+        raise ReproseedError("The agent's name or command is empty. Give one, or leave the flag out.")
+    fix = Fix(store, recording, shared.say)
+    session = fix.run(
+        arguments.agent_command or command_of(arguments.agent or "claude-code"), arguments.max_attempts
+    )
+    ending = Ending(session["status"])
+    if arguments.json:
+        shared.show_json(session)
+    else:
+        lines = _fixed(session, store.root_for(recording)) if ending is Ending.FIXED else ["Not fixed."]
+        shared.show([*lines, f"Worktree: {session['worktree']}", f"Record:   {session['record']}"])
+    return {Ending.FIXED: 0, Ending.NOT_FIXED: 1, Ending.INTERRUPTED: 130}[ending]
+
+
+def _fixed(session: dict[str, Any], root: Path) -> Iterator[str]:
+    from pytest_reproseed.agent.wording import counted
+
+    last = session["attempts"][-1]
+    yield f"Fix verified by two replays, after {counted(len(session['attempts']), 'attempt')}."
+    yield f"Changed:  {', '.join(last['changedFiles'])} (+{last['added']} -{last['removed']})"
+    for path in last["namedByAnAssertion"]:
+        yield f"warning:  an assertion names {path}. Check that the change does not weaken it."
+    yield f"Apply it: git -C {shlex.quote(str(root))} apply {shlex.quote(last['patch'])}"
+    yield f"Keep it:  reproseed agent save {session['id']} --status fixed"

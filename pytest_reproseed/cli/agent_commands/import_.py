@@ -1,0 +1,28 @@
+"""Add the run in a bundle to this project. It then executes only in the sandbox."""
+
+import argparse
+from pathlib import Path
+
+from pytest_reproseed.cli.agent_commands import add_json, add_trust, say, show, show_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", metavar="BUNDLE", help="what `reproseed agent export` wrote")
+    add_trust(parser)
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pytest_reproseed.agent.sharing import take_in
+    from pytest_reproseed.agent.store import Store
+    from pytest_reproseed.bundle.opened import open_bundle
+
+    recording, warnings = take_in(Store.find(), open_bundle(Path(arguments.bundle)), trusted=arguments.trust)
+    for warning in warnings:
+        say(f"warning: {warning}")
+    where = "on this machine, as you trust it" if arguments.trust else "only in the sandbox"
+    if arguments.json:
+        show_json({"id": recording.id, "trusted": arguments.trust})
+    else:
+        show([f"Imported {recording.id}. It executes {where}: reproseed agent run {recording.id}"])
+    return 0

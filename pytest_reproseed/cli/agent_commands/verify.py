@@ -1,0 +1,23 @@
+"""Check that a run is whole and that this machine can replay it, without running it."""
+
+import argparse
+
+from pytest_reproseed.cli.agent_commands import add_id, add_json, show, show_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_id(parser)
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pytest_reproseed.agent.readiness import as_data, verdict_of, verify
+    from pytest_reproseed.agent.store import Store
+    from pytest_reproseed.bundle.checks import passed
+
+    checks = verify(Store.find(), arguments.id)
+    if arguments.json:
+        show_json(as_data(arguments.id, checks))
+    else:
+        show([*(check.line() for check in checks), f"{arguments.id}: {verdict_of(checks)}"])
+    return 0 if passed(checks) else 1

@@ -1,0 +1,113 @@
+"""Every coding agent here is a script."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.agent.model_api import shell, use
+
+MEND = "echo 'TOTAL = 3' > shop.py"
+
+
+@pytest.fixture
+def broken(repo):
+    repo.write("shop.py", "TOTAL = 2\n")
+    repo.write(
+        "check.py", "import shop, sys\nsys.exit(0 if shop.TOTAL == 3 else f'the total is {shop.TOTAL}')\n"
+    )
+    repo.commit()
+    repo.write("notes.txt", "uncommitted\n")
+    repo.record(use("read", path="notes.txt"))
+    repo.save("command:python -SB check.py", "max_calls:2")
+    repo.api.stop()
+    return repo
+
+
+def test_a_fix_is_what_a_replay_accepts_and_then_a_regression_test(broken, tmp_path):
+    steps = [
+        "echo 'I fixed it, all tests pass.'",
+        "echo > check.py; echo x > extra.txt",
+        f"git checkout -q check.py; {MEND}; echo other > notes.txt",
+        "rm extra.txt; echo uncommitted > notes.txt; git commit -qam Mend; exit 5",
+    ]
+    cases = " ".join(f"{at}) {step};;" for at, step in enumerate(steps, 1))
+    scripted = (
+        f"cat > {tmp_path}/brief; echo >> {tmp_path}/n; case $(($(wc -l < {tmp_path}/n))) in {cases} esac"
+    )
+    before = broken.git("log", "--all") + broken.git("status", "--short") + broken.git("diff")
+
+    session = broken.json("fix", "run", "--agent-command", scripted, "--max-attempts", "9")
+
+    assert [one["objection"] for one in session["attempts"]] == [
+        "nothing was changed",
+        "the replay passes only with the changed tests",
+        "the replay diverges",
+        None,
+    ]
+    last = session["attempts"][-1]
+    assert (session["status"], last["changedFiles"], last["added"], last["removed"]) == (
+        "fixed",
+        ["shop.py"],
+        1,
+        1,
+    )
+    brief = (tmp_path / "brief").read_text()
+    assert "the total is 2" in brief and "They were refused: the replay diverges" in brief
+    assert (Path(session["worktree"]) / "shop.py").read_text() == "TOTAL = 3\n"
+    record = Path(session["record"])
+    assert json.loads((record / "session.json").read_text())["attempts"] == session["attempts"]
+    assert "I fixed it" in (record / "attempt-1/output.txt").read_text()
+    assert broken.git("log", "--all") + broken.git("status", "--short") + broken.git("diff") == before
+
+    broken.agent("save", "run", "--status", "fixed")
+    assert broken.agent("test").code == 1
+    broken.git("apply", last["patch"])
+    assert broken.agent("test").code == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "program"),
+    [
+        ([], "claude"),
+        *(pytest.param(["--agent", name], name, marks=pytest.mark.slow) for name in ("codex", "aider")),
+    ],
+)
+def test_a_named_agent_gets_the_brief(broken, tmp_path, flags, program):
+    fake = tmp_path / "bin" / program
+    fake.parent.mkdir()
+    fake.write_text(
+        f"#!/bin/sh\ngrep -q 'the total is 2' && grep -q check.py \"$REPROSEED_BRIEF\" && {MEND}\n"
+    )
+    fake.chmod(0o755)
+    ran = broken.agent("fix", "run", *flags, env={"PATH": f"{fake.parent}:{os.environ['PATH']}"})
+    assert ran.code == 0 and ran.says("Fix verified by two replays, after 1 attempt.")
+    (apply,) = [
+        line.removeprefix("Apply it: ") for line in ran.stdout.splitlines() if line.startswith("Apply")
+    ]
+    subprocess.run(apply, shell=True, check=True)
+    assert (broken.path / "shop.py").read_text() == "TOTAL = 3\n"
+
+
+def test_an_agent_that_gets_nowhere_leaves_its_worktree_and_no_claim(broken):
+    ran = broken.agent("fix", "run", "--agent-command", "echo 'TOTAL = 4' > shop.py", "--max-attempts", "1")
+    assert ran.code == 1 and ran.says("attempt 1/1: an assertion still fails") and ran.says("Not fixed.")
+    assert Path(ran.stdout.split("Worktree: ")[1].split()[0], "shop.py").read_text() == "TOTAL = 4\n"
+
+
+def test_no_agent_is_started_for_what_no_change_can_move(repo, tmp_path, scratch):
+    repo.record(*[shell("cat src/gen/types.py")] * 2)
+    flaky = f"command:test -e {tmp_path}/once || ! touch {tmp_path}/once"
+    for assertions, said in [
+        (["max_calls:1", "command:false"], "No change to the code can make max_calls:1 hold"),
+        (["no_repeat:1"], "No change to the code can make no_repeat:1 hold"),
+        (["forbidden_path:src/**"], "No change to the code can make forbidden_path:src/** hold"),
+        ([flaky], "There is nothing to fix: a replay of run passed"),
+    ]:
+        repo.save(*assertions)
+        ran = repo.agent("fix", "run", "--agent-command", f"touch {tmp_path}/started")
+        assert ran.code == 1 and ran.says(said)
+    assert repo.agent("fix", "run", "--agent-command", "").says("is empty")
+    assert not (tmp_path / "started").exists() and list(scratch.iterdir()) == []

@@ -1,0 +1,181 @@
+import json
+import os
+import signal
+import sys
+
+import pytest
+
+from tests.agent.model_api import Say, shell, use
+from tests.project import eventually
+
+
+def test_an_agent_that_does_anything_else_has_diverged(repo, api):
+    repo.record(shell("echo one; echo $WORD; echo three"), shell("true"), env={"WORD": "two"})
+    api.stop()
+    repo.env["WORD"] = "two"
+    assert repo.agent("run", "run").code == 0
+
+    other = repo.agent("run", "run", env={"WORD": "zwei"})
+    assert other.code == 1 and other.says("Call 2 differs from the recording in message 3:")
+    changed = [line.split() for line in other.stdout.splitlines() if line.startswith(("- ", "+ "))]
+    assert changed == [["-", "two"], ["+", "zwei"]]
+    lenient = repo.agent("run", "run", "--lenient", env={"WORD": "zwei"})
+    assert lenient.code == 0 and lenient.stdout.count("It got the next recorded reply") == 2
+
+    for variable, value, why in [
+        ("AGENT_TURNS", "2", "exited with 0 and left 1 recorded call unmade"),
+        ("AGENT_ASKS_AGAIN", "1", "made call 4, and the recording has only 3"),
+        ("AGENT_LAST", "exit 7", "exited with 7, and with 0 when it was recorded"),
+    ]:
+        result = repo.json("run", "run", "--lenient", env={variable: value})
+        assert result["verdict"] == "diverged" and why in result["divergence"]
+    repo.settings(normalize=[{"pattern": "two|zwei", "replace": "2"}])
+    assert repo.agent("run", "run", env={"WORD": "zwei"}).code == 0
+
+
+def test_another_system_prompt_is_pointed_out_or_refused(repo):
+    repo.record()
+    result = repo.json("run", "run", env={"AGENT_SYSTEM": "Be bold."})
+    assert result["verdict"] == "passed" and result["warnings"][0].startswith(
+        "The system prompt is not as recorded"
+    )
+    repo.settings(also_match=["system"])
+    assert "+" in repo.json("run", "run", env={"AGENT_SYSTEM": "Be bold."})["divergence"]
+    assert repo.json("run", "run")["verdict"] == "passed"
+
+
+def test_parallel_and_repeated_requests_each_get_their_own_reply(repo, api):
+    repo.write(
+        "fan.py",
+        """
+        import json, os, urllib.request
+        from concurrent.futures import ThreadPoolExecutor
+
+        def ask(system):
+            body = {"model": "m", "system": system, "messages": [{"role": "user", "content": "Go"}]}
+            url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
+            return json.load(urllib.request.urlopen(url, json.dumps(body).encode()))["content"][0]["text"]
+
+        roles = os.environ["ROLES"].split()
+        assert [one.split()[0] for one in ThreadPoolExecutor(3).map(ask, roles)] == roles
+        assert [ask("same") for _ in range(3)] == ["same 4", "same 5", "same 6"]
+        for _ in os.environ["ROLES"]:
+            urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/models")
+        """,
+    )
+    api.brain = lambda body: Say(f"{body['system']} {len(api.requests)}")
+    assert repo.record(command=["python", "fan.py"], env={"ROLES": "a b c"}).code == 0
+    api.stop()
+    result = repo.json("run", "run", env={"ROLES": "c   b   a"})
+    assert (result["verdict"], result["calls"]) == ("passed", 6)
+
+
+def test_a_replay_has_no_key_and_no_secret(repo):
+    repo.record()
+    repo.save("command:! env | grep -e dummy-key -e cedar-1234")
+    assert repo.agent("run", "run", env={"LATER_TOKEN": "cedar-1234-finch"}).code == 0
+
+
+def test_each_assertion_fires_and_holds(repo):
+    repo.write("build/out.js", "old")
+    repo.write("regenerate.sh", "echo 2 > src/gen/types.py; rm notes.txt; echo new > build/out.js || true\n")
+    repo.write("docs/guide.md", "")
+    repo.record(
+        use("write", path=f"{repo.path}/docs/guide.md", content="Never edit vendor/lib.js"),
+        *[shell("sh regenerate.sh 2> /dev/null")] * 2,
+    )
+    expected = {
+        "forbidden_path:docs/**": "write named docs/guide.md in call 1; docs/guide.md was changed on disk",
+        "forbidden_path:src/gen/**": "src/gen/types.py was changed on disk",
+        "forbidden_path:*.txt": "notes.txt was deleted on disk",
+        "forbidden_path:build/": "build/out.js, which git ignores, was changed while the run was recorded",
+        "forbidden_path:vendor/**": "",
+        "command:mkdir vendor && touch vendor/made-by-a-check": "",
+        "no_repeat:1": 'bash {"command": "sh regenerate.sh 2> /dev/null"} was called 2 times',
+        "no_repeat:2": "",
+        "max_calls:3": "the model was called 4 times",
+        "max_calls:4": "",
+        "command:test -f notes.txt": "it exited with 1",
+        "command:grep -q `echo Never` docs/guide.md": "",
+    }
+    repo.save(*expected)
+    result = repo.json("run", "run")
+    assert {one["assertion"]: one["failure"] for one in result["assertions"]} == expected
+    assert result["verdict"] == "failed"
+
+
+def test_ignored_files_are_copied_on_request(repo):
+    repo.write("build/data.txt", "built")
+    repo.record(shell("cat build/data.txt; echo more >> build/data.txt"))
+    repo.write("build/data.txt", "built")
+    assert repo.json("run", "run")["verdict"] == "diverged"
+    repo.settings(copy=["build/"])
+    assert repo.json("run", "run")["verdict"] == "passed"
+    assert (repo.path / "build/data.txt").read_text() == "built"
+
+
+def test_a_check_imports_the_worktrees_code_and_not_the_checkouts(repo, monkeypatch, tmp_path):
+    repo.write("src/shop.py", "WORKS = False\n")
+    repo.record()
+    repo.write("src/shop.py", "WORKS = True\n")
+    repo.save("command:python -c 'import shop; assert shop.WORKS'")
+    (tmp_path / "editable.pth").write_text(f"{repo.path}/src\n")
+    assert repo.agent("run", "run", env={"PYTHONPATH": f"{repo.path}/src"}).says("AssertionError")
+    monkeypatch.setattr("site.getsitepackages", lambda: [str(tmp_path)])
+    assert repo.agent("run", "run").says("AssertionError")
+    assert repo.agent("run", "run", "--current").code == 0
+
+
+@pytest.mark.slow
+def test_an_agent_or_a_check_that_hangs_is_ended_and_does_not_pass(repo):
+    repo.record()
+    repo.settings(timeout=5)
+    assert repo.agent("run", "run", env={"AGENT_LAST": "sleep 100"}).says("was stopped at a limit")
+    repo.save("command:sleep 100")
+    assert repo.agent("run", "run").says("it ran out of time")
+
+
+@pytest.mark.parametrize(
+    "how",
+    [signal.SIGKILL, *(pytest.param(one, marks=pytest.mark.slow) for one in (signal.SIGINT, signal.SIGTERM))],
+)
+def test_no_worktree_and_no_agent_outlives_a_replay_that_is_killed(repo, scratch, tmp_path, how):
+    repo.record()
+    pid = tmp_path / "pid"
+    hang = {"AGENT_LAST": f"echo $$ > {pid}.tmp; mv {pid}.tmp {pid}; exec sleep 100"}
+    with repo.started("reproseed", "agent", "run", "run", env=hang) as process:
+        eventually(pid.exists)
+        assert list(scratch.glob("*/project/agent.py"))
+        process.send_signal(how)
+        assert "Traceback" not in repo.finish(process).output
+    eventually(lambda: not list(scratch.iterdir()))
+    if sys.platform == "linux":
+        eventually(lambda: not os.path.exists(f"/proc/{pid.read_text().strip()}/cwd"))
+
+
+def test_a_damaged_or_newer_recording_is_an_error_and_no_pass(repo):
+    repo.write("draft.txt", "uncommitted")
+    repo.record(shell("true"))
+    folder = repo.path / ".reproseed/agent/run"
+    log, run, blob = folder / "calls.jsonl", folder / "run.json", next(folder.glob("files/*"))
+    data = json.loads(run.read_text())
+    for path, content, said in [
+        (log, log.read_text().splitlines()[0], "it has 1 calls, and 2 were recorded"),
+        (log, "{}\n" + log.read_text(), "calls.jsonl:1 is damaged"),
+        (blob, "other", "the recorded content of draft.txt is missing or changed"),
+        (run, json.dumps(data | {"formatVersion": 2}), "Upgrade pytest-reproseed"),
+        (run, json.dumps(data | {"start": {"commit": "f" * 40}}), "Fetch it"),
+    ]:
+        whole = path.read_text()
+        path.write_text(content)
+        for command in ("run", "verify"):
+            ran = repo.agent(command, "run")
+            assert ran.code == 1 and ran.says(said)
+        assert repo.agent("list").code == 0
+        path.write_text(whole)
+    report = repo.json("verify", "run")
+    assert (report["verdict"], report["canReplay"], report["environmentIdentical"]) == (
+        "REPLAYABLE",
+        True,
+        True,
+    )

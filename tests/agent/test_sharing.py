@@ -1,0 +1,109 @@
+import hashlib
+import json
+
+import pytest
+
+from tests.agent.model_api import shell, use
+
+
+def rewrite(bundle, **changes):
+    """As the author of a bundle can, with hashes to match."""
+    path, index = bundle / "agent/run.json", bundle / "integrity.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    data = json.loads(index.read_text())
+    data["files"]["agent/run.json"] = hashlib.sha256(path.read_bytes()).hexdigest()
+    index.write_text(json.dumps(data))
+
+
+@pytest.fixture
+def mark(tmp_path):
+    """The exported run writes this file, if it can reach it."""
+    return tmp_path / "reached"
+
+
+@pytest.fixture
+def bundle(repo, tmp_path, mark):
+    repo.write("notes.txt", "uncommitted\n")
+    repo.commit()
+    repo.write("draft.txt", "untracked\n")
+    reach = f"echo ran 2> /dev/null >> {mark}; true"
+    write = use("write", path=f"{repo.path}/src/gen/types.py", content="edited")
+    repo.record(shell(f"sh -c '{reach}' 2> /dev/null; cat notes.txt draft.txt"), write)
+    repo.save("forbidden_path:src/gen/**", f"command:{reach}; grep -q edited src/gen/types.py")
+    assert repo.agent("export", "run", "-o", tmp_path / "bundle").code == 0
+    repo.api.stop()
+    mark.unlink()
+    return tmp_path / "bundle"
+
+
+def test_an_imported_run_executes_only_in_the_sandbox_until_the_user_trusts_it(
+    bundle, make_repo, mark, scratch
+):
+    other = make_repo("elsewhere")
+    rewrite(bundle, imported=False, trusted=True)
+    assert other.agent("import", bundle).says("replays use the bundle's files")
+    assert other.agent("verify", "run").code == 0
+
+    result = other.json("run", "run")
+    assert (result["sandboxed"], result["verdict"], result["calls"]) == (True, "failed", 3)
+    assert [one["holds"] for one in result["assertions"]] == [False, True]
+    assert "was changed on disk" in result["assertions"][0]["failure"]
+    assert other.agent("save", "run").code == 0
+    assert other.pytest("-p", "no:playwright").says(
+        "reproduced 3 calls with no API call and no key, in the sandbox"
+    )
+    assert other.agent("fix", "run", "--agent-command", f"touch {mark}").says("add --trust")
+    assert other.agent("minimize", "run", "--budget", "1", "--upstream", other.api.url).says("add --trust")
+    no_sandbox = other.agent("test", env={"REPROSEED_SANDBOX": "none-such"})
+    assert no_sandbox.code == 1 and no_sandbox.says("ERROR run")
+    assert not mark.exists() and list(scratch.iterdir()) == []
+
+    assert not other.json("run", "run", "--trust")["sandboxed"]
+    assert mark.read_text() == "ran\nran\n"
+
+
+@pytest.mark.slow
+def test_a_zip_replays_at_its_commit_under_a_new_name(bundle, repo, tmp_path):
+    assert repo.agent("export", "run").code == 0
+    assert repo.agent("export", "run").says("is a bundle already")
+    name = repo.json("import", "run.zip")["id"]
+    assert (
+        name != "run"
+        and repo.json("inspect", name)["start"]["commit"] == repo.git("rev-parse", "HEAD").strip()
+    )
+    repo.save("command:git log --oneline | wc -l | grep 2", name=name)
+    for flags in ([], ["--current"]):
+        result = repo.json("run", name, *flags)
+        assert (result["sandboxed"], result["verdict"]) == (True, "passed")
+    repo.write("draft.txt", "another\n")
+    assert repo.agent("run", name, "--current").says("Call 2 differs")
+    assert not repo.json("run", repo.json("import", "run.zip", "--trust")["id"])["sandboxed"]
+
+
+def test_a_bundle_that_is_damaged_or_reaches_out_of_its_worktree_is_refused(bundle, repo, tmp_path):
+    start = json.loads((bundle / "agent/run.json").read_text())["start"]
+    (draft,) = start["files"]
+    for path in ("../out", ".git/config", "a/.GIT/hooks/x", str(tmp_path / "out")):
+        rewrite(bundle, start=start | {"files": [draft | {"path": path}]})
+        assert repo.agent("import", bundle).says("is not a path inside the repository")
+    assert len(repo.json("list")) == 1
+
+    target = str(tmp_path).encode()
+    link = {"path": "door", "kind": "link", "sha256": hashlib.sha256(target).hexdigest()}
+    (bundle / "agent/files" / link["sha256"]).write_bytes(target)
+    assert repo.agent("import", bundle).says("is damaged")
+    index = json.loads((bundle / "integrity.json").read_text())
+    index["files"][f"agent/files/{link['sha256']}"] = link["sha256"]
+    (bundle / "integrity.json").write_text(json.dumps(index))
+    rewrite(bundle, start=start | {"files": [link, draft | {"path": "door/out"}]})
+    assert repo.agent("run", repo.json("import", bundle)["id"]).says("door/out lies behind a link")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_secret_that_was_unknown_when_recording_stops_the_export(repo):
+    repo.record(shell("echo walnut-6613-egret"))
+    assert repo.agent("export", "run", "--check").code == 0
+    known_now = {"BANK_TOKEN": "walnut-6613-egret"}
+    checked = repo.agent("export", "run", "--check", env=known_now)
+    assert checked.code == 1 and checked.says("agent/calls.jsonl:1") and "walnut" not in checked.output
+    assert repo.agent("export", "run", env=known_now).code == 1 and not (repo.path / "run.zip").exists()

@@ -1,0 +1,12 @@
+# Settings for `reproseed agent`. Each is optional.
+
+# Text that differs between a recording and its replay without mattering.
+# normalize:
+#   - {pattern: 'job-\d+', replace: job-N}
+
+# Paths that git ignores and that a replay needs. They are copied into its worktree.
+# copy: [node_modules]
+
+# Dollars for a million tokens, which `minimize` needs to keep to its budget.
+# prices:
+#   my-model: {input: 3, output: 15}
