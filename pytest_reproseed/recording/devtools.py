@@ -1,0 +1,228 @@
+"""Convert an export of Chrome's Recorder."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from pytest_reproseed.recording.devtools_export import Exported
+from pytest_reproseed.recording.draft import Action, Draft, Step, origin_of, placed
+from pytest_reproseed.recording.pacing import pattern_for
+from pytest_reproseed.recording.passwords import sounds_secret
+
+_MODIFIER = re.compile(r"(Shift|Control|Alt|Meta)(?:Left|Right)?")
+_BUTTONS = {"primary": None, "auxiliary": "middle", "secondary": "right"}
+_KEYS = {" ": "Space", "\r": "Enter", "\n": "Enter"}
+_EDITING = re.compile(
+    r"(?:Shift\+)?(?:.|Space|Backspace|Delete|Home|End|Arrow(?:Left|Right))|(?:Control|Meta)\+[acvxz]"
+)
+_FAKE_PATH = "C:\\fakepath\\"
+
+
+class Conversion:
+    def __init__(self, draft: Draft, kinds: Mapping[str, str]) -> None:
+        self._draft = draft
+        self._kinds = kinds
+        self._done: list[tuple[Exported, Step]] = []
+        self._pages = {"main": 1}
+        self._held: list[str] = []
+        self._down: set[str] = set()
+        self._in_password = False
+        self._unsure: list[str] = []
+        self._secret: list[Step] = []
+        self._converters: dict[str, Callable[[Exported], object]] = {
+            "setViewport": self._viewport,
+            "navigate": self._navigate,
+            "click": self._click,
+            "doubleClick": self._double_click,
+            "hover": lambda step: self._on_element(step, {"kind": "hover"}),
+            "change": self._change,
+            "keyDown": self._key_down,
+            "keyUp": self._key_up,
+            "waitForElement": self._wait,
+            "emulateNetworkConditions": self._network,
+        }
+
+    def convert(self, steps: list[Exported]) -> None:
+        for step in steps:
+            if step.selectors and step.type != "change":
+                self._in_password = self._is_password(step)
+            self._converters.get(step.type, self._leave_out)(step)
+            if step.type != "navigate" and step.leads_to:
+                self._arrival(step)
+        # Only now, so that a password which was typed in parts gets one variable.
+        for secret in self._secret:
+            if any(secret is step for _, step in self._done):
+                secret["value"] = self._draft.passwords.reference(secret["value"])
+        self._draft.actions = [Action(step) for _, step in self._done]
+        if self._unsure:
+            self._draft.warn(
+                f"the export does not say what kind of field {', '.join(dict.fromkeys(self._unsure))} is, so it is "
+                "filled in. For a <select> write `kind: select`, and for a password `value: {env: NAME}`."
+            )
+
+    def _leave_out(self, step: Exported, why: str = "a scenario has no such step") -> None:
+        self._draft.warn(f"{step.place}{step.type}{f' {step.name}' * bool(step.name)} was left out: {why}.")
+
+    def _add(self, source: Exported, step: Step, *, framed: bool = True) -> Step:
+        page = self._pages.setdefault(source.target, max(self._pages.values()) + 1)
+        frames = [f"iframe >> nth={index}" for index in source.frame] if framed else []
+        self._done.append((source, added := placed(step, page, frames)))
+        return added
+
+    def _on_element(self, source: Exported, step: Step, suffix: str = "") -> Step | None:
+        if not (selector := source.element.best(is_field=source.type == "change" or self._in_password)):
+            self._leave_out(source, "none of its selectors can be used")
+            return None
+        return self._add(source, step | {"selector": selector + suffix})
+
+    def _follows(self, source: Exported, kind: str, back: int = 1) -> bool:
+        """Whether that earlier step is of this kind, on the same element."""
+        if len(self._done) < back:
+            return False
+        earlier, step = self._done[-back]
+        same = (earlier.target, earlier.frame) == (source.target, source.frame)
+        return (
+            step["kind"] == kind
+            and same
+            and earlier.element.best(is_field=True) == source.element.best(is_field=True)
+        )
+
+    def _viewport(self, step: Exported) -> None:
+        size = {"width": step.width, "height": step.height}
+        if not all(1 <= side <= 10_000 for side in size.values()):
+            self._leave_out(step, "that is no size for a window")
+        elif self._draft.viewport not in (None, size):
+            self._leave_out(step, "a scenario has one viewport, and the first is kept")
+        else:
+            self._draft.viewport = size
+            if step.is_mobile:
+                self._draft.warn(f"{step.place}only the size of the mobile device was kept.")
+
+    def _navigate(self, step: Exported) -> None:
+        # A tab that was opened by hand is known by the address that it then shows.
+        if goto := self._draft.visit(step.url, step.place):
+            self._add(step, goto, framed=False)
+            self._moved(step, step.leads_to or step.url)
+
+    def _arrival(self, step: Exported) -> None:
+        self._moved(step, step.leads_to)
+        if step.frame:
+            return
+        if path := self._draft.path_of(step.leads_to):
+            self._add(step, {"kind": "waitFor", "url": pattern_for(path)})
+        else:
+            self._draft.warn(f"{step.place}this leads to {origin_of(step.leads_to)}, which a replay blocks.")
+
+    def _moved(self, step: Exported, url: str) -> None:
+        if step.target != "main" and step.target in self._pages:
+            self._pages.setdefault(url, self._pages[step.target])
+
+    def _click(self, step: Exported) -> None:
+        if step.button not in _BUTTONS:
+            self._leave_out(step, f"a scenario has no {step.button} button")
+        # The list of a <select> is the browser's own, and Chrome notes the click that closes it too.
+        elif not self._follows(step, "select"):
+            extras = {"button": _BUTTONS[step.button], "modifiers": list(self._held)}
+            self._on_element(step, {"kind": "click"} | {key: value for key, value in extras.items() if value})
+
+    def _double_click(self, step: Exported) -> None:
+        for _ in range(2):
+            if self._follows(step, "click") and self._done[-1][0].offset_x == step.offset_x:
+                self._done.pop()
+        self._on_element(step, {"kind": "dblclick"})
+
+    def _kind_of(self, step: Exported) -> str | None:
+        known = (re.sub(r"""^\w*(?=[#\[])|["']""", "", chain[-1]) for chain in step.element.chains)
+        if kind := next(filter(None, map(self._kinds.get, known)), None):
+            return kind
+        if found := re.search(
+            r"""(?:type|role)=["']?(checkbox|radio|password|textbox)\b""", step.element.description
+        ):
+            return found[1]
+        return step.element.tag
+
+    def _is_password(self, step: Exported) -> bool:
+        kind = self._kind_of(step)
+        return kind == "password" or (
+            kind not in ("select", "a", "button") and sounds_secret(step.element.description)
+        )
+
+    def _change(self, step: Exported) -> None:
+        kind, value = self._kind_of(step), step.value
+        self._in_password = self._is_password(step)
+        if value is None:
+            self._leave_out(step, "it has no value")
+        elif value.startswith(_FAKE_PATH):
+            if self._follows(step, "click"):
+                self._done.pop()
+            name = value.removeprefix(_FAKE_PATH)
+            if self._on_element(step, {"kind": "upload", "files": [name]}):
+                self._draft.uploads[name] = None
+        elif kind in ("checkbox", "radio") or (not kind and value == "on" and self._follows(step, "click")):
+            if not (self._done and self._done[-1][1]["kind"] == "click"):
+                self._on_element(step, {"kind": "uncheck" if value in ("", "false") else "check"})
+        elif kind == "select":
+            if self._follows(step, "click"):
+                self._done.pop()
+            self._on_element(step, {"kind": "select", "value": value})
+        else:
+            self._typed(step, value, is_sure=bool(kind))
+
+    def _typed(self, step: Exported, value: str, *, is_sure: bool) -> None:
+        # Chrome ends a change at every Shift or Backspace, and begins another.
+        keys = 0
+        while keys < len(self._done) and _EDITING.fullmatch(self._done[-1 - keys][1].get("key", "")):
+            keys += 1
+        if self._follows(step, "fill", keys + 1):
+            before = self._done[-1 - keys][1]["value"]
+            if self._in_password or keys or value.startswith(before):
+                del self._done[-1 - keys :]
+        if fill := self._on_element(step, {"kind": "fill", "value": value}):
+            if self._in_password:
+                self._secret.append(fill)
+            elif not is_sure:
+                self._unsure.append(fill["selector"])
+
+    def _key_down(self, step: Exported) -> None:
+        self._down.add(step.key.lower())
+        if modifier := _MODIFIER.fullmatch(step.key):
+            self._held = list(dict.fromkeys([*self._held, modifier[1]]))
+        elif not step.key or step.key in ("Dead", "Process", "Unidentified", "CapsLock", "AltGraph"):
+            self._leave_out(step, "that key does nothing by itself")
+        elif self._in_password and len(step.key) == 1 and not {"Control", "Meta"} & {*self._held}:
+            self._leave_out(step, "it is part of a password")
+        else:
+            self._add(
+                step,
+                {"kind": "press", "key": "+".join([*self._held, _KEYS.get(step.key, step.key)])},
+                framed=False,
+            )
+
+    def _key_up(self, step: Exported) -> None:
+        if modifier := _MODIFIER.fullmatch(step.key):
+            self._held = [name for name in self._held if name != modifier[1]]
+        # Chrome notes the release of a character that is in a change already.
+        elif step.key.lower() not in self._down and len(step.key) > 1 and not _EDITING.fullmatch(step.key):
+            self._leave_out(step, f"{step.key} was never pressed")
+        self._down.discard(step.key.lower())
+
+    def _wait(self, step: Exported) -> None:
+        # Each count comes to the presence or absence of one element. To Chrome, "visible" negates the count.
+        there = (step.operator != "<=" and (step.operator, step.count) != ("==", 0)) == step.visible
+        index = step.count if step.operator == "<=" else max(step.count - 1, 0)
+        self._on_element(
+            step, {"kind": "waitFor", "state": "attached" if there else "detached"}, f" >> nth={index}"
+        )
+        if step.properties or step.attributes or (step.operator == "==" and step.count):
+            self._draft.warn(
+                f"{step.place}waitForElement waits only for the element, not for its exact count or state."
+            )
+
+    def _network(self, step: Exported) -> None:
+        offline = step.download == step.upload == 0
+        was_offline = next(
+            (one.get("on", True) for _, one in reversed(self._done) if one["kind"] == "offline"), False
+        )
+        if offline != was_offline:
+            self._done.append((step, {"kind": "offline"} | ({} if offline else {"on": False})))
+        if not offline and (step.latency > 0 or step.download > 0):
+            self._leave_out(step, "to slow a response down, add a delay step")

@@ -1,0 +1,205 @@
+"""`Recorder`: write down what is done in a Playwright page, by a person or by a script."""
+
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from playwright.sync_api import Error, Frame, Page, Request
+
+from pytest_reproseed.evidence.redaction import redact
+from pytest_reproseed.recording.draft import Draft, Fetch, origin_of
+from pytest_reproseed.recording.intentions import draft_of
+from pytest_reproseed.recording.saving import Saved, require_free, save
+from pytest_reproseed.recording.visit import Tab, Visit
+from pytest_reproseed.runtime.anomalies import Anomalies
+from pytest_reproseed.runtime.errors import ReproseedError
+
+if TYPE_CHECKING:
+    from playwright.async_api import Page as AsyncPage
+
+NOTHING_TO_REPRODUCE = "No error was seen, so there is nothing to reproduce."
+_SCRIPTS = ("selectors", "watching", "hovering", "acting")
+_QUIET_MS = 100
+_LAST_ANSWERS_MS = 5000
+# A request that the next action cut off would have taken longer still.
+_CUT_OFF_MS = 1000
+
+Calls = Iterator[Callable[[], Any]]
+"""Calls of Playwright, which the sync API makes and the async API awaits."""
+
+
+class Recorder:
+    """Records a page and the popups and tabs that follow it, from now on. For an async page, use `async with`."""
+
+    def __init__(self, page: "Page | AsyncPage") -> None:
+        self._page: Any = page
+        self._context: Any = self._page.context
+        self._visit = Visit()
+        self._anomalies = Anomalies()
+        self._tabs = {self._page: Tab(1)}
+        self._others = set(self._context.pages) - {self._page}
+        self._pending: dict[Request, Fetch] = {}
+        self._last_answer = 0.0
+        self._stopped: float | None = None
+        self._handlers: dict[str, Callable[[Any], object]] = {
+            "page": self._opened,
+            "request": self._asked,
+            "requestfinished": self._answered,
+            "requestfailed": self._answered,
+        }
+        if isinstance(page, Page):
+            for call in self._starting():
+                call()
+
+    def __enter__(self) -> "Recorder":  # noqa: PYI034
+        if not isinstance(self._page, Page):
+            raise TypeError("An async page is recorded with `async with Recorder(page)`.")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> "Recorder":  # noqa: PYI034
+        for call in self._starting():
+            await call()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for call in self._stopping():
+            with suppress(Error):
+                await call()
+
+    @property
+    def anomalies(self) -> list[str]:
+        """The console errors, uncaught exceptions and error replies so far."""
+        self.draft()  # Which makes the passwords known.
+        return [redact(str(one)) for one in self._anomalies.found]
+
+    def stop(self) -> None:
+        """Wait for the answers to the last action, and record no more."""
+        if self._stopped is None and not isinstance(self._page, Page):
+            raise TypeError("An async recording ends with its `async with` block. Save it after that.")
+        for call in self._stopping():
+            with suppress(Error):
+                call()
+
+    def save(
+        self, path: str | os.PathLike[str], *, oracle: Mapping[str, Any] | None = None, force: bool = False
+    ) -> Saved:
+        """Stop, and write a scenario file. Its oracle is `no-errors` unless another is given."""
+        self.stop()
+        require_free(Path(path), force=force, flag="force=True")
+        draft = self.draft()
+        if not draft.origin:
+            raise ReproseedError("No page of an app was opened, so there is nothing to save.")
+        draft.oracle = dict(oracle or draft.oracle)
+        saved = save(draft, Path(path))
+        if not (oracle or self._anomalies.found):
+            saved.advice.insert(0, NOTHING_TO_REPRODUCE)
+        return saved
+
+    def draft(self) -> Draft:
+        return draft_of(self._visit, self._stopped or _now())
+
+    def _starting(self) -> Calls:
+        binding = f"__reproseed_{secrets.token_hex(4)}"
+        if origin_of(self._page.url):
+            self._tabs[self._page].blank = False
+            self._visit.go({"kind": "goto", "url": self._page.url}, self._tabs[self._page], _now(), _now())
+            self._visit.viewport = self._page.viewport_size
+            self._visit.warnings.append(
+                "the page was open already, and what was done before is not in the file."
+            )
+        self._anomalies.listeners.append(lambda _: self._visit.trouble(_now()))
+        self._anomalies.watch(self._context)
+        for event, handler in self._handlers.items():
+            self._context.on(event, handler)
+        yield lambda: self._context.expose_binding(binding, self._heard)
+        yield lambda: self._context.add_init_script(script(binding, is_new=True))
+        for frame in self._page.frames:
+            yield lambda frame=frame: frame.evaluate(script(binding, is_new=False))  # type: ignore[misc]
+
+    def _stopping(self) -> Calls:
+        if self._stopped is not None:
+            return
+        began = self._last_answer = _now()
+        # Playwright hands over what the pages have said only during a call.
+        for page in self._open_pages():
+            yield lambda page=page: page.wait_for_function("true", timeout=1000)  # type: ignore[misc]
+        while (pages := self._open_pages()) and _now() - began < _LAST_ANSWERS_MS:
+            yield lambda: pages[0].wait_for_timeout(20)
+            waiting = any(began - one.began < _LAST_ANSWERS_MS for one in self._pending.values())
+            if not waiting and _now() - self._last_answer > _QUIET_MS:
+                break
+        self._stopped = _now()
+        for fetch in self._pending.values():
+            fetch.waited = self._stopped - fetch.began
+        self._anomalies.stop()
+        for event, handler in self._handlers.items():
+            self._context.remove_listener(event, handler)
+
+    def _open_pages(self) -> list[Any]:
+        return [page for page in self._tabs if not page.is_closed()]
+
+    def _opened(self, page: Page) -> Tab:
+        # Playwright announces a popup once it has its first document, and a new tab while it is blank.
+        return self._tabs.setdefault(page, Tab(len(self._tabs) + 1, opened_by_page=bool(origin_of(page.url))))
+
+    def _heard(self, source: dict[str, Any], text: str) -> None:
+        frame: Frame = source["frame"]
+        if self._stopped is None and source["page"] not in self._others:
+            self._visit.hear(json.loads(text), self._opened(source["page"]), from_top=not frame.parent_frame)
+
+    def _asked(self, request: Request) -> None:
+        frame = None
+        with suppress(
+            Error
+        ):  # A service worker has no frame, and a popup has none yet for its first request.
+            frame = request.frame
+        if frame and frame.page in self._others:
+            return
+        fetch = Fetch(request.method, request.url, request.resource_type, _now())
+        self._visit.fetches.append(fetch)
+        if request.resource_type != "eventsource":
+            self._pending[request] = fetch
+        if (
+            frame
+            and not frame.parent_frame
+            and request.is_navigation_request()
+            and not request.redirected_from
+        ):
+            self._opened(frame.page).asked_for = fetch
+
+    def _answered(self, request: Request) -> None:
+        if not (fetch := self._pending.pop(request, None)):
+            return
+        self._last_answer = fetch.ended = _now()
+        timing = request.timing
+        # The browser's own times, since ours are late whenever the script is busy elsewhere.
+        if timing["startTime"] > 0 and timing["responseStart"] >= 0:
+            fetch.began = timing["startTime"]
+            fetch.ended = fetch.began + max(timing["responseEnd"], timing["responseStart"])
+            fetch.waited = timing["responseStart"] - max(timing["requestStart"], 0)
+        elif "ABORTED" in (request.failure or "") and fetch.ended - fetch.began > _QUIET_MS:
+            fetch.waited = fetch.ended - fetch.began + _CUT_OFF_MS
+            fetch.ended += _CUT_OFF_MS
+
+
+def script(binding: str, *, is_new: bool) -> str:
+    parts = (
+        files(__package__).joinpath("scripts").joinpath(f"{name}.js").read_text("utf-8") for name in _SCRIPTS
+    )
+    start = f"watchThePage(); watchNavigation({json.dumps(is_new)}); watchHovering(); watchInput();"
+    # A new frame's blank document hands its window on to the first real one.
+    once = "const mark = Symbol.for(BINDING); if (document[mark]) return; document[mark] = true;"
+    return f"(() => {{ const BINDING = {json.dumps(binding)}; {once}\n{''.join(parts)}\n{start} }})()"
+
+
+def _now() -> float:
+    return time.time() * 1000

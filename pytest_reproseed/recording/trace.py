@@ -1,0 +1,287 @@
+"""Convert a Playwright trace."""
+
+import base64
+import binascii
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+from pytest_reproseed.recording.draft import Action, Draft, Step, origin_of, placed
+from pytest_reproseed.recording.passwords import sounds_secret
+from pytest_reproseed.recording.trace_archive import KNOWN_VERSIONS, TracedCall, TracedContext, read_trace
+from pytest_reproseed.recording.trace_checks import as_oracle, as_wait, name_of_check
+from pytest_reproseed.runtime.errors import ReproseedError
+
+_PLAIN = {"check": "check", "uncheck": "uncheck", "hover": "hover", "dblclick": "dblclick", "tap": "click"}
+_TEXTS = {"fill": "fill", "type": "type", "keyboardType": "type", "keyboardInsertText": "type"}
+_ACTIONS = {
+    *_PLAIN,
+    *_TEXTS,
+    "click",
+    "press",
+    "keyboardPress",
+    "selectOption",
+    "setInputFiles",
+    "setInputFilePaths",
+}
+_ACTIONS |= {"goto", "reload", "goBack"}
+_HOUSEKEEPING = re.compile(
+    r"newPage|dispose|setDefault.*|updateSubscription|setTestId.*|bringToFront|.*[tT]racing.*|ariaSnapshot.*|screenshot"
+)
+_WAITS = re.compile(r"__waitInfo__|waitFor(?:EventInfo|Function|LoadState|Event|Navigation)")
+_READS = re.compile(
+    r"is[A-Z]\w+|query\w+|inner(?:Text|HTML)|textContent|inputValue|getAttribute|title|content|boundingBox|cookies"
+    r"|storageState|body|response|raw\w+Headers|fetchResponseBody|fetchLog|resolveSelector"
+)
+_FRAME = " >> internal:control=enter-frame >> "
+_SLEEP_MS = 200
+
+
+def draft_from_trace(path: Path) -> Draft:
+    contexts = read_trace(path)
+    acted = [one for one in contexts if any(_acts(call) for call in one.calls.values())]
+    if not acted:
+        raise ReproseedError(f"{path}: nothing is done in a page in this trace.")
+    context = max(acted, key=lambda one: (any(call.failed for call in one.calls.values()), len(one.calls)))
+    draft = Draft(f"Imported from the Playwright trace {path.name}.", fetches=context.fetches)
+    if len(acted) > 1:
+        draft.warn(f"{path}: {len(acted) - 1} further browser context(s) were left out: a scenario has one.")
+    if context.version not in KNOWN_VERSIONS:
+        draft.warn(f"{path}: trace format {context.version} has not been tested. Check the steps.")
+    try:
+        _Conversion(draft, context, path).convert()
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        raise ReproseedError(
+            f"{path}: a call in it is not as Playwright writes it. Record the trace again."
+        ) from None
+    # The test runner has a file of its own, for the assertions that never reach the browser.
+    for call in (call for other in contexts if other is not context for call in other.calls.values()):
+        if call.owner == "APIRequestContext" and call.method == "fetch":
+            draft.warn(f"{path}: a request that the test sent by itself was left out.")
+        elif (
+            call.method == "expect" and call.failed and not any(one.failed for one in context.calls.values())
+        ):
+            draft.warn(
+                f"{path}: the test failed at {call.title}, which is no check of the page. Write an oracle for it."
+            )
+    return draft
+
+
+def _acts(call: TracedCall) -> bool:
+    return call.owner in ("Frame", "Page") and call.method in _ACTIONS
+
+
+class _Conversion:
+    def __init__(self, draft: Draft, context: TracedContext, path: Path) -> None:
+        self._draft = draft
+        self._context = context
+        self._path = path
+        self._calls = sorted(context.calls.values(), key=lambda call: call.began)
+        self._in_password = False
+        self._page = 1
+        self._reads: list[str] = []
+        self._idle: dict[int, float] = {}
+        """After each action, the time until which the test waited."""
+
+    def convert(self) -> None:
+        draft, options = self._draft, self._context.options
+        if size := options.get("viewport"):
+            draft.viewport = {"width": size["width"], "height": size["height"]}
+        for key in (
+            "storageState",
+            "httpCredentials",
+            "extraHTTPHeaders",
+            "isMobile",
+            "locale",
+            "timezoneId",
+        ):
+            if options.get(key) not in (None, False, [], "en-US"):
+                draft.warn(f"{self._path}: the context's {key} was left out.")
+        last = max(index for index, call in enumerate(self._calls) if _acts(call))
+        self._begin(next(call for call in self._calls if _acts(call)))
+        checks = [call for call in self._calls[last:] if call.method == "expect"]
+        final = next((call for call in checks if call.failed), checks[-1] if checks else None)
+        for number, call in enumerate(self._calls):
+            if number and call.began - draft.ended > _SLEEP_MS and (number <= last or call in checks):
+                self._waited(call.began)
+            draft.ended = max(draft.ended, call.ended)
+            if call is final:
+                self._oracle(call)
+            else:
+                self._take(call, f"{self._path}: call {number + 1}: ", is_trailing=number > last)
+        draft.moments += [
+            *self._idle.values(),
+            *self._context.errors[:1] * (draft.oracle["id"] == "no-errors"),
+        ]
+        if self._reads:
+            names = ", ".join(dict.fromkeys(self._reads))
+            draft.warn(
+                f"{self._path}: {len(self._reads)} call(s) that only look at the page were left out: {names}."
+            )
+
+    def _begin(self, first: TracedCall) -> None:
+        if first.method == "goto":
+            return
+        if origin_of(self._context.first_url) and (goto := self._draft.visit(self._context.first_url)):
+            self._draft.actions.append(Action(goto, first.began, first.began))
+        self._draft.warn(f"{self._path}: the page was open before the trace began. Check the first step.")
+
+    def _waited(self, until: float) -> None:
+        self._idle[len(self._draft.actions)] = until
+
+    def _take(self, call: TracedCall, place: str, *, is_trailing: bool) -> None:
+        draft, step = self._draft, None
+        if call.owner == "Dialog":
+            return self._dialog(call)
+        if call.method == "expect":
+            step = None if call.failed or is_trailing else as_wait(call, draft)
+            if not step and call.failed:
+                draft.warn(
+                    f"{place}the failed assertion {name_of_check(call)} was left out: it is not the last."
+                )
+            elif not step:
+                self._reads.append(name_of_check(call))
+        elif _READS.fullmatch(call.method) or _WAITS.fullmatch(call.method):
+            self._reads.append(call.title or call.method)
+        elif _HOUSEKEEPING.fullmatch(call.method) or (call.method == "close" and is_trailing):
+            return None
+        elif call.method == "setViewportSize" and not any("selector" in one.step for one in draft.actions):
+            draft.viewport = dict(call.params["viewportSize"])
+        elif call.failed:
+            on = f" on {call.params['selector']}" if "selector" in call.params else ""
+            draft.warn(f"{place}{call.method}{on} failed in the trace, and was left out.")
+        elif not (step := self._step(call, place)) and call.method != "goto":
+            draft.warn(f"{place}{call.owner}.{call.method} was left out: it cannot be written as a step.")
+        if step:
+            on_page = step["kind"] not in ("wait", "offline")
+            draft.actions.append(
+                Action(self._located(step, call) if on_page else step, call.began, call.ended)
+            )
+        elif call.ended - call.began > _SLEEP_MS and not call.failed:
+            self._waited(call.ended)
+        return None
+
+    def _step(self, call: TracedCall, place: str) -> Step | None:
+        method, params = call.method, call.params
+        if method == "setOffline":
+            return {"kind": "offline"} | ({} if params["offline"] else {"on": False})
+        if call.owner not in ("Frame", "Page"):
+            return None
+        if "selector" in params and _acts(call):
+            element = " ".join(line for line in call.log if "resolved to" in line)
+            described = params["selector"].rpartition(" >> ")[2] + " ".join(
+                re.findall(r'\b(?:id|name)="[^"]*"', element)
+            )
+            self._in_password = 'type="password"' in element or (
+                sounds_secret(described) and not re.search("<(a|button|select)[ >]", element)
+            )
+        if params.get("position") or params.get("force"):
+            self._draft.warn(f"{place}the position or force of this {method} was left out.")
+        if params.get("trial"):
+            return {"kind": "waitFor"}
+        match method:
+            case "goto":
+                return self._draft.visit(
+                    urljoin(self._context.options.get("baseURL") or "", params["url"]), place
+                )
+            case "reload" | "goBack":
+                return {"kind": "reload" if method == "reload" else "back"}
+            case "click" if params.get("clickCount", 1) == 2:
+                return {"kind": "dblclick"}
+            case "click":
+                if params.get("clickCount", 1) > 2:
+                    self._draft.warn(f"{place}{params['clickCount']} clicks in one were written as one.")
+                extras = {key: params.get(key) for key in ("button", "modifiers")}
+                return {"kind": "click"} | {
+                    key: value for key, value in extras.items() if value and value != "left"
+                }
+            case "press" | "keyboardPress":
+                is_secret = self._in_password and len(params["key"].removeprefix("Shift+")) == 1
+                return None if is_secret else {"kind": "press", "key": params["key"]}
+            case "selectOption":
+                return self._select(params)
+            case "setInputFiles" | "setInputFilePaths":
+                return self._upload(params)
+            case "waitForSelector":
+                state = params.get("state", "visible")
+                return {"kind": "waitFor"} | ({} if state == "visible" else {"state": state})
+            case "waitForTimeout":
+                return {"kind": "wait", "ms": params.get("waitTimeout", params.get("timeout"))}
+        if method in _TEXTS:
+            text = params["value" if method == "fill" else "text"]
+            return {
+                "kind": _TEXTS[method],
+                "value": self._draft.passwords.reference(text) if self._in_password else text,
+            }
+        return {"kind": _PLAIN[method]} if method in _PLAIN else None
+
+    def _select(self, params: dict[str, Any]) -> Step | None:
+        keys = ("valueOrLabel", "value", "label")
+        values = [next((one[key] for key in keys if key in one), None) for one in params.get("options") or ()]
+        if None in values or params.get("elements"):
+            return None
+        return {"kind": "select", "value": values[0] if len(values) == 1 else values}
+
+    def _upload(self, params: dict[str, Any]) -> Step | None:
+        # A path in a trace is never opened: the trace may be somebody else's.
+        files: dict[str, bytes | None] = dict.fromkeys(params.get("localPaths") or ())
+        for one in params.get("payloads") or params.get("files") or ():
+            try:
+                content = base64.b64decode(one.get("buffer"), validate=True)
+            except (binascii.Error, TypeError):
+                content = None
+            files[f"{len(self._draft.actions)}/{one['name']}"] = content
+        if any(map(params.get, ("streams", "localDirectory", "directoryStream"))):
+            return None
+        self._draft.uploads.update(files)
+        return {"kind": "upload", "files": list(files)}
+
+    def _dialog(self, call: TracedCall) -> None:
+        step: Step = {"kind": "dialog", "accept": call.method == "accept"}
+        if (text := call.params.get("promptText")) is not None:
+            step["value"] = text
+        if opener := next(
+            (one for one in reversed(self._draft.actions) if "wait" not in one.step["kind"]), None
+        ):
+            opener.dialogs.append(placed(step, opener.step.get("page", 1), []))
+
+    def _oracle(self, call: TracedCall) -> None:
+        if not (oracle := as_oracle(call, self._draft)):
+            self._draft.warn(
+                f"{self._path}: no oracle matches the last assertion, {name_of_check(call)}, so the oracle is "
+                "no-errors. Put one for the bug in its place."
+            )
+            return
+        located = self._located({"id": oracle["id"]}, call)
+        if oracle["id"] == "url":
+            located.pop("selector", None)
+        self._draft.oracle = located | oracle
+        # The assertion kept trying, while an oracle reads once.
+        asked = [one.began for one in self._draft.fetches if call.began < one.began < call.began + 2000]
+        if not call.failed and call.ended - call.began > _SLEEP_MS:
+            self._waited(call.ended)
+        elif asked:
+            self._waited(min(asked))
+
+    def _located(self, step: Step, call: TracedCall) -> Step:
+        pages = self._context.pages
+        if call.page_id in pages:
+            self._page = pages.index(call.page_id) + 1
+        elif len(pages) > 1:
+            self._draft.warn(
+                f"{self._path}: without snapshots a trace does not say on which page a step is. Add `page`."
+            )
+        if "url" in step or not (whole := call.params.get("selector")):
+            return placed(step, self._page, [])
+        *frames, selector = re.sub(r'internal:testid=(\[[\w-]+="[^"\\]*")s\]', r"\1]", whole).split(_FRAME)
+        if call.target_frame and not frames:
+            frames = [f"iframe >> nth={call.frames.index(call.target_frame)}"]
+            if len(call.frames) > 1:
+                self._draft.warn(
+                    f"{self._path}: which iframe holds {selector} is a guess. Check its `frame`."
+                )
+        # page.click takes the first match, where a step insists on there being one.
+        if call.method != "expect" and any(re.search(r"resolved to \d+ elements", line) for line in call.log):
+            selector += " >> nth=0"
+        return placed(step | {"selector": selector}, self._page, frames)

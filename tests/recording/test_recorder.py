@@ -1,0 +1,288 @@
+"""What a script or a person does in a real browser becomes one step for each intention."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+
+from pytest_reproseed.recording.recorder import NOTHING_TO_REPRODUCE, Recorder
+from pytest_reproseed.runtime.errors import ReproseedError
+from tests.project import eventually
+
+FORM = """
+<form action="/next"><label>Email <input name="email"></label>
+<label for="news">News</label> <input type="checkbox" id="news" name="news">
+<label><input type="checkbox" hidden name="styled"> Styled</label>
+<label><input type="radio" name="size" value="s"> Small</label>
+<select aria-label="Tea"><option value="g">Green<option value="17">Black</select>
+<select multiple id="extras"><option>milk<option>sugar</select>
+<textarea placeholder="Note"></textarea> <input type="date" id="day"> <div contenteditable id="story">.</div>
+<p id="word">word</p> <button data-testid="send"><b>Send</b></button></form>
+"""
+EMAIL = 'role=textbox[name="Email"]'
+
+
+def test_a_form_gives_one_step_for_each_intention(studio):
+    page = studio.show(FORM, next="<h1>Thanks</h1>")
+    page.get_by_text("Email").click(position={"x": 5, "y": 5})
+    page.keyboard.type("aé@exx")
+    page.keyboard.press("Backspace")
+    page.get_by_text("News").click()
+    page.uncheck("#news")
+    page.get_by_text("Styled").click()
+    page.get_by_label("Small").check()
+    page.get_by_label("Tea").select_option("17")
+    page.select_option("#extras", ["milk", "sugar"])
+    page.get_by_placeholder("Note").press_sequentially("a\nb")
+    page.keyboard.press("Tab")
+    page.fill("#day", "2026-01-05")
+    page.fill("#story", "Once")
+    page.dblclick("#word")
+    page.click("#word", button="right", modifiers=["Shift"])
+    page.get_by_label("Email").press("Enter")
+    page.wait_for_url("**/next?*")
+    assert studio.steps() == [
+        ("fill", EMAIL, "aé@ex"),
+        ("check", 'role=checkbox[name="News"]'),
+        ("uncheck", 'role=checkbox[name="News"]'),
+        ("click", 'label:has-text("Styled")'),
+        ("check", 'role=radio[name="Small"]'),
+        ("select", 'role=combobox[name="Tea"]', "Black"),
+        ("select", "#extras", ["milk", "sugar"]),
+        ("fill", 'role=textbox[name="Note"]', "a\nb"),
+        ("fill", "#day", "2026-01-05"),
+        ("fill", "#story", "Once"),
+        ("dblclick", "#word"),
+        ("click", "#word", "right", ["Shift"]),
+        ("press", EMAIL, "Enter"),
+    ]
+    assert studio.saved.warnings == []
+
+
+def test_what_the_page_does_by_itself_is_no_step_and_what_a_script_makes_up_is(studio):
+    page = studio.show("""
+        <button id="a" onclick="b.click(); q.value = 1; q.dispatchEvent(new Event('input', {bubbles: true}))">A</button>
+        <button id="b">B</button> <input id="q"> <script>setTimeout(() => b.click())</script>
+        <button id="c" disabled>C</button>""")
+    page.click("#a")
+    page.dispatch_event("#a", "click")
+    page.click("#c", force=True)
+    for value in ("alpha", "beta", ""):
+        page.fill("#q", value)
+    page.press("#b", "Space")
+    assert studio.steps() == [
+        *[("click", 'role=button[name="A"]')] * 2,
+        *[("fill", "#q", value) for value in ("alpha", "beta", "")],
+        ("press", 'role=button[name="B"]', "Space"),
+    ]
+
+
+def test_a_page_that_hears_only_keys_is_given_keys(studio):
+    page = studio.show("""<input id="q" onkeyup="0"> <input id="tags">
+        <script>tags.onkeydown = (e) => { if (e.key == ",") { e.preventDefault(); tags.value = "" } };
+        tags.oninput = () => {}</script>""")
+    page.locator("#q").press_sequentially("tea")
+    page.locator("#tags").press_sequentially("ab,cd")
+    assert studio.steps() == [
+        ("type", "#q", "tea"),
+        ("fill", "#tags", "ab"),
+        ("press", "#tags", ","),
+        ("fill", "#tags", "cd"),
+    ]
+
+
+def test_only_navigations_that_the_page_did_not_begin_are_steps(studio, other):
+    studio.app.routes["/old"] = lambda handler: handler.answer(302, location="/next")
+    page = studio.show(
+        """<a href="/old">On</a> <a href="#top">Top</a> <a href="/none">None</a>""",
+        next="""<button onclick="history.back()">Back</button> <button onclick="location.reload()">Again</button>
+        <button onclick="history.pushState(0, '', '/deep')">Deep</button>""",
+    )
+    studio.app.routes["/none"] = lambda handler: handler.answer(204)
+    for name in ("On", "Again", "Back"):
+        with page.expect_navigation():
+            page.get_by_text(name, exact=True).click()
+    page.get_by_text("Top").click()
+    page.goto("/#end")
+    page.get_by_text("None").click()
+    page.goto("/old?a=1#b")
+    page.reload()
+    page.get_by_text("Deep").click()
+    page.go_back()
+    page.go_back()
+    page.go_forward()
+    page.goto(other.origin)
+    assert [step[-1] for step in studio.steps()] == [
+        'role=link[name="On"]',
+        'role=button[name="Again"]',
+        'role=button[name="Back"]',
+        'role=link[name="Top"]',
+        "/#end",
+        'role=link[name="None"]',
+        "/old?a=1#b",
+        "reload",
+        'role=button[name="Deep"]',
+        "back",
+        "back",
+        "/next#b",
+    ]
+    assert studio.saved.warnings == [
+        f"the visit to {other.origin} was left out: it is not on the app.",
+        "going forward was written as a goto.",
+    ]
+
+
+def test_frames_popups_dialogs_and_the_click_that_closes_a_window(studio, other):
+    other.routes["GET /"] = "<button>Far</button>"
+    page = studio.show(
+        f"""<iframe title="Pay" src="/inner"></iframe> <iframe src="{other.origin}"></iframe>
+        <button onclick="window.open('/popup')">Open</button>
+        <button onclick="confirm('Sure?') && prompt('Name?')">Ask</button>""",
+        inner='<iframe id="deep" srcdoc="<input id=card>"></iframe>',
+        popup='<button onclick="window.close()">Done</button>',
+    )
+    page.frame_locator("[title=Pay]").frame_locator("#deep").locator("#card").fill("42")
+    page.frame_locator("iframe >> nth=1").get_by_text("Far").click()
+    with page.expect_popup() as opened:
+        page.get_by_text("Open").click()
+    with opened.value.expect_event("close"):
+        opened.value.get_by_text("Done").click(no_wait_after=True)
+    page.on("dialog", lambda dialog: dialog.accept("Ada"))
+    page.get_by_text("Ask").click()
+    page.context.new_page().goto("/popup")
+    page.context.close()
+    assert studio.steps() == [
+        ("fill", "#card", "42", ['iframe[title="Pay"]', "#deep"]),
+        ("click", 'role=button[name="Far"]', "iframe >> nth=1"),
+        ("click", 'role=button[name="Open"]'),
+        ("click", 'role=button[name="Done"]', 2),
+        ("dialog", True),
+        ("dialog", True, "Ada"),
+        ("click", 'role=button[name="Ask"]'),
+        ("goto", "/popup", 3),
+    ]
+    assert f"allow: ['{other.origin}']" in studio.path.read_text()
+
+
+def test_a_hover_is_a_step_only_if_it_reveals_the_next_click_or_does_something(studio):
+    page = studio.show("""<style>li button {display: none} li:hover button {display: inline}</style>
+        <p id="idle" onmouseenter="0">Idle</p> <p id="tip" onmouseenter="missing()">Tip</p>
+        <ul><li><span>Milk</span> <button>x</button><li><span>Tea</span> <button>x</button></ul>""")
+    page.hover("#idle")
+    page.get_by_text("Milk").hover()
+    page.get_by_text("Tea").hover()
+    page.get_by_role("button").click()
+    page.hover("#tip")
+    assert studio.steps() == [
+        ("hover", 'span:has-text("Tea")'),
+        ("click", 'role=button[name="x"]'),
+        ("hover", "#tip"),
+    ]
+
+
+def test_passwords_are_written_nowhere(studio, monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", "right-horse-7")
+    page = studio.show(
+        """<form action="/next"><label>Key <input type="password" name="k" id="k"></label><input id="plain">
+        <button type="button" onclick="k.type = 'text'">Show</button> <button>Go</button></form>""",
+        next="<script>console.error('refused ' + location.search)</script>",
+    )
+    page.get_by_text("Show").click()
+    page.locator("#k").press_sequentially("wrong guess&1")
+    page.fill("#plain", "wrong guess&1")
+    page.fill("#k", "right-horse-7")
+    with page.expect_navigation():
+        page.press("#k", "Enter")
+    page.goto(page.url + "&again")
+    assert [step[-1] for step in studio.steps()[1:]] == [
+        {"env": "REPROSEED_PASSWORD"},
+        {"env": "REPROSEED_PASSWORD"},
+        {"env": "SHOP_PASSWORD"},
+        "Enter",
+        "/next?k=&again",
+    ]
+    said = f"{studio.path.read_text()} {studio.saved} {studio.saved.warnings} {studio.recorder.anomalies}"
+    assert "refused" in said and "Set REPROSEED_PASSWORD to" in said
+    assert "horse" not in said and "guess" not in said
+
+
+def test_a_second_click_during_a_slow_classic_form_is_kept_with_its_pause(studio):
+    def slow(handler):
+        studio.app.wait_for("POST /save", 2)
+        time.sleep(0.4)
+        handler.answer(200, "<h1>Saved</h1>")
+
+    studio.app.routes["POST /save"] = slow
+    page = studio.show('<form method="post" action="/save"><button>Save</button></form>')
+    box = page.get_by_text("Save").bounding_box()
+    page.mouse.click(box["x"] + 5, box["y"] + 5)
+    page.wait_for_timeout(500)
+    page.mouse.click(box["x"] + 5, box["y"] + 5)
+    page.get_by_text("Saved").wait_for()
+    _, delay, click, pause, *_, again = studio.all_steps()
+    assert (delay["kind"], delay["method"], delay["url"]) == ("delay", "POST", "/save")
+    assert click == again == {"kind": "click", "selector": 'role=button[name="Save"]'}
+    assert pause["kind"] == "wait" and 450 <= pause["ms"] < delay["ms"]
+
+
+def test_an_error_on_a_timer_is_waited_for(studio):
+    page = studio.show('<button onclick="setTimeout(() => missing(), 300)">Go</button>')
+    page.click("button")
+    eventually(lambda: studio.recorder.anomalies, lambda: page.wait_for_timeout(20))
+    last = studio.all_steps()[-1]
+    assert last["kind"] == "wait" and last["ms"] >= 300
+    assert studio.recorder.anomalies == ["pageerror: ReferenceError: missing is not defined"]
+    assert NOTHING_TO_REPRODUCE not in str(studio.saved)
+
+
+def test_an_upload_is_kept_and_a_drag_is_named(studio):
+    page = studio.show('<input type="file" id="cv"> <p id="from" draggable="true">From</p> <p id="to">To</p>')
+    page.set_input_files("#cv", {"name": "my cv.txt", "mimeType": "text/plain", "buffer": b"\x00hi"})
+    page.drag_and_drop("#from", "#to")
+    assert studio.steps() == [("upload", "#cv", ["visit.files/my cv.txt"])]
+    assert (studio.path.parent / "visit.files/my cv.txt").read_bytes() == b"\x00hi"
+    assert studio.saved.warnings == ["a drag from #from was left out."]
+
+
+def test_a_clean_visit_to_an_open_page_says_so_and_replaces_nothing(tab, tmp_path):
+    tab.goto("/?a=1")
+    with Recorder(tab) as recorder:
+        tab.fill("#note", "during")
+    tab.fill("#note", "after")
+    saved = recorder.save(path := tmp_path / "visit.json")
+    text = path.read_text()
+    assert NOTHING_TO_REPRODUCE in str(saved) and recorder.anomalies == []
+    assert '"path": "/?a=1"' in text and "during" in text and "after" not in text
+    with pytest.raises(ReproseedError, match="is there already"):
+        recorder.save(path, oracle={"id": "url", "expect": "/"})
+    with pytest.raises(ReproseedError, match="would not load"):
+        recorder.save(path, oracle={"id": "dom-txt"}, force=True)
+    assert [one.read_text() for one in tmp_path.iterdir()] == [text]
+
+
+ASYNC = """
+import asyncio, shutil, sys
+from playwright.async_api import async_playwright
+from pytest_reproseed.recording.recorder import Recorder
+
+async def main():
+    async with async_playwright() as playwright:
+        found = shutil.which("chromium-headless-shell")
+        page = await (await playwright.chromium.launch(executable_path=found)).new_page()
+        async with Recorder(page) as recorder:
+            await page.goto(sys.argv[1])
+            await page.click("#save")
+        recorder.save("bot.yaml")
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+def test_an_async_page_is_recorded_too(app, tmp_path):
+    ran = subprocess.run(
+        [sys.executable, "-c", ASYNC, app.origin], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert """{kind: click, selector: 'role=button[name="Save"]'}""" in (tmp_path / "bot.yaml").read_text()

@@ -1,0 +1,196 @@
+"""Real traces of this Playwright, and the shapes that older ones wrote."""
+
+import json
+import os
+import shutil
+import subprocess
+import zipfile
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from pytest_reproseed.recording import trace_archive
+from pytest_reproseed.recording.importing import import_recording
+from pytest_reproseed.runtime.errors import ReproseedError
+
+PAGE = """<input data-testid="name"> <input id="b" type="password"> <select><option value="1">One</select>
+<input type="file" id="f"> <button onclick="confirm('?')">Go</button> <button>Other</button>
+<a href="/inner" target="_blank">Open</a> <iframe id="box" src="/inner"></iframe> <p>Hello</p>"""
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch, app):
+    monkeypatch.chdir(tmp_path)
+    app.routes.update({"GET /": PAGE, "/inner": '<input type="checkbox" id="x">'})
+
+
+def imported(source="trace.zip"):
+    saved = import_recording(Path(source), Path("out.yaml"))
+    data = yaml.safe_load(saved.path.read_text())
+    steps = [tuple(step.values()) for step in data["steps"] if step["kind"] not in ("wait", "delay")]
+    return steps, data["oracle"], [one.removeprefix(f"{source}: ") for one in saved.warnings]
+
+
+def pack(events, name="trace.trace"):
+    with zipfile.ZipFile("trace.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(name, events if isinstance(events, str) else "\n".join(map(json.dumps, events)))
+
+
+def test_a_trace_with_frames_a_popup_and_a_dialog(tab):
+    tab.context.tracing.start(snapshots=True)
+    tab.goto("/?q=1")
+    tab.get_by_test_id("name").fill("Ada")
+    tab.click("#b")
+    tab.keyboard.type("dummy-horse-7")
+    tab.locator("select").select_option(label="One")
+    tab.set_input_files("#f", {"name": "../a.txt", "mimeType": "text/plain", "buffer": b"abc"})
+    tab.once("dialog", lambda dialog: dialog.accept())
+    tab.click("button")
+    expect(tab.locator("#gone")).not_to_be_visible()
+    tab.evaluate("1")
+    tab.frame_locator("#box").locator("#x").check()
+    tab.frames[1].uncheck("#x")
+    with tab.expect_popup() as opened:
+        tab.locator("a").click()
+    opened.value.press("#x", "Space")
+    with suppress(AssertionError):
+        expect(tab.locator("p")).to_have_text("Bye", timeout=50)
+    tab.context.tracing.stop(path="trace.zip")
+    steps, oracle, warnings = imported()
+    assert steps == [
+        ("goto", "/?q=1"),
+        ("fill", '[data-testid="name"]', "Ada"),
+        ("click", "#b"),
+        ("type", {"env": "REPROSEED_PASSWORD"}),
+        ("select", "select", "One"),
+        ("upload", "#f", ["out.files/a.txt"]),
+        ("dialog", True),
+        ("click", "button >> nth=0"),
+        ("waitFor", "#gone", "hidden"),
+        ("check", "#x", "#box"),
+        ("uncheck", "#x", "iframe >> nth=0"),
+        ("click", "a"),
+        ("press", "#x", "Space", 2),
+    ]
+    assert oracle == {"id": "dom-text", "selector": "p", "expect": "Bye"}
+    assert "Frame.evaluateExpression was left out" in warnings[0]
+
+
+def test_the_last_assertion_is_the_oracle_only_if_one_means_the_same(tab):
+    tab.context.tracing.start()
+    paragraph = expect(tab.locator("p"))
+    for check, oracle in [
+        (lambda: paragraph.to_have_count(2, timeout=50), {"id": "dom-count", "selector": "p", "expect": 2}),
+        (
+            lambda: paragraph.not_to_be_visible(timeout=50),
+            {"id": "dom-visible", "selector": "p", "expect": False},
+        ),
+        (lambda: expect(tab).to_have_url("/done?a=1", timeout=50), {"id": "url", "expect": "/done?a=1"}),
+        (lambda: paragraph.to_contain_text("Bye", timeout=50), {"id": "no-errors"}),
+        (lambda: paragraph.not_to_have_text("Hello", timeout=50), {"id": "no-errors"}),
+    ]:
+        tab.context.tracing.start_chunk()
+        tab.goto("/")
+        with suppress(AssertionError):
+            check()
+        tab.context.tracing.stop_chunk(path="trace.zip")
+        _, found, warnings = imported()
+        assert found == oracle
+        assert any("no oracle matches" in one for one in warnings) == (oracle["id"] == "no-errors")
+
+
+CALLS = [
+    ("goto", {"url": "https://shop.example/cart"}, None),
+    ("click", {"selector": "#pay"}, None),
+    ("expect", {"selector": "li", "expression": "to.have.count", "expectedNumber": 1, "isNot": False}, False),
+    ("expect", {"selector": "li", "expression": "to.be.visible", "isNot": False}, True),
+]
+
+
+@pytest.mark.parametrize("format_version", [3, 6])
+def test_an_older_format_where_a_failed_assertion_is_a_result(format_version):
+    events = [{"type": "context-options", "version": format_version, "options": {}, "sdkLanguage": "java"}]
+    for at, (method, params, matches) in enumerate(CALLS):
+        begun = {"startTime": at, "method": method, "params": params, "pageId": "page@1"}
+        ended = {"endTime": at + 0.5, "result": {"matches": matches}, "log": []}
+        if format_version == 3:
+            events.append(
+                {"type": "action", "metadata": {"id": f"call@{at}", "type": "Frame", **begun, **ended}}
+            )
+        else:
+            events.append({"type": "before", "callId": f"call@{at}", "class": "Frame", **begun})
+            events.append({"type": "after", "callId": f"call@{at}", **ended})
+    pack(events, "zipped again/0-trace.trace")
+    steps, oracle, _ = imported()
+    assert steps == [("goto", "/cart"), ("click", "#pay")]
+    assert oracle == {"id": "dom-count", "selector": "li", "expect": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "complaint"),
+    [
+        ("x", "test/trace.zip", "Unpack it, and import 'test/trace.zip'"),
+        ("", "trace.trace", "nothing is done in a page"),
+        ('{"type": "stdout"}\n[1]', "trace.trace", "line 2 of 'trace.trace' is not an event"),
+        ("[" * 900, "trace.trace", "is not an event"),
+        (" " * 1001, "trace.trace", "50 MB each"),
+        ("\n" * 101, "trace.trace", "500,000 events"),
+        ("\n" * 10_001, "trace.trace", "expand to more than 500 MB"),
+    ],
+    ids=range(7),
+)
+def test_a_faulty_or_huge_archive_is_refused(content, name, complaint, monkeypatch):
+    for limit, value in {"MAX_EXPANDED_BYTES": 10_000, "MAX_LINE_BYTES": 1000, "MAX_EVENTS": 100}.items():
+        monkeypatch.setattr(trace_archive, limit, value)
+    pack(content, name)
+    with pytest.raises(ReproseedError, match=complaint):
+        imported()
+
+
+def test_an_archive_that_is_cut_short_or_too_large_is_refused():
+    pack("{}")
+    os.truncate("trace.zip", 40)
+    with pytest.raises(ReproseedError, match="the archive cannot be read"):
+        imported()
+    os.truncate("trace.zip", trace_archive.MAX_ARCHIVE_BYTES + 1)
+    with pytest.raises(ReproseedError, match="1 GB at most"):
+        imported()
+    os.unlink("trace.zip")
+
+
+SPEC = """
+const { test, expect } = require("@playwright/test");
+test("greets", async ({ page }) => {
+  await page.goto("/");
+  await test.step("sign in", () => page.locator("#b").fill("dummy-horse-7"));
+  await page.getByRole("button", { name: "Other" }).click();
+  await expect(page.locator("p")).toHaveText("Bye", { timeout: 100 });
+});
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+@pytest.mark.parametrize("release", ["1.49", ".".join(version("playwright").split(".")[:2])])
+def test_a_trace_of_playwright_test(app, browser_type, release):
+    browser = shutil.which("chromium-headless-shell") or browser_type.executable_path
+    use = {"trace": "on", "baseURL": app.origin, "launchOptions": {"executablePath": browser}}
+    Path("package.json").write_text("{}")
+    Path("playwright.config.js").write_text(f"module.exports = {json.dumps({'use': use})};")
+    Path("shop.spec.js").write_text(SPEC)
+    subprocess.run(["npm", "install", f"@playwright/test@{release}"], check=True)
+    assert subprocess.run(["node_modules/.bin/playwright", "test"], check=False).returncode == 1
+    (trace,) = Path("test-results").glob("*/trace.zip")
+    assert imported(trace) == (
+        [
+            ("goto", "/"),
+            ("fill", "#b", {"env": "REPROSEED_PASSWORD"}),
+            ("click", 'internal:role=button[name="Other"i]'),
+        ],
+        {"id": "dom-text", "selector": "p", "expect": "Bye"},
+        [],
+    )
