@@ -29,6 +29,8 @@ class Gatherer:
         """One for each context, that of the failure's page first."""
         self.screenshot: bytes | None = None
         self.troubles: list[str] = []
+        self.signed_in = False
+        """A context began with cookies or storage."""
         self._network: Network | None = None
         self._traced: list[BrowserContext] = []
         self._listening = ExitStack()
@@ -70,6 +72,7 @@ class Gatherer:
             context.on(event, handler)
             self._listening.callback(context.remove_listener, event, handler)
         with self._trying("trace"):
+            self.signed_in |= any(context.storage_state().values())
             context.tracing.start(screenshots=True, snapshots=True)
             self._traced.append(context)
             # A context has one trace. A fixture that starts its own would fail, or overwrite the test's.
@@ -86,8 +89,8 @@ class Gatherer:
 
 
 def holds_secrets(trace: bytes) -> bool:
-    """Whether a trace has a saved sign-in, or a value that we were told is secret."""
-    signs = [b'"storageState"', *(one.spelling.encode(errors="replace") for one in known_values())]
+    """Whether a trace has a value that we were told is secret."""
+    signs = [one.spelling.encode(errors="replace") for one in known_values()]
     with zipfile.ZipFile(BytesIO(trace)) as archive:
         parts = (archive.read(name) for name in archive.namelist() if not name.endswith(".jpeg"))
         return any(sign in part for part in parts for sign in signs)

@@ -80,7 +80,7 @@ class Artifacts:
         for number, trace in enumerate(gatherer.traces, 1):
             name = TRACE if number == 1 else f"trace-{number}.zip"
             write_atomically(self._folder / name, trace)
-            if holds_secrets(trace):
+            if gatherer.signed_in or holds_secrets(trace):
                 self._seen.warn(
                     f"{name} holds a secret value or a saved sign-in, and a trace is not redacted. Do not share it."
                 )
