@@ -34,9 +34,7 @@ CASES = [
 ]
 
 
-@pytest.mark.timeout(1500)
-@pytest.mark.parametrize("case", CASES)
-def test_the_result_is_red_on_the_bug_green_once_fixed_and_short(project, case, monkeypatch):
+def install(project, case, monkeypatch):
     monkeypatch.setattr("tests.project.PATIENCE", 1200)
     folder = ROOT / "tests" / "real" / case
     if (folder / "setup.sh").exists():
@@ -44,9 +42,15 @@ def test_the_result_is_red_on_the_bug_green_once_fixed_and_short(project, case, 
             ["bash", folder / "setup.sh"], env={**os.environ, "PYTHON": sys.executable}, check=True
         )
     shutil.copytree(folder, project.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*_minimized.py"))
-    project.write("count_actions.py", COUNT_ACTIONS)
     project.write("repeat.py", REPEAT)
     project.env.update(PYTHONPATH=str(project.path), PYTEST_ADDOPTS="")
+
+
+@pytest.mark.timeout(1500)
+@pytest.mark.parametrize("case", CASES)
+def test_the_result_is_red_on_the_bug_green_once_fixed_and_short(project, case, monkeypatch):
+    install(project, case, monkeypatch)
+    project.write("count_actions.py", COUNT_ACTIONS)
     original = (project.path / "test_journey.py").read_bytes()
 
     assert project.minimize().outcomes == {"failed": 1}
@@ -62,3 +66,27 @@ def test_the_result_is_red_on_the_bug_green_once_fixed_and_short(project, case, 
     # The invoice's row shows its customer, so the three actions that add one stay with the page's state.
     extra = 3 if case == "django_admin_stale_total" else 0
     assert 0 < actions_when_fixed(emitted) <= actions_when_fixed("reference.py::test_deletion_only") + extra
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1500)
+@pytest.mark.parametrize(
+    ("case", "needed", "most"),
+    [
+        ("todomvc_loop", {"active", "clear", "paid", "active-again"}, 20),
+        ("flask_admin_double_save", {"save", "save-again"}, 18),
+    ],
+)
+def test_a_scenario_gives_such_a_result_too(project, case, needed, most, monkeypatch):
+    install(project, case, monkeypatch)
+    project.env["SHOP_PASSWORD"] = "test-only"
+    scenario = shutil.copy(ROOT / "tests" / "real" / "scenarios" / f"{case}.yaml", project.path)
+
+    assert project.minimize(scenario).outcomes == {"failed": 1}
+    report = project.report()
+    assert report["status"] == "verified-one-minimal"
+    assert needed <= set(report["keptStepIds"]) and len(report["keptStepIds"]) <= most
+    (emitted,) = project.emitted()
+    repeated = (emitted, "-p", "repeat", "-p", "no:reproseed")
+    assert project.pytest(*repeated).outcomes == {"failed": 5}
+    assert project.pytest(*repeated, env={"FIXED": "1"}).outcomes == {"passed": 5}

@@ -1,0 +1,213 @@
+"""Every kind of step and oracle in a real browser, replayed and as an emitted test."""
+
+import re
+
+import pytest
+
+from pytest_reproseed.engine.outcome import Verdict
+from pytest_reproseed.runtime.app import App
+from pytest_reproseed.runtime.origins import Origin
+from pytest_reproseed.scenario.emitter import as_test
+from pytest_reproseed.scenario.loader import load
+from pytest_reproseed.scenario.replay import Run
+from pytest_reproseed.subject.contract import Style
+from tests.project import OPEN
+
+HEAD = """<!doctype html><link rel="icon" href="data:,">
+<script>const log = (text) => localStorage.log = (localStorage.log ?? "") + `${text}; `</script>"""
+CONTROLS = """
+<input id="keys" onkeydown="log(event.key)"> <input id="tick" type="checkbox" onchange="log(this.checked)">
+<select id="size" multiple onchange="log([...this.selectedOptions].map((one) => one.value))">
+  <option value="s">Small</option><option value="m">Medium</option><option value="l">Large</option>
+</select>
+<b id="tip" onmouseenter="log('over')">?</b> <b id="twice" ondblclick="log('twice')">2</b>
+<b id="menu" oncontextmenu="log(`menu ${event.shiftKey}`); return false">3</b>
+<input id="file" type="file" hidden onchange="log(`${this.files[0].name} ${this.files[0].size}`)">
+<button id="ask" onclick="log(confirm('Sure?')); log(prompt('Name?')); log(confirm('Really?'))">Ask</button>
+<button id="soon" onclick="setTimeout(() => this.outerHTML = '<i>a</i><i>b</i>', 150)">Soon</button>
+<iframe id="outer" src="/outer"></iframe> <a id="popup" href="/inner" target="_blank">Popup</a>
+<a id="away" href="/inner?n=1">Away</a>
+"""
+INNER = """<input id="deep" oninput="log(this.value)">"""
+EVERY_ACTION = [
+    OPEN,
+    {"kind": "type", "selector": "#keys", "value": "ab"},
+    {"kind": "type", "value": "c"},
+    {"kind": "press", "key": "Escape"},
+    {"kind": "press", "selector": "#keys", "key": "Enter"},
+    {"kind": "check", "selector": "#tick"},
+    {"kind": "uncheck", "selector": "#tick"},
+    {"kind": "select", "selector": "#size", "value": "Medium"},
+    {"kind": "select", "selector": "#size", "value": ["s", "Large"]},
+    {"kind": "hover", "selector": "#tip"},
+    {"kind": "dblclick", "selector": "#twice"},
+    {"kind": "click", "selector": "#menu", "button": "right", "modifiers": ["Shift"]},
+    {"kind": "upload", "selector": "#file", "files": "files/注文.txt"},
+    {"kind": "dialog", "accept": False},
+    {"kind": "dialog", "value": {"env": "NICKNAME"}},
+    {"kind": "click", "selector": "#ask"},
+    {"kind": "click", "selector": "#soon"},
+    {"kind": "waitFor", "selector": "#soon", "state": "detached"},
+    {"kind": "waitFor", "selector": "i"},
+    {"kind": "fill", "frame": ["#outer", "iframe"], "selector": "#deep", "value": "nested"},
+    {"kind": "goto", "frame": "#outer", "path": "/inner"},
+    {"kind": "fill", "frame": "#outer", "selector": "#deep", "value": "framed"},
+    {"kind": "click", "selector": "#away"},
+    {"kind": "waitFor", "url": "/inner?n=*"},
+    {"kind": "back"},
+    {"kind": "reload"},
+    {"kind": "click", "selector": "#popup"},
+    {"kind": "fill", "page": 2, "selector": "#deep", "value": "popup"},
+    {"kind": "goto", "page": 3, "path": "/log"},
+    {"kind": "waitFor", "page": 3, "selector": "text=popup;"},
+]
+LOG = (
+    "a; b; c; Escape; Enter; true; false; m; s,l; over; twice; menu true; 注文.txt 5; false; Bo; false; "
+    "nested; framed; popup;"
+)
+
+
+@pytest.fixture
+def play(project, app, page, reproseed_network):
+    def whole(*, skips=False, **changes):
+        run = Run.whole(load(project.scenario(**changes), "s.json"), watched=True)
+        run.skips = skips
+        run.play(client, tab, reproseed_network)
+        return run
+
+    client = App(Origin.of_app(app.origin, "origin"), app.app_id, "", {})
+    reproseed_network.app = client.address
+    with page.context.browser.new_context() as context:
+        tab = context.new_page()
+        yield whole
+
+
+def test_every_action_does_the_same_in_a_replay_and_in_an_emitted_test(play, served, app, monkeypatch):
+    log = "<p></p><script>setInterval(() => document.querySelector('p').textContent = localStorage.log, 20)</script>"
+    pages = {"/": CONTROLS, "/outer": '<iframe src="/inner"></iframe>', "/inner": INNER, "/log": log}
+    app.routes |= {f"GET {path}": HEAD + body for path, body in pages.items()}
+    served.write("files/注文.txt", "12345")
+    monkeypatch.setenv("NICKNAME", "Bo")
+    run = play(steps=EVERY_ACTION, oracle={"id": "dom-text", "page": 3, "selector": "p", "expect": LOG})
+    assert (run.outcome.detail, run.actual) == ("", LOG)
+    served.write("test_all.py", as_test(run.file, run.file.scenario.steps, Style()).encode())
+    assert served.pytest("test_all.py", "-p", "no:reproseed").outcomes == {"passed": 1}
+
+
+SHOWN = """<li>a</li><li hidden>b</li><li>c</li> <p hidden>no</p> <iframe srcdoc="<li>d</li>"></iframe>
+<script>document.cookie = "user=ann"; fetch("/api/cart"); fetch("/api/cart"); history.replaceState(0, "", "/注文/17?a=b#c")</script>"""
+CART = {"items": [{"a/b": {"~": 1.5}}], "open": True, "note": None, "count": "1"}
+
+
+def of_cart(pointer):
+    return {"id": "json", "request": {"path": "/api/cart"}, "pointer": pointer}
+
+
+READINGS = [
+    ({"id": "dom-count", "selector": "li"}, 3, 2, "DOM_COUNT_MISMATCH (selector=li, expect=2, actual=3)"),
+    ({"id": "dom-count", "selector": "li", "frame": "iframe"}, 1, 0, "actual=1"),
+    ({"id": "dom-visible", "selector": "li"}, True, False, "VISIBILITY_MISMATCH"),
+    ({"id": "dom-visible", "selector": "p"}, False, True, "actual=false"),
+    ({"id": "dom-visible", "selector": "#absent"}, False, True, "actual=false"),
+    ({"id": "url"}, "/注文/17?a=b#c", "/注文/17", "URL_MISMATCH (expect=/注文/17, actual=/注文/<ID>?a=b#c)"),
+    ({"id": "url"}, "/注文/*?a=*#c", "/*", "URL_MISMATCH"),
+    (of_cart("/items/0/a~1b/~0"), 1.5, 2, "expect=2, actual=1.5"),
+    (of_cart("/items"), CART["items"], [], "JSON_MISMATCH"),
+    (of_cart("/open"), True, False, "actual=true"),
+    (of_cart("/note"), None, "", "actual=null"),
+    (of_cart("/count"), "1", 1, "expect=1, actual=1"),
+    (of_cart("/items/1"), "<missing>", None, "actual=<missing>"),
+    ({"id": "request-count", "url": "/api/cart", "method": "get"}, 2, 1, "TOO_MANY_REQUESTS"),
+    ({"id": "request-count", "urlIncludes": "cart", "method": "POST"}, 0, 1, "TOO_FEW_REQUESTS"),
+]
+
+
+def test_each_oracle_agrees_with_its_assertion_and_its_defect_form(play, app):
+    app.routes["GET /"] = HEAD + SHOWN
+    app.routes["GET /api/cart"] = lambda one: one.answer(200 if one.headers["cookie"] == "user=ann" else 401, CART)
+    steps = [OPEN]
+    for oracle, right, wrong, said in READINGS:
+        passing = play(steps=steps, oracle=oracle | {"expect": right})
+        steps = [{"kind": "wait", "ms": 0}]
+        failing = play(steps=steps, oracle=oracle | {"expect": wrong})
+        assert passing.outcome.verdict is Verdict.PASSED, (oracle, passing.outcome)
+        assert said in str(failing.outcome.signature)
+        names = {"actual": failing.actual, "re": re}
+        good, bad = passing.file.scenario.oracle, failing.file.scenario.oracle
+        assert eval(good.assertion(), names) and not eval(bad.assertion(), names)
+        assert eval(bad.defect(failing.actual), names)
+        assert not eval(bad.defect(failing.actual), names | {"actual": wrong})
+
+
+def test_a_frame_that_is_not_there_is_not_an_empty_one(play):
+    oracle = {"id": "dom-count", "selector": "li", "frame": "#absent", "expect": 0}
+    run = play(steps=[{"kind": "wait", "ms": 0}], oracle=oracle, budget={"stepTimeoutMs": 50})
+    assert run.outcome.verdict is Verdict.BROKEN
+
+
+FORM = """<form method="post" action="/order" onsubmit="if (__FIXED__) this.lastChild.disabled = true"><input id="note" name="note"><button id="go">Go</button></form>"""
+GO = {"kind": "click", "selector": "#go"}
+HOLD = {"id": "hold", "kind": "delay", "method": "POST", "url": "/order", "ms": 1500}
+GAP = {"id": "gap", "kind": "wait", "ms": 100}
+ONE_ORDER = {"id": "request-count", "method": "POST", "url": "/order", "expect": 1}
+
+
+@pytest.fixture
+def classic(app):
+    app.routes |= {"GET /": HEAD + FORM, "GET /done": HEAD + "Thanks"}
+    app.routes["POST /order"] = lambda handler: handler.answer(303, location="/done")
+
+
+@pytest.mark.parametrize(("between", "skips"), [([], False), ([GAP], True)], ids=["at once", "skipped time"])
+def test_a_second_click_lands_while_the_next_page_is_held(play, app, classic, between, skips):
+    run = play(steps=[OPEN, HOLD, GO, *between, GO | {"id": "again"}], oracle=ONE_ORDER, skips=skips)
+    assert (len(app.seen("POST /order")), run.landed, run.url) == (2, {"again"}, f"{app.origin}/done")
+
+
+def test_two_bare_clicks_on_next_are_one_on_each_page(play, app, classic):
+    app.routes["POST /order"] = lambda handler: (
+        app.stopped.wait(0.3),
+        handler.answer(200, HEAD + FORM.replace("/order", "/last")),
+    )
+    app.routes["POST /last"] = HEAD
+    play(steps=[OPEN, HOLD | {"url": "/other"}, GO, GO], oracle=ONE_ORDER)
+    assert [str(one) for one in app.seen("POST")] == ["POST /order", "POST /last"]
+
+
+def test_a_double_submit_of_a_classic_form_is_minimized(served, app, classic):
+    note = {"id": "note", "kind": "fill", "selector": "#note", "value": "x"}
+    steps = [OPEN, note, HOLD, GO | {"id": "go"}, GAP, GO | {"id": "again"}]
+    served.scenario(steps=steps, oracle=ONE_ORDER, budget={"stepTimeoutMs": 5000})
+    served.minimize()
+    assert (served.report()["status"], served.report()["keptStepIds"][-1]) == ("verified-one-minimal", "again")
+    assert "note" not in served.report()["keptStepIds"]
+    app.fixed = True
+    assert served.pytest(*served.emitted(), "-p", "no:reproseed").outcomes == {"passed": 1}
+
+
+NOISY = """<button id="log" onclick="console.error('Bad', Date.now())">1</button>
+<button id="late" onclick="setTimeout(() => null.x, 200)">2</button>
+<button id="get" onclick="fetch('/api/orders/41?_=9')">3</button>"""
+
+
+@pytest.mark.parametrize(
+    ("button", "faults", "ignore", "said"),
+    [
+        ("#log", [], [], 'CONSOLE_ERROR (message="Bad <EPOCH>")'),
+        ("#late", [], [], "PAGE_ERROR (message=\"TypeError: Cannot read properties of null (reading 'x')\")"),
+        ("#get", [], ["other"], 'HTTP_ERROR (message="404 from GET /api/orders/<ID>")'),
+        ("#get", [], ["/api/orders"], "None"),
+        ("#get", [{"kind": "fail", "urlIncludes": "_=9", "status": 503}], [], "None"),
+    ],
+)
+def test_no_errors_fails_on_an_anomaly_of_the_app(play, app, button, faults, ignore, said):
+    app.routes["GET /"] = HEAD + NOISY
+    steps = [OPEN, *faults, {"kind": "click", "selector": button}]
+    run = play(steps=steps, oracle={"id": "no-errors", "ignore": ignore})
+    assert (str(run.outcome.signature), run.outcome.detail) == (said, "")
+
+
+def test_an_error_page_is_an_anomaly_and_ends_the_replay_at_its_step(play, app):
+    run = play(steps=[OPEN, {"kind": "goto", "path": "/gone"}, OPEN | {"id": "x"}], oracle={"id": "no-errors"})
+    assert (run.outcome.signature.code, run.outcome.at, run.breakage) == ("HTTP_ERROR", 1, None)
+    assert len(app.seen("GET /")) == 2
