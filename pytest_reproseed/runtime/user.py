@@ -66,18 +66,20 @@ class User:
 
         Playwright would wait for that page. With `if_held` this does too, unless a delay holds it.
         """
-        # The first click may not have begun its navigation yet. Once it has, the page answers no call.
-        for timeout in (50, 100, 200, 400, 800):
-            if not self._is_leaving(if_held):
-                with suppress(Error):
-                    locator.scroll_into_view_if_needed(timeout=timeout)
-                    break
+        self.let_click_act(locator, if_held=if_held)
         if self._is_leaving(if_held):
             self.clicks_on_leaving_pages += 1
             locator.page.mouse.down()  # The pointer is still where the first click left it.
             locator.page.mouse.up()
         else:
             locator.click(no_wait_after=True)
+
+    def let_click_act(self, locator: Locator, *, if_held: bool = False) -> None:
+        """A click begins its navigation a frame later, and from then on the page answers no call."""
+        for timeout in (50, 100, 200, 400, 800):
+            if not self._is_leaving(if_held):
+                with suppress(Error):
+                    return locator.scroll_into_view_if_needed(timeout=timeout)
 
     def _is_leaving(self, if_held: bool) -> bool:
         holds = [fault.match for fault in self._network.gateway.faults if isinstance(fault, Hold)]

@@ -15,6 +15,7 @@ from pytest_reproseed.runtime.fixtures import without_traceback
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.scenario.actions import Upload
 from pytest_reproseed.scenario.complaints import quoted
+from pytest_reproseed.scenario.drift import Drift
 from pytest_reproseed.scenario.inputs import FromEnv, listed
 from pytest_reproseed.scenario.loader import ScenarioFile, load
 from pytest_reproseed.scenario.replay import Run
@@ -66,6 +67,7 @@ class ScenarioModule(pytest.Module):
             raise self.CollectError(str(error)) from None
 
         minimizing = self.config.option.reproseed_minimize
+        drift = Drift(file.scenario, minimizing=minimizing)
         remember(secrets := file.scenario.secrets())
         if secrets and self.config.getoption("tracing", "off") != "off":
             message = (
@@ -79,7 +81,9 @@ class ScenarioModule(pytest.Module):
             reproseed_page: Page,
             reproseed_network: Network,
         ) -> None:
-            remember(secrets)  # A fixture may have set them since.
+            # A fixture may have set them, or written the storage state, by now.
+            remember(secrets)
+            file.remember_saved_secrets()
             try:
                 require_inputs(file)
             except ReproseedError as error:
@@ -87,7 +91,7 @@ class ScenarioModule(pytest.Module):
             run = request.node.stash[PLAYED] = request.node.stash.get(PLAN, None) or Run.whole(
                 file, watched=minimizing
             )
-            with without_traceback(request):
+            with without_traceback(request), drift.watching(run, reproseed_app, reproseed_page.context):
                 outcome = run.play(reproseed_app, reproseed_page, reproseed_network)
             if outcome.verdict is Verdict.FAILED:
                 said = [f"{file.at_oracle}: {outcome.signature}", run.where_seen(), run.doubt]

@@ -108,6 +108,9 @@ class Player:
                 return None
             timeouts.set_for(line.need)
             result = line.call.evaluate(self._scope)
+            if self._time and line.repeated and line.need:
+                # Moving the clock of a page that is about to leave would sit out the hold.
+                self._scope.reproseed_user.let_click_act(line.need.locator.evaluate(self._scope))
         except (Error, OSError) as error:
             return briefly(error)
         if isinstance(result, Response) and result.status >= 400 and not self._has_anomaly():

@@ -15,6 +15,8 @@ _TOUCH_NO_PAGE = (Role.PAUSE, Role.FAULT, Role.ANSWER)
 class Line:
     call: Call
     need: Need | None
+    repeated: bool = False
+    """A click that the next one is to repeat while the page is leaving."""
 
 
 def script(steps: Sequence[AnyStep], impatient: Container[str] | None = None) -> list[Line]:
@@ -30,7 +32,8 @@ def script(steps: Sequence[AnyStep], impatient: Container[str] | None = None) ->
         if isinstance(step, Click | Press) and step.selector and _must_go_on(steps, place, again):
             call = replace(call, options={**call.options, "no_wait_after": True})
         # A page that is leaving cannot be asked whether it has an element.
-        lines.append(Line(again[place], None) if place in again else Line(call, step.need()))
+        repeated = step.role is Role.TRIGGER and _next_action(steps, place) in again
+        lines.append(Line(again[place], None) if place in again else Line(call, step.need(), repeated))
     return lines
 
 
@@ -50,12 +53,15 @@ def _second_click(step: AnyStep, before: Sequence[AnyStep]) -> Call | None:
 
 def _must_go_on(steps: Sequence[AnyStep], place: int, again: Container[int]) -> bool:
     """Whether what follows is meant to happen while the next page is on its way."""
-    for later in range(place + 1, len(steps)):
-        if later in again or steps[later].role is Role.PAUSE:
-            return True
-        if steps[later].role not in _TOUCH_NO_PAGE:
-            return not steps[later].need() and _holds(steps[:place])
-    return _holds(steps[:place])
+    following = _next_action(steps, place)
+    if following in again or any(step.role is Role.PAUSE for step in steps[place + 1 : following]):
+        return True
+    # A step that needs an element would have to wait for that page anyway.
+    return (following is None or not steps[following].need()) and _holds(steps[:place])
+
+
+def _next_action(steps: Sequence[AnyStep], place: int) -> int | None:
+    return next((n for n in range(place + 1, len(steps)) if steps[n].role not in _TOUCH_NO_PAGE), None)
 
 
 def _holds(steps: Sequence[AnyStep]) -> bool:

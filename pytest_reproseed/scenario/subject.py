@@ -23,6 +23,7 @@ from pytest_reproseed.flaky.tuning import Timed, passes_once, tune
 from pytest_reproseed.scenario import emitter
 from pytest_reproseed.scenario.collector import PLAYED, name_for, require_inputs
 from pytest_reproseed.scenario.complaints import quoted
+from pytest_reproseed.scenario.drift import unreset_writes
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.replays import Replays
@@ -70,6 +71,9 @@ class ScenarioSubject:
         result = ledger.conclude(lambda: self._work(bench, ledger))
         self.steps = replays.labels()
         note_pace(ledger, self.seen)
+        sent = [one for trace in replays.traces for one in trace.run.exchanges]
+        if warning := unreset_writes(self._scenario, bench.own_fixtures(), sent):
+            self.seen.warn(warning)
         self._locate(result)
         if result.status.verified and result.control is ControlKind.NONE:
             replays.guards.caution(self._chosen(result.kept), self.seen)

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 
@@ -39,4 +40,7 @@ def docstring(paragraphs: Sequence[str]) -> str:
 
 def identifier(text: str) -> str:
     """The part of a function or module name that stands for `text`."""
-    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:80]
+    # Python reads names in this form, and a file's name may have 255 bytes.
+    letters = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).lower())
+    name = re.sub("_+", "_", "".join(char if f"_{char}".isidentifier() else "_" for char in letters))
+    return name.strip("_").encode()[:80].decode(errors="ignore")

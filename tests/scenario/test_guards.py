@@ -40,7 +40,11 @@ CASES = {
     "dom-text": (*LIST, {"id": "dom-text", "selector": "ul", "expect": ""}),
     "dom-visible": (*FORM, {"id": "dom-visible", "selector": "#done"}),
     "url": (*FORM, {"id": "url", "expect": "/#done"}),
-    "json": ("buy help buy2", "buy buy2", {"id": "json", "request": {"path": "/api/cart"}, "pointer": "/n", "expect": 2}),
+    "json": (
+        "buy help buy2",
+        "buy buy2",
+        {"id": "json", "request": {"path": "/api/cart"}, "pointer": "/n", "expect": 2},
+    ),
     "too few requests": ("name finish help", "name finish help", SEEN | {"expect": 1}),
     "too many requests": ("help quiet track", "quiet track", SEEN | {"expect": 0}),
     "a refusal": ("name help send", "name send", {"id": "no-errors"}),
@@ -53,7 +57,9 @@ def step(name):
     return {"id": name, **OTHERS.get(name, {"kind": "click", "selector": f"#{name.rstrip('23')}"})}
 
 
-@pytest.mark.parametrize("case", [one if one in QUICK else pytest.param(one, marks=pytest.mark.slow) for one in CASES])
+@pytest.mark.parametrize(
+    "case", [one if one in QUICK else pytest.param(one, marks=pytest.mark.slow) for one in CASES]
+)
 def test_the_result_passes_once_the_app_is_fixed(served, app, case):
     def people(handler):
         name = json.loads(handler.body)["name"]

@@ -38,7 +38,9 @@ def desk(served, app):
         handler.answer(200, "", set_cookie=f"in={handler.body.decode() == PASSWORD}")
 
     app.routes |= {"GET /login": LOGIN, "POST /login": sign_in}
-    app.routes["GET /"] = lambda one: one.answer(200, DESK) if one.headers["cookie"] == "in=True" else one.answer(403)
+    app.routes["GET /"] = lambda one: (
+        one.answer(200, DESK) if one.headers["cookie"] == "in=True" else one.answer(403)
+    )
     served.env["DESK_WORD"] = PASSWORD
     return served
 
@@ -87,7 +89,11 @@ def test_what_goes_wrong_around_a_known_bug_is_told_and_not_excused(desk):
 def test_an_unset_variable_ends_a_minimization_before_any_replay(served, app):
     served.scenario(setup=SIGN_IN)
     served.minimize()
-    assert (served.report()["status"], served.report()["replays"], app.seen("GET /login")) == ("error", [], [])
+    assert (served.report()["status"], served.report()["replays"], app.seen("GET /login")) == (
+        "error",
+        [],
+        [],
+    )
 
 
 @pytest.mark.slow

@@ -124,7 +124,9 @@ READINGS = [
 
 def test_each_oracle_agrees_with_its_assertion_and_its_defect_form(play, app):
     app.routes["GET /"] = HEAD + SHOWN
-    app.routes["GET /api/cart"] = lambda one: one.answer(200 if one.headers["cookie"] == "user=ann" else 401, CART)
+    app.routes["GET /api/cart"] = lambda one: one.answer(
+        200 if one.headers["cookie"] == "user=ann" else 401, CART
+    )
     steps = [OPEN]
     for oracle, right, wrong, said in READINGS:
         passing = play(steps=steps, oracle=oracle | {"expect": right})
@@ -179,7 +181,10 @@ def test_a_double_submit_of_a_classic_form_is_minimized(served, app, classic):
     steps = [OPEN, note, HOLD, GO | {"id": "go"}, GAP, GO | {"id": "again"}]
     served.scenario(steps=steps, oracle=ONE_ORDER, budget={"stepTimeoutMs": 5000})
     served.minimize()
-    assert (served.report()["status"], served.report()["keptStepIds"][-1]) == ("verified-one-minimal", "again")
+    assert (served.report()["status"], served.report()["keptStepIds"][-1]) == (
+        "verified-one-minimal",
+        "again",
+    )
     assert "note" not in served.report()["keptStepIds"]
     app.fixed = True
     assert served.pytest(*served.emitted(), "-p", "no:reproseed").outcomes == {"passed": 1}
@@ -208,6 +213,8 @@ def test_no_errors_fails_on_an_anomaly_of_the_app(play, app, button, faults, ign
 
 
 def test_an_error_page_is_an_anomaly_and_ends_the_replay_at_its_step(play, app):
-    run = play(steps=[OPEN, {"kind": "goto", "path": "/gone"}, OPEN | {"id": "x"}], oracle={"id": "no-errors"})
+    run = play(
+        steps=[OPEN, {"kind": "goto", "path": "/gone"}, OPEN | {"id": "x"}], oracle={"id": "no-errors"}
+    )
     assert (run.outcome.signature.code, run.outcome.at, run.breakage) == ("HTTP_ERROR", 1, None)
     assert len(app.seen("GET /")) == 2
