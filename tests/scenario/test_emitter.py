@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import runpy
 import sys
 from unittest.mock import MagicMock
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from pytest_reproseed.engine.result import Counts, Result, Status
 from pytest_reproseed.engine.signature import Signature
+from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.scenario.emitter import as_scenario, as_test
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.subject.contract import Observations, Style
@@ -135,3 +137,33 @@ def test_the_minimized_scenario_means_what_the_original_did_from_its_new_folder(
     again = load(project.write("runs/one/minimized.scenario.json", text), "m").scenario
     assert (again.id, again.steps, again.oracle) == ("shop", file.scenario.steps[:3], file.scenario.oracle)
     assert json.loads(text)["target"]["cwd"] == "../../shop"
+
+
+def test_an_upload_in_the_minimized_scenario_is_still_the_same_file(project):
+    upload = {"kind": "upload", "selector": "input", "files": "a.txt"}
+    file = load(project.scenario("shop/scenario.json", setup=[upload], steps=[upload]), "s")
+    data = json.loads(as_scenario(file, file.scenario.steps, project.path / "runs"))
+    assert data["setup"][0]["files"] == data["steps"][0]["files"] == ["../shop/a.txt"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"steps": [{"kind": "waitFor"}]}, 'needs either "selector" or "url"'),
+        ({"steps": [{"kind": "waitFor", "url": "done"}]}, 'must be a path on the app, starting with "/"'),
+        ({"steps": [{"kind": "reload", "frame": "#a"}]}, 'takes no "frame"'),
+        ({"steps": [{"kind": "dialog", "accept": False, "value": "a"}]}, "only if it accepts"),
+        ({"steps": [{"kind": "type", "value": {"env": "$A"}}]}, "the name of an environment variable"),
+        ({"steps": [{"kind": "type", "value": {"evn": "A"}}]}, 'Did you mean "env"?'),
+        ({"steps": [{"kind": "select", "selector": "a", "value": [1]}]}, "must be text"),
+        ({"oracle": {"id": "request-count", "expect": 1}}, 'needs either "urlIncludes" or "url"'),
+        (
+            {"oracle": {"id": "json", "request": {"path": "/"}, "pointer": "a.b", "expect": 1}},
+            "a JSON pointer",
+        ),
+        ({"oracle": {"id": "json", "request": {"path": "/"}, "pointer": ""}}, 'needs the key "expect"'),
+    ],
+)
+def test_what_could_not_be_written_as_a_call_is_refused(project, changes, said):
+    with pytest.raises(ReproseedError, match=re.escape(said)):
+        load(project.scenario(**changes), "s")

@@ -100,7 +100,7 @@ def test_an_unset_variable_ends_a_minimization_before_any_replay(served, app):
 def test_a_defect_test_passes_on_the_same_anomaly_and_fails_once_it_is_fixed(desk, app):
     desk.scenario(setup=SIGN_IN, steps=STEPS, oracle={"id": "no-errors"})
     desk.minimize("--reproseed-emit", "defect")
-    (emitted,) = [path for path in desk.path.glob("test_*.py")]
+    (emitted,) = desk.path.glob("test_*.py")
     assert desk.pytest(emitted).outcomes == {"passed": 1}
     app.fixed = True
     assert desk.pytest(emitted).outcomes == {"failed": 1}
