@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Flag, auto
 
 from pytest_reproseed.browser.page_state import elsewhere_since, typing_heard
 from pytest_reproseed.browser.patience import has_timer_pending
@@ -18,23 +19,35 @@ _FLEETING = re.compile(
 )
 
 
-@dataclass(frozen=True)
+class Clue(Flag):
+    """Each costs calls to the page, so a replay gathers only those that will be looked at."""
+
+    NONE = 0
+    TIMER = auto()
+    INPUT = auto()
+    SURROUNDINGS = auto()
+    ALL = TIMER | INPUT | SURROUNDINGS
+
+
+@dataclass
 class Circumstances:
     timer_pending: bool = False
     elsewhere_since: float | None = None
     typing_heard: bool = False
-    surroundings: Counter[str] = field(default_factory=Counter)
+    surroundings: Counter[str] | None = None
     """As lines."""
 
 
-def circumstances(oracle: Oracle, scope: Scope, anomalies: Anomalies | None) -> Circumstances:
-    def surroundings() -> Counter[str]:
-        text = _FLEETING.sub("*", normalize(oracle.surroundings(scope, anomalies)))
-        return Counter(line.strip() for line in text.splitlines())
-
+def circumstances(oracle: Oracle, scope: Scope, anomalies: Anomalies | None, wanted: Clue) -> Circumstances:
+    found, page = Circumstances(), oracle.tab().evaluate(scope)
     # After an anomaly the page has not settled, and may answer no call.
-    if anomalies:
-        return Circumstances(surroundings=surroundings())
-    page, element = oracle.tab().evaluate(scope), oracle.element()
-    since = elsewhere_since(element.evaluate(scope)) if element else None
-    return Circumstances(has_timer_pending(page), since, typing_heard(page), surroundings())
+    if Clue.TIMER in wanted and not anomalies:
+        found.timer_pending = has_timer_pending(page)
+    if Clue.INPUT in wanted and not anomalies:
+        element = oracle.element()
+        found.elsewhere_since = elsewhere_since(element.evaluate(scope)) if element else None
+        found.typing_heard = typing_heard(page)
+    if Clue.SURROUNDINGS in wanted:
+        text = _FLEETING.sub("*", normalize(oracle.surroundings(scope, anomalies)))
+        found.surroundings = Counter(line.strip() for line in text.splitlines())
+    return found

@@ -14,6 +14,7 @@ from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.runtime.anomalies import Anomaly
 from pytest_reproseed.scenario.anchors import Intent, after_a_breakage
 from pytest_reproseed.scenario.base_step import Role
+from pytest_reproseed.scenario.circumstances import Clue
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.shortfall import Shortfall, Write, path_of, writes_in
 from pytest_reproseed.scenario.steps import AnyStep
@@ -36,6 +37,13 @@ class Guards:
         self._writes: Counter[Write] = Counter()
         self._surroundings: Counter[str] = Counter()
 
+    def clues(self, phase: Phase) -> Clue:
+        if phase in (Phase.BASELINE, Phase.PROVOKE):
+            return Clue.ALL
+        # Looking at the surroundings moves the pointer, which the screenshot would show.
+        compared = self._surroundings and not self._has_passed and phase is not Phase.ARTIFACTS
+        return (Clue.TIMER if self._at_rest else Clue.NONE) | (Clue.SURROUNDINGS if compared else Clue.NONE)
+
     def learn(self, run: Run, phase: Phase) -> None:
         assert run.outcome
         if phase in (Phase.BASELINE, Phase.CONTROL) and run.outcome.verdict is Verdict.PASSED:
@@ -51,11 +59,12 @@ class Guards:
         if run.breakage and run.breakage.index not in self._consequences:
             return run.breakage
         sent, seen = Counter(writes_in(run.exchanges)), run.circumstances
+        differs = seen.surroundings is not None and self._surroundings - seen.surroundings
         if self._attempts - sent or (not self._has_passed and self._writes - sent):
             code = "NOT_ATTEMPTED"
         elif self._at_rest and seen.timer_pending:
             code = "READ_TOO_EARLY"
-        elif not self._has_passed and signature.code == self._code and self._surroundings - seen.surroundings:
+        elif differs and not self._has_passed and signature.code == self._code:
             code = "OTHER_STATE"
         else:
             return run.outcome
@@ -68,7 +77,7 @@ class Guards:
         signature = run.outcome.signature
         assert isinstance(signature, Signature)
         self._code = signature.code
-        self._surroundings = reduce(and_, (one.circumstances.surroundings for one in failures))
+        self._surroundings = reduce(and_, (one.circumstances.surroundings or Counter() for one in failures))
         pins = {} if run.anomaly else dict(after_a_breakage(run))
         anchors: dict[int, str] = {}
         writes: list[Write] = []

@@ -131,7 +131,7 @@ class Player:
             return Outcome.passed()
         run.doubt = oracle.doubt(scope, run.actual)
         if run.watched:
-            run.circumstances = circumstances(oracle, scope, self._anomalies)
+            run.circumstances = circumstances(oracle, scope, self._anomalies, run.clues)
         if not self._anomalies:
             return Outcome.failed(signature)
         run.anomaly = anomaly = self._anomalies.found[0]

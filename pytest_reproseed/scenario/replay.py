@@ -16,7 +16,7 @@ from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.runtime.user import User
 from pytest_reproseed.scenario.base_step import Role
-from pytest_reproseed.scenario.circumstances import Circumstances
+from pytest_reproseed.scenario.circumstances import Circumstances, Clue
 from pytest_reproseed.scenario.complaints import quoted
 from pytest_reproseed.scenario.expressions import Scope
 from pytest_reproseed.scenario.loader import ScenarioFile
@@ -40,6 +40,8 @@ class Run:
     skips: bool = False
     impatient: Container[str] | None = None
     """As for `script`."""
+    clues: Clue = Clue.ALL
+    """What to find out about a failure, if the page is watched."""
     before_steps: Callable[[Network], None] = lambda network: None
     before_oracle: Callable[[Network], None] = lambda network: None
     observer: Observer | None = None

@@ -149,7 +149,13 @@ class Replays:
         hurried = phase in (Phase.SEARCH, Phase.PROOF)
         impatient = None if phase is Phase.BASELINE else self.impatient
         return Run(
-            self._file, self.chosen(steps), timeout, watched=True, hurried=hurried, impatient=impatient
+            self._file,
+            self.chosen(steps),
+            timeout,
+            watched=True,
+            hurried=hurried,
+            impatient=impatient,
+            clues=self.guards.clues(phase),
         )
 
     def _play(self, run: Run) -> Run:
