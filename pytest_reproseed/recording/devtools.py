@@ -131,7 +131,9 @@ class Conversion:
         self._on_element(step, {"kind": "dblclick"})
 
     def _kind_of(self, step: Exported) -> str | None:
-        known = (re.sub(r"""^\w*(?=[#\[])|["']""", "", chain[-1]) for chain in step.element.chains)
+        known = (
+            re.sub(r"""^(?:pierce/)?\w*(?=[#\[])|["']""", "", chain[-1]) for chain in step.element.chains
+        )
         if kind := next(filter(None, map(self._kinds.get, known)), None):
             return kind
         if found := re.search(
