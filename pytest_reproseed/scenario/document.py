@@ -30,6 +30,10 @@ _CUT_OFF = {
     **dict.fromkeys(("selector", "frame"), r"#[^\s#]"),
     **dict.fromkeys(("value", "expect"), r"#\d"),
 }
+# The parsers say where they stopped, and these say why.
+_SLIPS = {r"^```": "Remove the Markdown fence.", r"(^ *|:)\xa0": "Replace the no-break space with a plain one."}
+_JSON_SLIPS = {r",\s*[}\]]": "JSON allows no comma before } or ].", r"(^|\s)/[/*]": "JSON has no comments."}
+_YAML_SLIPS = {r"^ *\t": "Indent with spaces, not tabs."}
 _YAML = "tag:yaml.org,2002:"
 _BOOLEANS = yaml.constructor.SafeConstructor.bool_values
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
@@ -101,7 +105,7 @@ class Document:
                 if root := yaml.compose(self.text, yaml.SafeLoader):
                     self.data = self._from_yaml(root, (), root.start_mark.line + 1)
         except json.JSONDecodeError as error:
-            raise self.error(error.lineno, f"not valid JSON: {error.msg} (column {error.colno}).") from None
+            raise self._syntax_error(error.lineno, f"JSON: {error.msg} (column {error.colno})") from None
         except yaml.MarkedYAMLError as error:
             raise self._yaml_error(error) from None
         except yaml.reader.ReaderError as error:
@@ -135,8 +139,13 @@ class Document:
             if found := re.match(r"[^#]*?(\w+):\s+((?:[^,{}#]*\s)?#[^\s#][^,{}]*)[,}]", unquoted):
                 return self._comment_error(number, found[1], found[2].strip())
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
-        return self.error(last, f"not valid YAML: {problem}.{hint}")
+        return self._syntax_error(last, f"YAML: {problem}")
+
+    def _syntax_error(self, line: int, problem: str) -> ReproseedError:
+        near = "\n".join(text[:500] for text in self.text.split("\n")[max(0, line - 2) : line])
+        slips = _SLIPS | (_JSON_SLIPS if self.is_json else _YAML_SLIPS)
+        hint = next((f" {hint}" for slip, hint in slips.items() if re.search(slip, near, re.MULTILINE)), "")
+        return self.error(line, f"not valid {problem}.{hint}")
 
     def _comment_error(self, line: int, key: object, meant: str) -> ReproseedError:
         return self.error(

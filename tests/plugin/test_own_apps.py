@@ -51,7 +51,7 @@ def test_the_whole_setting_reaches_the_copies_the_emitted_test_and_the_minimized
     project, picky, other
 ):
     picky(budget={"verifyRuns": 2})
-    ran = project.minimize("--reproseed-instances=2", "--device=iPad Mini")
+    ran = project.minimize("--reproseed-instances=2", "--device=Desktop Chrome")
     report = project.report()
     assert (report["status"], report["keptStepIds"]) == (VERIFIED, ["open", "save"])
     assert ran.says("ran side by side") and not ran.says("disagreed")

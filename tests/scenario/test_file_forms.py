@@ -58,7 +58,7 @@ def complaint(read):
     ("name", "text"), [("s.YML", GOOD), ("s.SCENARIO.JSON", AS_JSON)], ids=["yaml", "json"]
 )
 def test_any_script_survives_any_encoding(read, encoding, name, text):
-    value, path = "Åda 山田 مريم 🛒", "/商品\u3000一覧/می\u200cخواهم"
+    value, path = "Åda 山田 مريم 🛒", "/商品\u3000一覧/می\u200cرود"
     saved = text.replace("Ada", value).replace("/login", path).replace("\n", "\r\n").encode(encoding)
     loaded = read(saved, name)
     assert (loaded.id, loaded.steps[0].value, loaded.setup[0].path) == ("s", value, path)
@@ -164,6 +164,21 @@ def test_a_mistake_gets_its_line_its_cause_and_the_nearest_spelling(complaint, o
     message = complaint(GOOD.replace(old, new, 1))
     assert message.startswith(f"s.yaml:{line}: ")
     assert said in message
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "said"),
+    [
+        (f"```json\n{AS_JSON}\n```", "s.json", "Remove the Markdown fence"),
+        (f"```yaml\n{GOOD}```", "s.yaml", "Remove the Markdown fence"),
+        (AS_JSON.replace('"none"', '"none",'), "s.json", "no comma before"),
+        (f"// Saved by hand\n{AS_JSON}", "s.json", "JSON has no comments"),
+        (GOOD.replace("id: json", "id:\xa0json"), "s.yaml", "no-break space"),
+    ],
+    ids=["json fence", "yaml fence", "comma", "comment", "no-break space"],
+)
+def test_a_slip_of_the_editor_is_named(complaint, text, name, said):
+    assert said in complaint(text, name)
 
 
 def waits(count):
