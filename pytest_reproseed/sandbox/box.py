@@ -133,14 +133,23 @@ class Sandbox:
         shown = [Mount(self._folder / "venv", VENV), *_read_only(mounts or {})]
         return self._execute(Job(command, env or {}, cwd, shown, limits or Limits(), stdin=stdin, stop=stop))
 
-    def install(self, cwd: str = ".", also: Sequence[str] = ()) -> Installation:
+    def install(
+        self,
+        cwd: str = ".",
+        also: Sequence[str] = (),
+        npm: bool = True,
+        starting: Callable[[], object] = bool,
+    ) -> Installation:
         """Install what the workspace declares in that folder, and `also` these Python requirements.
 
         This alone has the network. Call it before any secret or result is put into the sandbox.
+        `starting` is called if there is anything to install.
         """
         tasks = installing.tasks(declared(self.workspace, cwd), [*self._backend.needs, *also])
+        tasks = [task for task in tasks if npm or task.command[0] != "npm"]
         if not tasks:
             return Installation()
+        starting()
         indexes = Indexes(self._folder / "certificates")
         if any(task.command[0] == "npm" for task in tasks):
             indexes.add_npm()

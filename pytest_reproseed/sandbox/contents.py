@@ -84,6 +84,14 @@ def write_file(root: Path, name: str, content: bytes, mode: int = 0o644) -> None
         raise SandboxError(f"{name!r} cannot be written in the sandbox: {error}") from None
 
 
+def write_link(root: Path, name: str, target: bytes) -> None:
+    try:
+        with _parent(root, name, create=True) as (folder, last):
+            os.symlink(os.fsdecode(target), last, dir_fd=folder)
+    except (OSError, ValueError) as error:
+        raise SandboxError(f"{name!r} cannot be written in the sandbox: {error}") from None
+
+
 def inventory(root: Path) -> dict[str, str]:
     """For each entry but folders, a text that changes when the entry does."""
     found = {}

@@ -112,7 +112,8 @@ def _group(groups: dict[str, Any], name: str, seen: set[str]) -> Iterator[str]:
 
 def _expanded(needs: list[str], own_name: str, extras: dict[str, Any]) -> list[str]:
     """A project may name its own extras, which must not bring in a released copy of it."""
-    found, seen = [], set()
+    found = []
+    seen: set[str] = set()
     for need in needs:
         try:
             requirement = Requirement(need)

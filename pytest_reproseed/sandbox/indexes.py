@@ -9,6 +9,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 from pytest_reproseed.evidence.redaction import redact
@@ -56,6 +57,8 @@ class Indexes:
         settings = {}
         with suppress(ValueError):
             settings = json.loads(self._ask("npm", "config", "list", "--json"))
+        # npm leaves out every address that has a password, and would then use the public registry.
+        settings |= {key: value for key, value in _npm_addresses(settings).items() if key not in settings}
         for key, value in settings.items():
             name = f"npm_config_{key.replace('-', '_')}"
             if key in ("registry", "proxy", "https-proxy") and isinstance(value, str):
@@ -116,6 +119,18 @@ class Indexes:
             if found := _CERTIFICATE.findall(Path(path).expanduser().read_bytes()):
                 (self._folder / f"{name}.pem").write_bytes(b"\n".join(found) + b"\n")
                 self.env[name] = f"/sandbox/certificates/{name}.pem"
+
+
+def _npm_addresses(settings: dict[str, Any]) -> dict[str, str]:
+    found = {}
+    for file in filter(None, (settings.get("globalconfig"), settings.get("userconfig"))):
+        with suppress(OSError):
+            text = Path(file).read_text(errors="replace")
+            found.update(re.findall(r"^\s*([@\w:.-]+)\s*=\s*[\"']?(https?://[^\s\"']+)", text, re.MULTILINE))
+    for name, value in os.environ.items():
+        if name.lower().startswith("npm_config_") and "://" in value:
+            found[name.lower().removeprefix("npm_config_").replace("_", "-")] = value
+    return found
 
 
 def _may_show(path: Path) -> bool:

@@ -1,0 +1,68 @@
+"""Judge a bundle's candidate afresh. Its report says what to expect, and never what to run."""
+
+from contextlib import ExitStack, closing
+
+from pytest_reproseed.bundle.opened import Bundle, Damaged
+from pytest_reproseed.bundle.replayed import Replayed, ReplayOptions, Verdict
+from pytest_reproseed.bundle.text import some
+from pytest_reproseed.candidate.bench import Bench
+from pytest_reproseed.candidate.inquiry import PATCH, REPORT, TEST
+from pytest_reproseed.candidate.ladder import Attempt, Ladder
+from pytest_reproseed.candidate.model import Candidate, Claim
+from pytest_reproseed.candidate.packing import unpack
+from pytest_reproseed.candidate.report import CandidateReport
+
+
+def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
+    report = bundle.record(REPORT, CandidateReport)
+    if not (report.candidate and report.claim.reproduces):
+        return Replayed(
+            Verdict.ERROR, f"Its claim is {report.claim.value}, so there is no failure to reproduce."
+        )
+    path = report.candidate.path
+    candidate = Candidate.of(bundle.text(TEST), report.candidate.expected_symptom)
+    # The patch is what a maintainer will apply, and so it must be what is run.
+    if bundle.read(PATCH) != candidate.patch(path).encode():
+        raise Damaged(f"{bundle.path}: {PATCH} does something else than add {TEST}. Do not apply it.")
+    base, inexact = unpack(bundle, report.base)
+    trees = [base]
+    if report.fixed and report.claim is Claim.DIFFERENTIAL:
+        fixed, more = unpack(bundle, report.fixed, base)
+        trees, inexact = [base, fixed], sorted({*inexact, *more})
+    if any(path in tree.entries for tree in trees):
+        raise Damaged(f"{bundle.path}: {PATCH} would replace {path}. Do not apply it.")
+    install = options.install and report.dependencies == "installed"
+    with ExitStack() as stack:
+        benches = [
+            stack.enter_context(closing(Bench(tree, options.limits, install, options.say))) for tree in trees
+        ]
+        ladder = Ladder(
+            benches[0], benches[1] if benches[1:] else None, path, report.required_runs, options.say
+        )
+        attempt = ladder.climb(candidate)
+    verdict, reason = _compare(attempt, report)
+    if any(bench.installation.problem for bench in benches):
+        verdict = Verdict.ERROR
+    notes = [bench.installation.warning for bench in benches if bench.installation.warning]
+    notes += [f"Left out or redacted, and so not as in the commit: {some(inexact)}"] if inexact else []
+    on_base = [trial.run for trial in attempt.trials if trial.commit == base.commit]
+    details = {
+        "claim": attempt.claim.value,
+        "recordedClaim": report.claim.value,
+        "fingerprint": attempt.failure.fingerprint if attempt.failure else None,
+        "trees": [tree.id for tree in trees],
+    }
+    execution, changes = (on_base[-1].execution, on_base[-1].changes) if on_base else (None, None)
+    return Replayed(verdict, reason, execution, changes, notes, details)
+
+
+def _compare(attempt: Attempt, report: CandidateReport) -> tuple[Verdict, str]:
+    if attempt.claim is not report.claim or not attempt.failure:
+        why = f" {attempt.rejection.reason.value}: {attempt.rejection.detail}" if attempt.rejection else ""
+        return Verdict.NOT_REPRODUCED, f"It reaches {attempt.claim.value}, not {report.claim.value}.{why}"
+    if attempt.failure.fingerprint != report.fingerprint:
+        return (
+            Verdict.NOT_REPRODUCED,
+            f"It fails with {attempt.failure.text}, but was recorded with {report.failure}",
+        )
+    return Verdict.REPRODUCED, f"It reaches {attempt.claim.value} again, with {attempt.failure.text}"

@@ -1,0 +1,158 @@
+"""Check, in a sandbox, that a test for an issue fails at one commit and passes at its fix."""
+
+import argparse
+import json
+import math
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_reproseed.runtime.errors import ReproseedError
+
+if TYPE_CHECKING:
+    from pytest_reproseed.candidate.generators import Generator
+    from pytest_reproseed.candidate.inquiry import Inquiry
+    from pytest_reproseed.candidate.report import CandidateReport
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("url", metavar="URL", nargs="?", help="the issue; optional with --repo")
+    add("--repo", metavar="PATH", help="read commits from this local clone, and fetch nothing")
+    add("--commit", metavar="REV", default="HEAD", help="the commit with the bug (default: HEAD)")
+    add("--fixed-commit", metavar="REV", help="a commit at which the test must pass")
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("--candidate-file", metavar="FILE", help="a test that you have; needs --expected-symptom")
+    source("--generator-command", metavar="CMD", help="a program that you trust, which writes the test")
+    source("--provider", choices=["openai", "anthropic"], help="send the issue and source to this model API")
+    add("--expected-symptom", metavar="TEXT", help="the assertion's message, or the exception")
+    add("--rationale", metavar="TEXT", help="why the test captures the issue, for the report")
+    add(
+        "--pass-env",
+        metavar="NAME",
+        action="append",
+        help="a variable that the generator may see; repeatable",
+    )
+    add("--model", help="the provider's model")
+    add("--attempts", metavar="N", type=int, default=1, help="how often a generator may try (default: 1)")
+    add("--runs", metavar="N", type=int, default=3, help="runs at each commit, 2 to 10 (default: 3)")
+    add("--timeout", metavar="SECONDS", type=float, default=60, help="for each run (default: 60)")
+    add("--no-install", action="store_true", help="install no dependencies")
+    add("-o", "--output", metavar="BUNDLE", help="a folder or a .zip (default: under .reproseed/issues)")
+    add("--force", action="store_true", help="replace a bundle at --output")
+    add("--json", action="store_true", help="print the report as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pytest_reproseed.bundle.draft import check_destination
+    from pytest_reproseed.candidate.inquiry import default_place
+    from pytest_reproseed.sandbox.box import check
+
+    _check_options(arguments)
+    generator = _generator(arguments)
+    if problem := check().problem:
+        raise ReproseedError(problem)
+    inquiry = _inquiry(arguments, generator)
+    place = Path(arguments.output) if arguments.output else default_place(inquiry.issue, inquiry.base.tree)
+    check_destination(place, force=arguments.force)
+    report, draft = inquiry.conduct()
+    place = place if arguments.output else default_place(inquiry.issue, inquiry.base.tree)
+    draft.write(place, force=arguments.force)
+    _show(report, draft.sections.get("Sandbox", ""), place, arguments.json)
+    return 0 if report.claim.reproduces else 1
+
+
+def _check_options(arguments: argparse.Namespace) -> None:
+    from pytest_reproseed.candidate.model import FEWEST_RUNS, MOST_RUNS
+
+    if not (arguments.url or arguments.repo):
+        raise ReproseedError("Give the URL of an issue, or --repo PATH for a local clone.")
+    if not FEWEST_RUNS <= arguments.runs <= MOST_RUNS:
+        raise ReproseedError(f"--runs must be from {FEWEST_RUNS} to {MOST_RUNS}.")
+    if arguments.attempts < 1 or not 0 < arguments.timeout < math.inf:
+        raise ReproseedError("--attempts and --timeout must be more than 0.")
+    if arguments.candidate_file is not None and arguments.expected_symptom is None:
+        raise ReproseedError(
+            "--candidate-file needs --expected-symptom: the assertion's message, or the exception."
+        )
+    for option, owner in (
+        ("expected_symptom", "candidate_file"),
+        ("rationale", "candidate_file"),
+        ("pass_env", "generator_command"),
+        ("model", "provider"),
+    ):
+        if getattr(arguments, option) is not None and getattr(arguments, owner) is None:
+            raise ReproseedError(f"--{option} goes with --{owner} only.".replace("_", "-"))
+
+
+def _generator(arguments: argparse.Namespace) -> "Generator":
+    from pytest_reproseed.candidate.generators import Command, GivenFile
+    from pytest_reproseed.candidate.providers import PROVIDERS
+
+    if arguments.provider:
+        return PROVIDERS[arguments.provider](arguments.model)
+    if arguments.generator_command is not None:
+        return Command(arguments.generator_command, arguments.pass_env or ())
+    return GivenFile(Path(arguments.candidate_file), arguments.expected_symptom, arguments.rationale or "")
+
+
+def _inquiry(arguments: argparse.Namespace, generator: "Generator") -> "Inquiry":
+    from pytest_reproseed.candidate.inquiry import Inquiry, Pinned
+    from pytest_reproseed.candidate.issue import Issue
+    from pytest_reproseed.candidate.repository import Clone
+    from pytest_reproseed.github.api import Unanswered
+    from pytest_reproseed.sandbox.model import MIB, Limits
+    from pytest_reproseed.sandbox.scratch import Scratch
+
+    given = arguments.candidate_file is not None
+    issue = Issue.at(arguments.url) if arguments.url else None
+    notes = [] if issue or given else ["There was no URL, so the test was written without an issue."]
+    try:
+        issue = issue and issue.read()
+    except Unanswered as error:
+        if not (given and arguments.repo):
+            raise
+        notes.append(f"The issue was not read: {error}")
+    with Scratch() as empty:
+        clone = Clone(empty, issue.remote) if issue and not arguments.repo else Clone(Path(arguments.repo))
+        base = Pinned(arguments.commit, clone.tree(arguments.commit))
+        fix = arguments.fixed_commit
+        fixed = None if fix is None else Pinned(fix, clone.tree(fix))
+    if fixed and fixed.tree.id == base.tree.id:
+        raise ReproseedError(
+            f"--fixed-commit {fix} has the same files as {base.revision}. Name the commit with the bug with --commit."
+        )
+    limits = Limits(seconds=arguments.timeout, output_bytes=MIB)
+    attempts = 1 if given else arguments.attempts
+    return Inquiry(
+        issue, base, fixed, generator, arguments.runs, attempts, limits, not arguments.no_install, _say, notes
+    )
+
+
+def _say(text: str) -> None:
+    from pytest_reproseed.bundle.text import printable
+    from pytest_reproseed.evidence.redaction import redact
+
+    print(printable(redact(text)), file=sys.stderr, flush=True)
+
+
+def _show(report: "CandidateReport", sandbox: str, place: Path, as_json: bool) -> None:
+    from pytest_reproseed.bundle.text import printable
+    from pytest_reproseed.candidate.inquiry import PATCH, REPORT, facts
+
+    zipped = place.suffix.lower() == ".zip"
+    paths = {
+        "patch": None if zipped or not report.candidate else str(place / PATCH),
+        "report": None if zipped else str(place / REPORT),
+        "bundle": str(place),
+    }
+    if as_json:
+        print(json.dumps({**report.as_data(), **paths}, indent=2))
+        return
+    rows = [*facts(report).items(), *(("note", note) for note in report.notes)]
+    rows += [("sandbox", sandbox.partition("\n")[0]), *((label, path or "") for label, path in paths.items())]
+    rows += [("replay", f"reproseed replay {shlex.quote(str(place))}")] if report.claim.reproduces else []
+    for label, text in rows:
+        if text:
+            print(printable(f"{label.lower():<8} {text}"))

@@ -1,0 +1,152 @@
+"""Dependencies come from an index on loopback, which only the installing sandbox can reach."""
+
+import json
+import os
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from pytest_reproseed.sandbox.box import Sandbox
+from pytest_reproseed.sandbox.declared import declared
+from pytest_reproseed.sandbox.indexes import Indexes
+
+PASSWORD = "dummy-password-41c9"
+
+
+@pytest.fixture(autouse=True)
+def _no_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.upper().startswith(("PIP_", "NPM_CONFIG_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+
+
+def publish(folder, name):
+    (folder / "simple" / name).mkdir(parents=True)
+    wheel = f"{name}-1-py3-none-any.whl"
+    (folder / "files").mkdir()
+    (folder / "simple" / name / "index.html").write_text(f'<a href="../../files/{wheel}">{wheel}</a>')
+    with zipfile.ZipFile(folder / "files" / wheel, "w") as archive:
+        archive.writestr(f"{name}.py", "ANSWER = 42")
+        archive.writestr(f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        archive.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr(f"{name}-1.dist-info/RECORD", "")
+
+
+def test_pip_gets_the_indexes_but_not_their_password(tmp_path, monkeypatch):
+    logins = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            logins.append(self.headers.get("authorization"))
+
+    publish(tmp_path / "web", "served")
+    publish(tmp_path / "disk", "stored")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "web")) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://me:{PASSWORD}@127.0.0.1:{server.server_port}/simple")
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", (tmp_path / "disk/simple").as_uri())
+        with Sandbox(packages=["pytest"]) as box:
+            (box.workspace / "requirements.txt").write_text("served\nstored\npytest\n")
+            done = box.install()
+            ran = box.run(["python", "-c", "import served, stored, pytest; print(served.ANSWER)"])
+        server.shutdown()
+    assert done.problem is None and ran.stdout == "42\n"
+    assert logins and not any(logins)
+    assert "network" in done.done[0][1].boundary.isolation and "no network" in ran.boundary.isolation
+
+
+def test_an_install_script_sees_no_secret_and_its_failure_is_told(monkeypatch, tmp_path):
+    (tmp_path / "npmrc").write_text(f"@ours:registry = http://me:{PASSWORD}@127.0.0.1:9/ours/\n")
+    monkeypatch.setenv("npm_config_userconfig", str(tmp_path / "npmrc"))
+    monkeypatch.setenv("NPM_TOKEN", PASSWORD)
+    monkeypatch.setenv("npm_config__authToken", PASSWORD)
+    monkeypatch.setenv("npm_config_registry", f"http://me:{PASSWORD}@127.0.0.1:9/")
+    script = "env > seen; cat /proc/[0-9]*/environ >> seen; ls -R /sandbox/lent /sandbox/site >> seen; exit 3"
+    with Sandbox(packages=["pytest"]) as box:
+        (box.workspace / "local").mkdir()
+        (box.workspace / "local/package.json").write_text('{"name": "local", "version": "1.0.0"}')
+        package = {"dependencies": {"local": "file:local"}, "scripts": {"postinstall": script}}
+        (box.workspace / "package.json").write_text(json.dumps(package))
+        problem = box.install().problem
+        seen = (box.workspace / "seen").read_text()
+    assert "npm_config_registry=http://127.0.0.1:9/" in seen and PASSWORD not in seen
+    assert "@ours:registry=http://127.0.0.1:9/ours/" in seen
+    assert "pytest-" in seen and "fixtures.py" not in seen
+    assert "`npm install --no-package-lock` failed" in problem and "Credentials" in problem
+
+
+def test_a_project_that_declares_nothing_never_gets_the_network():
+    with Sandbox(packages=()) as box:
+        (box.workspace / "pyproject.toml").write_text("[tool.pytest.ini_options]\n")
+        (box.workspace / "package.json").write_text('{"scripts": {"test": "node test.js"}}')
+        assert box.install().done == ()
+
+
+@pytest.mark.parametrize(
+    ("given", "passed"),
+    [
+        (f"https://me:{PASSWORD}@index.example/simple", "https://index.example/simple"),
+        (f"https://index.example/simple?token={PASSWORD}", "https://index.example/simple"),
+        (f"https://me:{PASSWORD}/x@index.example/simple", None),
+        (f"https://index.example/ghp_{'a1B2' * 9}/simple", None),
+        ("~", None),
+        ("/", None),
+    ],
+)
+def test_an_address_loses_what_is_secret(given, passed, tmp_path, monkeypatch):
+    monkeypatch.setenv("https_proxy", given)
+    indexes = Indexes(tmp_path)
+    assert indexes.env.get("https_proxy") == passed and len(indexes.mounts) == 1
+
+
+def test_a_key_beside_a_certificate_stays_outside(tmp_path, monkeypatch):
+    certificate, key = (
+        f"-----BEGIN {kind}-----\nAAAA\n-----END {kind}-----\n" for kind in ("CERTIFICATE", "PRIVATE KEY")
+    )
+    (tmp_path / "both.pem").write_text(key + certificate)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "both.pem"))
+    assert Indexes(tmp_path / "passed").env["SSL_CERT_FILE"].endswith("/SSL_CERT_FILE.pem")
+    assert (tmp_path / "passed/SSL_CERT_FILE.pem").read_text() == certificate
+
+
+PYPROJECT = """
+[project]
+name = "My.App"
+dependencies = ["a>=1", "--index-url=elsewhere"]
+optional-dependencies = {test = ["my-app[fast]", "b"], fast = ["c", "my-app[test]"], dev = ["unwanted"]}
+[dependency-groups]
+tests = ["d", {include-group = "more"}]
+more = ["e", {include-group = "tests"}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"pyproject.toml": PYPROJECT}, {"requirements": ["a>=1", "b", "d", "e", "c"], "buildable": True}),
+        ({"pyproject.toml": "[broken"}, {}),
+        ({"pyproject.toml": "project = 3", "package.json": "[]"}, {}),
+        ({"setup.cfg": "[options]\ninstall_requires =\n  a\n  b # why\n"}, {"requirements": ["a", "b"]}),
+        (
+            {"setup.py": "setup(extras_require={})"},
+            {"buildable": True, "extras": ["test", "tests", "testing"]},
+        ),
+        (
+            {"requirements.txt": "", "requirements-dev.txt": ""},
+            {"lists": ["requirements.txt", "requirements-dev.txt"]},
+        ),
+        ({"test-requirements.txt": "", "requirements-dev.txt": ""}, {"lists": ["test-requirements.txt"]}),
+        (
+            {"package.json": '\ufeff{"devDependencies": {"a": "1"}}', "package-lock.json": ""},
+            {"npm": ["npm", "ci"]},
+        ),
+    ],
+)
+def test_what_a_project_declares(files, expected, tmp_path):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    assert {key: value for key, value in vars(declared(tmp_path)).items() if value} == expected
