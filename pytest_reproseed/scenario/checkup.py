@@ -20,12 +20,12 @@ from pytest_reproseed.runtime.origins import Origin, is_listening
 from pytest_reproseed.runtime.records import find_records
 from pytest_reproseed.runtime.storage import context_options
 from pytest_reproseed.runtime.target import opened_app
+from pytest_reproseed.scenario.actions import Upload
 from pytest_reproseed.scenario.inputs import FromEnv
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.model import Scenario
 from pytest_reproseed.scenario.oracles import Json, RecordCount
 from pytest_reproseed.scenario.saved_state import expired_cookies
-from pytest_reproseed.scenario.steps import Upload
 
 _ADD_IT = " Correct the path in the scenario, or add the endpoint to the app."
 

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.scenario import slips
 
 Place = tuple[str | int, ...]
 
@@ -25,15 +26,6 @@ _TOO_DEEP = f"nested too deeply (the limit is {MAX_DEPTH} levels), or an alias r
 _TOO_MANY = (
     f"too large: a scenario may have {MAX_VALUES:,} values at most, with its aliases expanded. Split it."
 )
-# What was meant as a part of the value, going by its key. A comment proper has a space after the "#".
-_CUT_OFF = {
-    **dict.fromkeys(("selector", "frame"), r"#[^\s#]"),
-    **dict.fromkeys(("value", "expect"), r"#\d"),
-}
-# The parsers say where they stopped, and these say why.
-_SLIPS = {r"^```": "Remove the Markdown fence.", r"(^ *|:)\xa0": "Replace the no-break space with a plain one."}
-_JSON_SLIPS = {r",\s*[}\]]": "JSON allows no comma before } or ].", r"(^|\s)/[/*]": "JSON has no comments."}
-_YAML_SLIPS = {r"^ *\t": "Indent with spaces, not tabs."}
 _YAML = "tag:yaml.org,2002:"
 _BOOLEANS = yaml.constructor.SafeConstructor.bool_values
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
@@ -119,49 +111,26 @@ class Document:
     def _measure_yaml(self) -> None:
         """Refuse early what would keep PyYAML's own parser, whose messages are better, busy for long."""
         depth = 0
+        events = yaml.parse(self.text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         with suppress(yaml.YAMLError):
-            for count, event in enumerate(
-                yaml.parse(self.text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-            ):
-                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-                    event, yaml.CollectionEndEvent
-                )
+            for count, event in enumerate(events):
+                depth += isinstance(event, yaml.CollectionStartEvent)
+                depth -= isinstance(event, yaml.CollectionEndEvent)
                 # A value makes three events at most: its key, its start and its end.
                 if depth > MAX_DEPTH or count > 3 * MAX_VALUES:
-                    raise self.error(event.start_mark.line + 1, _TOO_DEEP if depth > MAX_DEPTH else _TOO_MANY)
+                    line = event.start_mark.line + 1 if event.start_mark else None
+                    raise self.error(line, _TOO_DEEP if depth > MAX_DEPTH else _TOO_MANY)
 
     def _yaml_error(self, error: yaml.MarkedYAMLError) -> ReproseedError:
-        last = error.problem_mark.line + 1 if error.problem_mark else 0
-        lines = self.text.split("\n")[:last] if "flow" in str(error.context) else []
-        # Inside { }, the comment takes the closing brace with it, and the parser notices lines later.
-        for number, text in enumerate(lines, 1):
-            unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", '""', text[:500])
-            if found := re.match(r"[^#]*?(\w+):\s+((?:[^,{}#]*\s)?#[^\s#][^,{}]*)[,}]", unquoted):
-                return self._comment_error(number, found[1], found[2].strip())
-        problem = ", ".join(filter(None, [error.context, error.problem]))
-        return self._syntax_error(last, f"YAML: {problem}")
+        line = error.problem_mark.line + 1 if error.problem_mark else 0
+        if "flow" in str(error.context) and (found := slips.comment_in_braces(self.text, line)):
+            return self.error(*found)
+        return self._syntax_error(line, f"YAML: {', '.join(filter(None, [error.context, error.problem]))}")
 
     def _syntax_error(self, line: int, problem: str) -> ReproseedError:
-        near = "\n".join(text[:500] for text in self.text.split("\n")[max(0, line - 2) : line])
-        slips = _SLIPS | (_JSON_SLIPS if self.is_json else _YAML_SLIPS)
-        hint = next((f" {hint}" for slip, hint in slips.items() if re.search(slip, near, re.MULTILINE)), "")
-        return self.error(line, f"not valid {problem}.{hint}")
-
-    def _comment_error(self, line: int, key: object, meant: str) -> ReproseedError:
         return self.error(
-            line,
-            'in YAML, "#" after a space starts a comment, so a value that starts with "#" needs quotes, as does '
-            f'one with " #" in it. Write {key}: {json.dumps(meant[:80], ensure_ascii=False)}',
+            line, f"not valid {problem}.{slips.hint_for(self.text, line, is_json=self.is_json)}"
         )
-
-    def _refuse_cut_off(self, node: yaml.ScalarNode, place: Place) -> None:
-        """`selector: #pay` would be no selector at all, and `selector: form #pay` would be `form`."""
-        if node.style or not place or place[-1] not in _CUT_OFF or _NUMBER.fullmatch(node.value):
-            return
-        start = _CUT_OFF[str(place[-1])] if node.value else r"#[^\s#]"
-        if rest := re.compile(rf"[ \t]+{start}.*").match(self.text, node.end_mark.index):
-            meant = node.value + rest[0].partition(" # ")[0]
-            raise self._comment_error(node.end_mark.line + 1, place[-1], meant.strip())
 
     def _enter(self, place: Place, line: int) -> None:
         if place in self._lines:
@@ -213,7 +182,11 @@ class Document:
             }
         assert isinstance(node, yaml.ScalarNode)
         self._count(node.value, line)
-        self._refuse_cut_off(node, place)
+        is_bare_text = place and not node.style and not _NUMBER.fullmatch(node.value)
+        if is_bare_text and (
+            slip := slips.comment_after(self.text, node.end_mark.index, place[-1], node.value)
+        ):
+            raise self.error(node.end_mark.line + 1, slip)
         kind, text = node.tag.removeprefix(_YAML), node.value
         if kind == "bool" and text.lower() in _BOOLEANS:
             return Unquoted(text, _BOOLEANS[text.lower()])
