@@ -17,6 +17,7 @@ from pytest_reproseed.plugin.good_build import GoodBuild
 from pytest_reproseed.plugin.job import Handover
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.scenario.secrets import remember
 from pytest_reproseed.subject.emitted import choose_path, is_untouched, stamp
 
 
@@ -24,6 +25,8 @@ def export(config: pytest.Config, handover: Handover, report: Report, *, force: 
     """Updates the report. Call it once the suite's fixtures are gone: the child needs their ports."""
     assert handover.source
     began = time.monotonic()
+    # The child's output may hold them, and xdist's controller has not read the scenario.
+    remember(handover.orders["expect"].get("secrets", ()))
     try:
         path = choose_path(
             Path(handover.test_folder), handover.names, handover.origin, config.rootpath, force=force

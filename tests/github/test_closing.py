@@ -47,7 +47,9 @@ def closed(github):
     return {issue["title"] for issue in github.issues.values() if issue["state"] == "closed"}
 
 
-@pytest.mark.parametrize("spread", [(), pytest.param(("-n", 2), marks=pytest.mark.slow)], ids=["alone", "xdist"])
+@pytest.mark.parametrize(
+    "spread", [(), pytest.param(("-n", 2), marks=pytest.mark.slow)], ids=["alone", "xdist"]
+)
 def test_an_issue_is_closed_only_if_all_of_its_tests_ran_and_passed(project, github, emit, spread):
     files = [emit(name, code) for name, code in (CLOSED | OPEN).items()]
     files[-1] += "::test_it[0]"

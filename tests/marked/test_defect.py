@@ -187,3 +187,25 @@ def test_a_failure_in_a_browser_is_asserted(project, app, check):
     for text in ["Saved", *["Lost ($2) too"] * ("expect" in check)]:
         showing(text)
         assert project.pytest(emitted).outcomes == {"failed": 1}
+
+
+@pytest.mark.slow
+def test_a_flaky_result_is_written_as_a_regression_test(project):
+    test = """
+        import random
+
+        import pytest
+
+
+        @pytest.mark.reproseed
+        def test_dice(request):
+            decoy = 1
+            assert DICE.choice([1, 2, 2]) == 1
+
+
+        DICE = random.Random(7)
+    """
+    project.write("test_dice.py", test)
+    ran = project.minimize(*DEFECT)
+    assert project.report()["status"] == "verified-flaky" and ran.says("not a defect test")
+    assert "\nFingerprint: " in project.emitted()[0].read_text()

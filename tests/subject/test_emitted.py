@@ -1,11 +1,16 @@
 """Where an emitted test goes, and which files it may replace."""
 
 import ast
+from types import SimpleNamespace
 
 import pytest
 
+from pytest_reproseed.engine.result import ControlKind
+from pytest_reproseed.engine.signature import Signature
+from pytest_reproseed.evidence.volatile import fingerprint
 from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.subject.emitted import choose_path, is_untouched, stamp
+from pytest_reproseed.subject.contract import Observations, Style
+from pytest_reproseed.subject.emitted import bug_of, choose_path, describe, is_untouched, stamp
 
 NAMES = ["test_save_minimized.py", "test_save_shop_minimized.py"]
 ORIGIN = "save.scenario.json::test_save"
@@ -79,3 +84,13 @@ def test_any_node_id_stays_inside_the_header(project, origin):
     assert ast.dump(ast.parse(path.read_bytes())) == ast.dump(ast.parse(SOURCE))
     assert is_untouched(path)
     assert choose_path(project.path, NAMES, origin, project.path, force=False) == path
+
+
+def test_an_app_cannot_forge_the_fingerprint_in_a_docstring():
+    forged = f"x\nFingerprint: {'f' * 64}\n"
+    signature = Signature("DOM_MISMATCH", (("actual", forged),))
+    result = SimpleNamespace(signature=signature, rate=None, message=forged, control=ControlKind.NONE)
+    seen = Observations(route="/orders/17", seam="#pay")
+    ours = fingerprint(route="/orders/18", type_="DOM_MISMATCH", message=signature.message, seam="#pay")
+    for defect in (False, True):
+        assert bug_of(ast.literal_eval(describe(result, seen, Style(defect=defect)))) == (ours, defect)
