@@ -11,37 +11,34 @@ from playwright.sync_api import Error, Locator
 
 from pytest_reproseed.runtime.network import Network
 
-# About what a click that takes the quick way saves.
-SAVED_SECONDS = 0.04
+# About what forcing saves on a click.
+SAVED_SECONDS = 0.03
 
 # For the page to show an answer that has arrived.
 _SHOWING_SECONDS = 0.04
-_COVERED = "covered"
-# A point, "covered", or null where Playwright must decide. It needs `WATCH_ACTIVITY` in the page.
-_AIM = """([element, another]) => {
+# "ready", "covered", or null where Playwright must decide. It needs `WATCH_ACTIVITY` in the page.
+_LOOK = """([element, another]) => {
   if (!element || another || window !== top || !window.__reproseedIsStill?.([0, 60])) return null;
   if (element.closest(":disabled, [aria-disabled=true]") || !element.checkVisibility({ visibilityProperty: true })) return null;
   const box = [...element.getClientRects()].find((one) => one.width && one.height);
   const point = box && [box.x + box.width / 2, box.y + box.height / 2];
-  if (point && element.contains(element.getRootNode().elementFromPoint(...point))) return point;
+  if (point && element.contains(element.getRootNode().elementFromPoint(...point))) return "ready";
   const behindModal = document.querySelector("dialog:modal") && element.getRootNode() === document && !element.closest("dialog:modal");
   return behindModal && window.__reproseedIsStill([0, 5000]) ? "covered" : null;
 }"""
 
 
-def clicked_quickly(locator: Locator, network: Network) -> bool:
-    """False if nothing was done, and the click is still to be made."""
-    aim = None
+def may_be_forced(locator: Locator, network: Network) -> bool:
+    """Whether Playwright's checks would pass at once. Raises, as it would, if they never will."""
+    found = None
     with suppress(Error):
-        aim = locator.evaluate_all(_AIM) if _is_quiet(network) else None
+        found = locator.evaluate_all(_LOOK) if _is_quiet(network) else None
     # Only during that call did Playwright tell of a request that the last step began.
-    if not (aim and _is_quiet(network)):
+    if not (found and _is_quiet(network)):
         return False
-    if aim != _COVERED:
-        locator.page.mouse.click(*aim)
-    elif not network.gateway.traffic.pending():
+    if found == "covered" and not network.gateway.traffic.pending():
         raise Error("A modal dialog intercepts pointer events")
-    return bool(aim != _COVERED)
+    return bool(found == "ready")
 
 
 def _is_quiet(network: Network) -> bool:

@@ -3,8 +3,10 @@
 from collections import Counter
 from functools import partial
 
+from pytest_reproseed.browser.quick_click import SAVED_SECONDS
 from pytest_reproseed.engine.events import Pace, Replayed
 from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.scenario.actions import Click
 from pytest_reproseed.scenario.fleet import Fleet, obstacle
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replays import Replays
@@ -18,7 +20,9 @@ def speed_up(
     file: ScenarioFile, bench: Workbench, ledger: Ledger, replays: Replays, seen: Observations
 ) -> None:
     speed, isolated = bench.speed, file.scenario.target.isolated
-    if not speed.real_time and replays.idle_seconds(ledger.best) >= _WORTH_SKIPPING_SECONDS:
+    clicks = sum(isinstance(step, Click) for step in file.scenario.steps)
+    saved = replays.idle_seconds(ledger.best) + SAVED_SECONDS * clicks
+    if not speed.real_time and saved >= _WORTH_SKIPPING_SECONDS:
         ledger.skipping = replays.skipping
     if speed.instances == 1 or not (speed.instances or isolated):
         return

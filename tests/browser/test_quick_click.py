@@ -1,4 +1,4 @@
-"""A quick click is made only where Playwright's own would have done the same."""
+"""A click is forced only where Playwright's checks would have passed."""
 
 import threading
 
@@ -6,17 +6,16 @@ import pytest
 from playwright.sync_api import Error
 
 from pytest_reproseed.browser.patience import is_obstruction
-from pytest_reproseed.browser.quick_click import clicked_quickly
+from pytest_reproseed.browser.quick_click import may_be_forced
 
-BUTTON = '<button id="go" onclick="document.title = event.isTrusted" {}><b>Go</b></button>'
+BUTTON = '<button id="go" {}><b>Go</b></button>'
 PLAIN = BUTTON.format("")
 
 
-def test_a_button_on_a_still_page_gets_a_real_click(show, page, reproseed_network):
+def test_a_button_on_a_still_page_is_ready(show, page, reproseed_network):
     show(PLAIN)
     reproseed_network.settle()
-    assert clicked_quickly(page.locator("#go"), reproseed_network)
-    assert page.title() == "true"
+    assert may_be_forced(page.locator("#go"), reproseed_network)
 
 
 def test_whatever_needs_waiting_or_scrolling_is_left_to_playwright(show, page, reproseed_network):
@@ -36,14 +35,14 @@ def test_whatever_needs_waiting_or_scrolling_is_left_to_playwright(show, page, r
     for name, markup in pages.items():
         show(markup)
         reproseed_network.settle()
-        assert (clicked_quickly(page.locator("#go"), reproseed_network), page.title()) == (False, ""), name
+        assert not may_be_forced(page.locator("#go"), reproseed_network), name
 
 
 def test_a_button_behind_a_dialog_is_reported_as_obstructed_at_once(show, page, reproseed_network):
     show(PLAIN + "<dialog id=d></dialog><script>d.showModal()</script>")
     reproseed_network.settle()
     with pytest.raises(Error) as caught:
-        clicked_quickly(page.locator("#go"), reproseed_network)
+        may_be_forced(page.locator("#go"), reproseed_network)
     assert is_obstruction(str(caught.value))
 
 
@@ -52,6 +51,6 @@ def test_no_quick_click_follows_one_whose_answer_may_move_the_page(show, page, a
     app.routes["GET /more"] = lambda handler: (answer.wait(30), handler.answer())
     show(PLAIN + """<button id="more" onclick="fetch('/more')">More</button>""")
     reproseed_network.settle()
-    assert clicked_quickly(page.locator("#more"), reproseed_network)
-    assert not clicked_quickly(page.locator("#go"), reproseed_network)
+    page.locator("#more").click(force=True)
+    assert not may_be_forced(page.locator("#go"), reproseed_network)
     answer.set()
