@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from pytest_reproseed.plugin.agent_runs import pytest_collect_agent_runs, pytest_collection
 from pytest_reproseed.plugin.collecting import pytest_collect_file
 from pytest_reproseed.plugin.options import pytest_addoption
 from pytest_reproseed.runtime.fixtures import (
@@ -24,7 +25,9 @@ __all__ = [
     "_reproseed_routing",
     "_reproseed_target",
     "pytest_addoption",
+    "pytest_collect_agent_runs",
     "pytest_collect_file",
+    "pytest_collection",
     "reproseed_anomalies",
     "reproseed_app",
     "reproseed_context",
