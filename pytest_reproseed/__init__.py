@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from pytest_reproseed.api import minimize
     from pytest_reproseed.engine.budget import Budget
     from pytest_reproseed.engine.outcome import Outcome
+    from pytest_reproseed.recording.recorder import Recorder
 
-__all__ = ["Budget", "Outcome", "minimize"]
+__all__ = ["Budget", "Outcome", "Recorder", "minimize"]
 
 # pytest imports this package at every start, so the names load only when someone asks for them.
-_HOMES = {"Budget": "engine.budget", "Outcome": "engine.outcome", "minimize": "api"}
+_HOMES = {"Budget": "engine.budget", "Outcome": "engine.outcome", "Recorder": "recording.recorder", "minimize": "api"}
 
 
 def __getattr__(name: str) -> Any:
