@@ -1,6 +1,7 @@
 """The `reproseed` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -49,5 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ReproseedError as error:
         print(f"reproseed: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:
+        # As with `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130
