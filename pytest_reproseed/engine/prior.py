@@ -2,6 +2,7 @@
 
 # The chance that each further step ends the gap, when needed steps sit together.
 _CLOSE = 0.5
+_FEW = 8
 
 
 class Prior:
@@ -35,7 +36,8 @@ class Prior:
         scattered, together = [0.0] * (undecided + 1), [0.0] * (undecided + 1)
         far = 1.0
         # A cluster ends somewhere, and then there is usually nothing more. A long one ends sooner.
-        ended = min(0.5, 0.06 * self._found)
+        # But a list that has needed more than a few steps will probably need more yet.
+        ended = min(0.06 * self._found, 0.5 ** max(1, self._found - _FEW + 1))
         near = 1 - ended
         for cut in range(undecided, 0, -1):
             scanned = self._scanned + undecided - cut
