@@ -8,10 +8,12 @@ from playwright.sync_api import Error, Response
 
 from pytest_reproseed.browser.page_state import WATCH_INPUT
 from pytest_reproseed.browser.patience import WATCH_ACTIVITY, Patience, is_obstruction
+from pytest_reproseed.browser.quick_click import may_be_forced
 from pytest_reproseed.browser.skipping import LEAST_MS, SkippedTime
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.vigil import LINGER_SECONDS, linger
+from pytest_reproseed.scenario.actions import Click
 from pytest_reproseed.scenario.circumstances import circumstances
 from pytest_reproseed.scenario.complaints import quoted
 from pytest_reproseed.scenario.expressions import Scope
@@ -106,6 +108,7 @@ class Player:
             if self._time and isinstance(step, Wait) and step.ms >= LEAST_MS:
                 self._time.wait(step.ms)
                 return None
+            line = self._quickened(line) if self._time and isinstance(step, Click) else line
             timeouts.set_for(line.need)
             result = line.call.evaluate(self._scope)
             if self._time and line.repeated and line.need:
@@ -116,6 +119,13 @@ class Player:
         if isinstance(result, Response) and result.status >= 400 and not self._has_anomaly():
             return f"the app answered {result.status}"
         return None
+
+    def _quickened(self, click: Line) -> Line:
+        if click.repeated or not click.need:
+            return click
+        if not may_be_forced(click.need.locator.evaluate(self._scope), self._network):
+            return click
+        return Line(replace(click.call, options={**click.call.options, "force": True}), None)
 
     def _judge(self) -> Outcome:
         run, scope, oracle = self._run, self._scope, self._scenario.oracle
