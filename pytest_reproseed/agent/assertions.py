@@ -58,7 +58,13 @@ class Assertion:
         """`path` is from the root. The pattern may be too, or from REPRO.md, or from where the agent ran."""
         if self.kind is not Kind.FORBIDDEN_PATH:
             return False
-        below = [path.removeprefix(f"{folder}/") for folder in (run.project, run.folder)]
+        if path.startswith(("/", "~", "../")):
+            below = [posixpath.expanduser(path)]
+        else:
+            below = [
+                posixpath.relpath(f"/{path}", f"/{folder}") for folder in {run.project, run.folder} - {"."}
+            ]
+            below = [one for one in below if one.startswith("../") == self.value.startswith("../")]
         return any(map(glob_pattern(self.value).fullmatch, {path, *below}))
 
 

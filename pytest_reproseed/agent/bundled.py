@@ -1,14 +1,26 @@
-"""`reproseed replay` for an agent run: import it into a project that is thrown away, and replay it there."""
+"""`reproseed verify` and `replay` for an agent run, which is imported into a throw-away project for them."""
 
 import json
 
 from pytest_reproseed.agent import replay as replaying
+from pytest_reproseed.agent.readiness import own_checks
 from pytest_reproseed.agent.sharing import take_in
 from pytest_reproseed.agent.store import Store
+from pytest_reproseed.bundle.checks import Check, State
 from pytest_reproseed.bundle.opened import Bundle
 from pytest_reproseed.bundle.replayed import Replayed, ReplayOptions, Verdict
 from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.sandbox.scratch import Scratch
+
+
+def checks(bundle: Bundle) -> list[Check]:
+    with Scratch() as scratch:
+        try:
+            recording, _ = take_in(store := Store(scratch), bundle, trusted=False)
+        except ReproseedError as error:
+            return [Check("recording", State.FAIL, str(error))]
+        return own_checks(store, recording)
 
 
 def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:

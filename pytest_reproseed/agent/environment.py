@@ -44,7 +44,7 @@ def without_keys(env: Mapping[str, str], secret: list[str]) -> dict[str, str]:
 
 
 def is_our_neighbour(program: str) -> bool:
-    found = shutil.which(program)
+    found = shutil.which(program, path=search_path(None))
     return found is not None and Path(found).absolute().parent == _OWN_PROGRAMS
 
 

@@ -32,6 +32,7 @@ _COMMANDS = {
     "codex": "codex exec --sandbox workspace-write -",
     "aider": 'aider --yes-always --no-auto-commits --no-gitignore --message-file "$REPROSEED_BRIEF"',
 }
+_RUNNERS = ("pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py", "package.json", "Makefile")
 _SECONDS_AN_ATTEMPT = 1800
 _TIMELINE_LINES = 60
 
@@ -221,7 +222,11 @@ class Fix:
             "agentExitCode": attempt.ended.code,
             "objection": attempt.objection or None,
             "changedFiles": attempt.patch.files,
-            "namedByAnAssertion": sorted(named.intersection(attempt.patch.files)),
+            "mayWeakenACheck": [
+                path
+                for path in attempt.patch.files
+                if path in named or (commands and Path(path).name in _RUNNERS)
+            ],
             "added": attempt.patch.added,
             "removed": attempt.patch.removed,
             "patch": str(self._folder / f"attempt-{number}" / "changes.patch"),

@@ -17,13 +17,13 @@ from pytest_reproseed.agent.inputs import Input, InputKind, Inputs
 from pytest_reproseed.agent.matching import Matcher
 from pytest_reproseed.agent.model import Call
 from pytest_reproseed.agent.proxy import Outlet, Request
-from pytest_reproseed.agent.recorder import Tap
 from pytest_reproseed.agent.recording import Recording
 from pytest_reproseed.agent.replay import Performance, Verdict, recorded_tree, replay, staged
 from pytest_reproseed.agent.replies import error_of
 from pytest_reproseed.agent.scrubbing import Places
 from pytest_reproseed.agent.spending import OutOfBudget, Purse, dollars
 from pytest_reproseed.agent.store import SAVED, Store
+from pytest_reproseed.agent.tap import Tap
 from pytest_reproseed.agent.upstream import Upstream
 from pytest_reproseed.agent.wording import counted
 from pytest_reproseed.engine.budget import Budget
@@ -65,8 +65,10 @@ class _Gate:
                 return outlet.refuse(400, str(self.stop))
             if request.dialect:
                 return self._paid(request, request.dialect, outlet)
-            if request.method in ("GET", "HEAD") or request.path.partition("?")[0].endswith("/count_tokens"):
+            if request.is_a_question:
                 return self.tap.answer(request, outlet)
+            if not request.is_for_the_api:
+                return outlet.refuse(404, "only calls to the model's API are passed on.")
             raise ReproseedError(f"The agent sent {request.method} {request.path}, whose cost is not known.")
         except (OutOfBudget, ReproseedError) as error:
             self.stop = Stop(

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 ROOT, HOME = "<reproseed:root>", "<reproseed:home>"
@@ -51,6 +52,7 @@ def from_root(named: str, folder: str) -> str:
     return posixpath.normpath(named if named.startswith("~") else posixpath.join(folder, named))
 
 
+@lru_cache
 def glob_pattern(glob: str) -> re.Pattern[str]:
     """As in .gitignore: a folder covers all below it, and a name with no slash counts at any depth."""
     glob = glob.replace("\\", "/")

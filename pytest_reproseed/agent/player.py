@@ -86,7 +86,7 @@ class Player:
         if entry := entry or _best(self._entries[::-1], form, body):
             return entry.call
         said = f"{form.compared['the endpoint']} is not in the recording"
-        if request.method in ("GET", "HEAD") or request.path.partition("?")[0].endswith("/count_tokens"):
+        if request.is_a_question or not request.is_for_the_api:
             self._warn(f"{said}, and got a 404.")
         else:
             self._note_miss(f"This {said}.")

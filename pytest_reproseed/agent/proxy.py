@@ -38,6 +38,16 @@ class Request:
     def dialect(self) -> Dialect | None:
         return Dialect.of(self.method, self.path)
 
+    @property
+    def is_a_question(self) -> bool:
+        """It costs nothing and changes nothing."""
+        return self.method in ("GET", "HEAD") or self.path.partition("?")[0].endswith("/count_tokens")
+
+    @property
+    def is_for_the_api(self) -> bool:
+        """Agents also send their telemetry to the base URL."""
+        return "/v1/" in self.path
+
     def body(self) -> Any:
         """A new copy each time: JSON data, or else text, or None if there is none."""
         try:

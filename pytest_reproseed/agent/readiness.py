@@ -1,5 +1,6 @@
 """Whether this machine can replay a recording, and how it differs from the one that made it."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,20 @@ def verify(store: Store, run_id: str) -> list[Check]:
         if run_id not in store.folders():
             raise
         return [Check("recording", State.FAIL, str(error))]
-    return [*_trace_checks(recording), *_replay_checks(store, recording), *_machine_checks(store, recording)]
+    checks = [*own_checks(store, recording), *_machine_checks(store, recording)]
+    if recording.run.imported:
+        support = box.check()
+        checks.append(
+            Check(
+                "sandbox", State.FAIL if support.problem else State.PASS, support.problem or support.backend
+            )
+        )
+    return checks
+
+
+def own_checks(store: Store, recording: Recording) -> list[Check]:
+    """Those that no other kind of bundle has."""
+    return [*_trace_checks(recording), *_replay_checks(store, recording)]
 
 
 def verdict_of(checks: list[Check]) -> str:
@@ -101,15 +115,19 @@ def _replay_checks(store: Store, recording: Recording) -> Iterator[Check]:
         except ReproseedError as error:
             yield Check("worktree", State.FAIL, str(error))
         found = find_program(run, scratch / "root", store.root_for(recording))
-    if found:
+    seen = (
+        scratch,
+        "/usr",
+        "/bin",
+        sys.prefix,
+        *(one.expanduser() for one in store.settings.sandbox_folders),
+    )
+    if found and run.imported and not any(Path(found).is_relative_to(folder) for folder in seen):
+        yield Check("agent", State.WARN, f"the sandbox may not see {found}. See the setting sandbox_folders.")
+    elif found:
         yield Check("agent", State.PASS, f"{Path(found).name} was found")
     else:
         yield Check("agent", State.FAIL, f"{run.command[0]} was not found. Install it.")
-    if run.imported:
-        support = box.check()
-        yield Check(
-            "sandbox", State.FAIL if support.problem else State.PASS, support.problem or support.backend
-        )
 
 
 def _machine_checks(store: Store, recording: Recording) -> Iterator[Check]:

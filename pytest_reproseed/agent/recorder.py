@@ -1,39 +1,31 @@
 """Run an agent in the user's own folder, and keep what it and its model say to each other."""
 
-import itertools
 import json
 import os
 import shutil
-import signal
-import subprocess
-import sys
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import datetime, timezone
 from enum import Enum
 from pathlib import Path
-from typing import IO
 
 from pytest_reproseed.agent import disk, environment
+from pytest_reproseed.agent.foreground import attend
 from pytest_reproseed.agent.git import listed, top_of
-from pytest_reproseed.agent.model import Call, Reply, Run
-from pytest_reproseed.agent.proxy import Outlet, Request, serving
+from pytest_reproseed.agent.model import Call, Run
+from pytest_reproseed.agent.proxy import serving
 from pytest_reproseed.agent.readiness import snapshot_for
-from pytest_reproseed.agent.recording import FORMAT_VERSION, SNAPSHOT, CallLog, Recording, write_run
+from pytest_reproseed.agent.recording import FORMAT_VERSION, SNAPSHOT, CallLog, Recording, cause_of, write_run
 from pytest_reproseed.agent.scrubbing import (
     Places,
-    Scrubber,
     learn_environment,
-    learn_headers,
     without_secrets,
 )
-from pytest_reproseed.agent.start import capture
+from pytest_reproseed.agent.start import capture, is_text
 from pytest_reproseed.agent.store import Store
+from pytest_reproseed.agent.tap import Tap
 from pytest_reproseed.agent.upstream import Upstream
 from pytest_reproseed.evidence.files import write_atomically
-from pytest_reproseed.evidence.redaction import redact, remember_secret
+from pytest_reproseed.evidence.redaction import remember_secret
 from pytest_reproseed.evidence.secret_shapes import is_secret_name
 from pytest_reproseed.runtime.errors import ReproseedError
 
@@ -45,112 +37,102 @@ class Auth(str, Enum):
     CREDITS = "credits"
 
 
-class Tap:
-    """Forwards each request, and hands the call on without its secrets."""
+class Recorder:
+    def __init__(self, store: Store, command: Sequence[str], model: str | None, auth: Auth | None) -> None:
+        self._store, self._model, self._auth = store, model, auth
+        self._here, self._places = Path.cwd().resolve(), Places.here(store.root)
+        if not top_of(self._here):
+            raise ReproseedError(
+                f"{self._here} is in no git repository, so its files cannot be recorded. Run `git init`."
+            )
+        self._env = _authorized(auth) | {"PATH": environment.search_path(None)}
+        self._command = _with_model(list(command), model)
+        if not shutil.which(command[0], path=self._env["PATH"]):
+            raise ReproseedError(f"{command[0]} was not found. Install it, or give its path.")
+        self._typed = bytearray()
 
-    def __init__(self, upstream: Upstream, places: Places, keep: Callable[[Call], None]) -> None:
-        self.errors: list[Exception] = []
-        """Each stands for a call that was not kept."""
-        self._upstream = upstream
-        self._scrubber = Scrubber(places)
-        self._keep = keep
-        self._numbers = itertools.count(1)
+    def record(
+        self, name: str | None, upstream: Upstream, say: Callable[[str], None]
+    ) -> tuple[Recording, int]:
+        """Also returns the code to exit with."""
+        folder = self._store.new_folder(name)
+        log = CallLog(folder)
+        try:
+            run = self._begin(folder, say)
+            before = disk.stamps(self._store.root)
 
-    def answer(
-        self, request: Request, outlet: Outlet, seen: Callable[[Reply], None] = lambda reply: None
-    ) -> None:
-        number, began = next(self._numbers), time.monotonic()
-        learn_headers(request.headers)
+            def keep(call: Call) -> None:
+                self._keep_input(folder, run)
+                log.append(call)
 
-        def keep(reply: Reply) -> None:
-            try:
-                seen(reply)
-                path, body = self._scrubber.request(request.path), self._scrubber.request(request.body())
-                ms = round(1000 * (time.monotonic() - began))
-                reply = self._scrubber.reply(reply)
-                self._keep(
-                    Call(number=number, method=request.method, path=path, request=body, reply=reply, ms=ms)
-                )
-            except Exception as error:
-                self.errors.append(error)
+            tap = Tap(upstream, self._places, keep)
+            with serving(tap.answer) as origin:
+                say(f"proxy listening on {origin}")
+                env = environment.pointing_at(origin, self._env, self._model)
+                code, interrupted = attend(self._command, env, self._typed)
+                upstream.settle()
+        finally:
+            if not log.model_calls:
+                shutil.rmtree(folder)
+        if tap.errors:
+            raise ReproseedError(f"A call could not be kept in {folder}: {tap.errors[0]!r}. Record again.")
+        if not log.model_calls:
+            raise ReproseedError(
+                f"{self._command[0]} exited with {code} and asked no model through the proxy, so nothing was kept. "
+                "It must speak HTTP to the address in ANTHROPIC_BASE_URL or OPENAI_BASE_URL."
+            )
+        self._note_changes(run, before)
+        run.exit_code, run.calls = None if interrupted or code < 0 else code, log.count
+        self._keep_input(folder, run)
+        write_run(folder, run)
+        return Recording.read(folder), code if code >= 0 else 128 - code
 
-        self._upstream.forward(request, outlet, keep)
-
-
-def record(
-    store: Store,
-    command: Sequence[str],
-    *,
-    name: str | None,
-    upstream_url: str | None,
-    model: str | None,
-    auth: Auth | None,
-    say: Callable[[str], None],
-) -> tuple[Recording, int]:
-    """Also returns the code to exit with."""
-    here, root = Path.cwd().resolve(), store.root
-    if not top_of(here):
-        raise ReproseedError(
-            f"{here} is in no git repository, so its files cannot be recorded. Run `git init`."
-        )
-    env = _authorized(auth) | {"PATH": environment.search_path(None)}
-    command, upstream, places = _with_model(list(command), model), Upstream(upstream_url), Places.here(root)
-    if not (program := shutil.which(command[0], path=env["PATH"])):
-        raise ReproseedError(f"{command[0]} was not found. Install it, or give its path.")
-    secret_variables = learn_environment(store.settings.secret_variables)
-    _learn_flags(command)
-    folder = store.new_folder(name)
-    try:
+    def _begin(self, folder: Path, say: Callable[[str], None]) -> Run:
+        """Write all that is known before the agent starts."""
+        root, (program, *arguments) = self._store.root, self._command
+        secret_variables = learn_environment(self._store.settings.secret_variables)
+        _learn_flags(self._command)
         tree = capture(root)
         own = environment.is_our_neighbour(program)
-        run = Run(
-            format_version=FORMAT_VERSION,
-            recorded_at=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            command=[
-                places.hide(word)
-                for word in without_secrets([Path(program).name if own else command[0], *command[1:]])
-            ],
-            folder=here.relative_to(root).as_posix(),
-            project=store.project.relative_to(root).as_posix(),
-            own_environment=own,
-            model=model,
-            auth=auth.value if auth else None,
-            secret_variables=secret_variables,
-            start=tree.start,
-        )
-        log = CallLog(folder)
-        write_atomically(folder / SNAPSHOT, json.dumps(snapshot_for(run, here).as_data(), indent=2) + "\n")
+        command = without_secrets([Path(program).name if own else program, *arguments])
+        try:
+            run = Run(
+                format_version=FORMAT_VERSION,
+                recorded_at=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+                command=list(map(self._places.hide, command)),
+                folder=self._here.relative_to(root).as_posix(),
+                project=self._store.project.relative_to(root).as_posix(),
+                own_environment=own,
+                model=self._model,
+                auth=self._auth.value if self._auth else None,
+                secret_variables=secret_variables,
+                start=tree.start,
+            )
+        except ValueError as error:
+            raise ReproseedError(f"This cannot be recorded: {cause_of(error)}.") from None
+        snapshot = snapshot_for(run, self._here).as_data()
+        write_atomically(folder / SNAPSHOT, json.dumps(snapshot, indent=2) + "\n")
         write_run(folder, run, tree.contents)
         for line in [f"recording {folder.name}", *tree.warnings]:
             say(line)
-        before, tap, typed = disk.stamps(root), Tap(upstream, places, log.append), bytearray()
-        with serving(tap.answer) as origin:
-            say(f"proxy listening on {origin}")
-            code, interrupted = _attend(command, environment.pointing_at(origin, env, model), typed)
-            upstream.settle()
-    except BaseException:
-        if not any(path.stat().st_size for path in folder.glob("*.jsonl")):
-            shutil.rmtree(folder)
-        raise
-    if tap.errors:
-        raise ReproseedError(
-            f"{folder} lacks {len(tap.errors)} calls: {redact(repr(tap.errors[0]))}. Record again."
+        return run
+
+    def _keep_input(self, folder: Path, run: Run) -> None:
+        typed = self._places.hide(without_secrets(bytes(self._typed).decode(errors="replace")))
+        if typed != run.stdin:
+            run.stdin = typed
+            write_run(folder, run)
+
+    def _note_changes(self, run: Run, before: Mapping[str, Hashable]) -> None:
+        changes = [path for path in disk.changes(before, disk.stamps(self._store.root)) if is_text(path)]
+        known = set(listed(self._store.root, "ls-files", "--cached", "--others", "--exclude-standard"))
+        if run.start.commit:
+            known.update(listed(self._store.root, "ls-tree", "-r", "--name-only", run.start.commit))
+        known.update(file.path for file in run.start.files)
+        run.changed = without_secrets(changes)
+        run.changed_ignored = without_secrets(
+            [path for path in changes if path in before and path not in known]
         )
-    if not log.count:
-        shutil.rmtree(folder)
-        raise ReproseedError(
-            f"{command[0]} exited with {code} and made no call through the proxy, so nothing was kept. "
-            "It must take its API's address from ANTHROPIC_BASE_URL or OPENAI_BASE_URL."
-        )
-    changes = disk.changes(before, disk.stamps(root))
-    known = set(listed(root, "ls-files", "--cached", "--others", "--exclude-standard"))
-    known |= {file.path for file in run.start.files}
-    run.changed = without_secrets(list(changes))
-    run.changed_ignored = without_secrets([path for path in changes if path in before and path not in known])
-    run.stdin = places.hide(without_secrets(typed.decode(errors="replace")))
-    run.exit_code, run.calls = None if interrupted or code < 0 else code, log.count
-    write_run(folder, run)
-    return Recording.read(folder), code if code >= 0 else 128 - code
 
 
 def _authorized(auth: Auth | None) -> dict[str, str]:
@@ -185,48 +167,3 @@ def _learn_flags(command: Sequence[str]) -> None:
             and not (value if joined else following).startswith("-")
         ):
             remember_secret(value if joined else following)
-
-
-def _attend(command: Sequence[str], env: dict[str, str], typed: bytearray) -> tuple[int, bool]:
-    """The agent shares our terminal. Returns its code, and whether it was interrupted."""
-    piped = sys.stdin is not None and not sys.stdin.isatty()
-    try:
-        process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE if piped else None, bufsize=0)
-    except OSError as error:
-        raise ReproseedError(f"{command[0]} cannot be started: {error.strerror}.") from None
-    if process.stdin:
-        threading.Thread(target=_pass_input, args=(process.stdin, typed), daemon=True).start()
-    with _signals_passed_to(process) as received:
-        return process.wait(), bool(received)
-
-
-def _pass_input(pipe: IO[bytes], typed: bytearray) -> None:
-    with suppress(OSError), pipe:
-        while piece := os.read(0, 4096):
-            typed += piece
-            pipe.write(piece)
-
-
-@contextmanager
-def _signals_passed_to(process: "subprocess.Popen[bytes]") -> Iterator[list[int]]:
-    """We must outlive the agent, to finish the recording."""
-    received: list[int] = []
-
-    def handle(number: int, _: object) -> None:
-        received.append(number)
-        # A terminal has sent Ctrl-C to the agent itself.
-        if number != signal.SIGINT or not _in_the_foreground():
-            process.send_signal(number)
-
-    earlier = {
-        number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    }
-    try:
-        yield received
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
-
-
-def _in_the_foreground() -> bool:
-    return any(os.isatty(stream) and os.tcgetpgrp(stream) == os.getpgrp() for stream in (0, 1, 2))

@@ -78,7 +78,7 @@ class CallLog:
     """One line a call. What a request repeats of the one on the line before is not written again."""
 
     def __init__(self, folder: Path) -> None:
-        self.count = 0
+        self.count = self.model_calls = 0
         self._path = folder / CALLS
         self._path.write_bytes(b"")
         self._previous: Any = None
@@ -91,6 +91,7 @@ class CallLog:
             os.fsync(file.fileno())
             self._previous = call.request
             self.count += 1
+            self.model_calls += call.asks_a_model
 
 
 def _shortened(request: Any, previous: Any) -> dict[str, Any]:

@@ -29,27 +29,35 @@ class Tree:
 
 
 def capture(root: Path, *, stored: bool = True) -> Tree:
-    """A tree that will not be stored need not be small."""
+    """A tree that will not be stored keeps what is large, and the secrets that git tracks."""
     whole = top_of(root) == root
     commit = ask(root, "rev-parse", "--verify", "--quiet", "HEAD") if whole else None
     tree = Tree(Start(commit=commit, branch=ask(root, "symbolic-ref", "--short", "--quiet", "HEAD")))
+    tracked = set(listed(root, "ls-files"))
     differing = ("diff", "--name-only", "--no-renames", "--ignore-submodules")
-    staged = set(listed(root, *differing, "--cached") if commit else listed(root, "ls-files"))
-    changed = set(listed(root, *differing, "HEAD", "--")) if commit else set()
-    untracked = listed(root, "ls-files", "--others", "--exclude-standard")
-    ignored = listed(root, "ls-files", "--others", "--exclude-standard", "--ignored", "--directory")
-    secret = [name for name in {*listed(root, "ls-files"), *untracked, *ignored} if is_secret_path(name)]
+    staged = set(listed(root, *differing, "--cached")) if commit else tracked
+    changed = staged | set(listed(root, *differing, "HEAD", "--") if commit else ())
+    untracked = set(listed(root, "ls-files", "--others", "--exclude-standard"))
+    ignored = set(listed(root, "ls-files", "--others", "--exclude-standard", "--ignored", "--directory"))
+    secret = set(filter(is_secret_path, tracked | untracked | ignored))
     for name in secret:
         _learn_from(root / name)
-    for name in sorted({*staged, *changed, *untracked, *set(secret).intersection(ignored)}):
+    withheld = secret if stored else secret - tracked
+    tree.warnings += [
+        f"{name} looks secret. A replay lacks its content."
+        for name in sorted(withheld & (changed | untracked))
+    ]
+    size = 0
+    for name in sorted(changed | untracked | (secret & ignored)):
         # A name that ends in a slash is another repository, or a folder that is ignored as a whole.
-        if (
-            not name.endswith("/")
-            and OURS not in name.split("/")
-            and (file := _file(root, name, tree, stored))
-        ):
+        if name.endswith("/") or OURS in name.split("/"):
+            continue
+        if not is_text(name) or without_secrets(name) != name:
+            tree.warnings.append(f"{name} has a name that cannot be stored. A replay lacks it.")
+        elif file := _file(root, name, tree, stored=stored, withheld=name in withheld):
             tree.start.files.append(file.model_copy(update={"staged": name in staged}))
-        if stored and sum(map(len, tree.contents.values())) > _LARGEST_STATE:
+            size += len(tree.contents.get(file.sha256, b""))
+        if stored and size > _LARGEST_STATE:
             raise ReproseedError(
                 f"The uncommitted files in {root} come to over {_LARGEST_STATE // _MIB} MiB by {name}. "
                 "Commit them, or add them to .gitignore."
@@ -57,14 +65,19 @@ def capture(root: Path, *, stored: bool = True) -> Tree:
     return tree
 
 
+def is_text(name: str) -> bool:
+    """A file's name can be any bytes."""
+    return name.encode(errors="replace").decode() == name
+
+
 def _learn_from(path: Path) -> None:
-    for file in list(path.iterdir())[:100] if path.is_dir() else [path]:
-        with suppress(OSError):
+    with suppress(OSError):
+        for file in list(path.iterdir())[:100] if path.is_dir() else [path]:
             if file.is_file() and file.stat().st_size < _MIB:
                 learn_secret_file(file.read_text(encoding="utf-8-sig", errors="replace"))
 
 
-def _file(root: Path, name: str, tree: Tree, stored: bool) -> StartFile | None:
+def _file(root: Path, name: str, tree: Tree, *, stored: bool, withheld: bool) -> StartFile | None:
     path = root / name
     try:
         facts = path.lstat()
@@ -72,23 +85,21 @@ def _file(root: Path, name: str, tree: Tree, stored: bool) -> StartFile | None:
         return StartFile(path=name, kind=FileKind.DELETED)
     if stat.S_ISDIR(facts.st_mode):
         return None if (path / ".git").exists() else StartFile(path=name, kind=FileKind.DELETED)
-    withheld = StartFile(path=name, kind=FileKind.WITHHELD)
-    if is_secret_path(name) or SAVED in name.split("/")[:-2]:
-        return withheld
+    # Each recording would otherwise hold all the earlier ones.
+    if withheld or SAVED in name.split("/")[:-2]:
+        return StartFile(path=name, kind=FileKind.WITHHELD)
+    readable = stat.S_ISREG(facts.st_mode) and os.access(path, os.R_OK)
     if stat.S_ISLNK(facts.st_mode):
         # A link into the checkout would let a replay write there.
-        kind, given = FileKind.LINK, os.fsencode(Places.here(root).hide(os.readlink(path)))
-    elif (
-        not stat.S_ISREG(facts.st_mode)
-        or not os.access(path, os.R_OK)
-        or (stored and facts.st_size > _LARGEST_FILE)
-    ):
-        tree.warnings.append(f"{name} is too large or cannot be read. A replay has it empty.")
-        return withheld
+        kind, content = FileKind.LINK, os.fsencode(Places.here(root).hide(os.readlink(path)))
+    elif readable and not (stored and facts.st_size > _LARGEST_FILE):
+        kind, content = FileKind.EXECUTABLE if facts.st_mode & 0o100 else FileKind.FILE, path.read_bytes()
     else:
-        kind, given = FileKind.EXECUTABLE if facts.st_mode & 0o100 else FileKind.FILE, path.read_bytes()
-    content = without_secrets(given.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    if content != given:
+        tree.warnings.append(f"{name} is too large or cannot be read. A replay lacks its content.")
+        return StartFile(path=name, kind=FileKind.WITHHELD)
+    text = content.decode(errors="surrogateescape")
+    if stored and (redacted := without_secrets(text)) != text:
+        content = redacted.encode(errors="surrogateescape")
         tree.warnings.append(f"{name} holds a secret. A replay has it redacted.")
     tree.contents[sha256 := digest(content)] = content
     return StartFile(path=name, kind=kind, sha256=sha256)

@@ -70,6 +70,9 @@ class Store:
             self.manifest_path: manifest.STARTER,
             self.settings_path: STARTER,
             self.project / SAVED / ".gitattributes": "# Recordings are checked by their hashes.\n* -text\n",
+            self.project
+            / SAVED
+            / ".gitignore": "# A recording needs all of its files.\n!*.json\n!*.jsonl\n!files/\n",
         }
         missing = [path for path in wanted if not path.exists()]
         for path in missing:

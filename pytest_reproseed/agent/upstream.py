@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from pytest_reproseed.agent.dialects import OPENAI_PREFIX
+from pytest_reproseed.agent.dialects import OPENAI_PREFIX, inside
 from pytest_reproseed.agent.model import Reply
 from pytest_reproseed.agent.proxy import HOP_HEADERS, Outlet, Request
 from pytest_reproseed.agent.streams import is_finished, join_pieces, parse_events
@@ -28,6 +28,7 @@ class _Flight:
     """A request that is under way, and as much of its reply as has come."""
 
     keep: Callable[[Reply], None]
+    wants_stream: bool
     status: int = 0
     headers: dict[str, str] = field(default_factory=dict)
     content: bytearray = field(default_factory=bytearray)
@@ -35,7 +36,11 @@ class _Flight:
 
     @property
     def is_stream(self) -> bool:
-        return "text/event-stream" in self.headers.get("content-type", "").lower()
+        """Some servers do not label a stream, and its secrets are in pieces all the same."""
+        label = self.headers.get("content-type", "").lower()
+        return "text/event-stream" in label or (
+            self.wants_stream and self.status == 200 and "json" not in label
+        )
 
     def reply(self) -> Reply:
         headers = {name: self.headers[name] for name in _KEPT_HEADERS if name in self.headers}
@@ -78,7 +83,7 @@ class Upstream:
 
     def forward(self, request: Request, outlet: Outlet, keep: Callable[[Reply], None]) -> None:
         """`keep` gets the reply exactly once, however it ends, and before the agent sees its end."""
-        flight = _Flight(keep)
+        flight = _Flight(keep, inside(request.body(), "stream") is True)
         with self._lock:
             self._flights.add(flight)
         try:
@@ -104,6 +109,10 @@ class Upstream:
             encoding = response.headers.get("content-encoding", "identity").lower()
             if encoding not in ("identity", "gzip", "deflate"):
                 return _fail(flight, f"{url} answered in the encoding {encoding}, which was not asked for.")
+            if response.has_redirect_location:
+                # The agent would follow it, past the recording and the budget.
+                moved = response.headers["location"]
+                return _fail(flight, f"{url} redirects to {moved}. Give that as the upstream.")
             flight.headers = {
                 name: value for name, value in response.headers.items() if name not in HOP_HEADERS
             }

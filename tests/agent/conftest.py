@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pytest_reproseed import cli
-from pytest_reproseed.evidence import secret_values
+from pytest_reproseed.evidence import secret_values, snapshot
 from tests.agent.model_api import ModelApi, script
 from tests.project import Project, Ran
 
@@ -44,6 +44,8 @@ class Repo(Project):
             patch.chdir(self.path / cwd)
             # Each command starts out knowing no secret, as a new process does.
             patch.setattr(secret_values, "_remembered", set())
+            # Asking node and npm for their versions would take most of each test's time.
+            patch.setattr(snapshot, "version_of", lambda program: None)
             for name, value in (self.env | (env or {})).items():
                 patch.setenv(name, value)
             self._capfd.readouterr()

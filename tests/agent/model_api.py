@@ -175,7 +175,7 @@ class _Handler(BaseHTTPRequestHandler):
         whole, events = shape(say, body["model"], tokens if say.usage else None)
         if not body.get("stream"):
             return self.whole(200, whole)
-        self.head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        self.head(200, {"content-type": api.stream_label, "transfer-encoding": "chunked"})
         for event in events[: len(events) // 2] if say.cut else events:
             self.wfile.write(b"%x\r\n%b\r\n" % (len(as_sse(event)), as_sse(event)))
             if say.pause:
@@ -186,7 +186,9 @@ class _Handler(BaseHTTPRequestHandler):
     def whole(self, status, data):
         content = gzip.compress(json.dumps(data).encode())
         headers = {"content-type": "application/json", "content-encoding": self.server.api.encoding}
-        self.head(status, headers | {"content-length": len(content), "retry-after-ms": 1})
+        self.head(
+            status, headers | {"content-length": len(content), "retry-after-ms": 1, "location": "/moved"}
+        )
         self.wfile.write(content)
 
     def head(self, status, headers):
@@ -207,7 +209,7 @@ class ModelApi:
     def __init__(self):
         self.brain = script()
         self.tokens = lambda raw, body: (len(raw) // 4, 20)
-        self.encoding = "gzip"
+        self.encoding, self.stream_label = "gzip", "text/event-stream"
         self.requests, self.headers, self.others, self.billed = [], [], [], []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.api, self._server.handle_error = self, lambda *_: None

@@ -10,9 +10,9 @@ import httpx
 import pytest
 
 from pytest_reproseed.agent.proxy import serving
-from pytest_reproseed.agent.recorder import Tap
 from pytest_reproseed.agent.replies import error_of, spoken
 from pytest_reproseed.agent.scrubbing import Places
+from pytest_reproseed.agent.tap import Tap
 from pytest_reproseed.agent.upstream import Upstream
 from tests.agent.conftest import DUMMY_KEY, PROGRAMS
 from tests.agent.model_api import Say, turn_of
@@ -133,3 +133,16 @@ def test_each_key_goes_only_to_its_own_provider(monkeypatch):
             "http://127.0.0.1:3/v1/models?x=1",
             "http://127.0.0.1:3/v1/models",
         ]
+
+
+def test_a_stream_with_a_wrong_label_still_loses_its_secret(api, tapped):
+    client, calls, _ = tapped
+    api.brain, api.stream_label = lambda body: Say("Use ghp_" + "a1B2" * 9), "text/plain"
+    client.post("/v1/messages", json=ASK | {"stream": True})
+    assert spoken(calls[0].reply) == "Use <redacted>" and "a1B2" not in str(calls[0].as_data())
+
+
+def test_the_agent_is_not_sent_round_the_proxy_by_a_redirect(api, tapped):
+    api.brain = lambda body: Say(status=307)
+    response = tapped[0].post("/v1/messages", json=ASK)
+    assert response.status_code == 502 and "redirects to /moved" in response.text

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -155,10 +156,21 @@ def test_what_cannot_be_recorded_is_refused_in_a_line_and_loses_nothing(repo, tm
         "cannot name a run": repo.record(name="../up"),
         "no-such-agent was not found": repo.record(name="x", command=["no-such-agent"]),
         "Name the agent after --": repo.record(name="x", command=[]),
-        "made no call through the proxy": repo.record(name="x", command=["true"]),
+        "asked no model through the proxy": repo.record(name="x", command=["true"]),
         "is in no git repository": repo.record(name="x", cwd=".."),
         "Give a base URL": repo.agent("record", "--upstream", "127.0.0.1:1", "--", "true"),
         'Did you mean "run"?': repo.agent("run", "runn"),
     }
     assert [text for text, ran in refusals.items() if not (ran.code == 1 and ran.says(text))] == []
     assert repo.stored() == kept
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_files_that_cannot_be_kept_are_named_and_the_rest_is_recorded(repo):
+    repo.write(os.fsdecode(b"latin-\xe9.txt"), "x")
+    repo.write("huge.bin", bytes(6 * 2**20))
+    ran = repo.record(shell("touch latin-*"))
+    assert (
+        ran.code == 0 and ran.says("has a name that cannot be stored") and ran.says("huge.bin is too large")
+    )
+    assert repo.agent("run", "run").code == 0

@@ -179,3 +179,28 @@ def test_a_damaged_or_newer_recording_is_an_error_and_no_pass(repo):
         True,
         True,
     )
+
+
+def test_telemetry_may_differ_but_an_unrecorded_use_of_the_api_may_not(repo):
+    repo.record()
+
+    def posting(path):
+        code = f"import os, urllib.request as r; r.urlopen(os.environ['ANTHROPIC_BASE_URL'] + '{path}', b'x')"
+        return repo.json("run", "run", env={"AGENT_LAST": f'python -S -c "{code}"; true'})
+
+    assert posting("/api/events")["warnings"] == ["POST /api/events is not in the recording, and got a 404."]
+    assert posting("/v1/embeddings")["verdict"] == "diverged"
+
+
+def test_a_pattern_is_read_as_its_author_would_mean_it(repo):
+    command = ["python", "-S", "../agent.py", "Go."]
+    repo.record(shell("cd gen; echo 2 > types.py; echo 2 > ../../notes.txt"), command=command, cwd="src")
+    patterns = [f"{repo.path}/src/gen", "src/gen/**", "gen/*.py", "../notes.txt", "scr/gen/**"]
+    flags = [word for one in patterns for word in ("--assertion", f"forbidden_path:{one}")]
+    assert (
+        repo.agent("save", "run", "--title", "T", *flags).stdout.count("warning: no file in the project") == 1
+    )
+    assert [one["holds"] for one in repo.json("run", "run")["assertions"]] == [False] * 4 + [True]
+    assert repo.agent("save", "run", "--assertion", f"command:test -f {repo.path}/notes.txt").says(
+        "Give a relative path"
+    )

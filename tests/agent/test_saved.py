@@ -1,13 +1,20 @@
 """REPRO.md, pytest, and the commands that only read."""
 
+import argparse
+import re
 import shutil
 
 import pytest
+import yaml
 
+from pytest_reproseed import cli
 from pytest_reproseed.agent import manifest
+from pytest_reproseed.agent.model import Call, Reply, Run
+from pytest_reproseed.agent.settings import Settings
 from pytest_reproseed.runtime.errors import ReproseedError
 from tests.agent.model_api import shell, use
 from tests.project import ROOT
+from tests.test_docs import undocumented
 
 ENTRY = "\n## one: A title\n\n- Status: open\n- Assertion: `max_calls:3`\n"
 
@@ -167,3 +174,15 @@ def test_the_examples_tour_runs_every_command(repo, api):
         and ran.says("Fix verified")
         and api.requests == []
     )
+
+
+def test_every_command_and_flag_and_setting_is_documented():
+    cli.subcommands()["agent"].add_arguments(parser := argparse.ArgumentParser())
+    commands = parser._subparsers._group_actions[0].choices
+    flags = {flag for one in commands.values() for flag in re.findall(r"--[a-z-]+", one.format_usage())}
+    keys = [field.alias or name for name, field in Settings.model_fields.items()]
+    stored = [field.alias for model in (Run, Call, Reply) for field in model.model_fields.values()]
+    assert undocumented([*commands, *flags, *keys], "agent-runs.md") == set()
+    assert undocumented(stored, "agent-runs.md") == set()
+    (example,) = re.findall(r"```yml\n(.*?)```", (ROOT / "docs/agent-runs.md").read_text(), re.DOTALL)
+    assert Settings.model_validate(yaml.safe_load(example)).normalize[0].apply("job-12") == "job-N"

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 
 import pytest
 
@@ -107,3 +108,28 @@ def test_a_secret_that_was_unknown_when_recording_stops_the_export(repo):
     checked = repo.agent("export", "run", "--check", env=known_now)
     assert checked.code == 1 and checked.says("agent/calls.jsonl:1") and "walnut" not in checked.output
     assert repo.agent("export", "run", env=known_now).code == 1 and not (repo.path / "run.zip").exists()
+
+
+def test_the_commands_for_any_bundle_take_an_agent_run(bundle, repo, mark):
+    assert repo.agent("verify", bundle).says("3 calls and")
+    replayed = repo.reproseed("replay", bundle)
+    assert replayed.code == 0 and replayed.says("the agent did as recorded, and an assertion fails")
+    assert not mark.exists()
+    (bundle / "agent/calls.jsonl").write_text("")
+    assert repo.agent("verify", bundle).code == 1
+
+
+@pytest.mark.slow
+def test_an_agent_that_is_installed_elsewhere_is_lent_to_the_sandbox_on_request(repo, tmp_path):
+    program = tmp_path / "tools/bin/my-agent"
+    program.parent.mkdir(parents=True)
+    program.write_text("#!/bin/sh\nexec python agent.py Go\n")
+    program.chmod(0o755)
+    repo.env["PATH"] = f"{program.parent}:{os.environ['PATH']}"
+    repo.record(command=["my-agent"])
+    repo.agent("export", "run")
+    name = repo.json("import", "run.zip")["id"]
+    assert repo.agent("verify", name).says("the sandbox may not see")
+    assert repo.agent("run", name).says("my-agent cannot be started in the sandbox")
+    repo.settings(sandbox_folders=[str(tmp_path / "tools")])
+    assert repo.json("run", name)["verdict"] == "passed"

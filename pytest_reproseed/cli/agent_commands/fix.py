@@ -42,18 +42,23 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         shared.show_json(session)
     else:
-        lines = _fixed(session, store.root_for(recording)) if ending is Ending.FIXED else ["Not fixed."]
+        lines = (
+            _fixed(session, store.root, store.root_for(recording))
+            if ending is Ending.FIXED
+            else ["Not fixed."]
+        )
         shared.show([*lines, f"Worktree: {session['worktree']}", f"Record:   {session['record']}"])
     return {Ending.FIXED: 0, Ending.NOT_FIXED: 1, Ending.INTERRUPTED: 130}[ending]
 
 
-def _fixed(session: dict[str, Any], root: Path) -> Iterator[str]:
+def _fixed(session: dict[str, Any], top: Path, root: Path) -> Iterator[str]:
     from pytest_reproseed.agent.wording import counted
 
     last = session["attempts"][-1]
     yield f"Fix verified by two replays, after {counted(len(session['attempts']), 'attempt')}."
     yield f"Changed:  {', '.join(last['changedFiles'])} (+{last['added']} -{last['removed']})"
-    for path in last["namedByAnAssertion"]:
-        yield f"warning:  an assertion names {path}. Check that the change does not weaken it."
-    yield f"Apply it: git -C {shlex.quote(str(root))} apply {shlex.quote(last['patch'])}"
+    for path in last["mayWeakenACheck"]:
+        yield f"warning:  an assertion may depend on {path}. Check that the change does not weaken it."
+    below = [f"--directory={root.relative_to(top)}"] * (root != top)
+    yield f"Apply it: {shlex.join(['git', '-C', str(top), 'apply', *below, last['patch']])}"
     yield f"Keep it:  reproseed agent save {session['id']} --status fixed"

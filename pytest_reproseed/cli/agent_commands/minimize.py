@@ -77,6 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _lines(report: dict[str, Any], *, verified: bool) -> Iterator[str]:
+    from pytest_reproseed.agent.spending import dollars
     from pytest_reproseed.agent.wording import counted, one_line
 
     size = f"{len(report['kept'])} of {counted(report['inputs'], 'input')}"
@@ -89,4 +90,4 @@ def _lines(report: dict[str, Any], *, verified: bool) -> Iterator[str]:
     if unseen := report["notInLiveRequests"]:
         yield f"warning: {counted(len(unseen), 'input')} never came in a live request, and could not be tried."
     work = f"{counted(report['calls'], 'call')} in {counted(report['runs'], 'run')}"
-    yield f"Spent at most ${report['spent']:.4f} of ${report['budget']:g}, on {work}."
+    yield f"Spent at most ${report['spent']:.4f} of {dollars(Decimal(str(report['budget'])))}, on {work}."

@@ -20,24 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.recorder import Auth, record
+    from pytest_reproseed.agent.recorder import Auth, Recorder
     from pytest_reproseed.agent.replies import error_of
     from pytest_reproseed.agent.store import Store
+    from pytest_reproseed.agent.upstream import Upstream
     from pytest_reproseed.agent.wording import counted, one_line
 
     if not (command := arguments.words[arguments.words[:1] == ["--"] :]):
         raise ReproseedError(
             'Name the agent after --, as in: reproseed agent record -- claude --print "fix the bug"'
         )
-    recording, code = record(
-        Store.find(),
-        command,
-        name=arguments.name,
-        upstream_url=arguments.upstream,
-        model=arguments.model,
-        auth=Auth(arguments.auth) if arguments.auth else None,
-        say=say,
+    recorder = Recorder(
+        Store.find(), command, arguments.model, Auth(arguments.auth) if arguments.auth else None
     )
+    recording, code = recorder.record(arguments.name, Upstream(arguments.upstream), say)
     calls = recording.model_calls
     if calls and (error := error_of(calls[-1].reply)):
         say(f"the last call failed: {one_line(error, 300)}")

@@ -25,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from pytest_reproseed.agent.assertions import Kind
+    from pytest_reproseed.agent.disk import stamps
     from pytest_reproseed.agent.manifest import Entry, Status
     from pytest_reproseed.agent.store import SAVED, Store
     from pytest_reproseed.agent.wording import counted
@@ -33,7 +35,15 @@ def run(arguments: argparse.Namespace) -> int:
     store = Store.find()
     recording = store.open(arguments.id)
     earlier = store.entry_for(recording)
-    given = Entry.of(recording.id, redact_code(arguments.title or earlier.title), arguments.assertion)
+    # A replay runs in another folder, where a pattern that names this one would match nothing.
+    texts = [
+        text.replace(f"forbidden_path:{store.root}/", "forbidden_path:/") for text in arguments.assertion
+    ]
+    given = Entry.of(recording.id, redact_code(arguments.title or earlier.title), texts)
+    if any(str(store.root) + "/" in one.value for one in given.assertions):
+        raise ReproseedError(
+            f"An assertion names {store.root}, and a replay runs elsewhere. Give a relative path."
+        )
     if not given.title:
         raise ReproseedError(f'{recording.id} needs a title, as in --title "edits generated files".')
     if any(redact_code(text) != text for text in arguments.assertion):
@@ -48,5 +58,9 @@ def run(arguments: argparse.Namespace) -> int:
     store.save(recording, entry)
     lines = [f"Saved {entry.id} as {entry.status.value}, with {counted(len(entry.assertions), 'assertion')}."]
     lines += [f"It no longer has {one}." for one in earlier.assertions if one not in entry.assertions]
+    files = [*stamps(store.root_for(recording)), *recording.run.changed]
+    for one in given.assertions:
+        if one.kind is Kind.FORBIDDEN_PATH and not any(one.forbids(path, recording.run) for path in files):
+            lines.append(f"warning: no file in the project matches {one.value}. Check its spelling.")
     show([*lines, f"`pytest` now replays it. Read {SAVED}/{entry.id}/, then commit {SAVED}/ and REPRO.md."])
     return 0

@@ -1,12 +1,14 @@
 """Check that a run is whole and that this machine can replay it, without running it."""
 
 import argparse
+import os
 
-from pytest_reproseed.cli.agent_commands import add_id, add_json, show, show_json
+from pytest_reproseed.cli import verify as verify_bundle
+from pytest_reproseed.cli.agent_commands import add_json, show, show_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_id(parser)
+    parser.add_argument("id", metavar="ID", help="a run, or a bundle that is not imported yet")
     add_json(parser)
 
 
@@ -15,7 +17,10 @@ def run(arguments: argparse.Namespace) -> int:
     from pytest_reproseed.agent.store import Store
     from pytest_reproseed.bundle.checks import passed
 
-    checks = verify(Store.find(), arguments.id)
+    store = Store.find()
+    if arguments.id not in store.folders() and os.path.exists(arguments.id):
+        return verify_bundle.run(argparse.Namespace(bundle=arguments.id, json=arguments.json))
+    checks = verify(store, arguments.id)
     if arguments.json:
         show_json(as_data(arguments.id, checks))
     else:
