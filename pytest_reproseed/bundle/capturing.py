@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_reproseed.bundle.command import Command, portable_words, takes_the_probe
 from pytest_reproseed.bundle.draft import Draft
 from pytest_reproseed.bundle.failures import PROBE, TESTIMONY, probe_source, probe_variables, session_from
-from pytest_reproseed.bundle.format import COMMAND, STDERR, STDOUT, Kind
+from pytest_reproseed.bundle.format import COMMAND, STDERR, STDOUT, Kind, objection_to
 from pytest_reproseed.bundle.portable import Portable
 from pytest_reproseed.bundle.signs import Signs
 from pytest_reproseed.bundle.source import Source
@@ -37,6 +37,8 @@ def capture(words: Sequence[str], root: Path, source: Source) -> tuple[Draft, Co
     """Runs the command in the current folder. `source` was taken before, since the run may change it."""
     folder, portable = Path.cwd(), Portable.of_project(root)
     environment = take_snapshot(folder, root)
+    if environment.workdir != "." and (objection := objection_to(environment.workdir)):
+        raise ReproseedError(f"{environment.workdir!a} {objection}. Run this in another folder.")
     plain = [
         word.encode(errors="replace").decode() for word in portable_words(words, folder, root, source.files)
     ]

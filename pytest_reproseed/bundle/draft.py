@@ -57,6 +57,9 @@ class Draft:
         self.sections: dict[str, str] = {}
         """For the card too: plain text, by heading."""
         self.source = source or Source()
+        self.manifest.security_exceptions += [
+            f"{name} was named with --include." for name in self.source.asked_for
+        ]
         self._environment = environment
         self._added: dict[str, bytes] = {STDOUT: b"", STDERR: b""}
 

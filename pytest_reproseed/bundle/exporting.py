@@ -1,11 +1,8 @@
 """A minimized browser run as a bundle."""
 
-import io
 import os
 import re
-import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -93,9 +90,6 @@ class Export:
                 files[name] = (self._folder / name.removeprefix(RUN)).read_bytes()
             elif name == COMMAND:
                 files[name] = content
-            if name.startswith(RUN) and name.endswith(".zip"):
-                with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as trace:
-                    files |= {f"{name}/{inner}": trace.read(inner) for inner in trace.namelist()}
         return files
 
     def _command(self, test: str) -> Command:

@@ -68,17 +68,18 @@ def _is_foreign(folder: Path) -> bool:
 
 
 def _from_git(repository: Path, root: Path) -> Iterator[str]:
-    listed = git(repository, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    listed = git(repository, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
     if listed is None:
         yield from walk(root, ignoring=True)
         return
     prefix = "" if root == repository else f"{root.relative_to(repository).as_posix()}/"
     foreign: dict[Path, bool] = {}
-    for full in dict.fromkeys(one for one in listed.split("\0") if one and one.startswith(prefix)):
+    is_tracked = {entry[2:]: entry[0] != "?" for entry in listed.split("\0") if entry}
+    for full in (one for one in is_tracked if one.startswith(prefix)):
         name = Path(full.removeprefix(prefix))
         folders = list(name.parents)[:-1]
         foreign |= {folder: _is_foreign(root / folder) for folder in folders if folder not in foreign}
-        if _GENERATED.intersection(name.parts) or any(foreign[folder] for folder in folders):
+        if not is_tracked[full] and (_GENERATED.intersection(name.parts) or any(map(foreign.get, folders))):
             continue
         path = root / name
         if path.is_dir() and not path.is_symlink():

@@ -1,5 +1,6 @@
 """All that `reproseed replay` found, redacted, for a person or a script."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -82,7 +83,7 @@ class Outcome:
             rows += [("" if number else "Sandbox", line) for number, line in enumerate(ran.boundary.lines())]
         if replayed.changes:
             rows += [
-                (name.capitalize(), some(files) or "nothing")
+                (name.capitalize(), some(_caches_folded(files)) or "nothing")
                 for name, files in asdict(replayed.changes).items()
             ]
         rows += [("Note", note) for note in replayed.notes]
@@ -95,3 +96,11 @@ class Outcome:
                 textwrap.wrap(flat, 100, break_long_words=False, break_on_hyphens=False)
             ):
                 yield f"{label + ':' if label and not number else '':<{_LABEL}}{line}"
+
+
+def _caches_folded(files: list[str]) -> list[str]:
+    """They would crowd out the files that matter."""
+    folded = (
+        re.sub(r"(\.pytest_cache/|__pycache__/|\.hypothesis/|\.cache/).*", r"\1", name) for name in files
+    )
+    return sorted(dict.fromkeys(folded), key=lambda name: name.endswith("/"))

@@ -1,11 +1,15 @@
 """Look through files for what should not be shared. It reports places, and never the secrets."""
 
+import io
 import re
+import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
+from pytest_reproseed.bundle.format import MB, MOST_BYTES
 from pytest_reproseed.bundle.text import printable
 from pytest_reproseed.evidence.redaction import find_secrets
 from pytest_reproseed.evidence.secret_files import is_secret_path
@@ -36,7 +40,7 @@ def scan(files: Mapping[str, bytes], root: Path | None = None) -> Iterator[Findi
     """`root` is the project's. High is for what is surely a secret, and low for what a person should judge."""
     ours = [re.escape(str(path)) + r"\b" for path in (root, Path.home()) if path and path.name]
     absolute = re.compile(rf"(?:(?<![\w./-])|(?<=file://))(?:{'|'.join([_PERSONAL, *ours])})")
-    for name, content in sorted(files.items()):
+    for name, content in _with_traces(files):
         if is_secret_path(name):
             yield Finding(name, None, "a file that looks secret", Severity.HIGH)
         text = content.decode(errors="replace")
@@ -51,3 +55,17 @@ def scan(files: Mapping[str, bytes], root: Path | None = None) -> Iterator[Findi
         for number, line in enumerate(text.split("\n"), 1):
             if absolute.search(line):
                 yield Finding(name, number, "absolute path", Severity.LOW)
+
+
+def _with_traces(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    """A trace is a zip, in which nothing would be found."""
+    room = MOST_BYTES
+    for name, content in sorted(files.items()):
+        yield name, content
+        if re.fullmatch(r"run/trace.*\.zip", name):
+            with suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as trace:
+                for entry in trace.infolist():
+                    if room > 0 and entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                        inner = trace.open(entry).read(50 * MB)
+                        room -= len(inner)
+                        yield f"{name}/{entry.filename}", inner

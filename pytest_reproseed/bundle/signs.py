@@ -19,6 +19,7 @@ _ERROR = re.compile(
     r"(?:E +|# |Uncaught )?(?:\w+\.)*((?:[A-Z]\w*)?(?:Error|Exception))(?: \[\w+\])?(?:: ?(.*))?"
 )
 _TAP_ERROR = re.compile(r"name: '(\w*Error)'")
+_COMPLAINT = re.compile(r"(?:error|fatal|panic)(?:\[\w+\])?: .*")
 _VALUE = re.compile(r"(?:E +(assert .*)|((?:[Ee]xpected|actual|Received): .*?),?)")
 _LACK = re.compile(
     r"(?i)(?:command |: )not found|cannot find (?:module|package)|no module named|no such file|can't open file"
@@ -38,12 +39,15 @@ class Signs:
     error_types: frozenset[str]
     errors: frozenset[str]
     values: frozenset[str]
+    complaints: frozenset[str]
+    """Lines such as "error: …", of compilers and TAP."""
     lacks: frozenset[str]
     """Lines that say that a program, a module, a file or the network is not there."""
 
     @classmethod
     def of(cls, output: str) -> "Signs":
-        tests, types, errors, values, lacks = found = [set[str]() for _ in range(5)]
+        tests, types, errors, values, complaints, lacks = found = [set[str]() for _ in range(6)]
+        output = re.sub(r"error: \|-\n +", "error: ", output)
         for line in dict.fromkeys(one.strip()[:_LONGEST_LINE] for one in output.splitlines()):
             if test := _TEST.fullmatch(line):
                 tests.add(test[test.lastindex or 0].replace("\\#", "#"))
@@ -54,13 +58,15 @@ class Signs:
                 types.add(error[1])
             elif value := _VALUE.fullmatch(line):
                 values.add(value[value.lastindex or 0])
+            elif _COMPLAINT.fullmatch(line):
+                complaints.add(line)
             if _LACK.search(line):
                 lacks.add(f"{lack[1]}: not found" if (lack := _NOT_FOUND.fullmatch(line[:300])) else line)
         return cls(*(frozenset(map(steady, sorted(one)[:_MOST_SIGNS])) for one in found))
 
     def summary(self) -> str:
         """Empty if the output names no failure."""
-        return some(sorted(self.tests or self.errors or self.lacks or self.error_types), 3)
+        return some(sorted(self.tests or self.errors or self.complaints or self.lacks or self.error_types), 3)
 
     def difference_in(self, now: "Signs", *, same_style: bool) -> str | None:
         """None if `now` shows the same failure. A test runner words its report differently for a terminal."""
@@ -68,7 +74,11 @@ class Signs:
         if lacks:
             return f"Something is missing in the sandbox: {some(sorted(lacks), 2)}"
         pairs = [("failing tests", self.tests, now.tests), ("errors", self.error_types, now.error_types)]
-        for name, before, after in (("errors", self.errors, now.errors), ("values", self.values, now.values)):
+        for name, before, after in (
+            ("errors", self.complaints, now.complaints),
+            ("errors", self.errors, now.errors),
+            ("values", self.values, now.values),
+        ):
             if same_style or (before and after):
                 pairs.insert(1, (name, before, after))
         for name, before, after in pairs:

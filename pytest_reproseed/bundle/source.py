@@ -26,6 +26,8 @@ class Source:
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by path."""
     redacted: list[str] = field(default_factory=list)
+    asked_for: list[str] = field(default_factory=list)
+    """They look secret, and are stored as they are because the user named them."""
 
 
 def root_for(folder: Path, given: str | None) -> Path:
@@ -41,7 +43,10 @@ def root_for(folder: Path, given: str | None) -> Path:
 
 
 def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Source:
-    """Both take patterns as in .gitignore. `include` adds files that git ignores."""
+    """Both take patterns as in .gitignore. `include` adds files that git ignores.
+
+    A file that looks secret, such as a test's key, is stored only if `include` has its very path.
+    """
     root = root.resolve()
     wanted, unwanted = _patterns(include), _patterns(exclude)
     names: dict[str, None] = {}
@@ -56,6 +61,11 @@ def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[st
                 raise _too_much(root, f"{_MOST_FILES:,} files")
     source = Source()
     origins = _origins(root, sorted(names), source.left_out)
+    for name in dict.fromkeys(pattern.removeprefix("./").removeprefix("/") for pattern in include):
+        if source.left_out.get(name) == LOOKS_SECRET and os.path.isfile(root / name):
+            del source.left_out[name]
+            source.asked_for.append(name)
+            origins[name] = name
     if sum(os.path.getsize(root / origin) for origin in origins.values()) > _MOST_BYTES:
         raise _too_much(root, f"{_MOST_BYTES // MB} MB")
     for name, origin in origins.items():
@@ -69,7 +79,8 @@ def add_file(source: Source, name: str, path: Path) -> None:
     except OSError as error:
         source.left_out[name] = f"cannot be read ({error.strerror})"
         return
-    redacted = redact_code(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    text = content.decode(errors="surrogateescape")
+    redacted = content if name in source.asked_for else redact_code(text).encode(errors="surrogateescape")
     if redacted != content and b"\0" in content:
         source.left_out[name] = "binary, and holds a secret"
         return

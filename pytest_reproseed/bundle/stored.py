@@ -6,7 +6,15 @@ import zipfile
 from collections.abc import Collection
 from pathlib import Path
 
-from pytest_reproseed.bundle.format import MANIFEST, MB, MOST_BYTES, MOST_FILES, expands_hugely, objection_to
+from pytest_reproseed.bundle.format import (
+    INTEGRITY,
+    MANIFEST,
+    MB,
+    MOST_BYTES,
+    MOST_FILES,
+    expands_hugely,
+    objection_to,
+)
 from pytest_reproseed.runtime.errors import ReproseedError
 
 
@@ -51,7 +59,7 @@ def _admit_amount(path: Path, count: int, size: int) -> None:
 
 
 def _in_folder(path: Path) -> dict[str, bytes]:
-    if not os.path.lexists(path / MANIFEST):
+    if not any(os.path.lexists(path / mark) for mark in (MANIFEST, INTEGRITY)):
         raise _not_a_bundle(path)
     sizes: dict[str, int] = {}
     folders, count, size = [""], 0, 0
@@ -104,7 +112,7 @@ def _entries(path: Path, listed: list[zipfile.ZipInfo]) -> dict[str, zipfile.Zip
         if not entry.is_dir():
             entries[name] = entry
     prefix = _wrapping(entries)
-    if prefix + MANIFEST not in entries:
+    if not {prefix + MANIFEST, prefix + INTEGRITY} & entries.keys():
         raise _not_a_bundle(path)
     return {name.removeprefix(prefix): entry for name, entry in entries.items() if name.startswith(prefix)}
 

@@ -146,6 +146,8 @@ class _Redactor:
         found = [span for value in self.values for span in value.spans(text)]
         if self.shapes and len(text) > 4:
             found += self.shapes(text)
+        if self.by_name:
+            found += [span for value in self.values for span in value.shortened_spans(text)]
         if not found:
             return []
         masked = {place for mask in MASKS.finditer(text) for place in range(*mask.span())}

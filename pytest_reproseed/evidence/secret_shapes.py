@@ -54,13 +54,17 @@ def says_nothing(value: str) -> bool:
 
 # A token may also follow an escape, as in "\nghp_…" or "%20ghp_…".
 _TOKEN = re.compile(
-    r"(?=[AGSeghnprswxy])(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\[\dm)|(?<=[\[;]\d\dm))(?:"
+    r"(?=[AGSeghnprswxy])(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|"
+    r"(?<=\[[mK])|(?<=[\[;]\d[mJKGH])|(?<=[\[;]\d\dm)|(?<=[\[;]\d{3}m))(?:"
     r"gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{22,}|glpat-[\w-]{20,}|npm_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{30,}"
     r"|sk-(?:ant|proj)-[\w-]{8,}|sk-(?=[a-z_-]*[A-Z0-9])[\w-]{20,}|sk-[a-z]{20,}|hf_[A-Za-z0-9]{30,}"
     r"|[sr]k_(?:live|test)_[A-Za-z0-9]{10,}|whsec_[A-Za-z0-9]{20,}|xox[abeprs]-[A-Za-z0-9-]{10,}"
     r"|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35}|ya29\.[\w-]{20,}|GOCSPX-[\w-]{20,}|SG\.[\w-]{20,}\.[\w-]{20,}"
     r"|hooks\.slack\.com/services/[\w/]{20,}|eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*)",
     re.ASCII,
+)
+_SHORTENED = re.compile(
+    r"(?<![\w-])(?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[abeprs]-|AIza)[\w-]{1,40}\.\.\.[\w-]{6,}"
 )
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
@@ -110,6 +114,8 @@ def sure_shapes(text: str) -> Iterator[Span]:
 
 def shapes(text: str) -> Iterator[Span]:
     yield from sure_shapes(text)
+    for found in _SHORTENED.finditer(text) if "..." in text else ():
+        yield Span(*found.span(), SecretKind.TOKEN)
     # The one letter whose lower case is longer would shift every place after it.
     lower = text.replace("\u0130", "I").lower()
     for found in _USER_INFO.finditer(lower):

@@ -28,6 +28,9 @@ _DEFAULTS = {
     "disabled",
 }
 
+_TELLING = 8
+"""So many characters of a secret are not there by chance."""
+
 _remembered: set[str] = set()
 
 
@@ -38,6 +41,23 @@ class Value:
     mask: str
     short: bool
     """It may occur by chance, so it counts only as a word of its own, and never in code or structure."""
+
+    def shortened_spans(self, text: str) -> Iterator[Span]:
+        """pytest shows a long value as its two ends, with "..." between them."""
+        if len(self.spelling) < 2 * _TELLING or "..." not in text:
+            return
+        secret = self.spelling
+        if secret[:_TELLING] not in text and secret[-_TELLING:] not in text:
+            return
+        for dots in re.finditer(r"\.\.\.", text):
+            before = text[max(0, dots.start() - len(secret)) : dots.start()]
+            after = text[dots.end() : dots.end() + len(secret)]
+            start, end = before.rfind(secret[:_TELLING]), after.find(secret[-_TELLING:])
+            head = len(before) - start if start >= 0 and secret.startswith(before[start:]) else 0
+            tail = end + _TELLING if end >= 0 and secret.endswith(after[: end + _TELLING]) else 0
+            if head or tail:
+                first = dots.start() - head if head else dots.end()
+                yield Span(first, dots.end() + tail if tail else dots.start(), self.kind, self.mask)
 
     def spans(self, text: str) -> Iterator[Span]:
         if self.spelling not in text:

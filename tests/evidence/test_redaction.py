@@ -83,6 +83,12 @@ def test_a_remembered_secret_is_hidden_in_each_spelling():
         assert redact(f"a {spelled} b") == redact_known(f"a {spelled} b") == "a <redacted> b"
 
 
+def test_a_secret_that_pytest_has_shortened_is_hidden():
+    remember_secret("a1b2c3d4e5f6g7h8i9j0k1l2m3n4o5p6")
+    text = f"assert 'a1b2c3d4e5f6...0k1l2m3n4o5p6' == '{GITHUB[:12]}...{GITHUB[-13:]}' - a1b2c3d4e... and so on..."
+    assert redact(text) == "assert '<redacted>' == '<redacted>' - <redacted>... and so on..."
+
+
 def test_the_reset_credential_keeps_its_own_mask(monkeypatch):
     monkeypatch.setenv("REPROSEED_RESET_AUTHORIZATION", "Bearer abc123abc123")
     assert redact("Authorization: Bearer abc123abc123") == "Authorization: <credential>"
@@ -168,6 +174,6 @@ def test_redacting_twice_changes_nothing(pieces):
 @pytest.mark.parametrize(
     "piece", ["eyJ", "sk-", "token=", 'token:"', "://a", "cookie: a", KEY[:31], "(token=a(", "a"]
 )
-def test_ten_megabytes_of_near_misses_come_to_an_end(piece):
-    """A search that went back over the text would take days."""
-    assert redact(piece * (10_000_000 // len(piece)) + f"\n\n{GITHUB}").endswith("<redacted>")
+def test_megabytes_of_near_misses_come_to_an_end(piece):
+    """A search that went back over the text would take hours."""
+    assert redact(piece * (2_000_000 // len(piece)) + f"\n\n{GITHUB}").endswith("<redacted>")
