@@ -39,7 +39,7 @@ def shop(project):
     for name in ("edited.txt", "gone.txt", ".env"):
         project.write(name, "old")
     git(project.path, "init", "-q")
-    project.env["PYTHONPATH"] = str(project.path / "src")
+    project.env.update(PYTHONPATH=str(project.path / "src"), PYTEST_ADDOPTS="")
     return project
 
 
