@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.page import page_of
+from pytest_reproseed.evidence.page.lanes import lanes_of
 from pytest_reproseed.evidence.report import Report
 from tests.project import ROOT
 
@@ -205,7 +206,7 @@ def test_the_held_response_is_drawn_to_scale_across_the_steps_that_ran_meanwhile
     )
     _, second, third, _ = report.kept_step_ids
     expect(page.locator("#failing .caption")).to_have_text(
-        f"While the answer to POST /save was held, the test ran {second}, {third}."
+        f"While the answer to POST /save was held, the test began steps {second}, {third}."
     )
     expect(page.locator("#passing rect.held")).to_have_count(0)
 
@@ -254,3 +255,11 @@ def test_all_text_can_be_read_in_light_and_in_dark(page, show):
         page.emulate_media(color_scheme=scheme)
         contrast, ground = page.evaluate(LEAST_CONTRAST)
         assert (contrast >= 4.5, ground > 0.5) == (True, scheme == "light"), (scheme, contrast)
+
+
+def test_an_assertion_that_waits_out_its_timeout_does_not_squeeze_the_race():
+    report = report_with()
+    report.timelines[0].ms = report.timelines[0].steps[-1].ended_ms = 30_000
+    failing, _ = lanes_of(report)
+    assert failing.holds[0].width > 40
+    assert max(bar.left + bar.width for line in failing.lines for bar in line.bars) == pytest.approx(100)

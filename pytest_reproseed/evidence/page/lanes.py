@@ -40,7 +40,7 @@ class Lane:
     lines: list[Line] = field(default_factory=list)
 
     def bar(self, kind: str, began: int, ended: int | None) -> Bar:
-        ended = self.timeline.ms if ended is None else ended
+        ended = min(self.scale, self.timeline.ms if ended is None else ended)
         width = max(_THINNEST, 100 * (ended - began) / self.scale)
         return Bar(kind, round(min(100 * began / self.scale, 100 - width), 2), round(width, 2))
 
@@ -72,7 +72,7 @@ class Lane:
         clauses = [
             f"{verb} {', '.join(names[:4])}{f' and {len(names) - 4} more' * (len(names) > 4)}"
             for verb, names in (
-                ("the test ran", steps),
+                (f"the test began step{'s' * (len(steps) > 1)}", steps),
                 ("the page sent", sent),
                 ("the page got the answer to", came),
             )
@@ -82,7 +82,7 @@ class Lane:
 
 
 def lanes_of(report: Report) -> list[Lane]:
-    scale = max([10, *(one.ms for one in report.timelines)])
+    scale = max([10, *map(_worth_drawing, report.timelines)])
     sources = {step.id: step.source for step in report.steps}
     lanes = []
     for timeline in report.timelines:
@@ -104,6 +104,15 @@ def lanes_of(report: Report) -> list[Lane]:
         lane.lines.sort(key=lambda line: line.ms)
         lanes.append(lane)
     return lanes
+
+
+def _worth_drawing(timeline: TimelineRecord) -> int:
+    """A failing assertion waits out its timeout, and would squeeze the race into a corner."""
+    moments = [one.began_ms for one in timeline.steps]
+    moments += [
+        one.ended_ms or one.delivered_ms or one.answered_ms or one.began_ms for one in timeline.requests
+    ]
+    return min(timeline.ms, round(1.4 * max(moments, default=0)) or timeline.ms)
 
 
 def _request(lane: Lane, one: RequestRecord) -> Line:
