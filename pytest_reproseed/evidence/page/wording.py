@@ -42,7 +42,7 @@ def headline(report: Report) -> str:
     added = len(report.kept_step_ids) - kept
     faults = f" and {counted(added, 'added fault')}" if added else ""
     if kept == len(given):
-        return f"It takes {'the one step' if kept == 1 else f'all {kept} steps'}{faults} to fail this way"
+        return f"{counted(kept, 'step')}{faults}, with none to remove"
     return f"{len(given)} steps reduced to {kept}{faults}"
 
 
