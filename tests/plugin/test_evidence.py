@@ -49,8 +49,11 @@ def folder_of(project):
 
 
 @pytest.fixture(scope="module")
-def race(tmp_path_factory):
-    """One run, on a page where a late answer overwrites a newer one and much else goes wrong."""
+def race(tmp_path_factory, browser_name):
+    """One run, on a page where a late answer overwrites a newer one and much else goes wrong.
+
+    pytest sorts tests by `browser_name`, so without it this would run twice.
+    """
     project = Project(tmp_path_factory.mktemp("race"))
     project.ini(reproseed_artifacts="true")
     project.scenario(steps=RACE_STEPS, oracle={"id": "dom-text", "selector": "#shown", "expect": "b"})
@@ -77,7 +80,9 @@ def race(tmp_path_factory):
 def test_one_extra_replay_leaves_the_files_and_the_users_own_trace_stays(race):
     names = ["failure.png", "minimized.scenario.json", "network.har", "report.html", "trace.zip"]
     assert race.report["artifacts"] == names
-    assert sorted(path.name for path in race.folder.iterdir()) == sorted([*names, "report.json"])
+    assert sorted(path.name for path in race.folder.iterdir()) == sorted(
+        [*names, "replay.json", "report.json"]
+    )
     phases = [replay["phase"] for replay in race.report["replays"]]
     assert (phases.count("artifacts"), phases[-1]) == (1, "artifacts")
     counts = race.report["counts"]
