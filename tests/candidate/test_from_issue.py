@@ -179,7 +179,7 @@ HEX_TEST = """from parse import parse
 def test_issue_83_reproduction():
     result = parse("${:x}", "$0b67")
     assert result is not None
-    assert result[0] == 0x0B67
+    assert result[0] == 0x0B67, "a hex field is read as binary"
 """
 
 
@@ -205,11 +205,12 @@ def test_the_real_parse_bug_is_a_differential_reproduction(options, project, tmp
     project.write("candidate.py", HEX_TEST)
     ran = project.reproseed(
         *("from-issue", "--repo", tmp_path / "parse", "--commit", "1.14.0", "--fixed-commit", "1.15.0"),
-        *("--candidate-file", "candidate.py", "--expected-symptom", "invalid literal for int() with base 2"),
+        *("--candidate-file", "candidate.py", "--expected-symptom", "a hex field is read as binary"),
         *("--json", *options),
     )
     report = reported(ran)
     assert (ran.code, report["claim"], report["notes"]) == (0, "differential_reproduction", [])
+    assert report["failure"].endswith("assert 0 == 2919")
     assert [run["outcome"] for run in report["runs"]] == ["failed"] * 3 + ["passed"] * 3
 
 

@@ -170,8 +170,8 @@ def test_a_fixture_for_every_test_is_no_use_of_the_project():
 
 
 def test_an_installed_copy_does_not_count():
-    content = having(f"assert pluggy.PluginManager('x') is None, '{SYMPTOM}'", "import pluggy")
-    assert verdict(climb(content, base={"python/pluggy/__init__.py": BUGGY})) == (
+    content = having(f"assert iniconfig.IniConfig is None, '{SYMPTOM}'", "import iniconfig")
+    assert verdict(climb(content, base={"python/iniconfig/__init__.py": BUGGY})) == (
         "collected",
         "installed_copy",
     )
