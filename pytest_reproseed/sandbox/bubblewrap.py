@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -80,6 +80,12 @@ class Bubblewrap:
             options = ["--json-status-fd", str(status.fileno())]
             options += ["--seccomp", str(rules.fileno())] if self._filter else []
             mapping = stack.enter_context(procfs.UserMapping(self._as_root and not procfs.may_mount()))
+            pipes = [os.pipe(), os.pipe()]
+            readers = [stack.enter_context(open(end, "rb", 0)) for end, _ in pipes]
+            writers = [stack.enter_context(open(end, "wb", 0)) for _, end in pipes]
+            # Scripts write to /dev/stderr, which opens the stream again and so needs to own it.
+            for stream in (stdin, *writers) if self._as_root else ():
+                os.fchown(stream.fileno(), self._user, self._user)
             process = stack.enter_context(
                 subprocess.Popen(
                     [self._program, *options, *mapping.options, *self._arguments(job)],
@@ -87,8 +93,8 @@ class Bubblewrap:
                     env={},
                     cwd="/",
                     stdin=stdin,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
+                    stdout=writers[0],
+                    stderr=writers[1],
                     pass_fds=(status.fileno(), rules.fileno(), *mapping.descriptors),
                     start_new_session=True,
                 )
@@ -103,11 +109,13 @@ class Bubblewrap:
                 return first is not None and procfs.tree_exceeds(first, job.limits.memory_bytes)
 
             try:
-                watch = Watch(process, job.limits)
+                for writer in writers:
+                    writer.close()
+                watch = Watch(process, job.limits, readers)
                 mapping.apply()
                 ending = watch.until_ended([Gauge(Ending.MEMORY_LIMIT, too_large, 0.1), *gauges_for(job)])
             finally:
-                _end(process, reported("child-pid"))
+                _end(process, lambda: reported("child-pid"))
             watch.drain()
             code = reported("exit-code") if ending is Ending.EXITED else None
         if ending is Ending.EXITED and code is None:
@@ -172,12 +180,17 @@ class Bubblewrap:
         return Boundary(self.name, isolation, watched_limits(limits) + enforced)
 
 
-def _end(process: "subprocess.Popen[bytes]", first: int | None) -> None:
+def _end(process: "subprocess.Popen[bytes]", report: Callable[[], int | None]) -> None:
     """When the first process of a PID namespace is gone, all the others are."""
-    if process.poll() is None:
+    if running := process.poll() is None:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+    first = report()
+    # For a moment after its start, it is in a group of its own and does not yet die with its parent.
+    if running and first and procfs.is_running(first):
+        with suppress(OSError):
+            os.kill(first, signal.SIGKILL)
     deadline = time.monotonic() + 30
     while first and procfs.is_running(first) and time.monotonic() < deadline:
         time.sleep(0.005)

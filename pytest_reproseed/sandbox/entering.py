@@ -11,7 +11,7 @@ from pytest_reproseed.sandbox.model import Job, SandboxError
 
 # Neither distributions nor systemd hand these out.
 _SPARE_USERS = range(60706, 61184)
-_ENTER = 'mkdir -p /tmp/home; cd -- "$1" && shift && unset OLDPWD && exec "$@"'
+_ENTER = 'mkdir -p /tmp/home; cd -- "$1" && shift && exec env -i -- "PWD=$PWD" "$@"'
 
 
 def spare_user() -> int:
@@ -36,4 +36,8 @@ def hand_over(folder: Path, user: int) -> None:
 def entered(job: Job) -> list[str]:
     """The arguments for `env`. The variables are set this late so that LD_PRELOAD reaches nothing of root's."""
     variables = [f"{name}={value}" for name, value in job.env.items()]
-    return ["-i", "--", *variables, "/bin/sh", "-c", _ENTER, "sandbox", job.cwd, *job.command]
+    # They come after the shell too, which drops a name like npm_config_@scope:registry.
+    command = (
+        ["/bin/sh", "-c", 'exec "$@"', "sandbox", *job.command] if "=" in job.command[0] else job.command
+    )
+    return ["-i", "/bin/sh", "-c", _ENTER, "sandbox", job.cwd, *variables, *command]

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import IO
 
 from pytest_reproseed.sandbox.contents import disk_usage
 from pytest_reproseed.sandbox.model import Boundary, Ending, Enforced, Execution, Job, Limits
@@ -71,13 +72,17 @@ def watched_limits(limits: Limits) -> tuple[Enforced, ...]:
 
 
 class Watch:
-    def __init__(self, process: "subprocess.Popen[bytes]", limits: Limits) -> None:
+    def __init__(
+        self, process: "subprocess.Popen[bytes]", limits: Limits, streams: Sequence[IO[bytes]] = ()
+    ) -> None:
         self._process = process
         self._start = time.monotonic()
         self._deadline = self._start + limits.seconds
         self.stdout, self.stderr = Excerpt(limits.output_bytes), Excerpt(limits.output_bytes)
         self._selector = selectors.DefaultSelector()
-        for pipe, excerpt in ((process.stdout, self.stdout), (process.stderr, self.stderr)):
+        for pipe, excerpt in zip(
+            streams or (process.stdout, process.stderr), (self.stdout, self.stderr), strict=True
+        ):
             assert pipe
             self._selector.register(pipe, selectors.EVENT_READ, excerpt)
 

@@ -27,11 +27,13 @@ def outside(code):
 
 def test_a_command_gives_its_exit_code_and_both_streams(box):
     (box.workspace / "a b").mkdir()
-    script = 'cat; echo "$PWD $GREETING $1"; echo oops >&2; exit 7'
+    script = 'cat /dev/stdin; echo "$PWD $GREETING $1"; echo oops >/dev/stderr; exit 7'
     ran = box.run(["sh", "-c", script, "sh", "$(x)"], env={"GREETING": "hi"}, cwd="a b", stdin=b"in ")
     assert (ran.ending, ran.exit_code) == (Ending.EXITED, 7)
     assert (ran.stdout, ran.stderr) == ("in /workspace/a b hi $(x)\n", "oops\n")
     assert box.run(["no-such-program"]).exit_code == 127
+    assert box.run(["a=b", "true"]).exit_code == 127
+    assert "@odd:name=1\n" in box.run(["env"], env={"@odd:name": "1"}).stdout
 
 
 def test_a_loopback_server_outside_is_out_of_reach(box):
@@ -136,3 +138,16 @@ def test_without_a_working_sandbox_nothing_runs(script, said, tmp_path, monkeypa
 def test_this_machine_can_sandbox():
     support = check()
     assert support.problem is None and support.backend.startswith("bubblewrap 0.")
+
+
+def test_a_containers_root_who_may_not_mount_can_sandbox_too():
+    if os.geteuid() != 0:
+        pytest.skip("only root has the capability to give up")
+    code = """if True:
+        from pytest_reproseed.sandbox.box import Sandbox
+        with Sandbox(packages=()) as box:
+            ran = box.run(["sh", "-c", "touch made; python -V; grep ^CapEff /proc/self/status"])
+            print((box.workspace / "made").stat().st_uid, ran.stdout)"""
+    command = ["setpriv", "--bounding-set=-sys_admin", sys.executable, "-c", code]
+    owner, python, _, _, capabilities = subprocess.check_output(command, text=True).split()
+    assert (owner != "0", python, int(capabilities, 16)) == (True, "Python", 0)

@@ -53,7 +53,7 @@ def test_the_container_is_locked_down_and_removed(name, engine, tmp_path):
         "--cpus 1.0 --pids-limit 9",
         "--tmpfs /tmp:rw,noexec,nosuid,size=",
         "--env HTTPS_PROXY= ",
-        "--entrypoint env sha256:node:20-slim -i --",
+        "--entrypoint env sha256:node:20-slim -i /bin/sh",
     ):
         assert flags in " ".join(run)
     assert not run[run.index("--user") + 1].startswith("0:") and run[-2:] == ["npm", "test"]
