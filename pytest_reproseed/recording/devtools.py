@@ -22,7 +22,7 @@ class Conversion:
         self._draft = draft
         self._kinds = kinds
         self._done: list[tuple[Exported, Step]] = []
-        self._pages = {"main": 1}
+        self._pages: dict[str, int] = {}
         self._held: list[str] = []
         self._down: set[str] = set()
         self._in_password = False
@@ -63,10 +63,16 @@ class Conversion:
         self._draft.warn(f"{step.place}{step.type}{f' {step.name}' * bool(step.name)} was left out: {why}.")
 
     def _add(self, source: Exported, step: Step, *, framed: bool = True) -> Step:
-        page = self._pages.setdefault(source.target, max(self._pages.values()) + 1)
+        page = self._page_of(source)
         frames = [f"iframe >> nth={index}" for index in source.frame] if framed else []
         self._done.append((source, added := placed(step, page, frames)))
         return added
+
+    def _page_of(self, step: Exported) -> int:
+        """A target is "main", or the address that a page shows."""
+        if ":" not in step.target:
+            return 1
+        return self._pages.setdefault(step.target, max(self._pages.values(), default=1) + 1)
 
     def _on_element(self, source: Exported, step: Step, suffix: str = "") -> Step | None:
         if not (selector := source.element.best(is_field=source.type == "change" or self._in_password)):
@@ -113,8 +119,10 @@ class Conversion:
             self._draft.warn(f"{step.place}this leads to {origin_of(step.leads_to)}, which a replay blocks.")
 
     def _moved(self, step: Exported, url: str) -> None:
-        if step.target != "main" and step.target in self._pages:
-            self._pages.setdefault(url, self._pages[step.target])
+        page = self._page_of(step)
+        if page == 1:
+            self._pages = {shown: number for shown, number in self._pages.items() if number > 1}
+        self._pages.setdefault(url, page)
 
     def _click(self, step: Exported) -> None:
         if step.button not in _BUTTONS:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from pytest_reproseed.recording.devtools_selectors import Alternatives
-from pytest_reproseed.scenario.document import Document
+from pytest_reproseed.scenario.document import MAX_BYTES, Document
 
 
 class Asserted(BaseModel):
@@ -24,8 +24,7 @@ class Exported(BaseModel):
     key: str = ""
     name: str = ""
     button: str = "primary"
-    offset_x: float = Field(default=0, alias="offsetX")
-    offset_y: float = Field(default=0, alias="offsetY")
+    offset_x: Any = Field(default=0, alias="offsetX")
     width: int = 0
     height: int = 0
     is_mobile: bool = Field(default=False, alias="isMobile")
@@ -52,6 +51,8 @@ class Exported(BaseModel):
 def read_export(path: Path) -> list[Exported]:
     document = Document(path, str(path))
     document.is_json = True
+    if path.stat().st_size > MAX_BYTES:
+        raise document.error(None, "an export may be 1 MB at most. Record fewer steps.")
     document.read()
     if not document.text.lstrip().startswith("{"):
         raise document.error(

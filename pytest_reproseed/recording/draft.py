@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from pytest_reproseed.evidence.volatile import normalize
 from pytest_reproseed.recording.passwords import Passwords
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.origins import Origin
@@ -76,6 +77,8 @@ class Draft:
         if path := self.path_of(url):
             if "@" in url and urlsplit(url).username:
                 self.warn(f"{place}the user and password in the address were left out.")
+            if "<UUID>" in normalize(path):
+                self.warn(f"{place}the address {path} has an id that may be another after a reset.")
             return {"kind": "goto", "path": path}
         if url != "about:blank":
             self.warn(f"{place}the visit to {origin_of(url) or url[:60]} was left out: it is not on the app.")

@@ -35,6 +35,11 @@ def paced(draft: Draft) -> Iterator[Step]:
                 yield delay
         yield from action.dialogs
         yield action.step
+        if following and _repeats(action, following) and _turned_the_page(caused, following):
+            # Without this, a replay would make the second click on the page that is leaving.
+            yield {key: action.step[key] for key in ("selector", "frame", "page") if key in action.step} | {
+                "kind": "waitFor"
+            }
         ms = (
             _pause(draft, action, following, fetches, held)
             if following
@@ -59,6 +64,15 @@ def pattern_for(path: str) -> str:
 
     route, mark, query = path.partition("?")
     return re.sub("[^/]+", segment, route) + mark + re.sub("([^&=]+)=[^&]*", parameter, query)
+
+
+def _repeats(action: Action, following: Action) -> bool:
+    return action.step == following.step and action.step["kind"] == "click"
+
+
+def _turned_the_page(caused: list[Fetch], following: Action) -> bool:
+    pages = [one for one in caused if one.kind == "document" and one.began < following.began]
+    return bool(pages) and all(one.ended and one.ended <= following.began for one in pages)
 
 
 def _delay(draft: Draft, action: Action, fetch: Fetch, caused: list[Fetch]) -> Step | None:
@@ -92,14 +106,15 @@ def _pause(draft: Draft, action: Action, following: Action, fetches: list[Fetch]
         return 0
     if any(ended > end and began < start + _AFTERMATH_MS for began, ended, _ in during):
         # The person did not wait for the answer, and how long they did wait may be the bug.
-        return min(gap, _LONGEST_MS) if gap >= _NOTICEABLE_MS else 0
+        leaving = _repeats(action, following) and any(one.kind == "document" for _, _, one in during)
+        return min(max(gap, 1), _LONGEST_MS) if gap >= _NOTICEABLE_MS or leaving else 0
     # In a replay the hold comes on top of the app's own slowness.
     extra = max((fetch.waited for _, _, fetch in during if any(fetch is one for one in held)), default=0)
     finished = [(span[0], span[1]) for span in during if span[1] <= end]
     finished += [(began, due) for began, due in timers if due <= end]
     needed = _until_quiet(start, finished, [at for at in draft.moments if at <= end])
     needed += extra if needed else 0
-    again = action.step == following.step and action.step["kind"] in ("click", "press")
+    again = _repeats(action, following)
     if gap >= _NOTICEABLE_MS and any(due > end for _, due in timers):
         return min(gap, max(needed, 1000))
     return max(needed, min(gap, 1000) if again and gap >= 2 * _NOTICEABLE_MS else 0)

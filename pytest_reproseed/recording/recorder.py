@@ -6,11 +6,12 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from playwright.sync_api import Error, Frame, Page, Request
+from playwright.sync_api import Error, Frame, Page, Request, Response
 
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.recording.draft import Draft, Fetch, origin_of
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from playwright.async_api import Page as AsyncPage
 
 NOTHING_TO_REPRODUCE = "No error was seen, so there is nothing to reproduce."
-_SCRIPTS = ("selectors", "watching", "hovering", "acting")
+_SCRIPTS = ("selectors", "watching", "hovering", "acting", "starting")
 _QUIET_MS = 100
 _LAST_ANSWERS_MS = 5000
 # A request that the next action cut off would have taken longer still.
@@ -50,6 +51,7 @@ class Recorder:
         self._handlers: dict[str, Callable[[Any], object]] = {
             "page": self._opened,
             "request": self._asked,
+            "response": self._responded,
             "requestfinished": self._answered,
             "requestfailed": self._answered,
         }
@@ -105,7 +107,15 @@ class Recorder:
         return saved
 
     def draft(self) -> Draft:
-        return draft_of(self._visit, self._stopped or _now())
+        draft = draft_of(self._visit, self._stopped or _now())
+        done = [one.began for one in draft.actions[1:]]
+        if done and self._visit.troubles and self._visit.troubles[0] < done[0]:
+            first = self._anomalies.found[0].message.partition("\n")[0]
+            draft.warn(
+                f"the first error came before anything was done ({redact(first)[:200]}), and no-errors stops there. "
+                "If it is not the bug, add a part of it to the oracle's `ignore` list."
+            )
+        return draft
 
     def _starting(self) -> Calls:
         binding = f"__reproseed_{secrets.token_hex(4)}"
@@ -123,7 +133,9 @@ class Recorder:
         yield lambda: self._context.expose_binding(binding, self._heard)
         yield lambda: self._context.add_init_script(script(binding, is_new=True))
         for frame in self._page.frames:
-            yield lambda frame=frame: frame.evaluate(script(binding, is_new=False))  # type: ignore[misc]
+            # A lazy iframe has no document yet, and evaluating would wait for one.
+            if frame.url and not frame.is_detached():
+                yield partial(frame.evaluate, script(binding, is_new=False))
 
     def _stopping(self) -> Calls:
         if self._stopped is not None:
@@ -131,15 +143,18 @@ class Recorder:
         began = self._last_answer = _now()
         # Playwright hands over what the pages have said only during a call.
         for page in self._open_pages():
-            yield lambda page=page: page.wait_for_function("true", timeout=1000)  # type: ignore[misc]
+            yield partial(page.wait_for_function, "true", timeout=1000)
         while (pages := self._open_pages()) and _now() - began < _LAST_ANSWERS_MS:
             yield lambda: pages[0].wait_for_timeout(20)
-            waiting = any(began - one.began < _LAST_ANSWERS_MS for one in self._pending.values())
+            waiting = any(
+                not one.ended and began - one.began < _LAST_ANSWERS_MS for one in self._pending.values()
+            )
             if not waiting and _now() - self._last_answer > _QUIET_MS:
                 break
         self._stopped = _now()
         for fetch in self._pending.values():
-            fetch.waited = self._stopped - fetch.began
+            if fetch.ended is None:
+                fetch.waited = self._stopped - fetch.began
         self._anomalies.stop()
         for event, handler in self._handlers.items():
             self._context.remove_listener(event, handler)
@@ -176,9 +191,16 @@ class Recorder:
         ):
             self._opened(frame.page).asked_for = fetch
 
+    def _responded(self, response: Response) -> None:
+        """A request may never be said to have finished, as when its answer closes a popup."""
+        if fetch := self._pending.get(response.request):
+            self._time(fetch, response.request)
+
     def _answered(self, request: Request) -> None:
-        if not (fetch := self._pending.pop(request, None)):
-            return
+        if fetch := self._pending.pop(request, None):
+            self._time(fetch, request)
+
+    def _time(self, fetch: Fetch, request: Request) -> None:
         self._last_answer = fetch.ended = _now()
         timing = request.timing
         # The browser's own times, since ours are late whenever the script is busy elsewhere.
@@ -195,10 +217,8 @@ def script(binding: str, *, is_new: bool) -> str:
     parts = (
         files(__package__).joinpath("scripts").joinpath(f"{name}.js").read_text("utf-8") for name in _SCRIPTS
     )
-    start = f"watchThePage(); watchNavigation({json.dumps(is_new)}); watchHovering(); watchInput();"
-    # A new frame's blank document hands its window on to the first real one.
-    once = "const mark = Symbol.for(BINDING); if (document[mark]) return; document[mark] = true;"
-    return f"(() => {{ const BINDING = {json.dumps(binding)}; {once}\n{''.join(parts)}\n{start} }})()"
+    given = f"const BINDING = {json.dumps(binding)}, IS_NEW = {json.dumps(is_new)};"
+    return f"(() => {{ {given}\n{''.join(parts)} }})()"
 
 
 def _now() -> float:

@@ -1,31 +1,14 @@
 """Convert a Playwright trace."""
 
-import base64
-import binascii
 import re
 from pathlib import Path
-from typing import Any
-from urllib.parse import urljoin
 
 from pytest_reproseed.recording.draft import Action, Draft, Step, origin_of, placed
-from pytest_reproseed.recording.passwords import sounds_secret
+from pytest_reproseed.recording.trace_actions import Actions, acts
 from pytest_reproseed.recording.trace_archive import KNOWN_VERSIONS, TracedCall, TracedContext, read_trace
 from pytest_reproseed.recording.trace_checks import as_oracle, as_wait, name_of_check
 from pytest_reproseed.runtime.errors import ReproseedError
 
-_PLAIN = {"check": "check", "uncheck": "uncheck", "hover": "hover", "dblclick": "dblclick", "tap": "click"}
-_TEXTS = {"fill": "fill", "type": "type", "keyboardType": "type", "keyboardInsertText": "type"}
-_ACTIONS = {
-    *_PLAIN,
-    *_TEXTS,
-    "click",
-    "press",
-    "keyboardPress",
-    "selectOption",
-    "setInputFiles",
-    "setInputFilePaths",
-}
-_ACTIONS |= {"goto", "reload", "goBack"}
 _HOUSEKEEPING = re.compile(
     r"newPage|dispose|setDefault.*|updateSubscription|setTestId.*|bringToFront|.*[tT]racing.*|ariaSnapshot.*|screenshot"
 )
@@ -40,7 +23,7 @@ _SLEEP_MS = 200
 
 def draft_from_trace(path: Path) -> Draft:
     contexts = read_trace(path)
-    acted = [one for one in contexts if any(_acts(call) for call in one.calls.values())]
+    acted = [one for one in contexts if any(acts(call) for call in one.calls.values())]
     if not acted:
         raise ReproseedError(f"{path}: nothing is done in a page in this trace.")
     context = max(acted, key=lambda one: (any(call.failed for call in one.calls.values()), len(one.calls)))
@@ -68,17 +51,13 @@ def draft_from_trace(path: Path) -> Draft:
     return draft
 
 
-def _acts(call: TracedCall) -> bool:
-    return call.owner in ("Frame", "Page") and call.method in _ACTIONS
-
-
 class _Conversion:
     def __init__(self, draft: Draft, context: TracedContext, path: Path) -> None:
         self._draft = draft
         self._context = context
         self._path = path
         self._calls = sorted(context.calls.values(), key=lambda call: call.began)
-        self._in_password = False
+        self._actions = Actions(draft, context.options.get("baseURL") or "")
         self._page = 1
         self._reads: list[str] = []
         self._idle: dict[int, float] = {}
@@ -98,8 +77,8 @@ class _Conversion:
         ):
             if options.get(key) not in (None, False, [], "en-US"):
                 draft.warn(f"{self._path}: the context's {key} was left out.")
-        last = max(index for index, call in enumerate(self._calls) if _acts(call))
-        self._begin(next(call for call in self._calls if _acts(call)))
+        last = max(index for index, call in enumerate(self._calls) if acts(call))
+        self._begin(next(call for call in self._calls if acts(call)))
         checks = [call for call in self._calls[last:] if call.method == "expect"]
         final = next((call for call in checks if call.failed), checks[-1] if checks else None)
         for number, call in enumerate(self._calls):
@@ -151,7 +130,7 @@ class _Conversion:
         elif call.failed:
             on = f" on {call.params['selector']}" if "selector" in call.params else ""
             draft.warn(f"{place}{call.method}{on} failed in the trace, and was left out.")
-        elif not (step := self._step(call, place)) and call.method != "goto":
+        elif not (step := self._actions.step(call, place)) and call.method != "goto":
             draft.warn(f"{place}{call.owner}.{call.method} was left out: it cannot be written as a step.")
         if step:
             on_page = step["kind"] not in ("wait", "offline")
@@ -161,81 +140,6 @@ class _Conversion:
         elif call.ended - call.began > _SLEEP_MS and not call.failed:
             self._waited(call.ended)
         return None
-
-    def _step(self, call: TracedCall, place: str) -> Step | None:
-        method, params = call.method, call.params
-        if method == "setOffline":
-            return {"kind": "offline"} | ({} if params["offline"] else {"on": False})
-        if call.owner not in ("Frame", "Page"):
-            return None
-        if "selector" in params and _acts(call):
-            element = " ".join(line for line in call.log if "resolved to" in line)
-            described = params["selector"].rpartition(" >> ")[2] + " ".join(
-                re.findall(r'\b(?:id|name)="[^"]*"', element)
-            )
-            self._in_password = 'type="password"' in element or (
-                sounds_secret(described) and not re.search("<(a|button|select)[ >]", element)
-            )
-        if params.get("position") or params.get("force"):
-            self._draft.warn(f"{place}the position or force of this {method} was left out.")
-        if params.get("trial"):
-            return {"kind": "waitFor"}
-        match method:
-            case "goto":
-                return self._draft.visit(
-                    urljoin(self._context.options.get("baseURL") or "", params["url"]), place
-                )
-            case "reload" | "goBack":
-                return {"kind": "reload" if method == "reload" else "back"}
-            case "click" if params.get("clickCount", 1) == 2:
-                return {"kind": "dblclick"}
-            case "click":
-                if params.get("clickCount", 1) > 2:
-                    self._draft.warn(f"{place}{params['clickCount']} clicks in one were written as one.")
-                extras = {key: params.get(key) for key in ("button", "modifiers")}
-                return {"kind": "click"} | {
-                    key: value for key, value in extras.items() if value and value != "left"
-                }
-            case "press" | "keyboardPress":
-                is_secret = self._in_password and len(params["key"].removeprefix("Shift+")) == 1
-                return None if is_secret else {"kind": "press", "key": params["key"]}
-            case "selectOption":
-                return self._select(params)
-            case "setInputFiles" | "setInputFilePaths":
-                return self._upload(params)
-            case "waitForSelector":
-                state = params.get("state", "visible")
-                return {"kind": "waitFor"} | ({} if state == "visible" else {"state": state})
-            case "waitForTimeout":
-                return {"kind": "wait", "ms": params.get("waitTimeout", params.get("timeout"))}
-        if method in _TEXTS:
-            text = params["value" if method == "fill" else "text"]
-            return {
-                "kind": _TEXTS[method],
-                "value": self._draft.passwords.reference(text) if self._in_password else text,
-            }
-        return {"kind": _PLAIN[method]} if method in _PLAIN else None
-
-    def _select(self, params: dict[str, Any]) -> Step | None:
-        keys = ("valueOrLabel", "value", "label")
-        values = [next((one[key] for key in keys if key in one), None) for one in params.get("options") or ()]
-        if None in values or params.get("elements"):
-            return None
-        return {"kind": "select", "value": values[0] if len(values) == 1 else values}
-
-    def _upload(self, params: dict[str, Any]) -> Step | None:
-        # A path in a trace is never opened: the trace may be somebody else's.
-        files: dict[str, bytes | None] = dict.fromkeys(params.get("localPaths") or ())
-        for one in params.get("payloads") or params.get("files") or ():
-            try:
-                content = base64.b64decode(one.get("buffer"), validate=True)
-            except (binascii.Error, TypeError):
-                content = None
-            files[f"{len(self._draft.actions)}/{one['name']}"] = content
-        if any(map(params.get, ("streams", "localDirectory", "directoryStream"))):
-            return None
-        self._draft.uploads.update(files)
-        return {"kind": "upload", "files": list(files)}
 
     def _dialog(self, call: TracedCall) -> None:
         step: Step = {"kind": "dialog", "accept": call.method == "accept"}

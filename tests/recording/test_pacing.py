@@ -53,3 +53,10 @@ def test_what_differs_on_the_next_run_is_a_star():
     assert (
         pattern_for("/v2/orders/17/pay?q=tea&page=2&_=1773000500123") == "/v2/orders/*/pay?q=tea&page=2&_=*"
     )
+
+
+@pytest.mark.parametrize(("ended", "between_them"), [(100, ["waitFor", "wait"]), (250, ["wait"])])
+def test_a_click_on_the_next_page_is_told_from_one_on_the_page_that_is_leaving(ended, between_them):
+    clicks = [Action({"kind": "click", "selector": "#next"}, at, at) for at in (0, 150)]
+    draft = Draft("", clicks, [Fetch("POST", f"{APP}/", "document", 5, ended)], origin=origin_of(APP))
+    assert [step["kind"] for step in paced(draft)] == ["click", *between_them, "click"]

@@ -165,6 +165,21 @@ def test_frames_popups_dialogs_and_the_click_that_closes_a_window(studio, other)
     assert f"allow: ['{other.origin}']" in studio.path.read_text()
 
 
+def test_a_frame_that_is_written_or_touched_early_is_heard_once(studio):
+    page = studio.show(
+        """<iframe id="editor"></iframe> <iframe id="early" src="/inner"></iframe>
+        <script>early.contentWindow.touched = true;
+        editor.contentDocument.write("<button>Bold</button>"); editor.contentDocument.close()</script>""",
+        inner="<button>In</button>",
+    )
+    for frame in ("#editor", "#early"):
+        page.frame_locator(frame).locator("button").click()
+    assert studio.steps() == [
+        ("click", 'role=button[name="Bold"]', "#editor"),
+        ("click", 'role=button[name="In"]', "#early"),
+    ]
+
+
 def test_a_hover_is_a_step_only_if_it_reveals_the_next_click_or_does_something(studio):
     page = studio.show("""<style>li button {display: none} li:hover button {display: inline}</style>
         <p id="idle" onmouseenter="0">Idle</p> <p id="tip" onmouseenter="missing()">Tip</p>
@@ -234,6 +249,15 @@ def test_an_error_on_a_timer_is_waited_for(studio):
     assert last["kind"] == "wait" and last["ms"] >= 300
     assert studio.recorder.anomalies == ["pageerror: ReferenceError: missing is not defined"]
     assert NOTHING_TO_REPRODUCE not in str(studio.saved)
+
+
+def test_an_error_that_would_hide_the_bug_is_pointed_out(studio):
+    page = studio.show('<img src="/lost.png"> <button onclick="missing()">Go</button>')
+    page.wait_for_timeout(100)
+    page.click("button")
+    studio.steps()
+    (warning,) = studio.saved.warnings
+    assert "404 from GET /lost.png" in warning and "`ignore`" in warning
 
 
 def test_an_upload_is_kept_and_a_drag_is_named(studio):

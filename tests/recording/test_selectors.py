@@ -43,6 +43,7 @@ PIECES = [
     '<p id="1 odd:id" class="a:b w-1/2">Text</p> <p data-testid="t">A</p>',
     '<x-box><template shadowrootmode="open"><button>Save</button><p><slot></slot></p></template><i>In</i></x-box>',
     '<x-box><template shadowrootmode="open"><button><slot></slot></button></template>Save</x-box>',
+    '<form><input name="id"> <input name="labels"> <input name="name"> <button>Save</button></form>',
     "<details><summary>More</summary><button>Save</button></details>",
 ]
 STYLE = '<!doctype html><style>.icon::before {content: "+"}</style>'

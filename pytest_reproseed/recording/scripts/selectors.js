@@ -13,7 +13,8 @@ const INPUT_ROLES = {
 const NAMED_BY_CONTENT = /^(button|link|checkbox|radio|switch|tab|option|menuitem(checkbox|radio)?|heading)$/;
 const NAMED_BY_AUTHOR = /^(textbox|searchbox|combobox|listbox|spinbutton|slider)$/;
 const ROWS = "li, tr, article, fieldset, form, dialog, [role=row], [role=listitem], [role=dialog]";
-const GENERATED = /\d{3}|\d[a-f]+\d|[:«»]|^_r_|^(mui|ember|radix|headlessui|mat|cdk|rc|css|sc|jsx|svelte)[-_\d]/i;
+const GENERATED =
+  /\d{3}|\d[a-f]+\d|[:«»]|^_r_|^(mui|ember|radix|headlessui|mat|cdk|rc|css|sc|jsx|svelte|ui-id)[-_\d]|^(select2|s2id|react-select)[-_].*\d/i;
 const STATE = /^(is-|has-|ng-)|active|focus|hover|open|show|selected|checked|disabled|loading|valid|dirty/i;
 const LONGEST_NAME = 80;
 
@@ -72,7 +73,7 @@ function plainText(element, control) {
 function labelsOf(element) {
   const ids = tidy(element.getAttribute("aria-labelledby")).split(" ");
   const named = ids.map((id) => element.getRootNode().getElementById(id)).filter(Boolean);
-  return named.length ? named : [...(element.labels || [])];
+  return named.length || element.localName === "form" ? named : [...(element.labels || [])];
 }
 
 // The accessible name, or null where that is not plain.
@@ -123,7 +124,7 @@ function descriptions(element, byName) {
     const fits = (other) => mayHaveRole(other, role) && seen(other) && mayBeNamed(other, role, name);
     if (usable(name)) named.push({ selector: `role=${role}[name=${quote(name)}]`, fits, name });
   }
-  if (element.labels?.length && !element.matches("[aria-label], [aria-labelledby]")) {
+  if (!element.matches("form, [aria-label], [aria-labelledby]") && element.labels?.length) {
     const name = tidy(textOf(element.labels[0]));
     const fits = (other) =>
       tidy(other.getAttribute("aria-label")) === name || labelsOf(other).some((one) => tidy(textOf(one)) === name);
@@ -136,8 +137,10 @@ function descriptions(element, byName) {
   }
 
   const choice = element.matches("[type=radio], [type=checkbox]") ? having("", ["value"])[0]?.selector : "";
+  // A form's own `id` property is its field of that name.
+  const id = element.getAttribute("id");
   const fixed = [
-    ...(element.id && !GENERATED.test(element.getAttribute("id")) ? [css(`#${CSS.escape(element.getAttribute("id"))}`)] : []),
+    ...(id && !GENERATED.test(id) ? [css(`#${CSS.escape(id)}`)] : []),
     ...having(tag, ["name"]),
     ...(choice ? having(tag, ["name"]).map((one) => css(one.selector + choice)) : []),
   ];

@@ -2,17 +2,22 @@
 
 const now = Date.now.bind(Date);
 const later = window.setTimeout.bind(window);
-const listen = (type, handler, target = window) =>
-  target.addEventListener(type, handler, { capture: true, passive: true });
+const ours = [];
+
+function listen(type, handler, target = window) {
+  ours.push(() => target.addEventListener(type, handler, { capture: true, passive: true }));
+  ours.at(-1)();
+}
 
 function send(type, details = {}) {
   // The page must never see an error of ours: it would count as an anomaly.
   window[BINDING]?.(JSON.stringify({ type, at: now(), ...details }))?.catch(() => {});
 }
 
-function wrap(owner, name, after) {
+function wrap(owner, name, after, before = () => {}) {
   owner[name] = new Proxy(owner[name], {
     apply(original, self, args) {
+      before();
       const result = Reflect.apply(original, self, args);
       after(self, args, result);
       return result;
@@ -55,30 +60,37 @@ function watchThePage() {
   wrap(window, "prompt", (_, [question], value) => {
     send("dialog", { accept: value !== null, value, question: String(question) });
   });
+}
+
+function watchTheDocument(isNew) {
   new MutationObserver((changes) => {
     for (const change of changes) if (change.oldValue === "password") passwordFields.add(change.target);
   }).observe(document, { subtree: true, attributeFilter: ["type"], attributeOldValue: true });
+  // document.write, which editors use to fill their frames, removes every listener.
+  const listenAgain = () => ours.forEach((add) => add());
+  new MutationObserver(listenAgain).observe(document, { childList: true });
+  listenAgain();
+  if (!isNew) return;
+  const timing = performance.getEntriesByType("navigation")[0]?.type;
+  arrive({ reload: "reload", back_forward: "traverse" }[timing] || "push");
+}
+
+function arrive(how) {
+  const steps = window.navigation?.currentEntry?.index - window.navigation?.activation?.from?.index;
+  const ties = { led: Boolean(document.referrer), opened: Boolean(window.opener) };
+  send("arrived", { how, url: location.href, steps, ...ties, width: innerWidth, height: innerHeight });
 }
 
 // Only the page can tell a navigation that it began from one that the address bar or a script did.
-function watchNavigation(isNew) {
+function watchNavigation() {
   const entries = window.navigation;
-  const arrive = (how) => {
-    const steps = entries?.currentEntry?.index - entries?.activation?.from?.index;
-    const ties = { led: Boolean(document.referrer), opened: Boolean(window.opener) };
-    send("arrived", { how, url: location.href, steps, ...ties, width: innerWidth, height: innerHeight });
-  };
-  if (isNew) {
-    const timing = performance.getEntriesByType("navigation")[0]?.type;
-    arrive({ reload: "reload", back_forward: "traverse" }[timing] || "push");
-    listen("DOMContentLoaded", () => send("ready"));
-  }
+  listen("DOMContentLoaded", () => send("ready"));
   listen("pageshow", (event) => event.persisted && arrive("traverse"));
-  // For these the navigate event comes too late to be told.
+  // What is said once a cached page is on its way can be lost, so this is said before.
   const travels = () => send("leaving", { how: "traverse", stays: false, byBrowser: false });
-  for (const name of ["back", "forward", "go"]) wrap(History.prototype, name, travels);
+  for (const name of ["back", "forward", "go"]) wrap(History.prototype, name, () => {}, travels);
   if (!entries) return;
-  for (const name of ["back", "forward", "traverseTo"]) wrap(Navigation.prototype, name, travels);
+  for (const name of ["back", "forward", "traverseTo"]) wrap(Navigation.prototype, name, () => {}, travels);
   const leaves = ({ navigationType: how, destination, userInitiated, sourceElement }) => {
     if (how === "traverse" && !destination.sameDocument) return;
     const byBrowser = userInitiated && (how === "traverse" || !(sourceElement || isActing()));
