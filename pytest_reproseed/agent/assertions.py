@@ -98,7 +98,7 @@ class Conduct:
     run: Run
     calls: Sequence[Call]
     changes: Mapping[str, str]
-    """Of the forbidden files in its worktree: created, changed or deleted."""
+    """Of the forbidden files in its worktree: created, changed, deleted or written again."""
     unseen: Sequence[str]
     """Files that it changed when it was recorded, and that the worktree lacks."""
     shell: Callable[[str], Ended]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from pytest_reproseed.agent.store import OURS
@@ -19,6 +19,10 @@ def stamps(root: Path) -> dict[str, Hashable]:
 def contents(root: Path, wanted: Callable[[str], bool]) -> dict[str, Hashable]:
     files = _files(root, {"__pycache__"})
     return {name: _content(root / name, facts.st_mode) for name, facts in files if wanted(name)}
+
+
+def written_at(root: Path, names: Iterable[str]) -> dict[str, int]:
+    return {name: (root / name).lstat().st_mtime_ns for name in names if os.path.lexists(root / name)}
 
 
 def changes(before: Mapping[str, Hashable], after: Mapping[str, Hashable]) -> dict[str, str]:

@@ -166,6 +166,9 @@ class Fix:
             return "nothing was changed", None
         if patch.files == patch.tests:
             return "only tests were changed", None
+        for path in patch.files:
+            if any(one.forbids(path, self._recording.run) for one in self._entry.assertions):
+                return f"{path} was changed, and is a forbidden path", None
         try:
             if (result := self._replay(patch, [])).verdict is not Verdict.PASSED:
                 return "the replay diverges" if result.divergence else "an assertion still fails", result

@@ -54,7 +54,10 @@ class Entry:
 
 
 def is_ours(path: Path) -> bool:
-    return path.is_file() and bool(_MARK.search(path.read_bytes().replace(b"\0", b"")))
+    """Another tool may have a file of this name. Ours must not go unread for having lost its mark."""
+    return path.is_file() and bool(
+        _MARK.search(path.read_bytes()) or any(path.parent.glob("agent_runs/*/run.json"))
+    )
 
 
 def require_free(path: Path) -> None:

@@ -115,7 +115,7 @@ def _replay_checks(store: Store, recording: Recording) -> Iterator[Check]:
         except ReproseedError as error:
             yield Check("worktree", State.FAIL, str(error))
         found = find_program(run, scratch / "root", store.root_for(recording))
-    seen = (
+    seen: tuple[Path | str, ...] = (
         scratch,
         "/usr",
         "/bin",

@@ -153,12 +153,17 @@ class Performance:
         self._changes: dict[str, str] = {}
         self._absent = [path for path in run.changed_ignored if not os.path.lexists(stage.root / path)]
 
-    def run(self, answer: Answer, stop: threading.Event) -> Ended:
-        before = disk.contents(self._stage.root, self._is_forbidden)
+    def run(self, answer: Answer, stop: threading.Event, *, mended: bool = False) -> Ended:
+        """`mended` files may hold the recorded agent's work already, so that doing it again changes nothing."""
+        root = self._stage.root
+        before = disk.contents(root, self._is_forbidden)
+        watched = before.keys() & self._run.changed if mended else ()
+        times = disk.written_at(root, watched)
         with self._stage.serving(answer):
             ended = self._stage.run_agent(stop)
         # Before any `command` assertion runs, since what that writes is not the agent's doing.
-        self._changes = disk.changes(before, disk.contents(self._stage.root, self._is_forbidden))
+        written = dict.fromkeys(disk.changes(times, disk.written_at(root, watched)), "written again")
+        self._changes = written | disk.changes(before, disk.contents(root, self._is_forbidden))
         return ended
 
     def findings(self, calls: Sequence[Call], *, as_recorded: bool = True) -> list[Finding]:
@@ -182,13 +187,13 @@ def replay(
     change: Callable[[Path], None] | None = None,
 ) -> Result:
     """With `current` it starts from today's files. `change` edits the worktree before the agent starts."""
-    run = recording.run
+    run, mended = recording.run, current or bool(change)
     tree = current_tree(store, recording) if current else recorded_tree(recording)
     with staged(store, recording, tree, trusted=trusted, change=change or (lambda root: None)) as stage:
         player = Player(recording, Matcher(store.settings), stage.places, lenient=lenient)
         performance = Performance(stage, run, assertions)
-        ended = performance.run(player.answer, player.missed)
-        divergence = _divergence(player, ended, run, store.settings.timeout, mended=current or bool(change))
+        ended = performance.run(player.answer, player.missed, mended=mended)
+        divergence = _divergence(player, ended, run, store.settings.timeout, mended=mended)
         findings = (
             [] if divergence else performance.findings(sorted(player.served, key=lambda call: call.number))
         )

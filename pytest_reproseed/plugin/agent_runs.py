@@ -33,4 +33,4 @@ def _lists_runs(path: Path) -> bool:
     # A pytest that an agent or an assertion starts must not replay that agent in turn.
     if not path.is_file() or os.environ.get("REPROSEED_AGENT"):
         return False
-    return b"<!-- reproseed agent" in path.read_bytes().replace(b"\0", b"")
+    return b"<!-- reproseed agent" in path.read_bytes() or any(path.parent.glob("agent_runs/*/run.json"))

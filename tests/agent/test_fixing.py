@@ -111,3 +111,16 @@ def test_no_agent_is_started_for_what_no_change_can_move(repo, tmp_path, scratch
         assert ran.code == 1 and ran.says(said)
     assert repo.agent("fix", "run", "--agent-command", "").says("is empty")
     assert not (tmp_path / "started").exists() and list(scratch.iterdir()) == []
+
+
+def test_doing_the_forbidden_change_beforehand_neither_fixes_nor_passes(repo):
+    repo.write("edit.sh", "echo 2 > src/gen/types.py\n")
+    repo.record(shell("sh edit.sh"))
+    repo.save("forbidden_path:src/gen/**")
+    assert repo.agent("run", "run", "--current").says("src/gen/types.py was written again on disk")
+    steps = "if git diff --quiet; then sh edit.sh; else git checkout -q src; : > edit.sh; fi"
+    attempts = repo.json("fix", "run", "--agent-command", steps)["attempts"]
+    assert [one["objection"] for one in attempts] == [
+        "src/gen/types.py was changed, and is a forbidden path",
+        None,
+    ]

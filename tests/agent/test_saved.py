@@ -94,9 +94,11 @@ def test_saving_again_keeps_the_notes_and_the_other_runs(repo):
         "command:a\n- Status: closed",
     ):
         assert repo.agent("save", "run", "--assertion", assertion).code == 1
-    path.write_text("Somebody else's.")
-    assert repo.agent("save", "run", "--title", "T").says("was not written by reproseed")
-    assert path.read_text() == "Somebody else's."
+    path.write_text(ENTRY)
+    assert [*manifest.read(path)] == ["one"], "without its mark, the file hid the saved runs"
+    foreign = repo.write("src/REPRO.md", "Somebody else's.")
+    assert repo.agent("init", cwd="src").says("was not written by reproseed")
+    assert foreign.read_text() == "Somebody else's."
 
 
 @pytest.mark.parametrize(
