@@ -1,7 +1,9 @@
 """Judge a bundle's candidate afresh. Its report says what to expect, and never what to run."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
+from pytest_reproseed.bundle.checks import Check, State, machine_checks
 from pytest_reproseed.bundle.opened import Bundle, Damaged
 from pytest_reproseed.bundle.replayed import Replayed, ReplayOptions, Verdict
 from pytest_reproseed.bundle.text import some
@@ -10,7 +12,8 @@ from pytest_reproseed.candidate.inquiry import PATCH, REPORT, TEST
 from pytest_reproseed.candidate.ladder import Attempt, Ladder
 from pytest_reproseed.candidate.model import Candidate, Claim
 from pytest_reproseed.candidate.packing import unpack
-from pytest_reproseed.candidate.report import CandidateReport
+from pytest_reproseed.candidate.report import CandidateRecord, CandidateReport
+from pytest_reproseed.candidate.tree import Tree
 
 
 def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
@@ -20,17 +23,7 @@ def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
             Verdict.ERROR, f"Its claim is {report.claim.value}, so there is no failure to reproduce."
         )
     path = report.candidate.path
-    candidate = Candidate.of(bundle.text(TEST), report.candidate.expected_symptom)
-    # The patch is what a maintainer will apply, and so it must be what is run.
-    if bundle.read(PATCH) != candidate.patch(path).encode():
-        raise Damaged(f"{bundle.path}: {PATCH} does something else than add {TEST}. Do not apply it.")
-    base, inexact = unpack(bundle, report.base)
-    trees = [base]
-    if report.fixed and report.claim is Claim.DIFFERENTIAL:
-        fixed, more = unpack(bundle, report.fixed, base)
-        trees, inexact = [base, fixed], sorted({*inexact, *more})
-    if any(path in tree.entries for tree in trees):
-        raise Damaged(f"{bundle.path}: {PATCH} would replace {path}. Do not apply it.")
+    candidate, trees, inexact = _contents(bundle, report, report.candidate)
     install = options.install and report.dependencies == "installed"
     with ExitStack() as stack:
         benches = [
@@ -45,7 +38,7 @@ def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
         verdict = Verdict.ERROR
     notes = [bench.installation.warning for bench in benches if bench.installation.warning]
     notes += [f"Left out or redacted, and so not as in the commit: {some(inexact)}"] if inexact else []
-    on_base = [trial.run for trial in attempt.trials if trial.commit == base.commit]
+    on_base = [trial.run for trial in attempt.trials if trial.commit == trees[0].commit]
     details = {
         "claim": attempt.claim.value,
         "recordedClaim": report.claim.value,
@@ -54,6 +47,38 @@ def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
     }
     execution, changes = (on_base[-1].execution, on_base[-1].changes) if on_base else (None, None)
     return Replayed(verdict, reason, execution, changes, notes, details)
+
+
+def checks(bundle: Bundle) -> Iterator[Check]:
+    """For `reproseed verify`: all that can be known without running anything."""
+    try:
+        report = bundle.record(REPORT, CandidateReport)
+        if report.candidate:
+            _, trees, _ = _contents(bundle, report, report.candidate)
+            detail = f"{PATCH} adds only {report.candidate.path} to the tree {trees[0].id}"
+            yield Check("candidate", State.PASS, detail)
+    except Damaged as damage:
+        yield Check("candidate", State.FAIL, str(damage))
+    yield from machine_checks(bundle.environment, ["python"])
+
+
+def _contents(
+    bundle: Bundle, report: CandidateReport, record: CandidateRecord
+) -> tuple[Candidate, list[Tree], list[str]]:
+    """The test, the trees to run it on, and the files that are not as they were committed."""
+    path = record.path
+    candidate = Candidate.of(bundle.text(TEST), record.expected_symptom)
+    # The patch is what a maintainer will apply, and so it must be what is run.
+    if bundle.read(PATCH) != candidate.patch(path).encode():
+        raise Damaged(f"{bundle.path}: {PATCH} does something else than add {TEST}. Do not apply it.")
+    base, inexact = unpack(bundle, report.base)
+    trees = [base]
+    if report.fixed and report.claim is Claim.DIFFERENTIAL:
+        fixed, more = unpack(bundle, report.fixed, base)
+        trees, inexact = [base, fixed], sorted({*inexact, *more})
+    if any(path in tree.entries for tree in trees):
+        raise Damaged(f"{bundle.path}: {PATCH} would replace {path}. Do not apply it.")
+    return candidate, trees, inexact
 
 
 def _compare(attempt: Attempt, report: CandidateReport) -> tuple[Verdict, str]:

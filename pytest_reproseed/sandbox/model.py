@@ -60,7 +60,9 @@ class Boundary:
 
     def lines(self) -> list[str]:
         def amount(limit: Enforced) -> str:
-            return f"{limit.value / MIB:.0f} MiB" if limit.name.endswith("Bytes") else f"{limit.value:g}"
+            if not limit.name.endswith("Bytes"):
+                return f"{limit.value:g}"
+            return f"{limit.value / 10**6:g} MB" if limit.value % MIB else f"{limit.value / MIB:.0f} MiB"
 
         return [
             f"{self.backend}: {', '.join(self.isolation)}",

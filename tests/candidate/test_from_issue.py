@@ -17,7 +17,7 @@ import pytest
 from pytest_reproseed import cli
 from pytest_reproseed.bundle.opened import Damaged, open_bundle
 from pytest_reproseed.bundle.replayed import ReplayOptions, Verdict
-from pytest_reproseed.candidate.replay import replay
+from pytest_reproseed.candidate.replay import checks, replay
 from pytest_reproseed.candidate.report import json_schema
 from tests.candidate.slugs import BUGGY, FIXED, SYMPTOM, TEST, commit, git, having, repository
 from tests.github.fake import REPO, FakeGitHub
@@ -155,6 +155,7 @@ def altered(name, change):
 def test_a_bundle_that_contradicts_itself_is_not_run(name, change, said):
     with pytest.raises(Damaged, match=said):
         replay(altered(name, change), ReplayOptions())
+    assert next(checks(altered(name, change))).state.value == "FAIL"
 
 
 def test_the_frozen_sample_is_judged_afresh():
@@ -173,14 +174,7 @@ PARSE = {
     "1.14.0": "95a4f4469e37c57b5e924629ac99926f28bee7da59515dc5b8078c4c3e779249",
     "1.15.0": "a6d4e2c2f1fbde6717d28084a191a052950f758c0cbd83805357e6575c2b95c0",
 }
-HEX_TEST = """from parse import parse
-
-
-def test_issue_83_reproduction():
-    result = parse("${:x}", "$0b67")
-    assert result is not None
-    assert result[0] == 0x0B67, "a hex field is read as binary"
-"""
+DOCS = Path(__file__).parents[2] / "docs" / "from-issue.md"
 
 
 def release(version, cache):
@@ -202,7 +196,7 @@ def test_the_real_parse_bug_is_a_differential_reproduction(options, project, tmp
     cache = pytestconfig.cache.mkdir("parse") if hasattr(pytestconfig, "cache") else tmp_path
     for version in PARSE:
         commit(tmp_path / "parse", release(version, cache), version)
-    project.write("candidate.py", HEX_TEST)
+    project.write("candidate.py", DOCS.read_text(encoding="utf-8").split("```py\n")[1].split("```")[0])
     ran = project.reproseed(
         *("from-issue", "--repo", tmp_path / "parse", "--commit", "1.14.0", "--fixed-commit", "1.15.0"),
         *("--candidate-file", "candidate.py", "--expected-symptom", "a hex field is read as binary"),
