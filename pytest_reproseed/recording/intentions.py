@@ -29,7 +29,11 @@ def draft_of(visit: Visit, ended: float) -> Draft:
             merged[-1] = _joined(merged[-1], event)
         else:
             merged.append(event)
-    for event in merged:
+    for event, following in zip(merged, [*merged[1:], None], strict=False):
+        asked = begun_between(visit.fetches, event.began, following.began if following else ended)
+        # A check could not see its box again on the next page.
+        if event.step["kind"] in ("check", "uncheck") and any(one.kind == "document" for one in asked):
+            event.step = event.step | {"kind": "click"}
         dialogs = [_answer(dialog, draft) for dialog in event.dialogs]
         for step in _steps(event, draft):
             step = placed(step, event.page, event.told.get("frame", []))

@@ -78,6 +78,19 @@ def test_what_the_page_does_by_itself_is_no_step_and_what_a_script_makes_up_is(s
     ]
 
 
+def test_a_box_that_the_page_takes_away_is_clicked_and_not_checked(studio):
+    page = studio.show(
+        """<input type="checkbox" id="a" onchange="this.remove()">
+        <form action="/next"><input type="checkbox" id="b" onchange="form.submit()"></form>""",
+        next="Next",
+    )
+    page.click("#a")
+    page.evaluate("new Promise((done) => setTimeout(done))")
+    with page.expect_navigation():
+        page.click("#b")
+    assert studio.steps() == [("click", "#a"), ("click", "#b")]
+
+
 def test_a_page_that_hears_only_keys_is_given_keys(studio):
     page = studio.show("""<input id="q" onkeyup="0"> <input id="tags">
         <script>tags.onkeydown = (e) => { if (e.key == ",") { e.preventDefault(); tags.value = "" } };
