@@ -42,7 +42,7 @@ class Sighting:
 
     def tally(self, filer: str = "") -> Tally:
         browser = self.report.environment and self.report.environment.browser
-        browsers = [name for name in ("chromium", "firefox", "webkit") if name == browser]
+        browsers: list[str] = [name for name in ("chromium", "firefox", "webkit") if name == browser]
         return Tally(first=self.when, last=self.when, browsers=browsers, filer=filer)
 
     def title(self) -> str:
@@ -83,10 +83,10 @@ class Sighting:
         yield from _test(report, 100 * rows)
         replies = [one for one in report.anomalies if one.kind == "http_error"]
         yield "## Error replies"
-        yield from _anomalies(replies, rows // 20 + 1) if replies else ["None was recorded."]
+        yield from _anomalies(report, replies, rows // 20 + 1) if replies else ["None was recorded."]
         if errors := [one for one in report.anomalies if one.kind != "http_error"]:
             yield "## Errors in the page"
-            yield from _anomalies(errors, rows // 20 + 1)
+            yield from _anomalies(report, errors, rows // 20 + 1)
         yield "## Environment"
         yield _environment(report)
         yield "## Artifacts"
@@ -139,11 +139,12 @@ def _test(report: Report, most: int) -> Iterator[str]:
     yield block(report.test_source, "python", most)
 
 
-def _anomalies(anomalies: list[AnomalyRecord], most: int) -> Iterator[str]:
+def _anomalies(report: Report, anomalies: list[AnomalyRecord], most: int) -> Iterator[str]:
+    numbers = {step.id: number for number, step in enumerate(_kept(report), 1)}
     # A page that polls repeats one error, which would crowd out the others.
     distinct = list({(one.message, one.body): one for one in reversed(anomalies)}.values())[::-1]
     for one in distinct[:most]:
-        after = f", after step {code(one.step_id, 80)}" if one.step_id else ""
+        after = f", after step {numbers[one.step_id]}" if one.step_id in numbers else ""
         after += f" on {code(one.selector)}" if one.selector else ""
         if one.kind == "http_error":
             yield f"The reply was {code(one.message)}{after}."

@@ -105,3 +105,8 @@ def test_a_workflow_run_is_linked(monkeypatch):
     for name, value in {"SERVER_URL": "https://host.invalid", "REPOSITORY": "a/b", "RUN_ID": "7"}.items():
         monkeypatch.setenv(f"GITHUB_{name}", value)
     assert "(https://host.invalid/a/b/actions/runs/7)" in sighting().body()
+
+
+def test_an_error_names_its_step_by_the_number_in_the_list():
+    reply = {"kind": "http_error", "message": "500 from POST /a", "stepId": "save", "selector": "#save"}
+    assert "`500 from POST /a`, after step 4 on `#save`." in sighting(anomalies=[reply]).body()
