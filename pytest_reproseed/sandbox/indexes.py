@@ -122,7 +122,7 @@ class Indexes:
 
 
 def _npm_addresses(settings: dict[str, Any]) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for file in filter(None, (settings.get("globalconfig"), settings.get("userconfig"))):
         with suppress(OSError):
             text = Path(file).read_text(errors="replace")

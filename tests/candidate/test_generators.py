@@ -181,6 +181,7 @@ def test_the_official_clients_send_the_same_and_accept_the_mock(api):
         assert REPLY in client.messages.create(**api.calls[1][2]).content[0].text
     for ours, theirs in zip(api.calls[:2], api.calls[2:], strict=True):
         assert (ours[0], ours[2]) == (theirs[0], theirs[2])
-        assert all(
-            ours[1][name] == theirs[1][name] for name in ("authorization", "x-api-key", "anthropic-version")
-        )
+        assert ours[1]["anthropic-version"] == theirs[1]["anthropic-version"]
+        # Which of the two headers Anthropic's client uses depends on its version.
+        for headers in (ours[1], theirs[1]):
+            assert headers["x-api-key"] == KEY or headers["authorization"] == f"Bearer {KEY}"
