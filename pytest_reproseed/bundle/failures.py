@@ -26,6 +26,8 @@ _OF_THE_MACHINE = [
         r"[^\s'\"(]{0,200}/(?:(?:site|dist)-packages|sandbox/lent|sandbox/site/\d+|lib/python3\.\d+)/",
         "<library>/",
     ),
+    # Whether pytest names the type depends on quotes in the explanation.
+    (r"^AssertionError: (?=assert )", ""),
     (r"/tmp/home\b", "~"),
     # pytest shortens a long value in the middle, which leaves the ends of an address or a path.
     (r"\.\.\.[\w ]{0,30}?(?:0?x)?[0-9a-f]{6,}>", "...>"),

@@ -19,6 +19,7 @@ def session(*changes, passed=0):
     ("then", "now"),
     [
         ("assert <A at 0x7f01042620d0> is None", "assert <A at 0x7fe1a42a2aa0> is None"),
+        ("AssertionError: assert 1 == 2\n + where 1 = f('a')", "assert 1 == 2"),
         ("assert {'a', 'b'} == 1", "assert {'b', 'a'} == 1"),
         ("assert [1] == [2]\n  Use -v to get more diff", "assert [1] == [2]\n  Full diff:\n  - 2"),
         ("OSError: '/tmp/pytest-of-me/pytest-7/a0/x'", "OSError: '/tmp/pytest-of-user/pytest-0/a0/x'"),

@@ -46,7 +46,8 @@ def made_up_run(test="def test_a(page): pass", status=Status.VERIFIED, address=N
 
 def test_the_duplicate_submit_run_is_exported_and_replayed_in_the_sandbox(project, capsys):
     project.example("duplicate_submit")
-    assert project.reproseed("minimize", "scenario.yaml", env={"PYTEST_ADDOPTS": ""}).code == 0
+    project.ini(reproseed_artifacts="true")
+    assert project.reproseed("minimize", "scenario.yaml").code == 0
     (run,) = (project.path / ".reproseed/runs").iterdir()
     assert as_json(capsys, "export", run, "-o", "bug.zip")[0] == 0
     files = open_bundle(Path("bug.zip")).files
