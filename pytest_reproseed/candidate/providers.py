@@ -135,7 +135,7 @@ class Anthropic(_Provider):
     default_url, route = "https://api.anthropic.com", "/v1/messages"
 
     def _question(self, text: str) -> tuple[dict[str, str], dict[str, Any]]:
-        return {"x-api-key": self._key, "anthropic-version": "2023-06-01"}, {
+        return {"authorization": f"Bearer {self._key}", "anthropic-version": "2026-10-21"}, {
             "model": self._model,
             "system": _INSTRUCTIONS,
             "messages": [{"role": "user", "content": text}],

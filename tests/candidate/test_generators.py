@@ -138,7 +138,7 @@ def test_each_provider_is_asked_once_in_its_own_way(api):
         assert provider("chosen").propose({"attempt": 1}) == Candidate(TEST, SYMPTOM, "why")
     (path, headers, body), (other_path, other_headers, other_body) = api.calls
     assert (path, headers["authorization"], body["store"]) == ("/v1/responses", f"Bearer {KEY}", False)
-    assert (other_path, other_headers["x-api-key"]) == ("/v1/messages", KEY)
+    assert (other_path, other_headers["authorization"]) == ("/v1/messages", f"Bearer {KEY}")
     assert body["model"] == other_body["model"] == "chosen"
     assert body["input"] == other_body["messages"][0]["content"] == '{"attempt": 1}'
 
@@ -181,7 +181,5 @@ def test_the_official_clients_send_the_same_and_accept_the_mock(api):
         assert REPLY in client.messages.create(**api.calls[1][2]).content[0].text
     for ours, theirs in zip(api.calls[:2], api.calls[2:], strict=True):
         assert (ours[0], ours[2]) == (theirs[0], theirs[2])
-        assert ours[1]["anthropic-version"] == theirs[1]["anthropic-version"]
-        # Which of the two headers Anthropic's client uses depends on its version.
-        for headers in (ours[1], theirs[1]):
-            assert headers["x-api-key"] == KEY or headers["authorization"] == f"Bearer {KEY}"
+        for name in ("authorization", "x-api-key", "anthropic-version"):
+            assert (name, ours[1][name]) == (name, theirs[1][name])
