@@ -56,6 +56,8 @@ class Ledger:
         """Where an earlier run had got to."""
         self.foresee: Callable[[Result], None] = lambda result: None
         """Hears of the result that the replays about to run will probably confirm."""
+        self.wants_artifacts = False
+        """The replay for the artifacts is to ride along with the first verifying batch."""
         self.events: list[Event] = []
         self._replay = replay
         self._clock = clock

@@ -163,32 +163,31 @@ class Minimizer:
 
     def _confirm(self, trials: Trials) -> Proven | Phase:
         """Prove, control and verify the current list in real time. Returns the phase that failed, if one did."""
-        rules, ledger = self._rules, self._ledger
+        rules = self._rules
         proof = Proof(trials, rules.confirm_runs)
         kind = trials.controls[-1].kind if trials.controls else ControlKind.NONE
-        if ledger.batch:
-            likely = dict.fromkeys(trials.problem.pinned, Reason(Why.PINNED))
-            ledger.foresee(
-                ledger.result_of(
-                    Proven(Status.VERIFIED, _claim(likely, kind, rules.verify_runs), likely, kind)
-                )
-            )
-            controls = [one for one in trials.controls if isinstance(one, WithoutFault)]
-            ledger.prefetch(
-                [Wish(Phase.VERIFY, trials.current, trials.bug.shown_by)] * rules.verify_runs
-                + proof.wishes()
-                + [
-                    wish
-                    for control in controls
-                    for wish in control.wishes(trials.current, rules.confirm_runs)
-                ]
-            )
+        if self._ledger.batch:
+            self._confirm_at_once(trials, proof, kind)
         reasons = proof.run()
         if not trials.controlled(trials.current, rules.confirm_runs):
             return Phase.CONTROL
         if not trials.verify(rules.verify_runs):
             return Phase.VERIFY
         return Proven(Status.VERIFIED, _claim(reasons, kind, rules.verify_runs), reasons, kind)
+
+    def _confirm_at_once(self, trials: Trials, proof: Proof, kind: ControlKind) -> None:
+        """Ask for every replay that the confirmation needs, supposing that the current list is the result."""
+        rules, ledger, steps = self._rules, self._ledger, trials.current
+        likely = dict.fromkeys(trials.problem.pinned, Reason(Why.PINNED))
+        claim = _claim(likely, kind, rules.verify_runs)
+        ledger.foresee(ledger.result_of(Proven(Status.VERIFIED, claim, likely, kind)))
+        wishes = [Wish(Phase.VERIFY, steps, trials.bug.shown_by)] * rules.verify_runs + proof.wishes()
+        for control in trials.controls:
+            wishes += control.wishes(steps, rules.confirm_runs) if isinstance(control, WithoutFault) else []
+        if ledger.wants_artifacts:
+            ledger.wants_artifacts = False
+            wishes.append(Wish(Phase.ARTIFACTS, steps, trials.bug.shown_by))
+        ledger.prefetch(wishes)
 
     def _after_failed_verification(self, trials: Trials) -> None:
         complaint = "The failure did not come in every one of the verifying replays."

@@ -25,13 +25,14 @@ _NONE = "There is no trace, screenshot or HAR"
 
 
 class Artifacts:
-    def __init__(self, subject: Subject, ledger: Ledger, folder: Path) -> None:
+    def __init__(self, subject: Subject, ledger: Ledger, folder: Path, early: Gatherer) -> None:
+        """`early` has watched the replay, if that rode along with the verification."""
         self.anomalies: list[AnomalyRecord] = []
         self._subject = subject
         self._seen = subject.seen
         self._ledger = ledger
         self._folder = folder
-        self._gatherer = Gatherer()
+        self._gatherer = early
 
     def make(self, result: Result) -> None:
         """Raises nothing but KeyboardInterrupt."""
@@ -52,6 +53,8 @@ class Artifacts:
     def _replay_until_it_fails(self, result: Result) -> Outcome:
         ledger = self._ledger
         ledger.reserve = 0
+        if ledger.ready.has(Phase.ARTIFACTS, result.kept):
+            return ledger.ready.take(Phase.ARTIFACTS, result.kept)
         outcome = ledger.replay(Phase.ARTIFACTS, result.kept, self._replay)
         for _ in range(_FLAKY_TRIES - 1 if result.rate else 0):
             if self._shows_the_bug(outcome):

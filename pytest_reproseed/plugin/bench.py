@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import pytest
 from playwright.sync_api import Browser, BrowserContext, Page
 
+from pytest_reproseed.browser.gatherer import Gatherer
+from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.budget import Budget, Limits
 from pytest_reproseed.engine.events import Event
 from pytest_reproseed.engine.ledger import Ledger, Replay
@@ -35,6 +37,8 @@ class Bench:
         self.tune = settings.tune
         self.speed = settings.speed
         self.stack = ExitStack()
+        self.gatherer = self.stack.enter_context(closing(Gatherer()))
+        self.observer: Observer | None = self.gatherer if settings.artifacts else None
         self.ledger: Ledger | None = None
         self._item = item
         self._settings = settings

@@ -114,7 +114,7 @@ class Job:
         return report
 
     def _make_artifacts(self, result: Result, ledger: Ledger, handover: Handover) -> list[AnomalyRecord]:
-        artifacts = Artifacts(self._subject, ledger, self._folder)
+        artifacts = Artifacts(self._subject, ledger, self._folder, self._bench.gatherer)
         try:
             artifacts.make(result)
         except KeyboardInterrupt:

@@ -81,12 +81,15 @@ class Replays:
         return width_for(_OPENING_SECONDS + sum(busy), self.idle_seconds(steps))
 
     def batch(self, fleet: Fleet, instances: int | None, wishes: Sequence[Wish]) -> list[Granted]:
-        most = instances or self.width(wishes[0].steps)
+        # The replay for the artifacts is not worth a wave of its own.
+        most = instances or self.width(wishes[0].steps) + (wishes[-1].phase is Phase.ARTIFACTS)
         # Even waves, since a small last one would take as long as a full one.
         size = ceil(len(wishes) / ceil(len(wishes) / most))
         granted = []
         for first in range(0, len(wishes), size):
             wave = [(wish.phase, self._run(wish.steps, wish.phase)) for wish in wishes[first : first + size]]
+            for phase, run in wave:
+                run.observer = self._bench.observer if phase is Phase.ARTIFACTS else None
             try:
                 endings = fleet.play([run for _, run in wave])
             except (ReproseedError, Error) as error:
@@ -98,7 +101,9 @@ class Replays:
                     granted.append(Granted(self.note(run, phase), ending))
         # The next batch is the proof's, and its copies can start while the search goes on.
         with suppress(ReproseedError):
-            fleet.start(most)
+            fleet.start(
+                most + bool(self._bench.observer and not instances and wishes[0].phase is Phase.BASELINE)
+            )
         return granted
 
     def add(self, fault: Fault) -> int:

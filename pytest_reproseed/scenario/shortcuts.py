@@ -31,7 +31,7 @@ def speed_up(
         return
     ledger.batch = partial(replays.batch, Fleet(file, bench), speed.instances)
     if isolated and not bench.tune:
-        ledger.foresee = bench.rehearse
+        ledger.foresee, ledger.wants_artifacts = bench.rehearse, bench.observer is not None
 
 
 def note_pace(ledger: Ledger, seen: Observations) -> None:

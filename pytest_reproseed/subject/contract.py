@@ -87,6 +87,8 @@ class Workbench(Protocol):
     style: Style
     tune: bool
     speed: Speed
+    observer: Observer | None
+    """For a replay of the likely result that is to give the artifacts, if any are wanted."""
     stack: ExitStack
     """Closed when the minimization ends, however it does."""
 
