@@ -67,8 +67,10 @@ class Checkup:
 
     def _inputs(self, scenario: Scenario) -> None:
         names = list(dict.fromkeys(_variables_in(scenario)))
-        if unset := [name for name in names if name not in os.environ]:
-            self._say("variables", f"not set: {', '.join(unset)}. Set each in the environment.", State.FAIL)
+        if unset := [name for name in names if not os.environ.get(name)]:
+            self._say(
+                "variables", f"empty or not set: {', '.join(unset)}. Set each in the environment.", State.FAIL
+            )
         elif names:
             self._say("variables", f"set: {', '.join(names)}")
         uploads = [step.files for step in (*scenario.setup, *scenario.steps) if isinstance(step, Upload)]

@@ -61,7 +61,7 @@ def test_the_whole_setting_reaches_the_copies_the_emitted_test_and_the_minimized
     written = [*project.emitted(), *(one for one in (project.path / ".reproseed").rglob("*.json"))]
     assert [one for one in written if SESSION in one.read_text() or TOKEN in one.read_text()] == []
     (minimized,) = project.path.rglob("minimized.scenario.json")
-    assert project.pytest(minimized).says('"Lost"')
+    assert project.pytest(minimized).says("actual=Lost")
     alone = project.pytest("-p", "no:reproseed", *project.emitted())
     assert (alone.outcomes, alone.says("'Lost' == 'Saved'")) == ({"failed": 1}, True)
 
@@ -92,6 +92,7 @@ def test_with_no_reset_state_that_outlives_a_replay_ends_the_run(project, app, u
     assert ran.says("GET /api/armed gave another answer")
 
 
+@pytest.mark.slow
 def test_with_no_reset_a_server_that_keeps_nothing_is_minimized_with_a_warning(project, app, unreset):
     app.routes["GET /api/armed"] = lambda handler: handler.answer(200, {"tip": secrets.token_hex(4)})
     app.routes["POST /api/armed"] = "ok"
