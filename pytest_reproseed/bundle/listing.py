@@ -8,7 +8,8 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from pytest_reproseed.bundle.format import CARD, is_bundle
-from pytest_reproseed.evidence.snapshot import git, repository_of
+from pytest_reproseed.evidence.git import glance
+from pytest_reproseed.evidence.snapshot import repository_of
 
 # Made by tools, and made again where they are needed.
 _GENERATED = frozenset({
@@ -68,7 +69,7 @@ def _is_foreign(folder: Path) -> bool:
 
 
 def _from_git(repository: Path, root: Path) -> Iterator[str]:
-    listed = git(repository, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
+    listed = glance(repository, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
     if listed is None:
         yield from walk(root, ignoring=True)
         return

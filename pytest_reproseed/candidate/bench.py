@@ -119,14 +119,13 @@ class Bench:
     def _keep_built(self, workspace: Path) -> None:
         """What the build added, such as a version file or an extension. What it changed is put back."""
         room = _BUILT_BYTES
-        for path, status in walk(workspace):
-            name = os.path.relpath(path, workspace)
+        for name, status in walk(workspace):
             tracked = any(str(one) in self.tree.entries for one in (name, *Path(name).parents))
             # Bytecode could stand in for the source that was checked.
             if tracked or name.endswith(".pyc"):
                 continue
             if stat.S_ISLNK(status.st_mode):
-                self._built[name] = Entry(Mode.LINK, "", os.fsencode(os.readlink(path)))
+                self._built[name] = Entry(Mode.LINK, "", os.fsencode(os.readlink(workspace / name)))
             elif (content := read_file(workspace, name, room)) is not None:
                 room -= len(content)
                 self._built[name] = Entry(

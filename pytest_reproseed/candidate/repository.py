@@ -12,14 +12,15 @@ from pathlib import Path
 
 from pytest_reproseed.bundle.text import printable
 from pytest_reproseed.candidate.tree import Entry, Mode, Tree, object_id, tree_id
+from pytest_reproseed.evidence.git import GitError, git, start_git
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.runtime.errors import ReproseedError
 
 _MOST_BYTES = 250_000_000
 _MOST_ENTRIES = 50_000
 _FETCH_SECONDS = 900
-# In a git hook, these point at the hook's repository wherever git is run.
-_PLACES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+# A partial clone fetches what it lacks, with programs that its own settings name.
+_OFFLINE = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
 
 
 class Clone:
@@ -28,30 +29,25 @@ class Clone:
         self._folder = folder
         self._remote = remote
         self._name = str(redact(remote or str(folder)))
-        self._env = {name: value for name, value in os.environ.items() if name not in _PLACES}
-        self._env["GIT_TERMINAL_PROMPT"] = "0"
+        self._env = {"GIT_NO_REPLACE_OBJECTS": "1", **({} if remote else _OFFLINE)}
         if remote:
             self._git("init", "--bare", "--quiet", "--template=")
             return
-        # A partial clone fetches what it lacks, with programs that its own settings name.
-        self._env |= {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
         if not folder.is_dir():
             raise ReproseedError(f"--repo {folder} is not a folder. Give the path of a git clone.")
-        if (asked := self._git("rev-parse", "--show-prefix")).returncode:
-            raise ReproseedError(f"--repo {folder} is not a git clone that can be read: {_said(asked)}")
-        if asked.stdout.strip():
+        try:
+            prefix = self._git("rev-parse", "--show-prefix")
+        except GitError as error:
+            raise ReproseedError(
+                f"--repo {folder} is not a git clone that can be read: {_said(error)}"
+            ) from None
+        if prefix:
             raise ReproseedError(f"--repo {folder} lies inside a git clone. Give the clone's top folder.")
 
     def tree(self, revision: str) -> Tree:
         commit = self._pin(revision)
-        command = ["git", "--no-replace-objects", "cat-file", "--batch"]
-        with subprocess.Popen(
-            command,
-            cwd=self._folder,
-            env=self._env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+        with start_git(
+            self._folder, "cat-file", "--batch", env=self._env, stderr=subprocess.DEVNULL
         ) as batch:
             try:
                 objects = _Objects(batch, f"{self._name} at {commit[:12]}")
@@ -69,51 +65,36 @@ class Clone:
         if not revision or revision.startswith(("-", "+")) or re.search(r"[\s:*]", revision):
             raise ReproseedError(f"{revision!r} is not a revision. Give a commit, a tag or a branch.")
         name = self._fetch(revision) if self._remote else revision
-        found = self._git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
-        if found.returncode:
+        try:
+            return self._git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        except GitError:
             raise ReproseedError(
                 f"{self._name} has no commit {revision!r}. Give a commit, a tag or a branch of it."
-            )
-        return found.stdout.strip()
+            ) from None
 
     def _fetch(self, revision: str) -> str:
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
-        if not self._git(*fetch, "--depth=1", "--", str(self._remote), revision).returncode:
+        with suppress(GitError):
+            self._git(*fetch, "--depth=1", "--", str(self._remote), revision)
             return "FETCH_HEAD"
         # A short id, or one like v2^, can only be found in the history.
         deepen = ["--unshallow"] if (self._folder / "shallow").exists() else []
         wanted = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/default")
-        if (fetched := self._git(*fetch, *deepen, "--", str(self._remote), *wanted)).returncode:
+        try:
+            self._git(*fetch, *deepen, "--", str(self._remote), *wanted)
+            self._git("update-ref", "--no-deref", "HEAD", "refs/default")
+        except GitError as error:
             raise ReproseedError(
-                f"{self._name} cannot be fetched: {_said(fetched)}\nClone it, and pass --repo PATH."
-            )
-        self._git("update-ref", "--no-deref", "HEAD", "refs/default")
+                f"{self._name} cannot be fetched: {_said(error)}\nClone it, and pass --repo PATH."
+            ) from None
         return revision
 
-    def _git(self, *words: str) -> "subprocess.CompletedProcess[str]":
-        try:
-            return subprocess.run(
-                ["git", "--no-replace-objects", *words],
-                cwd=self._folder,
-                env=self._env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                errors="replace",
-                timeout=_FETCH_SECONDS,
-                check=False,
-            )
-        except FileNotFoundError:
-            raise ReproseedError(
-                "git is not installed, and the source is read with it. Install git."
-            ) from None
-        except subprocess.TimeoutExpired:
-            raise ReproseedError(
-                f"{self._name} took too long to fetch. Clone it, and pass --repo PATH."
-            ) from None
+    def _git(self, *words: str) -> str:
+        return os.fsdecode(git(self._folder, *words, env=self._env, seconds=_FETCH_SECONDS)).strip()
 
 
-def _said(ran: "subprocess.CompletedProcess[str]") -> str:
-    return printable(redact(ran.stderr.strip().partition("\n")[0])[:300])
+def _said(error: GitError) -> str:
+    return printable(redact(error.said.partition("\n")[0])[:300])
 
 
 class _Objects:

@@ -17,6 +17,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from pytest_reproseed.evidence.git import glance
 from pytest_reproseed.evidence.redaction import redact_code
 from pytest_reproseed.evidence.secret_files import is_secret_path
 
@@ -145,17 +146,20 @@ def this_platform() -> Platform:
 def version_of(program: str) -> str | None:
     if not (path := shutil.which(program)):
         return None
-    # Away from the project, whose settings can name a program of their own to run instead.
-    said = _output([path, "version" if program == "go" else "--version"], Path(Path.cwd().anchor))
-    found = re.search(r"\d+(?:\.\d+)+", said or "")
-    return found[0] if found else None
-
-
-def git(folder: Path, *arguments: str) -> str | None:
-    """None if git is missing or fails."""
-    # A container's root, working in a checkout that another user owns, is refused without this.
-    trusted = ["-c", f"safe.directory={folder.as_posix()}", "-c", "core.fsmonitor=false"]
-    return _output(["git", "--no-optional-locks", *trusted, *arguments], folder)
+    with suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.run(
+            [path, "version" if program == "go" else "--version"],
+            # Away from the project, whose settings can name a program of their own to run instead.
+            cwd=Path.cwd().anchor,
+            env=os.environ | _NO_DOWNLOADS,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=120,
+            check=True,
+        ).stdout
+        if found := re.search(rb"\d+(?:\.\d+)+", said):
+            return found[0].decode()
+    return None
 
 
 def repository_of(folder: Path) -> Path | None:
@@ -164,46 +168,25 @@ def repository_of(folder: Path) -> Path | None:
     if (
         root
         and root != folder
-        and git(root, "check-ignore", "--", f"./{folder.relative_to(root).as_posix()}")
+        and glance(root, "check-ignore", "--", f"./{folder.relative_to(root).as_posix()}")
     ):
         return None
     return root
 
 
-def _output(command: list[str], folder: Path) -> str | None:
-    # In a git hook, these point at the hook's repository wherever git is run.
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    }
-    with suppress(OSError, subprocess.SubprocessError):
-        ran = subprocess.run(
-            command,
-            cwd=folder,
-            env=env | _NO_DOWNLOADS,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=120,
-            check=True,
-        )
-        return os.fsdecode(ran.stdout)
-    return None
-
-
 def _git_state(root: Path) -> GitState | None:
-    status = git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    status = glance(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
     if status is None:
         return None
     entries = [(entry[:2], entry[3:]) for entry in status.split("\0") if entry]
     return GitState(
         root=root.name,
-        commit=(git(root, "rev-parse", "--verify", "HEAD") or "").strip() or None,
-        branch=(git(root, "symbolic-ref", "--short", "HEAD") or "").strip() or None,
+        commit=glance(root, "rev-parse", "--verify", "HEAD"),
+        branch=glance(root, "symbolic-ref", "--short", "HEAD"),
         dirty=bool(entries),
         changed=[name for mark, name in entries if mark != "??"][:_MOST_NAMES],
         untracked=[name for mark, name in entries if mark == "??" and not is_secret_path(name)][:_MOST_NAMES],
-        diff_stat=(git(root, "diff", "--shortstat", "HEAD") or "").strip(),
+        diff_stat=(glance(root, "diff", "--shortstat", "HEAD") or "").strip(),
     )
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,19 +13,21 @@ from pytest_reproseed.sandbox.model import MIB, SandboxError
 _LARGEST_HASHED = 64 * MIB
 
 
-def walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """Every entry below the root. Not recursive, since the depth is the command's choice."""
-    folders = [str(root)]
+def walk(root: Path, skipped: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    """Every entry, by its path from the root, but nothing within a folder whose name is in `skipped`."""
+    # Not recursive, since the depth is the command's choice.
+    folders = [""]
     while folders:
-        with suppress(OSError), os.scandir(folders.pop()) as entries:
+        folder = folders.pop()
+        with suppress(OSError), os.scandir(os.path.join(root, folder)) as entries:
             for entry in entries:
                 try:
                     status = entry.stat(follow_symlinks=False)
                 except OSError:
                     continue
-                yield entry.path, status
-                if stat.S_ISDIR(status.st_mode):
-                    folders.append(entry.path)
+                yield folder + entry.name, status
+                if stat.S_ISDIR(status.st_mode) and entry.name not in skipped:
+                    folders.append(f"{folder}{entry.name}/")
 
 
 def disk_usage(root: Path) -> int:
@@ -36,10 +38,10 @@ def disk_usage(root: Path) -> int:
 def unlock(root: Path) -> None:
     """Undo a `chmod 000`, which would hide files from us. Only while nothing runs."""
     root.chmod(0o755)
-    for path, status in walk(root):
+    for name, status in walk(root):
         needed = 0o700 if stat.S_ISDIR(status.st_mode) else 0o400 if stat.S_ISREG(status.st_mode) else 0
         if status.st_mode & needed != needed:
-            os.chmod(path, stat.S_IMODE(status.st_mode) | needed)
+            os.chmod(root / name, stat.S_IMODE(status.st_mode) | needed)
 
 
 @contextmanager
@@ -95,12 +97,11 @@ def write_link(root: Path, name: str, target: bytes) -> None:
 def inventory(root: Path) -> dict[str, str]:
     """For each entry but folders, a text that changes when the entry does."""
     found = {}
-    for path, status in walk(root):
+    for name, status in walk(root):
         if stat.S_ISDIR(status.st_mode):
             continue
-        name = os.path.relpath(path, root)
         if stat.S_ISLNK(status.st_mode):
-            found[name] = f"link to {os.readlink(path)}"
+            found[name] = f"link to {os.readlink(root / name)}"
             continue
         # A sparse file costs its maker nothing, and us the time to read its zeros.
         dense = status.st_size <= status.st_blocks * 512 + 65536
@@ -121,7 +122,7 @@ class Changes:
     deleted: list[str]
 
     @classmethod
-    def between(cls, before: Mapping[str, str], after: Mapping[str, str]) -> "Changes":
+    def between(cls, before: Mapping[str, Hashable], after: Mapping[str, Hashable]) -> "Changes":
         return cls(
             sorted(after.keys() - before.keys()),
             sorted(name for name in before.keys() & after.keys() if before[name] != after[name]),

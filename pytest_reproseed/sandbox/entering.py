@@ -22,11 +22,11 @@ def spare_user() -> int:
 def hand_over(folder: Path, user: int) -> None:
     """The folder itself stays root's, so nobody else gets in."""
     try:
-        for path, status in walk(folder):
+        for name, status in walk(folder):
             # A file with a second name may be the host's.
             linked = status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode)
             if status.st_uid != user and not linked:
-                os.chown(path, user, user, follow_symlinks=False)
+                os.chown(folder / name, user, user, follow_symlinks=False)
     except OSError as error:
         raise SandboxError(
             f"Root cannot hand the sandbox to another user here ({error.strerror}). Run this as an ordinary user."
