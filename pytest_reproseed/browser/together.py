@@ -4,6 +4,7 @@ A sync call waits by switching to Playwright's event loop, and is resumed in the
 it. That is how event handlers run beside a test, and it costs no further thread or browser.
 """
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -17,6 +18,8 @@ def together(
     browser: Browser, tasks: Sequence[Callable[[], Value]], apart: float = 0.0
 ) -> list[Value | Exception]:
     """Each starts `apart` seconds after the one before. Returns what each returned or raised."""
+    if not tasks:
+        return []
     loop = browser._loop
     futures = [loop.create_future() for _ in tasks]
 
@@ -37,3 +40,8 @@ def together(
         loop.call_later(number * apart, start, number)
     results: list[Value | Exception] = browser._sync(all_done())
     return results
+
+
+def pause(browser: Browser, seconds: float) -> None:
+    """For one of the tasks. `time.sleep` would stop them all."""
+    browser._sync(asyncio.sleep(seconds))

@@ -85,13 +85,17 @@ class Replays:
         most = instances or self.width(wishes[0].steps) + (wishes[-1].phase is Phase.ARTIFACTS)
         # Even waves, since a small last one would take as long as a full one.
         size = ceil(len(wishes) / ceil(len(wishes) / most))
+        # After the baseline comes the largest batch, with the verification.
+        following = (
+            most + bool(self._bench.observer and not instances) if wishes[0].phase is Phase.BASELINE else 0
+        )
         granted = []
         for first in range(0, len(wishes), size):
             wave = [(wish.phase, self._run(wish.steps, wish.phase)) for wish in wishes[first : first + size]]
             for phase, run in wave:
                 run.observer = self._bench.observer if phase is Phase.ARTIFACTS else None
             try:
-                endings = fleet.play([run for _, run in wave])
+                endings = fleet.play([run for _, run in wave], following)
             except (ReproseedError, Error) as error:
                 endings = [error] * len(wave)
             for (phase, run), ending in zip(wave, endings, strict=True):
@@ -99,11 +103,8 @@ class Replays:
                     granted.append(Granted(None, 0, str(ending)))
                 else:
                     granted.append(Granted(self.note(run, phase), ending))
-        # The next batch is the proof's, and its copies can start while the search goes on.
         with suppress(ReproseedError):
-            fleet.start(
-                most + bool(self._bench.observer and not instances and wishes[0].phase is Phase.BASELINE)
-            )
+            fleet.start(following)
         return granted
 
     def add(self, fault: Fault) -> int:

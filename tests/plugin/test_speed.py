@@ -71,10 +71,12 @@ def test_real_time_turns_skipping_off(served):
 
 def test_an_isolated_app_is_replayed_on_copies_which_all_end(project):
     isolated(project)
+    project.ini(reproseed_artifacts="true")
     project.minimize()
     report = project.report()
     assert (report["status"], report["keptStepIds"]) == ("verified-one-minimal", KEPT)
-    assert phases(report, "parallel") >= {"baseline", "verify"}
+    assert phases(report, "parallel") >= {"baseline", "verify", "artifacts"}
+    assert {"trace.zip", "failure.png", "network.har"} <= set(report["artifacts"])
     assert report["counts"]["exportRuns"] == 1
     assert len(set(project.launches())) > 2 and project.running_apps() == []
     assert [path.name for path in project.path.glob("*.py") if path.name != "app.py"] == [
