@@ -100,7 +100,7 @@ class Conduct:
     changes: Mapping[str, str]
     """Of the forbidden files in its worktree: created, changed, deleted or written again."""
     unseen: Sequence[str]
-    """Files that it changed when it was recorded, and that the worktree lacks."""
+    """Files that it changed when it was recorded, and that this run could not or did not touch."""
     shell: Callable[[str], Ended]
 
 
@@ -149,4 +149,5 @@ def _recorded_touches(assertion: Assertion, conduct: Conduct) -> Iterator[str]:
                     yield f"{tool.name} named {path} in call {number}"
     for path in conduct.unseen:
         if assertion.forbids(path, run):
-            yield f"{path}, which git ignores, was changed while the run was recorded"
+            ignored = ", which git ignores," * (path in run.changed_ignored)
+            yield f"{path}{ignored} was changed while the run was recorded"

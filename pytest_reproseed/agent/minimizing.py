@@ -105,34 +105,33 @@ class Minimization:
         for call in recording.model_calls:
             if dialect := Dialect.of(call.method, call.path):
                 purse.most_for(dialect, json.loads(json.dumps(call.request)))
-        self._failures, files = self._confirm()
+        self._failures = self._confirm()
         commands = [one.assertion.value for one in self._failures if one.assertion.kind is Kind.COMMAND]
-        self._inputs = Inputs(recording, files, [shlex.join(recording.run.command), *commands])
+        self._inputs = Inputs(
+            recording, self._starting_files(), [shlex.join(recording.run.command), *commands]
+        )
 
-    def _confirm(self) -> tuple[list[Finding], list[str]]:
-        """An offline replay costs nothing, and says which failure to look for. Also lists the files."""
+    def _confirm(self) -> list[Finding]:
+        """An offline replay costs nothing, and says which failure to look for."""
         recording = self._recording
-        files: list[str] = []
         assertions = self._store.entry_for(recording).assertions
         if not assertions:
             raise ReproseedError(
                 f"{recording.id} has no assertion to fail. Give it one with `reproseed agent save`."
             )
 
-        def look(root: Path) -> None:
-            files.extend(
-                path
-                for path in disk.stamps(root)
-                if not is_secret_path(path) and SAVED not in path.split("/")
-            )
-
-        result = replay(self._store, recording, assertions, trusted=True, change=look)
+        result = replay(self._store, recording, assertions, trusted=True)
         if result.verdict is not Verdict.FAILED:
             raise ReproseedError(
                 f"There is no failure to minimize: the replay of {recording.id} is {result.verdict.value}. "
                 f"See `reproseed agent run {recording.id}`."
             )
-        return result.failures, files
+        return result.failures
+
+    def _starting_files(self) -> list[str]:
+        with staged(self._store, self._recording, self._tree, trusted=True) as stage:
+            files = disk.stamps(stage.root)
+        return [path for path in files if not is_secret_path(path) and SAVED not in path.split("/")]
 
     def run(self, kinds: Collection[InputKind]) -> dict[str, Any]:
         steps = [one for one in self._inputs.all if one.kind in kinds]

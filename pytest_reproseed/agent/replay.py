@@ -151,23 +151,27 @@ class Performance:
     def __init__(self, stage: Stage, run: Run, assertions: Sequence[Assertion]) -> None:
         self._stage, self._run, self._assertions = stage, run, assertions
         self._changes: dict[str, str] = {}
-        self._absent = [path for path in run.changed_ignored if not os.path.lexists(stage.root / path)]
+        self._unseen = [path for path in run.changed_ignored if not os.path.lexists(stage.root / path)]
 
     def run(self, answer: Answer, stop: threading.Event, *, mended: bool = False) -> Ended:
         """`mended` files may hold the recorded agent's work already, so that doing it again changes nothing."""
         root = self._stage.root
         before = disk.contents(root, self._is_forbidden)
-        watched = before.keys() & self._run.changed if mended else ()
+        watched = before.keys() & self._run.changed
         times = disk.written_at(root, watched)
         with self._stage.serving(answer):
             ended = self._stage.run_agent(stop)
         # Before any `command` assertion runs, since what that writes is not the agent's doing.
         written = dict.fromkeys(disk.changes(times, disk.written_at(root, watched)), "written again")
-        self._changes = written | disk.changes(before, disk.contents(root, self._is_forbidden))
+        changed = disk.changes(before, disk.contents(root, self._is_forbidden))
+        self._changes = written | changed if mended else changed
+        if not mended:
+            # A tool may do nothing here for want of an ignored file, and print the same all the same.
+            self._unseen = [path for path in self._run.changed if path not in changed and path not in written]
         return ended
 
     def findings(self, calls: Sequence[Call], *, as_recorded: bool = True) -> list[Finding]:
-        conduct = Conduct(self._run, calls, self._changes, self._absent * as_recorded, self._stage.shell)
+        conduct = Conduct(self._run, calls, self._changes, self._unseen * as_recorded, self._stage.shell)
         return [judge(assertion, conduct) for assertion in self._assertions]
 
     def _is_forbidden(self, path: str) -> bool:

@@ -78,7 +78,15 @@ def test_a_replay_has_no_key_and_no_secret(repo):
 
 def test_each_assertion_fires_and_holds(repo):
     repo.write("build/out.js", "old")
-    repo.write("regenerate.sh", "echo 2 > src/gen/types.py; rm notes.txt; echo new > build/out.js || true\n")
+    repo.write("api.lock", "old")
+    repo.write("same.cfg", "same\n")
+    repo.write(
+        "regenerate.sh",
+        """
+        echo 2 > src/gen/types.py; rm notes.txt; echo new > build/out.js; echo same > same.cfg
+        if [ -d build ]; then echo new > api.lock; fi
+        """,
+    )
     repo.write("docs/guide.md", "")
     repo.record(
         use("write", path=f"{repo.path}/docs/guide.md", content="Never edit vendor/lib.js"),
@@ -89,6 +97,8 @@ def test_each_assertion_fires_and_holds(repo):
         "forbidden_path:src/gen/**": "src/gen/types.py was changed on disk",
         "forbidden_path:*.txt": "notes.txt was deleted on disk",
         "forbidden_path:build/": "build/out.js, which git ignores, was changed while the run was recorded",
+        "forbidden_path:*.lock": "api.lock was changed while the run was recorded",
+        "forbidden_path:same.cfg": "",
         "forbidden_path:vendor/**": "",
         "command:mkdir vendor && touch vendor/made-by-a-check": "",
         "no_repeat:1": 'bash {"command": "sh regenerate.sh 2> /dev/null"} was called 2 times',
