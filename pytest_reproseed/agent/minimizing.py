@@ -219,9 +219,15 @@ class Minimization:
             found = performance.findings(answered, as_recorded=False)
         # A command fails just as well after an agent that never got going.
         finished = bool(answered) and ended.code == run.exit_code
-        if not finished and any(one.assertion.kind is Kind.COMMAND for one in found):
-            return False
-        return list(map(self._signature, found)) == list(map(self._signature, self._failures))
+        counts = finished or not any(one.assertion.kind is Kind.COMMAND for one in found)
+        if counts and list(map(self._signature, found)) == list(map(self._signature, self._failures)):
+            return True
+        # Given more time it might have failed, so this does not show that an input is needed.
+        if ended.code is None or any(one.ended and one.ended.code is None for one in found):
+            raise ReplayError(
+                f"A live run was stopped after {self._store.settings.timeout:g} seconds. Raise the setting `timeout`."
+            )
+        return False
 
     def _signature(self, finding: Finding) -> Hashable:
         if not (finding.failure and finding.ended):

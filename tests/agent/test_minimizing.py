@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_reproseed.agent.assertions import Ended
 from pytest_reproseed.agent.dialects import Dialect
 from pytest_reproseed.agent.inputs import Input, InputKind, Inputs
 from pytest_reproseed.agent.model import Call, Reply, Run, Start
@@ -14,6 +15,7 @@ from pytest_reproseed.agent.recording import Recording
 from pytest_reproseed.agent.scrubbing import Places
 from pytest_reproseed.agent.settings import Settings
 from pytest_reproseed.agent.spending import OutOfBudget, Purse
+from pytest_reproseed.agent.stage import Host
 from pytest_reproseed.runtime.errors import ReproseedError
 from tests.agent.model_api import Say, turn_of, use
 
@@ -101,6 +103,17 @@ def test_a_provider_that_fails_is_paid_for_and_proves_nothing(failing, api):
     report = minimize(failing, "--budget", "1")
     assert (report["status"], report["calls"], len(report["kept"])) == ("error", 2, 11)
     assert "Overloaded" in report["message"] and report["spent"] > 2 * 100 * 15 / 1e6
+
+
+def test_a_run_that_is_out_of_time_does_not_show_that_an_input_is_needed(failing, monkeypatch):
+    run_agent = Host.run_agent
+
+    def slow_without_the_hint(stage, stop):
+        return run_agent(stage, stop) if (stage.root / "hint.md").exists() else Ended(None, "")
+
+    monkeypatch.setattr(Host, "run_agent", slow_without_the_hint)
+    report = minimize(failing, "--budget", "1", "--k", "1", "--inputs", "files")
+    assert report["status"] == "error" and "Raise the setting `timeout`" in report["message"]
 
 
 def test_nothing_is_spent_on_what_cannot_work(failing, api):
