@@ -13,15 +13,13 @@ from pytest_reproseed.agent.model import Run
 from pytest_reproseed.evidence.redaction import MASK
 
 KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")
+DETOURS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+"""They make an agent go round its base URL, and so round the recording and the budget."""
 INSIDE = "REPROSEED_AGENT"
 """Set for the agent, so that a pytest which it starts does not replay saved runs in turn."""
 
 _OWN_PROGRAMS = Path(sys.executable).parent
-# They make an agent go round its base URL, or bring a login of its own.
-_DETOURS = (
-    *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
-    *("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"),
-)
+_LOGINS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
 
 
 def pointing_at(origin: str, env: Mapping[str, str], model: str | None) -> dict[str, str]:
@@ -40,7 +38,7 @@ def without_keys(env: Mapping[str, str], secret: list[str]) -> dict[str, str]:
     """A secret variable holds the mask, so that an agent which prints it repeats the recording."""
     masked = {**env, **dict.fromkeys(secret, MASK)}
     dummies = dict(zip(KEYS, ("sk-ant-reproseed-replay", "sk-proj-reproseed-replay"), strict=True))
-    return {name: value for name, value in masked.items() if name not in _DETOURS} | dummies
+    return {name: value for name, value in masked.items() if name not in _LOGINS} | dummies
 
 
 def is_our_neighbour(program: str) -> bool:

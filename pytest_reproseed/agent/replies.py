@@ -82,7 +82,7 @@ def usage(reply: Reply) -> Usage | None:
     counts: dict[str, int] = {}
     for one in _documents(reply):
         given = one.get("usage") or inside(one, "message", "usage") or inside(one, "response", "usage")
-        for key, count in given.items() if isinstance(given, dict) else ():
+        for key, count in (pair for part in walk(given) for pair in part.items()):
             # The opening event of a stream counts only the first token of the output.
             if (
                 type(count) is int
@@ -93,7 +93,13 @@ def usage(reply: Reply) -> Usage | None:
     read, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
     sent = counts.get("input_tokens") or counts.get("prompt_tokens", 0)
     received = counts.get("output_tokens") or counts.get("completion_tokens", 0)
-    return Usage(sent, received, read, written) if received and sent + read + written else None
+    if not (received and sent + read + written):
+        return None
+    # Some servers count the model's reasoning only in the total.
+    received = max(received, counts.get("total_tokens", 0) - sent - read - written)
+    # OpenAI counts what it writes to its cache as part of the input.
+    among_the_input = min(sent, counts.get("cache_write_tokens", 0))
+    return Usage(sent - among_the_input, received, read, written + among_the_input)
 
 
 def _documents(reply: Reply) -> list[Json]:

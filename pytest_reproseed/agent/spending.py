@@ -25,7 +25,7 @@ _OUTPUT_LIMITS = {
 # With these the provider reads more than we send, or bills more than tokens.
 _OPEN_ENDED_KEYS = (
     *("previous_response_id", "conversation", "prompt", "background", "web_search_options", "audio"),
-    *("prediction", "mcp_servers", "container", "models"),
+    *("prediction", "mcp_servers", "container", "models", "fallbacks", "compaction", "thread"),
 )
 _OPEN_ENDED_PARTS = {
     *("image", "image_url", "input_image", "document", "file", "input_file", "input_audio"),
@@ -79,7 +79,8 @@ class Purse:
             raise ReproseedError(
                 f"A request's {names[0]} or n is no whole number above 0, so it is not sent."
             )
-        cached = any("cache_control" in item for item in walk(body))
+        # OpenAI writes to its cache unasked.
+        cached = dialect is not Dialect.MESSAGES or any("cache_control" in item for item in walk(body))
         rate = max(price.input, _write_price(price) if cached else 0, price.cache_read or 0)
         sent = len(json.dumps(body, ensure_ascii=False).encode(errors="replace")) + _ADDED_TOKENS
         return Reservation((sent * rate + max(limits) * choices * price.output) / _MILLION, price)
@@ -122,4 +123,6 @@ def _open_ended(body: Json) -> str:
         str(item.get("type")) for item in walk([body.get(key) for key in ("messages", "input", "system")])
     )
     found += [f"a part of the type {kind}" for kind in parts if kind in _OPEN_ENDED_PARTS]
+    edits = (str(item.get("type")) for item in walk(body.get("context_management")))
+    found += [f"the context edit {kind}" for kind in edits if kind.startswith("compact")]
     return found[0] if found else ""

@@ -54,7 +54,7 @@ class Host(Stage):
         env = {
             name: value
             for name, value in env.items()
-            if not name.startswith(("PYTEST_XDIST", "PYTEST_CURRENT"))
+            if not name.startswith(("PYTEST_XDIST", "PYTEST_CURRENT", *environment.DETOURS))
         }
         secret = learn_environment(settings.secret_variables)
         self._env = environment.moved(env, checkout, root) | {"PWD": str(self._folder)}

@@ -49,8 +49,8 @@ def failing(repo, api):
     return repo
 
 
-def minimize(repo, *flags):
-    return repo.json("minimize", "run", "--upstream", repo.api.url, *flags)
+def minimize(repo, *flags, **options):
+    return repo.json("minimize", "run", "--upstream", repo.api.url, *flags, **options)
 
 
 def billed(api):
@@ -61,8 +61,13 @@ def kept(report):
     return [(one["kind"], one["name"]) for one in report["kept"]]
 
 
-def test_the_planted_subset_is_found_within_the_budget(failing, api, scratch):
-    report = minimize(failing, "--budget", "0.25", "--k", "1")
+def test_the_planted_subset_is_found_within_the_budget(failing, api, scratch, tmp_path):
+    detour = {
+        "CLAUDE_CODE_USE_BEDROCK": "1",
+        "AGENT_LAST": f"echo $CLAUDE_CODE_USE_BEDROCK >> {tmp_path}/seen",
+    }
+    report = minimize(failing, "--budget", "0.25", "--k", "1", env=detour)
+    assert not (tmp_path / "seen").read_text().strip()
     assert (report["status"], report["inputs"], kept(report)) == ("verified-one-minimal", 11, PLANTED)
     assert report["spent"] == pytest.approx(billed(api)) and 0 < billed(api) < 0.25
     assert (report["calls"], report["notInLiveRequests"]) == (len(api.billed), [])
@@ -137,7 +142,7 @@ def purse(budget="1"):
 
 
 def test_parallel_calls_cannot_share_the_last_of_the_budget():
-    shared, together = purse("0.05"), threading.Barrier(8, timeout=60)
+    shared, together = purse("0.06"), threading.Barrier(8, timeout=60)
 
     def call(_):
         most = shared.most_for(Dialect.CHAT, {"model": "test-model", "messages": []})
@@ -169,6 +174,16 @@ def test_a_request_gets_a_limit_on_its_output_and_pays_for_each_choice_and_for_t
     assert paying.spent * 10**6 == 3 + 150 + 300 + 6000
 
 
+def test_cache_writes_that_nobody_asked_for_and_hidden_reasoning_are_paid_for():
+    paying = purse()
+    paying.reserve(most := paying.most_for(Dialect.CHAT, {"model": "test-model", "max_tokens": 1}))
+    assert most.dollars * 10**6 > 2000 * 6
+    counts = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 150}
+    details = {"prompt_tokens_details": {"cache_write_tokens": 80}}
+    paying.settle(most, Reply(status=200, body={"usage": counts | details}))
+    assert paying.spent * 10**6 == 20 * 3 + 80 * 6 + 50 * 15
+
+
 @pytest.mark.parametrize(
     "part",
     [
@@ -176,6 +191,10 @@ def test_a_request_gets_a_limit_on_its_output_and_pays_for_each_choice_and_for_t
         {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
         {"input": [{"role": "user", "content": [{"type": "input_image", "image_url": "x"}]}]},
         {"max_output_tokens": -1},
+        {"fallbacks": "default"},
+        {"thread": {"type": "continue", "previous_message_id": "msg_1"}},
+        {"context_management": {"edits": [{"type": "compact_20260112"}]}},
+        {"context_management": [{"type": "compaction"}]},
     ],
 )
 def test_a_request_whose_cost_has_no_bound_is_not_sent(part):
