@@ -49,7 +49,7 @@ class Assertion:
             raise ReproseedError(f"{text!r} is not an assertion. {way_out}")
         kind = Kind(name)
         if kind is Kind.FORBIDDEN_PATH:
-            value = re.sub(r"^([\"'])(.*)\1$", r"\2", value)
+            value = re.sub(r"^[\"'\u201c\u2018](.*)[\"'\u201d\u2019]$", r"\1", value)
         if problem := _problem(kind, value):
             raise ReproseedError(f"The assertion {text!r} {problem}, as in {name}:{_EXAMPLES[kind]}.")
         return cls(kind, value)
@@ -80,6 +80,9 @@ def _problem(kind: Kind, value: str) -> str:
             return "needs a valid pattern"
         if posixpath.normpath(value) == ".":
             return "needs a pattern"
+        # Each of these would match nothing, and so always hold.
+        if re.search(r"^!|\s#|[*/],|,\s|\*\s", re.sub(r"\{[^{}]*\}", "", value)):
+            return "needs one pattern, with no ! and no comment"
     return ""
 
 

@@ -70,12 +70,22 @@ def require_free(path: Path) -> None:
 
 def read(path: Path) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
-    entry = None
+    entry, has_status = None, False
+    if is_ours(path) and not "".join(_lines(path)).strip():
+        raise ReproseedError(
+            f"{path} is empty, and there are saved runs beside it. Restore it, or delete it."
+        )
     for number, line in _outside_fences(_lines(path), path) if is_ours(path) else ():
         try:
             if re.match(r"##\s", line):
-                entry = _begin(line, number, entries)
+                entry, has_status = _begin(line, number, entries), False
             elif field := _FIELD.fullmatch(line):
+                # Under a heading that was not seen as one, it would close the run above.
+                if has_status and field[1].lower() == "status":
+                    raise ReproseedError(
+                        "this run has a status already. Is a heading `## ID: title` missing?"
+                    )
+                has_status |= field[1].lower() == "status"
                 entry = _with_field(entry, field[1].lower(), _plain(field[2]))
             elif entry and (_SUSPECT.match(line) or re.match(rf"#+\s*{ID}:", line)):
                 raise ReproseedError(

@@ -1,9 +1,10 @@
 """agent_runs/settings.yaml: what a project says about matching, worktrees and prices."""
 
 import re
+from collections.abc import Hashable
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -28,6 +29,18 @@ STARTER = """\
 """
 
 Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False)]
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        """YAML lets the last of two equal keys win, which would drop a price or a secret variable unseen."""
+        names = [key.value for key, _ in node.value]
+        for at, (key, _) in enumerate(node.value):
+            if key.value in names[:at]:
+                raise yaml.YAMLError(
+                    f"line {key.start_mark.line + 1} gives the key {key.value} a second time."
+                )
+        return super().construct_mapping(node, deep)
 
 
 class _Strict(BaseModel):
@@ -76,7 +89,7 @@ class Settings(_Strict):
     @classmethod
     def read(cls, path: Path) -> "Settings":
         try:
-            data = yaml.safe_load(path.read_bytes()) if path.exists() else None
+            data = yaml.load(path.read_bytes(), _Loader) if path.exists() else None
             if isinstance(data, dict):
                 data = {key: value for key, value in data.items() if value is not None}
             return cls.model_validate(data or {})

@@ -9,6 +9,7 @@ import yaml
 
 from pytest_reproseed import cli
 from pytest_reproseed.agent import manifest
+from pytest_reproseed.agent.assertions import Assertion
 from pytest_reproseed.agent.model import Call, Reply, Run
 from pytest_reproseed.agent.settings import Settings
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -109,6 +110,11 @@ def test_saving_again_keeps_the_notes_and_the_other_runs(repo):
         "`forbidden_path:src/**`",
         "- Assertion: `max_call:1`",
         "- Status: done",
+        "- Status: closed",
+        "- Assertion: forbidden_path:gen/** # generated",
+        "- Assertion: `forbidden_path:gen/**,dist/**`",
+        "- Assertion: `forbidden_path:gen/** dist/**`",
+        "- Assertion: `forbidden_path:!src/**`",
         "## one: Again",
         "## Two words: Title",
         "### two: Title",
@@ -116,9 +122,22 @@ def test_saving_again_keeps_the_notes_and_the_other_runs(repo):
     ],
 )
 def test_a_line_that_cannot_be_read_is_an_error_with_its_number(tmp_path, line):
-    (path := tmp_path / "REPRO.md").write_text(text := f"{manifest.STARTER}{ENTRY}{line}\n")
+    entry = ENTRY.replace("- Status: open\n", "") if "done" in line else ENTRY
+    (path := tmp_path / "REPRO.md").write_text(text := f"{manifest.STARTER}{entry}{line}\n")
     with pytest.raises(ReproseedError, match=f"REPRO.md:{len(text.splitlines())}: "):
         manifest.read(path)
+
+
+def test_slips_in_saving_a_file_do_not_drop_a_check_or_a_setting(tmp_path):
+    assert Assertion.parse("forbidden_path:\u201c{gen/*,dist}\u201d").value == "{gen/*,dist}"
+    (run := tmp_path / "agent_runs/one/run.json").parent.mkdir(parents=True)
+    run.touch()
+    (path := tmp_path / "REPRO.md").touch()
+    with pytest.raises(ReproseedError, match="is empty"):
+        manifest.read(path)
+    (path := tmp_path / "settings.yaml").write_text("secret_variables: [A]\nsecret_variables: [B]\n")
+    with pytest.raises(ReproseedError, match="line 2 gives the key secret_variables a second time"):
+        Settings.read(path)
 
 
 def test_two_runs_are_aligned_and_their_parting_explained(repo):
