@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from pytest_reproseed.agent import timeline
-from pytest_reproseed.agent.git import has_commit
+from pytest_reproseed.agent.git import has_commit, top_of
 from pytest_reproseed.agent.manifest import Entry
 from pytest_reproseed.agent.model import ID, FileKind, Start, StartFile
 from pytest_reproseed.agent.readiness import stored_snapshot
@@ -22,6 +22,7 @@ from pytest_reproseed.agent.recording import (
 )
 from pytest_reproseed.agent.replay import recorded_tree
 from pytest_reproseed.agent.scrubbing import learn_environment
+from pytest_reproseed.agent.start import learn_secret_files
 from pytest_reproseed.agent.store import SAVED, Store
 from pytest_reproseed.agent.worktree import lay_out
 from pytest_reproseed.bundle.draft import Draft
@@ -40,6 +41,8 @@ def draft_of(store: Store, recording: Recording) -> Draft:
     """It has the whole starting state too, for a repository that lacks the commit."""
     entry, tree = store.entry_for(recording), recorded_tree(recording)
     learn_environment(store.settings.secret_variables)
+    if top_of(store.root):
+        learn_secret_files(store.root)
     with Scratch() as scratch:
         lay_out(tree, store.root, scratch / "root")
         source = take_source(scratch / "root", exclude=[f"**/{SAVED}/*/"])

@@ -11,6 +11,7 @@ from pytest_reproseed.agent.model import FileKind, Start, StartFile
 from pytest_reproseed.agent.recording import digest
 from pytest_reproseed.agent.scrubbing import Places, learn_secret_file, without_secrets
 from pytest_reproseed.agent.store import OURS, SAVED
+from pytest_reproseed.evidence.redaction import find_secrets
 from pytest_reproseed.evidence.secret_files import is_secret_path
 from pytest_reproseed.runtime.errors import ReproseedError
 
@@ -38,17 +39,14 @@ def capture(root: Path, *, stored: bool = True) -> Tree:
     staged = set(listed(root, *differing, "--cached")) if commit else tracked
     changed = staged | set(listed(root, *differing, "HEAD", "--") if commit else ())
     untracked = set(listed(root, "ls-files", "--others", "--exclude-standard"))
-    ignored = set(listed(root, "ls-files", "--others", "--exclude-standard", "--ignored", "--directory"))
-    secret = set(filter(is_secret_path, tracked | untracked | ignored))
-    for name in secret:
-        _learn_from(root / name)
+    secret = learn_secret_files(root)
     withheld = secret if stored else secret - tracked
     tree.warnings += [
         f"{name} looks secret. A replay lacks its content."
         for name in sorted(withheld & (changed | untracked))
     ]
     size = 0
-    for name in sorted(changed | untracked | (secret & ignored)):
+    for name in sorted(changed | untracked | (secret - tracked)):
         # A name that ends in a slash is another repository, or a folder that is ignored as a whole.
         if name.endswith("/") or OURS in name.split("/"):
             continue
@@ -63,6 +61,16 @@ def capture(root: Path, *, stored: bool = True) -> Tree:
                 "Commit them, or add them to .gitignore."
             )
     return tree
+
+
+def learn_secret_files(root: Path) -> set[str]:
+    """From now on their values are hidden wherever they stand. Returns their names."""
+    others = ("ls-files", "--others", "--exclude-standard")
+    names = listed(root, *others, "--cached") + listed(root, *others, "--ignored", "--directory")
+    secret = set(filter(is_secret_path, names))
+    for name in secret:
+        _learn_from(root / name)
+    return secret
 
 
 def is_text(name: str) -> bool:
@@ -101,5 +109,7 @@ def _file(root: Path, name: str, tree: Tree, *, stored: bool, withheld: bool) ->
     if stored and (redacted := without_secrets(text)) != text:
         content = redacted.encode(errors="surrogateescape")
         tree.warnings.append(f"{name} holds a secret. A replay has it redacted.")
+    if stored and b"\0" not in content and (doubts := find_secrets(content.decode(errors="replace"))):
+        tree.warnings.append(f"{name}:{doubts[0].line} may hold a secret, and is stored as it is.")
     tree.contents[sha256 := digest(content)] = content
     return StartFile(path=name, kind=kind, sha256=sha256)

@@ -110,6 +110,18 @@ def test_a_secret_that_was_unknown_when_recording_stops_the_export(repo):
     assert repo.agent("export", "run", env=known_now).code == 1 and not (repo.path / "run.zip").exists()
 
 
+def test_what_may_be_a_secret_in_the_projects_files_is_masked_or_named(repo, tmp_path):
+    repo.write("conf.yaml", "db:\n  password: hunter2\n")
+    repo.write("deploy.sh", "login maple-7731-heron\n")
+    repo.commit()
+    repo.write(".env", "DB_PASSWORD=maple-7731-heron\n")
+    repo.write("local.yaml", "password: swordfish7\n")
+    assert repo.record().says("local.yaml:1 may hold a secret, and is stored as it is")
+    ran = repo.agent("export", "run", "-o", tmp_path / "out")
+    assert ran.says("snapshot/conf.yaml:2: perhaps a secret") and ran.says("Masked a secret in deploy.sh")
+    assert (tmp_path / "out/snapshot/deploy.sh").read_text() == "login <redacted>\n"
+
+
 def test_the_commands_for_any_bundle_take_an_agent_run(bundle, repo, mark):
     assert repo.agent("verify", bundle).says("3 calls and")
     replayed = repo.reproseed("replay", bundle)

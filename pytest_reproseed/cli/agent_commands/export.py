@@ -6,6 +6,8 @@ from pathlib import Path
 from pytest_reproseed.cli.agent_commands import add_id, show
 from pytest_reproseed.runtime.errors import ReproseedError
 
+_SHOWN = 10
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_id(parser)
@@ -18,6 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pytest_reproseed.agent.sharing import draft_of
     from pytest_reproseed.agent.store import Store
     from pytest_reproseed.bundle.scan import Severity, scan
+    from pytest_reproseed.bundle.text import some
 
     store = Store.find()
     draft = draft_of(store, store.open(arguments.id))
@@ -32,10 +35,14 @@ def run(arguments: argparse.Namespace) -> int:
         )
     path = Path(arguments.output or f"{arguments.id}.zip")
     draft.write(path, force=arguments.force)
-    doubts = f" --check lists {len(findings)} places to look at." if findings else ""
-    show(
-        [
-            f"Wrote {path}. It holds the prompts, the tool output and the project's files: read it before you share it.{doubts}"
-        ]
-    )
+    lines = [
+        f"Wrote {path}. It holds the prompts, the tool output and the project's files: read it before you share it."
+    ]
+    lines += [f"Masked a secret in {some(draft.source.redacted)}."] if draft.source.redacted else []
+    if findings:
+        # What may be a secret comes before the paths.
+        findings.sort(key=lambda one: one.what == "absolute path")
+        lines += ["These are in it as they were:", *(one.describe() for one in findings[:_SHOWN])]
+        lines += [f"--check lists all {len(findings)}."] * (len(findings) > _SHOWN)
+    show(lines)
     return 0
