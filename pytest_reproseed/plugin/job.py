@@ -26,7 +26,7 @@ from pytest_reproseed.plugin.bench import Bench
 from pytest_reproseed.plugin.interrupts import CtrlC
 from pytest_reproseed.plugin.progress import Progress
 from pytest_reproseed.plugin.rehearsal import Rehearsal
-from pytest_reproseed.plugin.resume import earlier_steps, records_of, resumed, unfinished
+from pytest_reproseed.plugin.resume import carry_over, earlier_steps, records_of, resumed, unfinished
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.subject.contract import Subject
@@ -83,10 +83,9 @@ class Job:
             self._ctrl_c.pressed = True
             report = self._so_far()
         except ReproseedError as error:
-            report = Report(node_id=item.nodeid, status=Status.ERROR, message=str(error))
+            report = self._failed(str(error))
         except Exception:
-            message = f"{INTERNAL_ERROR}\n{traceback.format_exc()}"
-            report = Report(node_id=item.nodeid, status=Status.ERROR, message=message)
+            report = self._failed(f"{INTERNAL_ERROR}\n{traceback.format_exc()}")
         self._progress.end()
         report.started_at = started_at
         report.environment = report.environment or self._environment()
@@ -109,6 +108,7 @@ class Job:
             text = stamp(handover.source, handover.origin)
             handover.rehearsed = bool(self._rehearsal and self._rehearsal.vouches_for(text, handover.orders))
         report = report_of(self._item.nodeid, self._subject, result, ledger)
+        carry_over(self._earlier, report)
         report.anomalies, report.environment = anomalies, self._environment()
         report.counts.export_runs = int(self._rehearsal is not None)
         return report
@@ -150,6 +150,9 @@ class Job:
         shrunk = ledger and len(ledger.best) < len(self._subject.steps)
         steps = records_of(self._subject.steps, ledger.best) if ledger and shrunk else self._earlier
         return unfinished(self._item.nodeid, steps)
+
+    def _failed(self, message: str) -> Report:
+        return self._so_far().model_copy(update={"status": Status.ERROR, "message": message})
 
     def _begin(self, ledger: Ledger) -> None:
         self._progress.begin(len(ledger.best))

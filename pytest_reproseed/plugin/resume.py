@@ -6,12 +6,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.report import Report, StepRecord
 from pytest_reproseed.subject.contract import StepLabel
 
 UNFINISHED = "The run ended before its result was verified."
+_EARLY_ENDS = (Status.INTERRUPTED, Status.BUDGET_EXHAUSTED, Status.ERROR)
 
 
 def unfinished(node_id: str, steps: Sequence[StepRecord] = ()) -> Report:
@@ -39,9 +41,19 @@ def earlier_steps(folder: Path) -> list[StepRecord]:
     """Those of the run before, if that ended early."""
     with suppress(OSError, ValidationError):
         report = Report.model_validate_json((folder / "report.json").read_bytes())
-        if report.status in (Status.INTERRUPTED, Status.BUDGET_EXHAUSTED):
+        if report.status in _EARLY_ENDS:
             return [step for step in report.steps if step.id in report.input_step_ids]
     return []
+
+
+def carry_over(earlier: Sequence[StepRecord], report: Report) -> None:
+    """A run that ended before it came to try the earlier list must not lose it."""
+    same_steps = [step.id for step in earlier] == report.input_step_ids
+    searched = any(one.phase is Phase.SEARCH and one.outcome != "error" for one in report.replays)
+    if earlier and same_steps and report.status in _EARLY_ENDS and not searched:
+        saved = unfinished(report.node_id, earlier)
+        report.steps, report.input_step_ids = saved.steps, saved.input_step_ids
+        report.kept_step_ids = saved.kept_step_ids
 
 
 def resumed(earlier: Sequence[StepRecord], labels: Sequence[StepLabel]) -> tuple[Steps | None, str]:
@@ -54,4 +66,4 @@ def resumed(earlier: Sequence[StepRecord], labels: Sequence[StepLabel]) -> tuple
             "The steps have changed since the run that was to be resumed, so this one started afresh.",
         )
     kept = tuple(index for index, step in enumerate(earlier) if step.kept)
-    return kept, f"The {len(kept)} steps that the unfinished run had kept were tried first."
+    return kept, f"The {len(kept)} steps that the unfinished run had kept were taken up again."

@@ -118,6 +118,8 @@ def test_a_run_that_ran_out_of_budget_goes_on_from_its_best_list(served):
         "budget-exhausted",
         ["open", "note-2", "note-3", "email", "save"],
     )
+    served.minimize("--reproseed-resume", "--reproseed-max-replays=1")
+    assert served.report()["keptStepIds"] == stopped["keptStepIds"]
     served.minimize("--reproseed-resume")
     report = served.report()
     assert (report["status"], report["keptStepIds"]) == ("verified-one-minimal", KEPT)
