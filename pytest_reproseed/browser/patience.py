@@ -45,7 +45,9 @@ WATCH_ACTIVITY = """(() => {
       if (timer.at === null ? timer.ms < horizonMs : timer.at > now - forMs && timer.at < now + horizonMs) return false;
       if (timer.at !== null && timer.at < now) due.delete(id);
     }
-    const moving = document.getAnimations().some((one) => one.playState === "running");
+    const moving = document.getAnimations().some((one) => one.playState === "running")
+      || [...document.querySelectorAll("audio, video")].some((one) => !one.paused)
+      || document.querySelector("meta[http-equiv=refresh i]");
     const rested = now - changed >= forMs && now - called > Math.max(forMs, 40);
     return !unseen && !moving && rested && document.readyState === "complete";
   };

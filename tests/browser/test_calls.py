@@ -96,6 +96,13 @@ def test_an_action_waits_for_an_element_that_is_still_to_come(show, page):
 
 
 @pytest.mark.usefixtures("patient")
+def test_an_action_waits_for_a_page_that_refreshes_itself(show, page, app):
+    app.routes["GET /next"] = "<button>Go</button>"
+    show('<meta http-equiv="Refresh" content="1; url=/next">')
+    page.click("button")
+
+
+@pytest.mark.usefixtures("patient")
 def test_a_request_that_the_tests_own_route_holds_is_waited_for(show, page):
     def hold(route):
         page.wait_for_timeout(900)
