@@ -22,6 +22,8 @@ class Granted:
     outcome: Outcome | None
     seconds: float
     error: str = ""
+    on_taken: Callable[[], object] = lambda: None
+    """A subject must learn nothing from a replay that is set aside."""
 
 
 Batch = Callable[[Sequence[Wish]], Sequence[Granted]]
@@ -32,13 +34,16 @@ class Ready:
 
     def __init__(self) -> None:
         self.disagreed = 0
-        self._outcomes: defaultdict[tuple[Phase, Steps], deque[Outcome]] = defaultdict(deque)
+        self._outcomes: defaultdict[tuple[Phase, Steps], deque[Granted]] = defaultdict(deque)
 
     def has(self, phase: Phase, steps: Steps) -> bool:
         return bool(self._outcomes.get((phase, steps)))
 
     def take(self, phase: Phase, steps: Steps) -> Outcome:
-        return self._outcomes[phase, steps].popleft()
+        granted = self._outcomes[phase, steps].popleft()
+        granted.on_taken()
+        assert granted.outcome
+        return granted.outcome
 
     def add(self, wishes: Sequence[Wish], granted: Sequence[Granted]) -> None:
         """Replays of one list stand or fall together: picking the ones that agree would hide flakiness."""
@@ -51,4 +56,4 @@ class Ready:
         spoilt = {(wish.phase, wish.steps) for wish in odd}
         for wish, one in pairs:
             if one.outcome and (wish.phase, wish.steps) not in spoilt:
-                self._outcomes[wish.phase, wish.steps].append(one.outcome)
+                self._outcomes[wish.phase, wish.steps].append(one)

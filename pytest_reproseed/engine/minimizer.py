@@ -143,10 +143,18 @@ class Minimizer:
 
     def _scouted(self, trials: Trials) -> bool:
         """Search with skipped time, if the list fails the same way like that. Nothing is proven by it."""
+        try:
+            return bool(self._ledger.skipping) and self._scout(trials)
+        except Stop as stop:
+            if stop.status is not Status.ERROR:
+                raise
+            # If the shortcut is not to blame, real time will meet the same error.
+            self._ledger.move_to(trials.current)
+            return False
+
+    def _scout(self, trials: Trials) -> bool:
         ledger = self._ledger
-        if not ledger.skipping or not trials.bug.shown_by(
-            ledger.replay(Phase.CALIBRATE, trials.current, ledger.skipping)
-        ):
+        if not trials.bug.shown_by(ledger.replay(Phase.CALIBRATE, trials.current, ledger.skipping)):
             return False
         scout = Trials(trials.problem, ledger, trials.bug, tolerate_mixed=True)
         scout.using, scout.failing_step = ledger.skipping, trials.failing_step

@@ -1,5 +1,7 @@
 """Show that no single step of the current list can go, and find out why each one stays."""
 
+from functools import partial
+
 from pytest_reproseed.engine.batch import Wish
 from pytest_reproseed.engine.control import WithoutFault
 from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
@@ -45,10 +47,14 @@ class Proof:
                 missing = trials.real_misses(candidate, self._confirm_runs) - len(
                     trials.seen.get(candidate, ())
                 )
-                wishes += [
-                    Wish(Phase.PROOF, candidate, lambda outcome: not trials.bug.shown_by(outcome))
-                ] * missing
+                wishes += [Wish(Phase.PROOF, candidate, partial(self._misses_as_before, candidate))] * missing
         return wishes
+
+    def _misses_as_before(self, candidate: Steps, outcome: Outcome) -> bool:
+        """Load can break a step or change a value, and that says nothing about the deleted step."""
+        trials = self._trials
+        before = [*trials.seen.get(candidate, ()), *filter(None, [trials.guessed_misses.get(candidate)])]
+        return not trials.bug.shown_by(outcome) and all(one.verdict is outcome.verdict for one in before)
 
     def deletes_a_step(self, misses: int) -> bool:
         """One round for a flaky failure, where no miss is final. If nothing goes, `reasons` is complete."""

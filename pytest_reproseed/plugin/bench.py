@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import Any
 
 import pytest
@@ -69,6 +69,9 @@ class Bench:
         internals.release(item)
         self._ctrl_c.check()
         return Ending(setup, call, teardown, time.monotonic() - began, died)
+
+    def time_limit(self) -> AbstractContextManager[None]:
+        return deadline(internals.timeout_of(self._item))
 
     def fixture_values(self) -> dict[str, Any]:
         return internals.wider_values(self._item)

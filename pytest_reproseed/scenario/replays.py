@@ -26,10 +26,12 @@ from pytest_reproseed.scenario.guards import Guards
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.steps import AnyStep, Delay, Throttle, Wait
-from pytest_reproseed.subject.contract import Observations, StepLabel, Workbench, error_text
+from pytest_reproseed.subject.contract import Observations, Overdue, StepLabel, Workbench, error_text
 
 # The CPU time of opening and closing a context.
 _OPENING_SECONDS = 0.1
+# Five verifications, a few deletions, two controls and the artifacts.
+_USUAL_BATCH = 11
 
 
 class Replays:
@@ -86,23 +88,25 @@ class Replays:
         # Even waves, since a small last one would take as long as a full one.
         size = ceil(len(wishes) / ceil(len(wishes) / most))
         # After the baseline comes the largest batch, with the verification.
-        following = (
-            most + bool(self._bench.observer and not instances) if wishes[0].phase is Phase.BASELINE else 0
-        )
+        largest = min(most + bool(self._bench.observer and not instances), _USUAL_BATCH)
+        following = largest if wishes[0].phase is Phase.BASELINE else 0
         granted = []
         for first in range(0, len(wishes), size):
             wave = [(wish.phase, self._run(wish.steps, wish.phase)) for wish in wishes[first : first + size]]
             for phase, run in wave:
                 run.observer = self._bench.observer if phase is Phase.ARTIFACTS else None
             try:
-                endings = fleet.play([run for _, run in wave], following)
-            except (ReproseedError, Error) as error:
-                endings = [error] * len(wave)
+                with self._bench.time_limit():
+                    endings = fleet.play([run for _, run in wave], following)
+            except (ReproseedError, Error, Overdue) as error:
+                endings = [ReplayError(str(error))] * len(wave)
             for (phase, run), ending in zip(wave, endings, strict=True):
                 if isinstance(ending, Exception):
                     granted.append(Granted(None, 0, str(ending)))
                 else:
-                    granted.append(Granted(self.note(run, phase), ending))
+                    granted.append(
+                        Granted(self._judged(run), ending, on_taken=partial(self.note, run, phase))
+                    )
         with suppress(ReproseedError):
             fleet.start(following)
         return granted
@@ -152,7 +156,7 @@ class Replays:
         # Many candidates lack an element. The search may guess that it will not come; the proof may not.
         if phase is Phase.SEARCH:
             timeout = min(timeout, max(1000, 3 * self._slowest_ms))
-        hurried = phase in (Phase.SEARCH, Phase.PROOF)
+        hurried = phase is Phase.SEARCH or (phase is Phase.PROOF and not self._bench.speed.real_time)
         impatient = None if phase is Phase.BASELINE else self.impatient
         return Run(
             self._file,
@@ -191,9 +195,13 @@ class Replays:
             )
             self.impatient |= run.landed
         self.guards.learn(run, phase)
-        outcome = self.guards.judge(run)
+        outcome = self._judged(run)
         if outcome.verdict is Verdict.FAILED:
             self.failures[frozenset(index for index, _ in run.steps), outcome.signature] = run
-        if outcome.verdict is Verdict.BROKEN and run.cut_short:
-            return replace(outcome, hasty=True)
         return outcome
+
+    def _judged(self, run: Run) -> Outcome:
+        outcome = self.guards.judge(run)
+        return (
+            replace(outcome, hasty=True) if outcome.verdict is Verdict.BROKEN and run.cut_short else outcome
+        )

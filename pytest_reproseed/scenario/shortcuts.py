@@ -34,12 +34,15 @@ def speed_up(
         ledger.foresee, ledger.wants_artifacts = bench.rehearse, bench.observer is not None
 
 
-def note_pace(ledger: Ledger, seen: Observations) -> None:
-    paces = Counter(event.pace for event in ledger.events if isinstance(event, Replayed))
+def note_pace(ledger: Ledger, seen: Observations, *, verified: bool) -> None:
+    paces = Counter(event.pace for event in ledger.events if isinstance(event, Replayed) and event.outcome)
     if paces[Pace.SKIPPING] > 1:
-        seen.notes.append(
-            f"{paces[Pace.SKIPPING]} replays of the search skipped time. The proof and the verification ran in real time."
+        claim = (
+            "The proof and the verification ran in real time."
+            if verified
+            else "The steps kept so far may not have been seen to fail in real time."
         )
+        seen.notes.append(f"{paces[Pace.SKIPPING]} replays of the search skipped time. {claim}")
     elif paces[Pace.SKIPPING]:
         seen.notes.append("The failure did not come with time skipped, so the search ran in real time.")
     if paces[Pace.PARALLEL]:

@@ -70,7 +70,7 @@ class ScenarioSubject:
             ledger.enter(Phase.BASELINE, problem.everything, first, self._first_seconds)
         result = ledger.conclude(lambda: self._work(bench, ledger))
         self.steps = replays.labels()
-        note_pace(ledger, self.seen)
+        note_pace(ledger, self.seen, verified=result.status.verified)
         sent = [one for trace in replays.traces for one in trace.run.exchanges]
         if warning := unreset_writes(self._scenario, bench.own_fixtures(), sent):
             self.seen.warn(warning)
@@ -120,9 +120,8 @@ class ScenarioSubject:
                 return self._tuned(bench, ledger, pursuit.run(), good_build, pursuit.control_tries)
         speed_up(self._file, bench, ledger, replays, self.seen)
         outcomes = [trace.outcome for trace in replays.traces]
-        agreed, baseline = Minimizer(self._problem(), ledger, rules).reproduce(outcomes)
-        # A parallel replay that disagreed was repeated alone, but has left its trace.
-        problem, bug = pursue([one for one in replays.traces if agreed.shown_by(one.outcome)], provoked=False)
+        _, baseline = Minimizer(self._problem(), ledger, rules).reproduce(outcomes)
+        problem, bug = pursue(replays.traces, provoked=False)
         proven = Minimizer(problem, ledger, rules, good_build).reduce(bug, baseline)
         return self._tuned(bench, ledger, proven, good_build, 1)
 

@@ -110,6 +110,9 @@ class Workbench(Protocol):
     def rerun(self, prepare: Callable[[pytest.Function], None], seconds: float | None) -> Ending:
         """Run a fresh copy of the item, with fresh function fixtures. `prepare` sees it first."""
 
+    def time_limit(self) -> AbstractContextManager[None]:
+        """For replays that do not go through `rerun`. Raises Overdue."""
+
     def open_ledger(self, steps: Steps, replay: Replay, own: Budget) -> Ledger:
         """`own` is the subject's budget, which flags override and ini keys fill in."""
 

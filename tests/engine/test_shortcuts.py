@@ -1,6 +1,7 @@
 """Skipped time, batches and resuming may cost replays, but never change the claim."""
 
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 import pytest
@@ -87,6 +88,34 @@ def test_a_deletion_that_reproduces_only_under_load_keeps_its_step():
     result = rig.run()
     assert (result.status, result.kept) == (Status.VERIFIED, (3, 17))
     assert set(rig.replayed(Phase.PROOF)) == {(17,)}
+
+
+def test_a_deletion_that_breaks_only_under_load_is_repeated_alone():
+    rig = skipping(Rig(30, needs(17)), needs(3, 17))
+    batching(rig, lambda steps: Outcome.broken(at=17) if steps == (17,) else needs(17)(steps))
+    assert (rig.run().status, rig.ledger.best) == (Status.VERIFIED, (17,))
+
+
+def test_a_subject_hears_only_of_the_parallel_replays_that_count():
+    rig, taken = Rig(4, needs(1)), []
+
+    def batch(wishes):
+        outcomes = [PASS if wish.phase is Phase.BASELINE else needs(1)(wish.steps) for wish in wishes]
+        return [
+            Granted(outcome, 1, on_taken=partial(taken.append, wish.phase))
+            for wish, outcome in zip(wishes, outcomes, strict=True)
+        ]
+
+    rig.ledger.batch = batch
+    assert rig.minimizer.run([BUG]).status is Status.VERIFIED
+    assert Phase.BASELINE not in taken and taken.count(Phase.VERIFY) == 5
+
+
+@pytest.mark.parametrize("working", [0, 3])
+def test_a_shortcut_that_raises_gives_way_to_real_time(working):
+    guesses = iter([BUG] * working)
+    result = skipping(Rig(20, needs(2, 9)), lambda steps: next(guesses)).run()
+    assert (result.status, result.kept) == (Status.VERIFIED, (2, 9))
 
 
 def test_a_parallel_baseline_that_disagrees_is_not_called_flaky():
