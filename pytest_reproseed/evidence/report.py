@@ -191,6 +191,7 @@ class Report(_Record):
     warnings: list[str] = []
     blocked_origins: list[str] = []
     diff: str | None = Field(default=None, description="A marked test's body, with the deleted lines marked.")
+    setup: list[str] = Field(default=[], description="A scenario's `setup`, which runs before the steps.")
     steps: list[StepRecord] = []
     replays: list[ReplayRecord] = []
     unreplayed: list[UnreplayedRecord] = []

@@ -1,5 +1,6 @@
 """A report in words."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -59,9 +60,9 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         so_far = "" if report.status.verified else " so far"
         yield from entry("Kept", f"{len(kept)} of {len(report.steps)} steps{so_far}")
         yield from _table(kept, width)
-        yield from entry(
-            "Removed", f"{', '.join(removed)} (it fails the same way without them)" if removed else "nothing"
-        )
+        # A run that ended early may have dropped them on a guess.
+        known = " (it fails the same way without them)" if report.status.verified else ""
+        yield from entry("Removed", f"{', '.join(removed)}{known}" if removed else "nothing")
     for anomaly in report.anomalies[:_MOST_ANOMALIES]:
         yield from entry("Anomaly", _anomaly(anomaly))
     if (more := len(report.anomalies) - _MOST_ANOMALIES) > 0:
@@ -92,6 +93,11 @@ def _anomaly(one: AnomalyRecord) -> str:
     ]
     message = one.message.strip().partition("\n")[0][:200]
     return f"{one.kind}: {message} ({', '.join(filter(None, places))})"
+
+
+def plain_selector(selector: str) -> str:
+    """Playwright spells `get_by_role` and its kin with a prefix that means nothing to a reader."""
+    return re.sub(r"(^| >> )internal:", r"\1", selector)
 
 
 def why_in_words(step: StepRecord) -> str:

@@ -26,7 +26,10 @@ def plain(text: str, most: int) -> str:
     """For a title, which has no code. Nothing in it is taken for a person, an issue or a link."""
     text = _tame(" ".join(text.split())[: most + 1])
     return _shortened(
-        re.sub(r"(?i)[@#]|!(?=\d)|gh-|&(?=\w+;)|:(?=//)|www(?=\.)", rf"\g<0>{_ZERO_WIDTH}", text), most
+        re.sub(
+            r"(?i)@|#(?=\d)|(?<=&)#|!(?=\d)|gh-|&(?=\w+;)|:(?=//)|www(?=\.)", rf"\g<0>{_ZERO_WIDTH}", text
+        ),
+        most,
     )
 
 

@@ -31,6 +31,7 @@ class Issue(_Post):
     state: Literal["open", "closed"]
     state_reason: str | None = None
     """Gitea has none."""
+    closed_at: AwareDatetime | None = None
     pull_request: Any = None
     url: str = ""
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from pytest_reproseed.evidence.folder import REPORT, our_files
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.evidence.report import Report
 from pytest_reproseed.github.text import Sighting
@@ -21,9 +22,11 @@ def sighting_of(report: Report, folder: Path, otherwise: datetime) -> Sighting:
 
 
 def read_run(given: Path) -> tuple[Report, Path, datetime]:
-    """`given` is the folder or its report. Also returns the folder, and when the report was written."""
-    path = given if given.is_file() else given / "report.json"
+    """`given` is the folder or a file of ours in it. Also returns the folder, and when the report was written."""
+    path = given if given.is_file() else given / REPORT
     try:
+        if given.is_file() and given in our_files(given.parent):
+            path = given.with_name(REPORT)
         written = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
         data = json.loads(path.read_bytes())
     except FileNotFoundError:

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.evidence.report import AnomalyRecord, Report, StepRecord
-from pytest_reproseed.evidence.summary import CONTROLS
+from pytest_reproseed.evidence.summary import CONTROLS, plain_selector
 from pytest_reproseed.github.markdown import block, code, plain, prose
 from pytest_reproseed.github.marker import Tally, heading
 
@@ -77,8 +77,10 @@ class Sighting:
             yield block(report.signature.signature().spread_out(100), most=3000)
         yield "\n".join(f"- {label}: {text}" for label, text in _facts(report, rows // 20))
         yield "## Steps"
-        kept = [f"{number}. {code(step.source)}" for number, step in enumerate(_kept(report), 1)]
-        yield "\n".join(kept[:rows]) + _more(len(kept) - rows)
+        steps = [f"{code(source)} (setup)" for source in report.setup]
+        steps += [code(step.source) for step in _kept(report)]
+        numbered = [f"{number}. {step}" for number, step in enumerate(steps, 1)]
+        yield "\n".join(numbered[:rows]) + _more(len(numbered) - rows)
         yield "## Test"
         yield from _test(report, 100 * rows)
         replies = [one for one in report.anomalies if one.kind == "http_error"]
@@ -117,7 +119,7 @@ def _facts(report: Report, warnings: int) -> Iterator[tuple[str, str]]:
     if report.route:
         yield "Page", code(report.route)
     if report.seam:
-        yield "Acted on last", code(report.seam)
+        yield "Acted on last", code(plain_selector(report.seam))
     yield "Claim", f"{len(_kept(report))} of {len(report.steps)} steps are left. {prose(report.message)}"
     yield "Control", f"`{report.control.value}`. {CONTROLS[report.control]}"
     if rate := report.baseline_rate:
@@ -130,17 +132,17 @@ def _facts(report: Report, warnings: int) -> Iterator[tuple[str, str]]:
 
 
 def _test(report: Report, most: int) -> Iterator[str]:
-    path = code(report.test_path) if report.test_path else "The emitted file"
+    path = f", as {code(report.test_path)}" if report.test_path else ""
     if not report.test_source:
-        yield f"{path} holds it. Its text is not in this report."
+        yield f"It was written into the project{path}. Its text is not in this report."
         return
     cut = " It is too long to be shown in full." if len(report.test_source) > most else ""
-    yield f"{path}, without its support code. As shown, it runs where pytest-reproseed is installed.{cut}"
+    yield f"As shown, it needs pytest-reproseed, and belongs in the project{path}.{cut}"
     yield block(report.test_source, "python", most)
 
 
 def _anomalies(report: Report, anomalies: list[AnomalyRecord], most: int) -> Iterator[str]:
-    numbers = {step.id: number for number, step in enumerate(_kept(report), 1)}
+    numbers = {step.id: number for number, step in enumerate(_kept(report), len(report.setup) + 1)}
     # A page that polls repeats one error, which would crowd out the others.
     distinct = list({(one.message, one.body): one for one in reversed(anomalies)}.values())[::-1]
     for one in distinct[:most]:

@@ -73,7 +73,12 @@ class Tracker:
             return Filed(Action.LEFT_CLOSED, issue, why=f"it was closed as {reason}")
         tally = Marked(issue.body).tally
         action = Action.UPDATED if issue.state == "open" else Action.REOPENED
-        return Filed(action, issue, (tally.count if tally else 1) + 1)
+        doubt = ""
+        if action is Action.REOPENED and issue.closed_at and sighting.when < issue.closed_at:
+            doubt = "this run began before the issue was closed, so it may be from before the fix"
+        elif tally and sighting.when in (tally.first, tally.last):
+            doubt = "a run of that very second was counted already, and may have been this one"
+        return Filed(action, issue, (tally.count if tally else 1) + 1, doubt)
 
     def file(self, sighting: Sighting) -> Filed:
         if sighting.fingerprint:
@@ -182,11 +187,12 @@ class Tracker:
         if plan.action is Action.REOPENED:
             self._repository.change(number, state="open")
             opening = "Reopened as a regression: this was closed, and was seen again"
+        doubt = f" Note that {plan.why}." if plan.why else ""
         self._comment(
             number,
             "sighting",
             f"{opening} on {moment(sighting.when)}, by {code(report.node_id)}. "
-            f"The run's folder is {code(sighting.folder_name)}.{ci_run()}",
+            f"The run's folder is {code(sighting.folder_name)}.{doubt}{ci_run()}",
         )
         # A body cannot be changed atomically, and a comment can be added so. So comments keep the count.
         count = 0
@@ -202,7 +208,7 @@ class Tracker:
             tally = _added(marked.tally, sighting.tally(), plan.issue, max(plan.count, len(seen) + 1))
             self._repository.change(number, body=marked.counted(tally))
             count = tally.count
-        return Filed(plan.action, plan.issue, count or plan.count)
+        return Filed(plan.action, plan.issue, count or plan.count, plan.why)
 
     def _comment(self, number: int, kind: str, text: str) -> None:
         marker = f"<!-- reproseed-{kind}: {secrets.token_hex(8)} -->"

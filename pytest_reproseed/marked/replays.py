@@ -143,8 +143,15 @@ class Replays:
     def _course(self, run: Run, steps: Steps, phase: Phase, outcome: Outcome) -> Course:
         # A statement's own time would take in our look at the page after it has failed.
         end = run.failed_at if run.error and run.failed_at else float("inf")
+        acting = {call.place for call in run.calls if call.kind.acts or call.name.startswith("evaluate")}
+        watching = {call.place for call in run.calls} - acting
         stretches = [
-            Stretch(self.table.index(place.statement), began, min(end, began + run.visited[place]))
+            Stretch(
+                self.table.index(place.statement),
+                began,
+                min(end, began + run.visited[place]),
+                only_watches=place in watching,
+            )
             for place, began in run.entered.items()
             if not place.statement.suites and began <= end
         ]

@@ -1,7 +1,9 @@
 """A scenario's replay as a course, for the report's timeline."""
 
 from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.scenario.actions import WaitFor
 from pytest_reproseed.scenario.replay import Run
+from pytest_reproseed.scenario.steps import Wait
 from pytest_reproseed.subject.course import Course, Courses, Stretch
 
 
@@ -9,7 +11,9 @@ def note_course(courses: Courses, run: Run, phase: Phase) -> None:
     if run.skips or not run.outcome or phase in (Phase.SEARCH, Phase.PROOF):
         return
     ran = [(index, step, run.spans[index]) for index, step in run.steps if index in run.spans]
-    stretches = [Stretch(index, *span) for index, _, span in ran]
+    stretches = [
+        Stretch(index, *span, only_watches=isinstance(step, Wait | WaitFor)) for index, step, span in ran
+    ]
     selectors = [(span.began, step.acts_on) for _, step, span in ran if step.acts_on]
     # The oracle is read once the page has its answers. A stream ends only with the context.
     moments = [one.ended for one in stretches] + [

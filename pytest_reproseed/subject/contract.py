@@ -50,6 +50,7 @@ class Observations:
     blocked: set[str] = field(default_factory=set)
     pins: dict[int, str] = field(default_factory=dict)
     """Why we pinned a step that the user did not."""
+    setup: list[str] = field(default_factory=list)
     route: str = ""
     seam: str = ""
     provoked_only: bool = False

@@ -7,6 +7,7 @@ from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Bug
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.evidence.summary import plain_selector
 from pytest_reproseed.runtime.traffic import Exchange
 
 
@@ -15,6 +16,8 @@ class Stretch:
     step: int
     began: float
     ended: float
+    only_watches: bool = False
+    """It waits or checks, so whatever happens meanwhile follows from an earlier step."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,12 @@ class Course:
         return min(firsts, default=self.ended)
 
     def step_before(self, moment: float) -> int | None:
-        return next((one.step for one in reversed(self.stretches) if one.began <= moment), None)
+        begun = [one for one in self.stretches if one.began <= moment]
+        causes = [one for one in begun if not one.only_watches] or begun
+        return causes[-1].step if causes else None
 
     def selector_before(self, moment: float) -> str | None:
-        return next((selector for at, selector in reversed(self.selectors) if at <= moment), None)
+        return next((plain_selector(one) for at, one in reversed(self.selectors) if at <= moment), None)
 
 
 class Courses:

@@ -59,6 +59,7 @@ def report_of(node_id: str, subject: Subject, result: Result, ledger: Ledger | N
         warnings=seen.warnings,
         blocked_origins=sorted(seen.blocked),
         diff=seen.diff,
+        setup=seen.setup,
         steps=[_step(subject, result, index) for index in listed],
         replays=list(_replays(ledger, ids)) if ledger else [],
         unreplayed=list(_unreplayed(ledger, ids)) if ledger else [],

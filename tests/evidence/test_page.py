@@ -47,6 +47,7 @@ def report_with(steps=9, replays=12, text="", **changes):
         "testPath": f"test_x.py{text}",
         "testSource": SOURCE + text,
         "diff": f"- a{text}\n+ b",
+        "setup": [f"goto(){text}"],
         "notes": [f"A note.{text}"],
         "warnings": [f"A warning.{text}"],
         "blockedOrigins": [f"http://cdn{text}"],

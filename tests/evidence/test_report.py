@@ -55,3 +55,9 @@ def test_the_step_summary_keeps_to_its_room_by_leaving_out_whole_runs():
     text = step_summary(runs, 1200)
     assert (len(text) <= 1200, text.count(b"```"), text.endswith(b"lack of room.\n")) == (True, 4, True)
     assert step_summary(runs, 10) == b""
+
+
+@pytest.mark.parametrize("status", [Status.VERIFIED, Status.INTERRUPTED])
+def test_only_a_verified_run_vouches_for_what_it_removed(status):
+    report = Report(node_id="n", status=status, message="", steps=[StepRecord(id="a", source="", kept=False)])
+    assert ("fails the same way" in " ".join(summary(report, {}, 200))) == status.verified

@@ -23,6 +23,11 @@ def test_a_version_1_report_is_printed_with_its_test_and_nothing_is_sent(github,
     assert report(SAMPLE / "report.json")[1] == out
 
 
+def test_the_page_stands_for_its_run(project, report):
+    project.write("run/report.json", json.dumps(DATA))
+    assert FINGERPRINT in report(project.write("run/report.html", "<!doctype html>"))[1]
+
+
 def test_a_report_cannot_have_another_file_printed(project, report):
     project.write("private.txt", "Not for an issue")
     path = project.write("run/report.json", json.dumps(DATA | {"testPath": "../private.txt"}))

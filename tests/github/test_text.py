@@ -53,6 +53,7 @@ def saying(text, times=1):
         signature={"code": text, "facts": {"actual": text}},
         steps=[{"id": text, "source": text, "kept": True}] * times,
         testSource=f"x = {text!r}\n{text}",
+        setup=[text] * times,
         warnings=[text] * times,
         anomalies=anomalies,
         environment={"browser": text, "platform": text},
@@ -110,3 +111,15 @@ def test_a_workflow_run_is_linked(monkeypatch):
 def test_an_error_names_its_step_by_the_number_in_the_list():
     reply = {"kind": "http_error", "message": "500 from POST /a", "stepId": "save", "selector": "#save"}
     assert "`500 from POST /a`, after step 4 on `#save`." in sighting(anomalies=[reply]).body()
+    body = sighting(anomalies=[reply], setup=['goto("/login")']).body()
+    assert '\n1. `goto("/login")` (setup)\n2. ' in body and '\n5. `locator("#save").click()`\n' in body
+    assert "after step 5 on `#save`." in body
+
+
+def test_a_selector_reads_and_can_be_searched_for_as_it_was_written():
+    seen = sighting(
+        seam="internal:role=row >> internal:text=Pay",
+        signature={"code": "X", "facts": {"selector": "#total"}},
+    )
+    assert "Acted on last: `role=row >> text=Pay`" in seen.body()
+    assert seen.title().endswith("(selector: #total)")

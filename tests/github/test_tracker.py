@@ -43,6 +43,15 @@ def test_a_completed_issue_is_reopened_as_a_regression(github, file):
     assert "regression" in github.said(1)[0]
 
 
+def test_a_run_that_may_be_old_news_is_filed_with_a_warning(github, file):
+    file(1)
+    assert ["counted already" in file(day).in_words() for day in (1, 2)] == [True, False]
+    for day, early in ((4, True), (6, False)):
+        github.issues[1].update(state="closed", state_reason="completed", closed_at="2026-03-05T00:00:00Z")
+        said = file(day).in_words(), github.said(1)[-1]
+        assert ["before the issue was closed" in one for one in said] == [early, early]
+
+
 @pytest.mark.parametrize("reason", ["not_planned", "duplicate"])
 def test_a_declined_issue_is_left_alone(github, file, reason):
     file()

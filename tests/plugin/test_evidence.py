@@ -230,14 +230,14 @@ MARKED = """
     @pytest.mark.reproseed
     def test_total(page):
         page.goto("/total")
-        page.click("#add")
-        assert page.inner_text("#total") == "1"
+        page.get_by_role("button").click()
+        assert page.inner_text("#total b") == "1"
 """
 
 
 def test_a_marked_test_gets_the_same_evidence_though_its_fixture_traces_too(project, app):
-    app.routes["/total"] = """<p id="total">0</p>
-        <button id="add" onclick="total.textContent = 2; console.error('added twice')">Add</button>"""
+    app.routes["/total"] = """<p id="total">0</p><button onclick="setTimeout(add, 300)">Add</button>
+        <script>function add() { console.error('added twice'); total.innerHTML = '<b>2</b>' }</script>"""
     project.ini(reproseed_artifacts="true", base_url=app.origin)
     project.write("test_total.py", MARKED)
     project.minimize()
@@ -245,7 +245,7 @@ def test_a_marked_test_gets_the_same_evidence_though_its_fixture_traces_too(proj
     assert (report["status"], report["warnings"]) == ("verified-one-minimal", [])
     assert report["artifacts"] == ["failure.png", "network.har", "report.html", "trace.zip"]
     assert [(one["message"], one["stepId"], one["selector"]) for one in report["anomalies"]] == [
-        ("added twice", "13", "#add")
+        ("added twice", "13", "role=button")
     ]
     (timeline,) = report["timelines"]
     assert [step["id"] for step in timeline["steps"]] == ["12", "13", "14"]
