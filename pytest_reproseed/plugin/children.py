@@ -17,8 +17,10 @@ from pytest_reproseed.plugin import WITNESS_VARIABLE
 from pytest_reproseed.runtime.processes import ProcessTree
 
 _LIKE_THE_SCRIPT = (
-    "import sys; sys.path[:] = filter(None, sys.path); import pytest; sys.exit(pytest.console_main())"
+    "import sys; sys.path[:] = filter(None, sys.path); import pytest; sys.exit(pytest.main())"
 )
+# What is left of a secret that pytest has shortened can be too little to be recognized and masked.
+_UNCUT = "-o verbosity_assertions=2"
 _NOT_INHERITED = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
 
 
@@ -40,6 +42,8 @@ def started_child(
         (scratch / "orders.json").write_text(json.dumps(orders))
         env = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
         env[WITNESS_VARIABLE] = str(scratch / "orders.json")
+        if orders.get("expect", {}).get("secrets"):
+            env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} {_UNCUT}"
         tree = ProcessTree(command(scratch), config.invocation_params.dir, env)
 
         def wait(seconds: float) -> Child:

@@ -40,6 +40,9 @@ _NEUTRAL: dict[str, object] = {
     "video": "off",
     "verbose": -1,
     "tbstyle": "short",
+    # The short summary repeats the error, cut off at the terminal's edge and perhaps inside a secret.
+    "reportchars": "N",
+    "showlocals": False,
 }
 
 

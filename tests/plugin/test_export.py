@@ -85,6 +85,22 @@ def test_a_file_that_does_not_fail_with_the_signature_in_a_new_pytest_does_not_s
 
 
 @pytest.mark.slow
+def test_under_xdist_a_rejected_files_output_shows_no_piece_of_a_secret(served, app):
+    app.routes["GET /"] = """<p id="said"></p><input oninput="said.textContent = greeting + this.value">
+        <script>window.greeting ??= "Hello "</script>"""
+    code = {"id": "code", "kind": "fill", "selector": "input", "value": {"env": "SHOP_CODE"}}
+    served.scenario(steps=[OPEN, code], oracle={"id": "dom-text", "selector": "#said", "expect": "Hello"})
+    served.write(
+        "conftest.py", in_the_child("reproseed_page.add_init_script('greeting = `Hello `.repeat(9)')")
+    )
+    ran = served.minimize("save.scenario.json", "-n", "1", env={**app.env, "SHOP_CODE": "zq9-xk7-vw5-jy3"})
+    message = served.report()["message"]
+    assert "Hello Hello <redacted>" in message and "console_main" not in message
+    assert "short test summary" not in message
+    assert [piece for piece in ("zq9", "xk7", "vw5", "jy3") if piece in message + ran.output] == []
+
+
+@pytest.mark.slow
 def test_scenarios_of_one_name_in_two_folders_give_tests_that_one_pytest_collects(served):
     for folder in ("admin", "my shop"):
         served.scenario(f"{folder}/save.scenario.json", steps=[OPEN, EMAIL, SAVE])
