@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from pathlib import Path
 
 from pytest_reproseed.agent.store import OURS
+from pytest_reproseed.sandbox.contents import walk
 
 _BULKY = {".git", OURS, "node_modules", ".venv", "__pycache__"}
 
@@ -34,18 +35,7 @@ def changes(before: Mapping[str, Hashable], after: Mapping[str, Hashable]) -> di
 
 
 def _files(root: Path, skipped: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
-    waiting = [""]
-    while waiting:
-        folder = waiting.pop()
-        try:
-            entries = [(one.name, one.stat(follow_symlinks=False)) for one in os.scandir(root / folder)]
-        except OSError:
-            continue
-        for name, facts in entries:
-            if not stat.S_ISDIR(facts.st_mode):
-                yield folder + name, facts
-            elif name not in skipped:
-                waiting.append(f"{folder}{name}/")
+    return ((name, facts) for name, facts in walk(root, skipped) if not stat.S_ISDIR(facts.st_mode))
 
 
 def _content(path: Path, mode: int) -> Hashable:

@@ -14,7 +14,6 @@ from typing import Any
 
 from pytest_reproseed.agent import environment, timeline
 from pytest_reproseed.agent.assertions import Ended, Kind
-from pytest_reproseed.agent.git import GitError, unlocated
 from pytest_reproseed.agent.patches import Patch, Watch
 from pytest_reproseed.agent.paths import from_root, named_paths
 from pytest_reproseed.agent.recording import Recording
@@ -23,6 +22,7 @@ from pytest_reproseed.agent.stage import run_to_its_end
 from pytest_reproseed.agent.store import Store
 from pytest_reproseed.agent.wording import counted, indented
 from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.evidence.git import GitError, unlocated
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.sandbox.scratch import Scratch

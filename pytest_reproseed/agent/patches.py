@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_reproseed.agent.git import git, listed
+from pytest_reproseed.evidence.git import git, listed
 
 _TEST = re.compile(
     r"(?:^|/)(?:tests?|__tests__|spec)/|(?:^|/)(?:test_[^/]*|[^/]*[._](?:test|spec)\.\w+|conftest\.py"

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_reproseed.agent.git import has_commit
 from pytest_reproseed.agent.model import Run
 from pytest_reproseed.agent.recording import SNAPSHOT, Recording, digest
 from pytest_reproseed.agent.replay import furnish, recorded_tree
@@ -13,6 +12,7 @@ from pytest_reproseed.agent.stage import find_program
 from pytest_reproseed.agent.store import Store
 from pytest_reproseed.agent.wording import counted
 from pytest_reproseed.bundle.checks import Check, State, checks_as_data, machine_checks, passed
+from pytest_reproseed.evidence.git import has_commit
 from pytest_reproseed.evidence.snapshot import Snapshot, Tool, take_snapshot, version_of
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.sandbox import box

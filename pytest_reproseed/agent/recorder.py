@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pytest_reproseed.agent import disk, environment
 from pytest_reproseed.agent.foreground import attend
-from pytest_reproseed.agent.git import listed, top_of
 from pytest_reproseed.agent.model import Call, Run
 from pytest_reproseed.agent.proxy import serving
 from pytest_reproseed.agent.readiness import snapshot_for
@@ -25,6 +24,7 @@ from pytest_reproseed.agent.store import Store
 from pytest_reproseed.agent.tap import Tap
 from pytest_reproseed.agent.upstream import Upstream
 from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.evidence.git import listed, top_of
 from pytest_reproseed.evidence.redaction import remember_secret
 from pytest_reproseed.evidence.secret_shapes import is_secret_name
 from pytest_reproseed.runtime.errors import ReproseedError

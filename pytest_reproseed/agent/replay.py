@@ -11,7 +11,6 @@ from typing import Any
 
 from pytest_reproseed.agent import disk
 from pytest_reproseed.agent.assertions import Assertion, Conduct, Ended, Finding, judge
-from pytest_reproseed.agent.git import top_of
 from pytest_reproseed.agent.matching import Matcher
 from pytest_reproseed.agent.model import Call, Run
 from pytest_reproseed.agent.player import Player
@@ -24,6 +23,7 @@ from pytest_reproseed.agent.start import Tree, capture
 from pytest_reproseed.agent.store import OURS, Store
 from pytest_reproseed.agent.wording import counted, indented
 from pytest_reproseed.agent.worktree import copy_ignored, inner, lay_out
+from pytest_reproseed.evidence.git import top_of
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.sandbox.box import Sandbox
 from pytest_reproseed.sandbox.scratch import Scratch

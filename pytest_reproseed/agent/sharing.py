@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 from pytest_reproseed.agent import timeline
-from pytest_reproseed.agent.git import has_commit, top_of
 from pytest_reproseed.agent.manifest import Entry
 from pytest_reproseed.agent.model import ID, FileKind, Start, StartFile
 from pytest_reproseed.agent.readiness import stored_snapshot
@@ -29,6 +28,7 @@ from pytest_reproseed.bundle.draft import Draft
 from pytest_reproseed.bundle.format import ENVIRONMENT, Kind, objection_to
 from pytest_reproseed.bundle.opened import Bundle
 from pytest_reproseed.bundle.source import LOOKS_SECRET, take_source
+from pytest_reproseed.evidence.git import has_commit, top_of
 from pytest_reproseed.evidence.snapshot import take_snapshot
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.sandbox.scratch import Scratch

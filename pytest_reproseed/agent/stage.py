@@ -13,12 +13,12 @@ from pathlib import Path
 
 from pytest_reproseed.agent import environment
 from pytest_reproseed.agent.assertions import Ended
-from pytest_reproseed.agent.git import unlocated
 from pytest_reproseed.agent.model import Run
 from pytest_reproseed.agent.paths import ROOT
 from pytest_reproseed.agent.proxy import Answer, serving
 from pytest_reproseed.agent.scrubbing import Places, learn_environment
 from pytest_reproseed.agent.settings import Settings
+from pytest_reproseed.evidence.git import unlocated
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.processes import ProcessTree
 from pytest_reproseed.sandbox.scratch import Scratch

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_reproseed.agent.git import ask, listed, top_of
 from pytest_reproseed.agent.model import FileKind, Start, StartFile
 from pytest_reproseed.agent.recording import digest
 from pytest_reproseed.agent.scrubbing import Places, learn_secret_file, without_secrets
 from pytest_reproseed.agent.store import OURS, SAVED
+from pytest_reproseed.evidence.git import ask, listed, top_of
 from pytest_reproseed.evidence.redaction import find_secrets
 from pytest_reproseed.evidence.secret_files import is_secret_path
 from pytest_reproseed.runtime.errors import ReproseedError

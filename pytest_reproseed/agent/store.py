@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_reproseed.agent import manifest
-from pytest_reproseed.agent.git import top_of
 from pytest_reproseed.agent.model import ID
 from pytest_reproseed.agent.recording import RUN, Recording
 from pytest_reproseed.agent.settings import STARTER, Settings
 from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.evidence.git import top_of
 from pytest_reproseed.runtime.errors import ReproseedError
 
 OURS, SAVED = ".reproseed", "agent_runs"

@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_reproseed.agent.git import GitError, ask, git, has_commit
 from pytest_reproseed.agent.model import FileKind, StartFile
 from pytest_reproseed.agent.paths import HOME, ROOT
 from pytest_reproseed.agent.start import Tree
+from pytest_reproseed.evidence.git import GitError, ask, git, has_commit
 from pytest_reproseed.runtime.errors import ReproseedError
 
 
