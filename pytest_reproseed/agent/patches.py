@@ -9,8 +9,9 @@ from pathlib import Path
 from pytest_reproseed.evidence.git import git, listed
 
 _TEST = re.compile(
-    r"(?:^|/)(?:tests?|__tests__|spec)/|(?:^|/)(?:test_[^/]*|[^/]*[._](?:test|spec)\.\w+|conftest\.py"
-    r"|pytest\.(?:ini|toml)|(?:check|verify|tests?)\.(?:py|sh|[cm]?js))$"
+    r"(?:^|/)(?:tests?|__tests__|spec|__snapshots__|testdata)/"
+    r"|(?:^|/)(?:test_[^/]*|[^/]*[._](?:test|spec)\.\w+|(?:check|verify|tests?)\.(?:py|sh|[cm]?js)"
+    r"|conftest\.py|\.?pytest\.(?:ini|toml)|(?:jest|vitest|playwright)\.config\.\w+)$"
 )
 
 

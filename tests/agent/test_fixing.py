@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_reproseed.agent.patches import Patch
 from tests.agent.model_api import shell, use
 
 MEND = "echo 'TOTAL = 3' > shop.py"
@@ -95,6 +96,11 @@ def test_an_agent_that_gets_nowhere_leaves_its_worktree_and_no_claim(broken):
     ran = broken.agent("fix", "run", "--agent-command", "echo 'TOTAL = 4' > shop.py", "--max-attempts", "1")
     assert ran.code == 1 and ran.says("attempt 1/1: an assertion still fails") and ran.says("Not fixed.")
     assert Path(ran.stdout.split("Worktree: ")[1].split()[0], "shop.py").read_text() == "TOTAL = 4\n"
+
+
+def test_what_a_test_expects_and_what_selects_it_count_as_tests():
+    tests = ["src/__snapshots__/cart.snap", "pkg/testdata/out.golden", ".pytest.ini", "web/jest.config.js"]
+    assert Patch(b"", ["shop.py", "latest/contest.py", *tests], 0, 0).tests == tests
 
 
 def test_no_agent_is_started_for_what_no_change_can_move(repo, tmp_path, scratch):
