@@ -55,8 +55,9 @@ class Conversion:
         self._draft.actions = [Action(step) for _, step in self._done]
         if self._unsure:
             self._draft.warn(
-                f"the export does not say what kind of field {', '.join(dict.fromkeys(self._unsure))} is, so it is "
-                "filled in. For a <select> write `kind: select`, and for a password `value: {env: NAME}`."
+                "the export does not say what kind of field these are, so they are filled in as text: "
+                f"{', '.join(dict.fromkeys(self._unsure))}. For a <select> write `kind: select`, and for a "
+                "password `value: {env: NAME}`."
             )
 
     def _leave_out(self, step: Exported, why: str = "a scenario has no such step") -> None:
@@ -119,6 +120,7 @@ class Conversion:
             self._draft.warn(f"{step.place}this leads to {origin_of(step.leads_to)}, which a replay blocks.")
 
     def _moved(self, step: Exported, url: str) -> None:
+        self._in_password = False
         page = self._page_of(step)
         if page == 1:
             self._pages = {shown: number for shown, number in self._pages.items() if number > 1}
@@ -139,10 +141,7 @@ class Conversion:
         self._on_element(step, {"kind": "dblclick"})
 
     def _kind_of(self, step: Exported) -> str | None:
-        known = (
-            re.sub(r"""^(?:pierce/)?\w*(?=[#\[])|["']""", "", chain[-1]) for chain in step.element.chains
-        )
-        if kind := next(filter(None, map(self._kinds.get, known)), None):
+        if kind := next(filter(None, map(self._kinds.get, step.element.handles)), None):
             return kind
         if found := re.search(
             r"""(?:type|role)=["']?(checkbox|radio|password|textbox)\b""", step.element.description
@@ -175,7 +174,8 @@ class Conversion:
                 self._done.pop()
             self._on_element(step, {"kind": "select", "value": value})
         else:
-            self._typed(step, value, is_sure=bool(kind))
+            # Either of these may be a password.
+            self._typed(step, value, is_sure=kind not in (None, "input", "textbox") or "\n" in value)
 
     def _typed(self, step: Exported, value: str, *, is_sure: bool) -> None:
         # Chrome ends a change at every Shift or Backspace, and begins another.
@@ -201,6 +201,7 @@ class Conversion:
         elif self._in_password and len(step.key) == 1 and not {"Control", "Meta"} & {*self._held}:
             self._leave_out(step, "it is part of a password")
         else:
+            self._in_password &= step.key != "Tab"
             self._add(
                 step,
                 {"kind": "press", "key": "+".join([*self._held, _KEYS.get(step.key, step.key)])},
@@ -210,9 +211,11 @@ class Conversion:
     def _key_up(self, step: Exported) -> None:
         if modifier := _MODIFIER.fullmatch(step.key):
             self._held = [name for name in self._held if name != modifier[1]]
-        # Chrome notes the release of a character that is in a change already.
-        elif step.key.lower() not in self._down and len(step.key) > 1 and not _EDITING.fullmatch(step.key):
-            self._leave_out(step, f"{step.key} was never pressed")
+        elif step.key.lower() not in self._down and len(step.key) > 1:
+            # Chrome notes the release of a key whose effect is in a change already.
+            ends_a_change = self._done and self._done[-1][0].type == "change"
+            if not (ends_a_change or _EDITING.fullmatch(step.key)):
+                self._leave_out(step, f"{step.key} was never pressed")
         self._down.discard(step.key.lower())
 
     def _wait(self, step: Exported) -> None:

@@ -57,6 +57,14 @@ class Alternatives:
             last if last.startswith("aria/") else re.split(r" > |\]/", last)[-1] for last in lasts
         )
 
+    @property
+    def handles(self) -> list[str]:
+        """As `field_kinds` spells them. A name comes last, since another page may have it too."""
+        lasts = [chain[-1] for chain in self.chains]
+        names = [f"aria/{name_and_role(last)[0]}" for last in lasts if last.startswith("aria/")]
+        others = (last for last in lasts if not last.startswith("aria/"))
+        return [re.sub(r"""^(?:pierce/)?\w*(?=[#\[])|["']""", "", last) for last in others] + names
+
     def best(self, *, is_field: bool) -> str | None:
         """Chrome made each one unique, so this asks only which will outlast the deletion of other steps."""
         ranked = []
@@ -71,12 +79,13 @@ class Alternatives:
     def _converted(self, part: str, is_field: bool) -> tuple[int, str] | None:
         engine, _, body = part.partition("/")
         if engine == "aria":
-            return self._by_name(body, is_field)
+            return self._by_name(part, is_field)
         if engine == "xpath":
             return (_XPATH_RANK, f"xpath={body}") if body else None
         if engine == "text":
             pattern = r"\s+".join(re.sub(r"[^\w\s]", _escaped, word) for word in body.split())
-            return (_TEXT_RANK, f"text=/{pattern}/") if pattern and not is_field else None
+            rank = _ROLE_RANK if self._is_caption(body) else _TEXT_RANK
+            return (rank, f"text=/{pattern}/") if pattern and not is_field else None
         # Playwright's CSS sees into shadow roots as it is.
         css = (body if engine == "pierce" else part).strip()
         if not css:
@@ -87,11 +96,19 @@ class Alternatives:
             return _TEST_ID_RANK, css
         return (_ID_RANK if _PLAIN_ID.fullmatch(css) else _CSS_RANK), css
 
-    def _by_name(self, body: str, is_field: bool) -> tuple[int, str] | None:
-        given = {key: value for key, _, value in _ATTRIBUTE.findall(body)}
-        name = " ".join(given.get("name", _ATTRIBUTE.sub("", body)).split())
-        role = {"image": "img"}.get(given.get("role", ""), given.get("role"))
-        named = f"[name={_quoted(name)}]" if name else ""
+    def _is_caption(self, text: str) -> bool:
+        """Whether the text names a control, or the control around it, and is not a value or a count."""
+        names = (
+            name_and_role(part)[0] for chain in self.chains for part in chain if part.startswith("aria/")
+        )
+        words = " ".join(text.casefold().split())
+        is_steady = self.tag not in ("input", "select", "textarea") and not re.search(r"\d", text)
+        return is_steady and any(words in name.casefold() for name in names)
+
+    def _by_name(self, part: str, is_field: bool) -> tuple[int, str] | None:
+        name, role = name_and_role(part)
+        # Chrome's names follow text-transform, and Playwright's do not.
+        named = f"[name={_quoted(name)}{' i' * name.isupper()}]" if name else ""
         if role in _ROLES.split():
             return (_ROLE_RANK if name else _NAME_RANK), f"role={role}{named}"
         if not name:
@@ -103,6 +120,13 @@ class Alternatives:
         fields = [f"internal:label={json.dumps(name, ensure_ascii=False)}s", f"[placeholder={_quoted(name)}]"]
         others = [f"role={one}{named}" for one in ("option", "heading", "img")]
         return _NAME_RANK, _any_of(fields if is_field else controls + fields + others)
+
+
+def name_and_role(aria: str) -> tuple[str, str]:
+    body = aria.removeprefix("aria/")
+    given = {key: value for key, _, value in _ATTRIBUTE.findall(body)}
+    role = given.get("role", "")
+    return " ".join(given.get("name", _ATTRIBUTE.sub("", body)).split()), {"image": "img"}.get(role, role)
 
 
 def _any_of(selectors: list[str]) -> str:

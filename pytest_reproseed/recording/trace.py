@@ -161,6 +161,11 @@ class _Conversion:
         if oracle["id"] == "url":
             located.pop("selector", None)
         self._draft.oracle = located | oracle
+        if not call.failed:
+            self._draft.warn(
+                f"{self._path}: the last assertion passed, so the scenario should pass too, and only one that "
+                "fails can be minimized. If the bug is an error, write `oracle: {id: no-errors}`."
+            )
         # The assertion kept trying, while an oracle reads once.
         asked = [one.began for one in self._draft.fetches if call.began < one.began < call.began + 2000]
         if not call.failed and call.ended - call.began > _SLEEP_MS:

@@ -29,11 +29,17 @@ def acts(call: TracedCall) -> bool:
     return call.owner in ("Frame", "Page") and call.method in _ACTIONS
 
 
+def _is_character(params: dict[str, Any]) -> bool:
+    return len(params.get("key", "").removeprefix("Shift+")) == 1
+
+
 class Actions:
     def __init__(self, draft: Draft, base_url: str) -> None:
         self._draft = draft
         self._base_url = base_url
         self._in_password = False
+        self._is_named = False
+        """Whether the focus is in an element that a call has named."""
 
     def step(self, call: TracedCall, place: str) -> Step | None:
         method, params = call.method, call.params
@@ -42,12 +48,20 @@ class Actions:
         if call.owner not in ("Frame", "Page"):
             return None
         if "selector" in params and acts(call):
+            self._is_named = True
             element = " ".join(line for line in call.log if "resolved to" in line)
             described = params["selector"].rpartition(" >> ")[2] + " ".join(
                 re.findall(r'\b(?:id|name)="[^"]*"', element)
             )
             self._in_password = 'type="password"' in element or (
                 sounds_secret(described) and not re.search("<(a|button|select)[ >]", element)
+            )
+        elif method in ("goto", "reload", "goBack"):
+            self._in_password = self._is_named = False
+        elif not (self._is_named or self._in_password) and (method in _TEXTS or _is_character(params)):
+            self._draft.warn(
+                "the trace does not say which field the keyboard typed into, so the text is written as it "
+                "is. For a password write `value: {env: NAME}`."
             )
         if params.get("position") or params.get("force"):
             self._draft.warn(f"{place}the position or force of this {method} was left out.")
@@ -68,8 +82,7 @@ class Actions:
                     key: value for key, value in extras.items() if value and value != "left"
                 }
             case "press" | "keyboardPress":
-                is_secret = self._in_password and len(params["key"].removeprefix("Shift+")) == 1
-                return None if is_secret else {"kind": "press", "key": params["key"]}
+                return self._press(params)
             case "selectOption":
                 return self._select(params)
             case "setInputFiles" | "setInputFilePaths":
@@ -86,6 +99,14 @@ class Actions:
                 "value": self._draft.passwords.reference(text) if self._in_password else text,
             }
         return {"kind": _PLAIN[method]} if method in _PLAIN else None
+
+    def _press(self, params: dict[str, Any]) -> Step | None:
+        if self._in_password and _is_character(params):
+            return None
+        self._is_named &= params["key"].removeprefix("Shift+") not in ("Tab", "Enter")
+        # Not after a Tab: the next field is often a password too.
+        self._in_password &= params["key"] != "Enter"
+        return {"kind": "press", "key": params["key"]}
 
     def _select(self, params: dict[str, Any]) -> Step | None:
         keys = ("valueOrLabel", "value", "label")

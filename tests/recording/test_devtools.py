@@ -58,6 +58,10 @@ def test_a_whole_export():
         "26: scroll was left out: a scenario has no such step.",
         "27: waitForExpression was left out: a scenario has no such step.",
         "28: the visit to https://other.example was left out: it is not on the app.",
+        (
+            "the export does not say what kind of field these are, so they are filled in as text: "
+            'role=textbox[name="Name"]. For a <select> write `kind: select`, and for a password `value: {env: NAME}`.'
+        ),
     ]
     assert "It was recorded on https://shop.example. Set REPROSEED_ORIGIN" in str(saved)
 
@@ -69,6 +73,7 @@ def test_every_kind_of_selector_finds_its_element(tab, app):
     tab.goto("/")
     for chain, is_field, mark in [
         (['aria/Pay[role="button"]'], False, "pay"),
+        (['aria/PAY[role="button"]'], False, "pay"),
         (['aria/It\'s "1/2" >> (more)'], False, "odd"),
         (['text/s "1/2" >> (mo'], False, "odd"),
         (["aria/Name"], True, "name"),
@@ -78,6 +83,33 @@ def test_every_kind_of_selector_finds_its_element(tab, app):
         (["x-card", "#in"], False, "in"),
     ]:
         assert tab.locator(Alternatives([chain]).best(is_field=is_field)).get_attribute("m") == mark, chain
+
+
+def test_an_export_that_devtools_made(app):
+    """Its buttons are in capitals by CSS, and its password has neither an id nor a telling name."""
+    app.routes["GET /"] = '<label>Who <input></label> <label>Key <input type="password"></label>'
+    app.routes["GET /rooms"] = '<label>Kind <select id="kind"><option>suite</select></label>'
+    text = SAMPLE.with_name("devtools_export.json").read_text().replace("http://127.0.0.1:8000", app.origin)
+    data, saved = imported(*json.loads(text)["steps"])
+    assert [tuple(step.values()) for step in data["steps"] if step["kind"] != "waitFor"][4:] == [
+        ("fill", "div:nth-of-type(2) input", {"env": "REPROSEED_PASSWORD"}),
+        ("click", r"text=/Sign\s+in/"),
+        ("click", "#bf"),
+        ("click", "#card"),
+        ("click", "#n"),
+        ("fill", "#n", "hi\nthere"),
+        ("click", "#book"),
+        ("select", "#kind", "suite"),
+        ("click", "#book"),
+        ("click", r"text=/Cancel\s+suite/"),
+    ]
+    assert saved.warnings == []
+
+
+def test_a_key_after_leaving_a_password_is_no_part_of_it():
+    keys = [{"type": "keyDown", "key": key} for key in ("x", "Tab", " ")]
+    data, _ = imported(OPEN, {"type": "change", "selectors": ["#password"], "value": "dummy"}, *keys)
+    assert [step["key"] for step in data["steps"][2:]] == ["Tab", "Space"]
 
 
 @pytest.mark.parametrize(
@@ -116,24 +148,28 @@ def test_any_text_is_written_so_that_it_loads_as_it_was(tmp_path_factory, value)
 
 def test_the_running_app_tells_its_fields_and_its_reset(app, monkeypatch):
     app.routes["GET /"] = '<select id="a"></select> <input id="b" type="password"> <input id="c">'
+    app.routes["GET /"] += '<select id="d"></select> <input id="d">'
     changes = [{"type": "change", "selectors": [f"#{name}"], "value": name * 2} for name in "abcd"]
-    steps = [{"type": "navigate", "url": app.origin}, *changes]
+    steps = [{"type": "navigate", "url": app.origin + path} for path in ("/logout", "/")] + changes
     data, saved = imported(*steps)
-    assert [(step["kind"], step["value"]) for step in data["steps"][1:]] == [
+    assert [(step["kind"], step["value"]) for step in data["steps"][2:]] == [
         ("select", "aa"),
         ("fill", {"env": "REPROSEED_PASSWORD"}),
         ("fill", "cc"),
         ("fill", "dd"),
     ]
     (warning,) = saved.warnings
-    assert "what kind of field #d is" in warning
+    assert "as text: #d. " in warning
     assert data["target"] == {"origin": app.origin, "appId": "tiny"} and "reset" not in data
 
     monkeypatch.setenv("REPROSEED_ORIGIN", app.origin)
     del app.routes["GET /__reproseed/identity"]
     data, saved = imported(*steps)
     assert "target" not in data and data["reset"] == "none" and "`reset: none`" in str(saved)
-    assert {request.method for request in app.requests} == {"GET"}
+    assert {(one.method, one.target) for one in app.requests} == {
+        ("GET", "/"),
+        ("GET", "/__reproseed/identity"),
+    }
 
 
 @pytest.mark.parametrize(

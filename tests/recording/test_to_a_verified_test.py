@@ -1,60 +1,61 @@
-"""From each of the three sources to a test that is red on the bug and green after the fix."""
+"""From each of the three sources to a test that is red on the bug and green after the fix.
+
+One run minimizes all three and another tries the fix, since starting pytest and a browser is the dear part.
+"""
 
 import json
+from pathlib import Path
 
-import pytest
-
+from pytest_reproseed.cli import main
 from pytest_reproseed.recording.recorder import Recorder
-from tests.recording.shop import PAGE, assert_minimizes
+from tests.project import FEW_RUNS
 
-NAME = "bug.scenario.yaml"
+PAGE = """<!doctype html><link rel="icon" href="data:,">
+<label>Code <input id="code" type="password"></label>
+<select id="size"><option value="s">Small<option value="l">Large</select> <p id="total">0</p>
+<script>
+  const prices = {s: {cents: 3}, l: __FIXED__ ? {cents: 5} : undefined};
+  size.onchange = () => total.textContent = prices[size.value].cents;
+</script>
+"""
+PASSWORD = "dummy-horse-7"
 
 
-@pytest.fixture(autouse=True)
-def _shop(app):
+def change(name, value):
+    selectors = [[f'xpath///*[@id="{name}"]'], [f"pierce/#{name}"]]
+    return {"type": "change", "value": value, "target": "main", "selectors": selectors}
+
+
+def test_from_a_recording_an_export_and_a_trace(served, app, tab, monkeypatch, capsys):
     app.routes["GET /"] = PAGE
+    monkeypatch.chdir(served.path)
+    monkeypatch.setenv("REPROSEED_ORIGIN", app.origin)
 
-
-def shop(page):
-    page.goto("/")
-    page.get_by_label("Code").fill("dummy-horse-7")
-    page.locator("#size").select_option("l")
-    page.get_by_role("button", name="Add").click()
-    page.get_by_role("button", name="Pay").click()
-
-
-def test_from_a_recording(served, app, tab):
     with Recorder(tab) as recorder:
-        shop(tab)
-    recorder.save(served.path / NAME)
-    kept = assert_minimizes(served, app, NAME, {"REPROSEED_PASSWORD": "dummy-horse-7"})
-    assert kept == ["goto", "select", "click", "click"]
-
-
-def test_from_an_export_of_chromes_recorder(served, app):
-    def on(name, *others):
-        return {"target": "main", "selectors": [*others, [f'xpath///*[@id="{name}"]'], [f"pierce/#{name}"]]}
-
-    offsets = {"offsetX": 5, "offsetY": 5}
+        tab.context.tracing.start(snapshots=True)
+        tab.goto("/")
+        tab.get_by_label("Code").fill(PASSWORD)
+        tab.locator("#size").select_option("l")
+        tab.context.tracing.stop(path="trace.zip")
+    recorder.save("recorded.scenario.yaml")
     steps = [
         {"type": "navigate", "url": "https://shop.example/"},
-        {"type": "change", "value": "hello", **on("note", ["aria/Note"])},
-        {"type": "click", **on("size"), **offsets},
-        {"type": "change", "value": "l", **on("size")},
-        {"type": "click", **on("add", ["aria/Add"]), **offsets},
-        {"type": "click", "selectors": [["aria/Pay"], ["text/Pay"]], **offsets},
+        change("code", PASSWORD),
+        change("size", "l"),
     ]
-    served.write("bug.json", json.dumps({"title": "Bug", "steps": steps}))
-    ran = served.reproseed("import", "bug.json")
-    assert (ran.code, ran.stderr) == (0, "") and ran.says(f"Next: reproseed minimize {NAME}")
-    assert assert_minimizes(served, app, NAME) == ["goto", "select", "click", "click"]
+    served.write("export.json", json.dumps({"title": "Bug", "steps": steps}))
+    assert [main(["import", source]) for source in ("export.json", "trace.zip")] == [0, 0]
+    said = capsys.readouterr()
+    assert said.err == "" and "Next: reproseed minimize export.scenario.yaml" in said.out
 
-
-def test_from_a_trace(served, app, tab):
-    tab.context.tracing.start(snapshots=True)
-    shop(tab)
-    tab.context.tracing.stop(path=served.path / "trace.zip")
-    assert served.reproseed("import", "trace.zip", "-o", NAME).code == 0
-    assert "horse" not in (served.path / NAME).read_text()
-    kept = assert_minimizes(served, app, NAME, {"REPROSEED_PASSWORD": "dummy-horse-7"})
-    assert kept == ["goto", "select", "click", "click"]
+    for scenario in Path().glob("*.scenario.yaml"):
+        text = scenario.read_text()
+        assert "horse" not in text and "{env: REPROSEED_PASSWORD}" in text
+        scenario.write_text(f"{text}budget: {json.dumps(FEW_RUNS)}\n")
+    served.minimize(env={"REPROSEED_PASSWORD": PASSWORD})
+    assert [
+        (report["status"], [step.partition("#")[0] for step in report["keptStepIds"]])
+        for report in served.reports()
+    ] == [("verified-one-minimal", ["goto", "select"])] * 3
+    app.fixed = True
+    assert served.pytest(*served.emitted()).outcomes == {"passed": 3}

@@ -90,6 +90,7 @@ def test_the_last_assertion_is_the_oracle_only_if_one_means_the_same(tab):
             {"id": "dom-visible", "selector": "p", "expect": False},
         ),
         (lambda: expect(tab).to_have_url("/done?a=1", timeout=50), {"id": "url", "expect": "/done?a=1"}),
+        (paragraph.to_be_visible, {"id": "dom-visible", "selector": "p", "expect": True}),
         (lambda: paragraph.to_contain_text("Bye", timeout=50), {"id": "no-errors"}),
         (lambda: paragraph.not_to_have_text("Hello", timeout=50), {"id": "no-errors"}),
     ]:
@@ -101,6 +102,30 @@ def test_the_last_assertion_is_the_oracle_only_if_one_means_the_same(tab):
         _, found, warnings = imported()
         assert found == oracle
         assert any("no oracle matches" in one for one in warnings) == (oracle["id"] == "no-errors")
+        assert any("assertion passed" in one for one in warnings) == (oracle.get("expect") is True)
+
+
+def test_the_keyboard_after_the_focus_has_moved_on():
+    calls = [
+        ("goto", {"url": "https://shop.example/"}),
+        ("fill", {"selector": "#password", "value": "dummy-horse-7"}),
+        ("keyboardPress", {"key": "Enter"}),
+        ("keyboardType", {"text": "milk"}),
+    ]
+    events = [
+        {
+            "type": "before",
+            "callId": method,
+            "class": "Page",
+            "startTime": 0,
+            "method": method,
+            "params": params,
+        }
+        for method, params in calls
+    ]
+    pack([{"type": "context-options", "version": 8}, *events])
+    steps, _, (warning,) = imported()
+    assert steps[-1] == ("type", "milk") and "which field the keyboard typed into" in warning
 
 
 CALLS = [
@@ -175,7 +200,7 @@ test("greets", async ({ page }) => {
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
-@pytest.mark.parametrize("release", ["1.49", ".".join(version("playwright").split(".")[:2])])
+@pytest.mark.parametrize("release", ["1.30", "1.49", ".".join(version("playwright").split(".")[:2])])
 def test_a_trace_of_playwright_test(app, browser_type, release):
     browser = shutil.which("chromium-headless-shell") or browser_type.executable_path
     use = {"trace": "on", "baseURL": app.origin, "launchOptions": {"executablePath": browser}}
