@@ -13,13 +13,13 @@ from pytest_reproseed.bundle.failures import (
     probe_source,
     probe_variables,
     session_from,
-    steady,
 )
 from pytest_reproseed.bundle.format import COMMAND, MB, STDERR, STDOUT
 from pytest_reproseed.bundle.opened import Bundle
 from pytest_reproseed.bundle.portable import Portable
 from pytest_reproseed.bundle.replayed import Replayed, ReplayOptions, Verdict
 from pytest_reproseed.bundle.signs import Signs
+from pytest_reproseed.bundle.steady import steady
 from pytest_reproseed.bundle.text import last_lines, some, uncolored
 from pytest_reproseed.bundle.workspace import Workspace, missing_program, opened_workspace
 from pytest_reproseed.evidence.redaction import redact

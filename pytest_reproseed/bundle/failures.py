@@ -1,5 +1,6 @@
 """How the tests of a pytest session failed, and whether they failed so again."""
 
+import hashlib
 import json
 import os
 import re
@@ -7,11 +8,13 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+from pydantic import Field
+
 from pytest_reproseed.bundle.portable import Portable
+from pytest_reproseed.bundle.steady import steady
 from pytest_reproseed.bundle.text import some, uncolored
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.evidence.snapshot import Record
-from pytest_reproseed.evidence.volatile import normalize
 from pytest_reproseed.sandbox.model import WORKSPACE
 
 PROBE = "_reproseed_probe.py"
@@ -19,21 +22,7 @@ TESTIMONY = "session.json"
 
 # What follows depends on the verbosity, on CI being set, and on timing.
 _EXPLANATION = re.compile(r"(?m)(^(?:\w+: )?assert .*)[\s\S]*|^(?:Call log:|Aria snapshot:)[\s\S]*")
-_OF_THE_MACHINE = [
-    (r"[^\s'\"]{0,200}/pytest-of-[^/\s]+/pytest-\d+(?:/popen-gw\d+)?", "<tmp>"),
-    (r"(?:(?:/private)?/var/folders/[\w+/-]+/T|/tmp)/tmp\w{8}", "<tmp>"),
-    (
-        r"[^\s'\"(]{0,200}/(?:(?:site|dist)-packages|sandbox/lent|sandbox/site/\d+|lib/python3\.\d+)/",
-        "<library>/",
-    ),
-    # Whether pytest names the type depends on quotes in the explanation.
-    (r"^AssertionError: (?=assert )", ""),
-    (r"/tmp/home\b", "~"),
-    # pytest shortens a long value in the middle, which leaves the ends of an address or a path.
-    (r"\.\.\.[\w ]{0,30}?(?:0?x)?[0-9a-f]{6,}>", "...>"),
-    (r"\b(pid[ =:]+)\d+", r"\1<pid>"),
-]
-_SET = re.compile(r"\{([^{}:]{1,2000})\}")
+_SHORTENED = re.compile(r"(?m)^(?:\w+: )?assert .*\.\.\.")
 
 
 class Failure(Record):
@@ -42,6 +31,7 @@ class Failure(Record):
     message: str
     place: str = ""
     """File and line, if those are the project's."""
+    compared: list[str] = Field(default=[], description="A hash of each side, if the message shortens them.")
 
     def describe(self) -> str:
         phase = "" if self.phase == "call" else f" ({self.phase})"
@@ -81,21 +71,16 @@ def session_from(testimony: bytes | None, portable: Portable) -> Session | None:
     for failure in session.failures:
         message = _EXPLANATION.sub(r"\1", uncolored(failure.message))
         failure.message = redact(portable.text(message)).strip()[:2000]
+        # The probe writes the sides themselves, which may be long.
+        sides = failure.compared[:2] if _SHORTENED.search(message) else []
+        failure.compared = [
+            hashlib.sha256(steady(redact(portable.text(side)), 20_000).encode()).hexdigest() for side in sides
+        ]
         failure.test = redact(portable.text(failure.test))
         place = portable.text(failure.place)
         is_ours = place.startswith(f"{WORKSPACE}/") and "-packages/" not in place
         failure.place = place.removeprefix(f"{WORKSPACE}/") if is_ours else ""
     return session
-
-
-def steady(text: str) -> str:
-    """Without what differs between two runs of one failure."""
-    text = text[:2000]
-    for pattern, mask in _OF_THE_MACHINE:
-        text = re.sub(pattern, mask, text)
-    # The order of a set changes from process to process.
-    text = _SET.sub(lambda found: "{" + ", ".join(sorted(found[1].split(", "))) + "}", text)
-    return " ".join(normalize(text).split())
 
 
 def difference(then: Session, now: Session) -> str | None:
@@ -109,9 +94,19 @@ def difference(then: Session, now: Session) -> str | None:
     parts = [f"Did not fail this time: {some([one.test for one in lost], 3)}."] if lost else []
     if new:
         parts.append(f"Failed only this time: {some([one.describe() for one in new], 3)}.")
+    if not parts and (test := _with_other_values(then, now)):
+        parts.append(f"{test} compared other values, in the part that pytest shortens. See its output.")
     if not (parts or then.failures) and now.passed != then.passed:
         parts.append(f"{now.passed} passed, but {then.passed} when captured.")
     return " ".join(parts) or None
+
+
+def _with_other_values(then: Session, now: Session) -> str | None:
+    """Two long lists that differ in the middle have the same message."""
+    before = {(one.test, *one.compared) for one in then.failures if one.compared}
+    tests = {test for test, *_ in before}
+    again = (one for one in now.failures if one.compared and one.test in tests)
+    return next((one.test for one in again if (one.test, *one.compared) not in before), None)
 
 
 def _unmatched(session: Session, other: Session) -> list[Failure]:

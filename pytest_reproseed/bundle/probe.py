@@ -8,7 +8,9 @@ from __future__ import annotations
 import json
 import os
 import re
+import reprlib
 import sys
+from contextlib import suppress
 from typing import Any
 
 # The tests, and whatever they start, get the environment that they would have had without us.
@@ -25,8 +27,17 @@ if _orders:
 class _Probe:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._failures: list[dict[str, str]] = []
+        self._failures: list[dict[str, Any]] = []
         self._passed = 0
+        self._compared: list[str] = []
+
+    def pytest_assertrepr_compare(self, left: object, right: object) -> None:
+        # Unlike repr, it puts sets in order.
+        shown = reprlib.Repr()
+        shown.maxlist = shown.maxtuple = shown.maxdict = shown.maxset = shown.maxfrozenset = 1000
+        shown.maxstring = shown.maxother = shown.maxlong = 100_000
+        with suppress(Exception):
+            self._compared = [shown.repr(side)[:100_000] for side in (left, right)]
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
@@ -37,6 +48,7 @@ class _Probe:
             self._note(report, report.when)
         elif report.passed and report.when == "call":
             self._passed += 1
+        self._compared = []
 
     def _note(self, report: Any, phase: str) -> None:
         crash = getattr(report.longrepr, "reprcrash", None)
@@ -45,9 +57,8 @@ class _Probe:
         else:
             text = re.sub(r"\x1b\[[\d;]*m", "", str(report.longrepr))
             message, place = "\n".join(re.findall(r"(?m)^E +(.*)", text)) or text, ""
-        self._failures.append(
-            {"test": report.nodeid, "phase": phase, "message": message[:20_000], "place": place}
-        )
+        failure = {"test": report.nodeid, "phase": phase, "message": message[:20_000], "place": place}
+        self._failures.append({**failure, "compared": self._compared})
 
     def pytest_sessionfinish(self) -> None:
         python = ".".join(map(str, sys.version_info[:3]))

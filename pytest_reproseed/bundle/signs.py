@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from pytest_reproseed.bundle.failures import steady
+from pytest_reproseed.bundle.steady import steady
 from pytest_reproseed.bundle.text import some
 
 _TEST = re.compile(

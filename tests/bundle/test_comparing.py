@@ -20,6 +20,9 @@ def session(*changes, passed=0):
     [
         ("assert <A at 0x7f01042620d0> is None", "assert <A at 0x7fe1a42a2aa0> is None"),
         ("AssertionError: assert 1 == 2\n + where 1 = f('a')", "assert 1 == 2"),
+        ("assert {'a:1', 'b:2'} == 1", "assert {'b:2', 'a:1'} == 1"),
+        ("assert <Mock id='1401'> is None", "assert <Mock id='1399'> is None"),
+        ("assert not datetime(2020, 1, 2, 3, 4, 5, 678)", "assert not datetime(2021, 1, 2, 3, 4, 9, 12)"),
         ("assert {'a', 'b'} == 1", "assert {'b', 'a'} == 1"),
         ("assert [1] == [2]\n  Use -v to get more diff", "assert [1] == [2]\n  Full diff:\n  - 2"),
         ("OSError: '/tmp/pytest-of-me/pytest-7/a0/x'", "OSError: '/tmp/pytest-of-user/pytest-0/a0/x'"),
@@ -46,6 +49,17 @@ def test_what_varies_between_runs_is_the_same_failure(then, now):
 )
 def test_another_failure_is_named(now, says):
     assert says in difference(session({}), session(*now))
+
+
+def test_values_that_the_message_shortens_are_compared_in_full():
+    def comparing(*sides):
+        return session({"message": "assert [0, ...] == []", "compared": sides})
+
+    then = comparing("[0, <A at 0x7f01042620d0>]", "[]")
+    assert difference(then, comparing("[0, <A at 0x7fe1a42a2aa0>]", "[]")) is None
+    assert "compared other values" in difference(then, comparing("[0, 1]", "[]"))
+    # As under pytest-xdist, whose workers have no probe.
+    assert difference(comparing(), then) is None
 
 
 def test_tests_that_were_skipped_have_not_passed_again():

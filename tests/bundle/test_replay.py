@@ -73,6 +73,28 @@ def test_an_import_error_with_the_same_exit_code_is_no_reproduction(shop, capsys
     assert "failed in another way: ModuleNotFoundError" in result["reason"]
 
 
+@pytest.mark.slow
+def test_a_difference_that_pytest_shortens_away_is_no_reproduction(shop, capsys):
+    shop.write(
+        "tests/test_shop.py", "import os\ndef test_it(): assert [0] * 9 + [os.getenv('ROW')] == [0] * 10"
+    )
+    shop.env["ROW"] = "5"
+    assert shop.reproseed("capture", "-o", "../bug", "--", sys.executable, "-m", "pytest").code == 1
+    assert "compared other values" in as_json(capsys, "replay", "../bug")[1]["reason"]
+    assert as_json(capsys, "replay", "../bug", "--env", "ROW=5")[1]["status"] == "reproduced"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [["-m", "unittest", "check"], ["check.py"]])
+def test_unittests_failure_is_compared(words, project, capsys):
+    test = "class Case(unittest.TestCase):\n def test_it(self): self.assertEqual(os.getenv('ROW'), '0')"
+    project.write("check.py", f"import os, unittest\n{test}\nif __name__ == '__main__': unittest.main()")
+    project.env["ROW"] = "5"
+    assert project.reproseed("capture", "-o", "../bug", "--", sys.executable, *words).code == 1
+    assert "errors differ" in as_json(capsys, "replay", "../bug")[1]["reason"]
+    assert "same failure: test_it" in as_json(capsys, "replay", "../bug", "--env", "ROW=5")[1]["reason"]
+
+
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
 def test_an_npm_project_is_captured_verified_and_replayed_elsewhere(project, capsys):
     package = {"scripts": {"test": "node --test"}, "dependencies": {"sum": "file:vendor/sum"}}
