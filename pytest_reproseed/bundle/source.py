@@ -1,7 +1,8 @@
 """The source snapshot: a project's files as they are now, without its secrets."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from pytest_reproseed.bundle.format import MB, SourceFile, is_bundle, objection_
 from pytest_reproseed.bundle.listing import project_files, walk
 from pytest_reproseed.evidence.redaction import redact_code
 from pytest_reproseed.evidence.secret_files import is_secret_path
+from pytest_reproseed.evidence.secret_values import notice_assignments
 from pytest_reproseed.evidence.snapshot import repository_of
 from pytest_reproseed.runtime.errors import ReproseedError
 
 LOOKS_SECRET = "looks secret"
+BINARY_SECRET = "binary, and holds a secret"
 _FILE_BYTES = 25 * MB
 _MOST_BYTES = 250 * MB
 _MOST_FILES = 50_000
@@ -68,6 +71,7 @@ def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[st
             origins[name] = name
     if sum(os.path.getsize(root / origin) for origin in origins.values()) > _MOST_BYTES:
         raise _too_much(root, f"{_MOST_BYTES // MB} MB")
+    _notice_dotenv_files(root, names, source.asked_for)
     for name, origin in origins.items():
         add_file(source, name, root / origin)
     return source
@@ -79,14 +83,29 @@ def add_file(source: Source, name: str, path: Path) -> None:
     except OSError as error:
         source.left_out[name] = f"cannot be read ({error.strerror})"
         return
-    text = content.decode(errors="surrogateescape")
-    redacted = content if name in source.asked_for else redact_code(text).encode(errors="surrogateescape")
-    if redacted != content and b"\0" in content:
-        source.left_out[name] = "binary, and holds a secret"
+    redacted = content if name in source.asked_for else without_secrets(content)
+    if redacted is None:
+        source.left_out[name] = BINARY_SECRET
         return
     if redacted != content and name not in source.redacted:
         source.redacted.append(name)
     source.files[name] = SourceFile(redacted, bool(mode & 0o100))
+
+
+def without_secrets(content: bytes) -> bytes | None:
+    """None for a binary file that holds one, which a mask would only corrupt."""
+    redacted: bytes = redact_code(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return None if redacted != content and b"\0" in content else redacted
+
+
+def _notice_dotenv_files(root: Path, names: Iterable[str], stored: Collection[str]) -> None:
+    """They stay out, but the project loads them by itself and may print what they hold."""
+    for folder in {Path(), *(folder for name in names for folder in Path(name).parents)}:
+        for path in (root / folder).glob("*.env*"):
+            name = path.relative_to(root).as_posix()
+            if is_secret_path(name) and name not in stored and os.path.isfile(path):
+                with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+                    notice_assignments(file.read(MB))
 
 
 def _patterns(patterns: Sequence[str]) -> GitIgnoreSpec:

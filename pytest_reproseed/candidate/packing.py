@@ -5,10 +5,9 @@ from pydantic import RootModel
 from pytest_reproseed.bundle.draft import Draft
 from pytest_reproseed.bundle.format import SOURCE, SourceFile, objection_to
 from pytest_reproseed.bundle.opened import Bundle, Damaged
-from pytest_reproseed.bundle.source import LOOKS_SECRET
+from pytest_reproseed.bundle.source import BINARY_SECRET, LOOKS_SECRET, without_secrets
 from pytest_reproseed.candidate.report import CommitRecord, ObjectId
 from pytest_reproseed.candidate.tree import Entry, Mode, Tree, object_id, tree_id
-from pytest_reproseed.evidence.redaction import redact_code
 from pytest_reproseed.evidence.secret_files import is_secret_path
 from pytest_reproseed.evidence.snapshot import Record
 
@@ -63,12 +62,7 @@ def _storable(path: str, entry: Entry) -> tuple[bytes | None, str]:
         return None, "its name is not portable"
     if is_secret_path(path):
         return None, LOOKS_SECRET
-    content = redact_code(entry.content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    return (
-        (None, "binary, and holds a secret")
-        if content != entry.content and b"\0" in content
-        else (content, "")
-    )
+    return without_secrets(entry.content), BINARY_SECRET
 
 
 def unpack(bundle: Bundle, record: CommitRecord, base: Tree | None = None) -> tuple[Tree, list[str]]:

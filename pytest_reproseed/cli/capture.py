@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.bundle.capturing import NotStarted, capture
+    from pytest_reproseed.bundle.capturing import NotStarted, capture, notice_secrets_in
     from pytest_reproseed.bundle.draft import check_destination
     from pytest_reproseed.bundle.source import root_for, take_source
 
@@ -27,6 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise ReproseedError("There is no command. Put it after `--`: reproseed capture -o bug.zip -- pytest")
     path = Path(arguments.output)
     check_destination(path, force=arguments.force)
+    notice_secrets_in(words)
     root = root_for(Path.cwd(), arguments.source)
     source = take_source(root, include=arguments.include, exclude=arguments.exclude)
     try:

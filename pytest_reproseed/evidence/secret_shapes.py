@@ -1,6 +1,7 @@
 """Secrets that are told by their shape or by the name beside them. Every search is linear in the text."""
 
 import re
+import string
 from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
@@ -88,9 +89,10 @@ _SIGNED = re.compile(
 )
 _NAME_END = re.compile(
     r"(?:token|secret|pass(?:w(?:or)?d[12]?|phrase|code)?|pwd|credentials?|authorization|key|jwt|sess(?:ion[_-]?)?id"
-    r"|confirm(?:ation)?)(?=[\"'\\=: \]]|%5d)"
+    r"|confirm(?:ation)?)(?=((?:\\?[\"'])?\]? {0,4}[:=]|%5d=)| )"
 )
-_NAME = re.compile(r"(?<![\w.-])[\w.-]*$")
+_IN_NAMES = string.ascii_lowercase + string.digits + "_.-"
+_LONGEST_PREFIX = len("subscription_")
 _QUOTED = re.compile(
     r"""(?:\\?["'])?\]? {0,4}(?::|=>?) {0,4}b?(?:"((?:[^"\\\n]|\\.){1,4096})"|'((?:[^'\\\n]|\\.){1,4096})'"""
     r"""|\\"((?:[^"\\\n]|\\\\\\"|\\[^"]){1,4096})\\")"""
@@ -141,10 +143,14 @@ def _fields(lower: str) -> Iterator[Span]:
     while ending := _NAME_END.search(lower, place):
         place = ending.end()
         before = lower[max(0, place - 80) : place]
-        if not is_secret_name(before):
+        lead = before.rstrip(_IN_NAMES)
+        name = before[len(lead) :]
+        # Without a colon or an equals sign, only an option has a value.
+        if not (ending[1] or name.startswith("--")):
             continue
-        name = found[0] if (found := _NAME.search(before)) else before
-        if value := _value(lower, place, name, before[: -len(name)]):
+        if is_secret_name(name[-len(ending[0]) - _LONGEST_PREFIX :]) and (
+            value := _value(lower, place, name, lead)
+        ):
             place = value.end()
             group = value.lastindex or 0
             if not says_nothing(value[group]):

@@ -31,7 +31,10 @@ _DEFAULTS = {
 _TELLING = 8
 """So many characters of a secret are not there by chance."""
 
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]+) ?= ?(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
+
 _remembered: set[str] = set()
+_assigned: dict[tuple[str, str], None] = {}
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,18 @@ def remember_secret(value: str) -> None:
         _remembered.add(value)
 
 
+def notice_variable(name: str, value: str) -> None:
+    """From now on, take it as if it stood in the environment."""
+    if is_secret_variable(name):
+        _assigned[name, value] = None
+
+
+def notice_assignments(text: str) -> None:
+    """Each NAME=VALUE in a line for a shell, or in a `.env` file."""
+    for name, *spellings in _ASSIGNMENT.findall(text):
+        notice_variable(name, "".join(spellings))
+
+
 def is_secret_variable(name: str) -> bool:
     name = name.upper()
     return is_secret_name(name) or bool(_SECRET_VARIABLE.search(name) and not _ABOUT_A_SECRET.search(name))
@@ -86,7 +101,7 @@ def known_values() -> tuple[Value, ...]:
 
 
 def guessed_values() -> tuple[Value, ...]:
-    return _guessed(tuple(os.environ.items()))
+    return _guessed((*os.environ.items(), *_assigned))
 
 
 @lru_cache(maxsize=1)

@@ -39,6 +39,16 @@ def test_the_command_runs_unchanged_and_is_stored_redacted(project, stored):
     assert not [one for one in (TOKEN, "dummy-value-1", str(project.path)) if one in everything]
 
 
+def test_a_secret_from_the_arguments_or_a_dotenv_file_is_hidden_everywhere(project, stored):
+    project.write("app/.env.local", "export MAIL_TOKEN='dummy 1 of mail'\nGREETING=hello-there-1")
+    project.write("app/show.sh", '. app/.env.local; echo "$MAIL_TOKEN, $MAPS_KEY, $GREETING, $2, ${3#*=}"')
+    project.write("notes.txt", "It is dummy-maps-2.")
+    words = ("sh", "app/show.sh", "--password", "dummy-word-3", "--api-key=dummy-key-4")
+    assert project.reproseed(*CAPTURE, "env", "MAPS_KEY=dummy-maps-2", *words).code == 0
+    assert stored().text("stdout.txt") == "<redacted>, <redacted>, hello-there-1, <redacted>, <redacted>\n"
+    assert b"dummy" not in b"".join(stored().files.values())
+
+
 def test_a_command_that_is_not_found_leaves_no_bundle(project, tmp_path):
     ran = project.reproseed(*CAPTURE, "no such program")
     assert (ran.code, ran.stderr.count("\n")) == (127, 1)
