@@ -88,6 +88,7 @@ def missing_program(program: str) -> str:
 @contextmanager
 def opened_workspace(bundle: Bundle, cwd: str, always: Sequence[str] = ("pytest",)) -> Iterator[Workspace]:
     """Of our own Python's packages, it is lent only those that the bundle's author had too."""
-    packages = {*always, *bundle.environment.packages}
-    with Sandbox(packages=packages, browser="playwright" in packages) as sandbox:
+    with Sandbox(
+        packages=always, spare=bundle.environment.packages, browser="playwright" in always
+    ) as sandbox:
         yield Workspace(sandbox, bundle, cwd)

@@ -56,7 +56,9 @@ def _backend_name() -> str:
     return name or "bubblewrap"
 
 
-def _backend(folder: Path, packages: Collection[str] | None, browser: bool) -> Backend:
+def _backend(
+    folder: Path, packages: Collection[str] | None, spare: Collection[str], browser: bool
+) -> Backend:
     # Imported late: they need modules that Windows lacks.
     from pytest_reproseed.sandbox.bubblewrap import Bubblewrap
     from pytest_reproseed.sandbox.container import Container
@@ -66,7 +68,8 @@ def _backend(folder: Path, packages: Collection[str] | None, browser: bool) -> B
         return Container(name, folder, packages, browser)
     if name != "bubblewrap":
         raise SandboxError(f"REPROSEED_SANDBOX is {name!r}. Set it to bubblewrap, docker or podman.")
-    return Bubblewrap(folder, packages, browser)
+    lent = None if packages is None else {*packages, *spare}
+    return Bubblewrap(folder, lent, browser or "playwright" in spare)
 
 
 class Sandbox:
@@ -74,9 +77,12 @@ class Sandbox:
 
     `packages` names the distributions of this Python's environment that can be imported inside,
     with what they require; None lends all. `browser` adds the browsers that lie outside system folders.
+    `spare` packages are added only where they can be lent, and need not be installed.
     """
 
-    def __init__(self, *, packages: Collection[str] | None = None, browser: bool = False) -> None:
+    def __init__(
+        self, *, packages: Collection[str] | None = None, spare: Collection[str] = (), browser: bool = False
+    ) -> None:
         if sys.platform == "win32":
             raise SandboxError("There is no sandbox for Windows, and nothing is run without one. Use WSL 2.")
         with ExitStack() as stack:
@@ -85,7 +91,7 @@ class Sandbox:
             """Once a command has run, touch it only through `sandbox.contents`."""
             self.results = self._folder / "results"
             self.clear()
-            self._backend = _backend(self._folder, packages, browser)
+            self._backend = _backend(self._folder, packages, spare, browser)
             self._cleanup = stack.pop_all()
 
     def __enter__(self) -> "Sandbox":  # noqa: PYI034

@@ -6,8 +6,12 @@ import sys
 
 import pytest
 
+from pytest_reproseed.bundle.opened import open_bundle
+from pytest_reproseed.bundle.replayed import ReplayOptions
+from pytest_reproseed.bundle.workspace import opened_workspace
 from pytest_reproseed.sandbox.box import Sandbox, check
 from pytest_reproseed.sandbox.model import MIB, Ending, Limits, SandboxError
+from tests.bundle.rig import draft_of
 
 CLIENT = """#!{python} -IS
 import json, sys, time
@@ -71,6 +75,19 @@ def test_only_installing_has_the_network_and_it_brings_pytest(engine):
     venv, pip = (call for call in calls() if call[0] == "run")
     assert venv[-1] == "/sandbox/venv" and pip[-1] == f"pytest=={pytest.__version__}"
     assert "--network" not in pip and "--read-only" in pip
+
+
+def test_a_command_needs_no_browser_and_no_pins_because_its_author_had_them(engine, tmp_path):
+    draft_of("true").write(tmp_path / "bundle")
+    bundle = open_bundle(tmp_path / "bundle")
+    bundle.environment.packages = {"playwright": "1", "pyyaml": "6"}
+    calls = engine(ExitCode=0)
+    with opened_workspace(bundle, ".") as workspace:
+        workspace.install(ReplayOptions())
+    assert [call for call in calls() if call[0] == "run"][-1][-2:] == [
+        "install",
+        f"pytest=={pytest.__version__}",
+    ]
 
 
 def test_a_container_that_runs_too_long_is_removed(engine):
