@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from pytest_reproseed.bundle.format import ONLY_DAMAGE, Kind, Manifest, SourceIndex
-from pytest_reproseed.bundle.text import code_block, code_span
+from pytest_reproseed.bundle.text import printable
 from pytest_reproseed.evidence.snapshot import Snapshot
+from pytest_reproseed.github.markdown import block, code
 
 _KINDS = {
     Kind.COMMAND: "a captured command",
@@ -38,11 +39,15 @@ def card(
     }
     parts = [
         f"# Evidence card: {_KINDS[manifest.kind]}",
-        "\n".join(f"- **{label}:** {code_span(text)}" for label, text in facts.items()),
-        *(f"## {heading}\n\n{code_block(text.rstrip())}" for heading, text in blocks.items() if text.strip()),
+        "\n".join(f"- **{label}:** {code(printable(text), 2000)}" for label, text in facts.items()),
+        *(
+            f"## {heading}\n\n{block(text.rstrip(), most=50_000)}"
+            for heading, text in blocks.items()
+            if text.strip()
+        ),
         "## Check it",
         "With pytest-reproseed installed, and this bundle's path for BUNDLE:",
-        code_block("reproseed verify BUNDLE\nreproseed replay BUNDLE"),
+        block("reproseed verify BUNDLE\nreproseed replay BUNDLE"),
         "`replay` runs a copy in a sandbox. Do not run the files in `snapshot/` yourself unless you trust their author.",
         f"{ONLY_DAMAGE} This card is its author's account, and only a replay is evidence.",
     ]
