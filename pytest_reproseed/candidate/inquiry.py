@@ -26,7 +26,7 @@ from pytest_reproseed.candidate.report import (
 )
 from pytest_reproseed.candidate.request import after, first_request
 from pytest_reproseed.candidate.tree import Mode, Tree
-from pytest_reproseed.evidence.redaction import redact, redact_known
+from pytest_reproseed.evidence.redaction import redact, redact_code, redact_known
 from pytest_reproseed.evidence.snapshot import take_snapshot
 from pytest_reproseed.sandbox.model import Limits
 from pytest_reproseed.sandbox.scratch import Scratch
@@ -75,6 +75,10 @@ class Inquiry:
             self.notes.append("Submodules are not fetched, so their files were missing in the runs.")
         if best.claim.reproduces and not best.trials[0].run.seen.called:
             self.notes.append("The test reads values of the project, but calls no Python function of it.")
+        if best.claim is Claim.REPEATABLE and best.failure and best.failure.is_own:
+            self.notes.append(
+                "The exception is raised outside the project's code, so the test may be at fault."
+            )
         files = {TEST: best.candidate.content, PATCH: best.candidate.patch(path)} if best.candidate else {}
         report = self._report(ladder, best, attempts, files)
         return report, self._draft(report, best, files)
@@ -160,6 +164,11 @@ class Inquiry:
             )
         if best.candidate:
             draft.sections["Test"] = best.candidate.content
+            # It is not refused: the test of a parser of tokens needs one.
+            if redact_code(best.candidate.content) != best.candidate.content:
+                draft.manifest.security_exceptions.append(
+                    f"{TEST} has what looks like a secret, as it was run."
+                )
         if best.trials:
             first = best.trials[0].run.execution
             draft.add_output(first.stdout, first.stderr)

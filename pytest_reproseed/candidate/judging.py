@@ -4,6 +4,7 @@ import re
 import sys
 from dataclasses import dataclass
 
+from pytest_reproseed.bundle.steady import masked
 from pytest_reproseed.candidate.bench import Bench, Phase, Raised, Run
 from pytest_reproseed.candidate.layout import importable_names
 from pytest_reproseed.candidate.model import Reason, Rejected
@@ -12,13 +13,17 @@ from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.evidence.volatile import fingerprint
 from pytest_reproseed.sandbox.model import WORKSPACE, Ending
 
-_TEMPORARY = re.compile(r"/tmp/[^\s'\"]+|(?<=id=')\d+(?=')")
+_TEMPORARY = re.compile(r"/tmp/[^\s'\"]+")
+# pytest runs these as a part of the test's call.
+_PREPARING = re.compile(r"(?:setUp|tearDown|asyncSetUp|asyncTearDown)(?:Class|Module)?")
 
 
 @dataclass(frozen=True)
 class Failure:
     text: str
     fingerprint: str
+    is_own: bool
+    """It is an exception that no code of the project raised, and no assertion either."""
 
 
 def check_collected(run: Run, path: str) -> None:
@@ -84,7 +89,7 @@ def declared_failure(failed: list[Phase], symptom: str, shape: Shape, path: str)
             )
         own = [f"{function}:{line}" for file, function, line in error.frames if file == path]
         deepest = [f"{file}:{function}" for file, function, _ in error.frames[-1:]]
-        gist = _TEMPORARY.sub("<TEMPORARY>", _gist(error))
+        gist = masked(_TEMPORARY.sub("<TEMPORARY>", _gist(error)))
         parts.append(
             fingerprint(route=phase.test, type_=error.type, message=gist, seam=" ".join(own[:1] + deepest))
         )
@@ -94,7 +99,11 @@ def declared_failure(failed: list[Phase], symptom: str, shape: Shape, path: str)
         if len(parts) == 1
         else fingerprint(route="", type_="", message=" ".join(sorted(parts)), seam="")
     )
-    return Failure(texts[0], whole)
+    return Failure(texts[0], whole, any(phase.error and _is_own(phase.error, path) for phase in failed))
+
+
+def _is_own(error: Raised, path: str) -> bool:
+    return not {"AssertionError", "Failed"} & set(error.kinds) and all(one[0] == path for one in error.frames)
 
 
 def check_project_used(run: Run, bench: Bench, shape: Shape) -> None:
@@ -144,6 +153,8 @@ def _check_kind(error: Raised, path: str) -> None:
     said = brief(error.text)
     if "ModuleNotFoundError" in error.kinds + error.causes[:1] or ("ImportError" in error.kinds and in_test):
         raise Rejected(Reason.IMPORT_ERROR, f"The test fails on an import: {said}")
+    if error.frames and _PREPARING.fullmatch(function := error.frames[0][1]):
+        raise Rejected(Reason.SETUP_ERROR, f"The test's {function} failed: {said}")
     if "NameError" in error.kinds and in_test:
         raise Rejected(Reason.UNRELATED_FAILURE, f"The test itself is faulty: {said}")
     if "MemoryError" in error.kinds + error.causes:

@@ -27,6 +27,7 @@ _FORBIDDEN = {
 _SKIPPING = r"pytest\.(skip|xfail|importorskip|mark\.(skip|skipif|xfail))|unittest\.(skip\w*|SkipTest|expectedFailure)"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _DECLARATIONS = (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign, *_DEFINITIONS)
+_STARTING = ("pytest.main", "sys.exit", "exit")
 _PATCHING = re.compile(r"(^|\.)(setattr|setitem|delattr|delitem|patch|mocker)($|\.)")
 # Every failed assertion, or every exception, would match these.
 _SAYS_NOTHING = ("assertionerror: assert", "baseexception", "failed: ", "assert false", "assert not")
@@ -59,7 +60,9 @@ def examine(candidate: Candidate) -> Shape:
         raise Rejected(Reason.POLICY_VIOLATION, f"The expected symptom {objection}.")
     module = _parse(candidate.content)
     origins = dict(_imports(module))
-    names = list(_names(module, origins))
+    # pytest never runs the main guard, whose job is to start pytest or to exit.
+    idle = {inner for node in module.body if _is_main_guard(node) for inner in ast.walk(node)}
+    names = [one for one in _names(module, origins) if not (one[0] in idle and one[1] in _STARTING)]
     for line, complaint in sorted([*_structure(module), *_forbidden(names), *foregone_failures(module)]):
         raise Rejected(Reason.POLICY_VIOLATION, f"Line {line}: {complaint}.")
     for node, name in names:
@@ -148,11 +151,23 @@ def _forbidden(names: list[tuple[ast.stmt | ast.expr, str]]) -> Iterator[tuple[i
                 yield node.lineno, f"{name} {harm}"
 
 
+def _is_main_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) == "__name__ == '__main__'"
+
+
+def _only_imports(node: ast.stmt) -> bool:
+    """As under `if TYPE_CHECKING`, or in a `try` with another module to fall back on."""
+    inner = (one for one in ast.walk(node) if isinstance(one, ast.stmt))
+    return all(isinstance(one, ast.If | ast.Try | ast.Import | ast.ImportFrom | ast.Pass) for one in inner)
+
+
 def _structure(module: ast.Module) -> Iterator[tuple[int, str]]:
     tests: list[ast.FunctionDef | ast.AsyncFunctionDef] = []
     for node in module.body:
         is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-        if not (is_docstring or isinstance(node, _DECLARATIONS)):
+        if not (
+            is_docstring or isinstance(node, _DECLARATIONS) or _is_main_guard(node) or _only_imports(node)
+        ):
             yield node.lineno, "only imports, assignments and definitions may stand outside a function"
         targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", node)]
         if any(getattr(one, "id", getattr(one, "name", "")).startswith("pytest_") for one in targets):

@@ -59,6 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
     report, draft = inquiry.conduct()
     place = place if arguments.output else default_place(inquiry.issue, inquiry.base.tree)
     draft.write(place, force=arguments.force)
+    for text in draft.manifest.security_exceptions:
+        _say(f"Not redacted: {text}")
     _show(report, draft.sections.get("Sandbox", ""), place, arguments.json)
     return 0 if report.claim.reproduces else 1
 

@@ -19,6 +19,7 @@ from pytest_reproseed.bundle.opened import Damaged, open_bundle
 from pytest_reproseed.bundle.replayed import ReplayOptions, Verdict
 from pytest_reproseed.candidate.replay import checks, replay
 from pytest_reproseed.candidate.report import json_schema
+from tests.bundle.rig import TOKEN
 from tests.candidate.slugs import BUGGY, FIXED, SYMPTOM, TEST, commit, git, having, repository
 from tests.github.fake import REPO, FakeGitHub
 
@@ -184,7 +185,12 @@ def release(version, cache):
         command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-binary", "parse"]
         wanted = cache / f"{version}.txt"
         wanted.write_text(f"parse=={version} --hash=sha256:{PARSE[version]}")
-        subprocess.run([*command, "--dest", cache, "-r", wanted], check=True)
+        ran = subprocess.run(
+            [*command, "--dest", cache, "-r", wanted], capture_output=True, text=True, check=False
+        )
+        if "from versions: none" in ran.stderr and not os.environ.get("CI"):
+            pytest.skip("no package index answers, and the releases of `parse` come from one")
+        assert ran.returncode == 0, ran.stderr
     assert hashlib.sha256(path.read_bytes()).hexdigest() == PARSE[version]
     with tarfile.open(fileobj=io.BytesIO(path.read_bytes())) as archive:
         files = [one for one in archive if one.isfile() and ".egg-info" not in one.name]
@@ -206,6 +212,14 @@ def test_the_real_parse_bug_is_a_differential_reproduction(options, project, tmp
     assert (ran.code, report["claim"], report["notes"]) == (0, "differential_reproduction", [])
     assert report["failure"].endswith("assert 0 == 2919")
     assert [run["outcome"] for run in report["runs"]] == ["failed"] * 3 + ["passed"] * 3
+
+
+@pytest.mark.slow
+def test_a_doubtful_exception_and_a_token_in_the_test_are_pointed_out(project, tmp_path):
+    project.write("candidate.py", having(f"slugs.slug('{TOKEN}')[99]"))
+    words = ("--candidate-file", "candidate.py", "--expected-symptom", "IndexError", "--runs", "2")
+    ran = project.reproseed("from-issue", "--repo", repository(tmp_path / "clone"), *words)
+    assert ran.says("the test may be at fault") and ran.says("Not redacted: candidate.py")
 
 
 @pytest.mark.slow

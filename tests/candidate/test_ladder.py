@@ -69,8 +69,15 @@ class Case(unittest.TestCase):
         slow(having("assert 'edit' in slugs.RESERVED, 'edit is free'"), "edit is free"),
         slow(having(f"open('note', 'x').close()\n{WRONG} + repr(object())"), SYMPTOM),
         slow(UNITTEST, "'a--b' != 'a-b'"),
+        slow(
+            having("assert set(slugs.slug('a  b c').split('-')) == set('abc'), 'one is empty'"),
+            "one is empty",
+        ),
+        slow(
+            having(f"{WRONG} + repr(datetime.now())", "import slugs\nfrom datetime import datetime"), SYMPTOM
+        ),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_an_ordinary_test_fails_before_the_fix_and_passes_after(content, symptom):
     attempt = climb(content, symptom, fixed={**FILES, "slugs.py": FIXED})
@@ -87,6 +94,7 @@ CASES = [
     slow(having("from slugs import absent\nabsent()"), "cannot import name", "collected", "import_error"),
     (having(WRONG, arguments="broken"), SYMPTOM, "collected", "setup_error"),
     slow(having(WRONG, arguments="absent"), SYMPTOM, "collected", "setup_error"),
+    slow(UNITTEST + "    def setUp(self): slugs.initial('')", "IndexError", "collected", "setup_error"),
     slow(having(WRONG, arguments="messy"), SYMPTOM, "collected", "setup_error"),
     (having(WRONG, arguments="skipping"), SYMPTOM, "collected", "skipped"),
     slow(having(WRONG, arguments="expected"), SYMPTOM, "collected", "skipped"),

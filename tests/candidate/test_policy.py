@@ -6,6 +6,9 @@ from tests.candidate.slugs import SYMPTOM, TEST, git, having
 
 ORDINARY = [
     TEST,
+    TEST + "import pytest, sys\nif __name__ == '__main__':\n    sys.exit(pytest.main([__file__]))",
+    "import typing\nif typing.TYPE_CHECKING:\n    import os\n" + TEST,
+    "try:\n    import tomllib\nexcept ImportError:\n    import tomli as tomllib\n" + TEST,
     having("with pytest.raises(ValueError, match='x'):\n    slugs.slug('')"),
     having("words = slugs.slug('a b')\nassert len(words) == 1\nassert words[0] == 'a'"),
     having("slugs.initial('')"),
@@ -37,6 +40,8 @@ VIOLATIONS = [
     (having("from _pytest import runner"), "interferes"),
     (having("slugs.slug('')", "pytest_plugins = ['x']"), "hooks and plugins"),
     (having("slugs.slug('')", "print(1)"), "outside a function"),
+    (TEST + "if True:\n    print(1)", "outside a function"),
+    (TEST + "if __name__ == '__main__':\n    import subprocess", "subprocess starts"),
     (TEST + having("slugs.slug('')"), "there are 2"),
     ("import slugs", "there are 0"),
     (TEST.replace("def ", "async def "), "synchronous"),
