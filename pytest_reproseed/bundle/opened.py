@@ -22,6 +22,7 @@ from pytest_reproseed.bundle.format import (
     Manifest,
     SourceFile,
     SourceIndex,
+    is_bundle,
 )
 from pytest_reproseed.bundle.stored import Refused, stored_files
 from pytest_reproseed.bundle.text import printable, some
@@ -100,6 +101,9 @@ class Bundle:
 
 def read_bundle(path: Path) -> Bundle:
     """Refuses what is unsafe or too new, but does not look for damage."""
+    # `from-issue` prints the path of its report, and people pass that.
+    if path.suffix == ".json" and path.is_file() and is_bundle(path.parent):
+        path = path.parent
     bundle = Bundle(path, stored_files(path))
     folders = {name[:place] for name in bundle.files for place, char in enumerate(name) if char == "/"}
     if both := folders.intersection(bundle.files):
