@@ -1,9 +1,12 @@
 """Set a bundle's source up in the sandbox, and run its command there."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import PurePosixPath
+
+from packaging.utils import canonicalize_name
 
 from pytest_reproseed.bundle.opened import Bundle
 from pytest_reproseed.bundle.replayed import Replayed, ReplayOptions, Verdict, fill
@@ -13,6 +16,7 @@ from pytest_reproseed.sandbox.declared import Declared, declared
 from pytest_reproseed.sandbox.model import Ending, Execution, SandboxError
 
 _FOUND = 'command -v -- "$1"'
+_OWN_MODULE = re.compile(r"(?:src|lib)/(\w+)(?:/__init__)?\.py")
 _LIMIT_FLAGS = {
     Ending.TIME_LIMIT: " Allow more with --timeout.",
     Ending.MEMORY_LIMIT: " Allow more with --memory.",
@@ -88,7 +92,8 @@ def missing_program(program: str) -> str:
 @contextmanager
 def opened_workspace(bundle: Bundle, cwd: str, always: Sequence[str] = ("pytest",)) -> Iterator[Workspace]:
     """Of our own Python's packages, it is lent only those that the bundle's author had too."""
-    with Sandbox(
-        packages=always, spare=bundle.environment.packages, browser="playwright" in always
-    ) as sandbox:
+    # An installed copy of the project would be tested in place of the bundle's, if that is not installed.
+    own = {canonicalize_name(found[1]) for found in map(_OWN_MODULE.fullmatch, bundle.source) if found}
+    spare = [name for name in bundle.environment.packages if canonicalize_name(name) not in own]
+    with Sandbox(packages=always, spare=spare, browser="playwright" in always) as sandbox:
         yield Workspace(sandbox, bundle, cwd)

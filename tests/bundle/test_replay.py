@@ -11,6 +11,7 @@ import pytest
 from pytest_reproseed import cli
 from pytest_reproseed.bundle import captured
 from pytest_reproseed.bundle.opened import open_bundle
+from pytest_reproseed.bundle.workspace import opened_workspace
 from tests.bundle.rig import TOKEN, as_json, draft_of, git, states
 from tests.project import eventually
 
@@ -115,6 +116,21 @@ def test_an_npm_project_is_captured_verified_and_replayed_elsewhere(project, cap
     code, result = as_json(capsys, "replay", "../bug", "--no-install")
     assert (code, result["exitCode"]) == (1, 1)
     assert "Cannot find module 'sum'" in result["reason"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("path", "code"), [("src/pathspec/__init__.py", 1), ("src/other.py", 0)])
+def test_an_installed_copy_of_the_project_is_not_lent(path, code):
+    draft_of("true", files={path: ""}).write(Path("bug"))
+    bundle = open_bundle(Path("bug"))
+    bundle.environment.packages = {"pathspec": "1"}
+    with opened_workspace(bundle, ".") as workspace:
+        assert workspace.sandbox.run(["python", "-c", "import pathspec"]).exit_code == code
+
+
+def test_a_record_within_a_bundle_stands_for_the_bundle():
+    draft_of("true").write(Path("bug"))
+    assert open_bundle(Path("bug/manifest.json")).path == Path("bug")
 
 
 def test_a_program_that_the_sandbox_lacks_is_no_reproduction_of_exit_code_127(capsys):
