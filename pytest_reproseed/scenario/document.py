@@ -182,7 +182,8 @@ class Document:
             }
         assert isinstance(node, yaml.ScalarNode)
         self._count(node.value, line)
-        is_bare_text = place and not node.style and not _NUMBER.fullmatch(node.value)
+        is_text = not _NUMBER.fullmatch(node.value) and node.value not in ("true", "false", "null")
+        is_bare_text = place and not node.style and is_text
         if is_bare_text and (
             slip := slips.comment_after(self.text, node.end_mark.index, place[-1], node.value)
         ):

@@ -71,6 +71,11 @@ class DomText(OfElements):
     def surroundings(self, scope: Scope, anomalies: Anomalies | None) -> str:
         return own_state(self.element().evaluate(scope))
 
+    def doubt(self, scope: Scope, actual: Any) -> str | None:
+        if actual.startswith(f"{self.expect} #"):
+            return 'The text goes on with " #", which in YAML starts a comment. Does "expect" need quotes?'
+        return None
+
     @staticmethod
     def fact(actual: Any) -> str:
         return conceal(actual)

@@ -11,7 +11,14 @@ _IN_JSON = {r",\s*[}\]]": "JSON allows no comma before } or ].", r"(^|\s)/[/*]":
 _IN_YAML = {r"^ *\t": "Indent with spaces, not tabs."}
 # What was meant as a part of the value, going by its key. A comment proper has a space after the "#".
 _NO_COMMENT = r"#[^\s#]"
-_CUT_OFF = {"selector": _NO_COMMENT, "frame": _NO_COMMENT, "value": r"#\d", "expect": r"#\d"}
+_A_NUMBER = r"#(?!\d+(?:st|nd|rd|th)\b)\d"
+_ELEMENTS = (
+    "a|article|aside|b|button|dd|dialog|div|dt|em|fieldset|footer|form|h[1-6]|header|i|iframe|img|input|label|li|"
+    "main|nav|ol|option|output|p|section|select|span|strong|summary|svg|table|tbody|td|textarea|th|thead|tr|ul"
+)
+# "#the save button" is prose, and "#cart button" is not.
+_A_SELECTOR = rf"{_A_NUMBER}|#(?!\w+[:,]? (?!(?:{_ELEMENTS})\b)\w+(?:\s|$))[^\s#]"
+_CUT_OFF = {"selector": _A_SELECTOR, "frame": _A_SELECTOR, "value": _A_NUMBER, "expect": _A_NUMBER}
 # The patterns would be slow on a file that is one line.
 _WIDEST = 500
 
@@ -35,8 +42,9 @@ def comment_after(text: str, end: int, key: object, value: str) -> str | None:
     """`selector: #pay` would be no selector at all, and `selector: form #pay` would be `form`."""
     if key not in _CUT_OFF:
         return None
-    start = _CUT_OFF[str(key)] if value else _NO_COMMENT
-    rest = re.compile(rf"[ \t]+{start}.*").match(text, end)
+    # More than one space sets a comment apart from its value.
+    start = f" (?:{_CUT_OFF[str(key)]})" if value else rf"[ \t]+{_NO_COMMENT}"
+    rest = re.compile(f"{start}.*").match(text, end)
     return _about_a_comment(key, value + rest[0].partition(" # ")[0]) if rest else None
 
 

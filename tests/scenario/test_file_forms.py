@@ -105,6 +105,8 @@ def test_an_unquoted_value_is_typed_as_it_is_written(read, kind, text):
         ('"#name"', "#name", 6, 'selector: "#name"'),
         ('"#name"', "#name  # the field", 6, 'selector: "#name"'),
         ('"#name"', "form #name", 6, 'selector: "form #name"'),
+        ('"#name"', "form #name input", 6, 'selector: "form #name input"'),
+        ('"#name"', "text=Order #12 paid", 6, 'selector: "text=Order #12 paid"'),
         ('"#save"', "#save", 8, 'selector: "#save"'),
         ('"#editor"', "main #editor", 8, 'frame: "main #editor"'),
         ("value: Ada", "value: #fff", 7, 'value: "#fff"'),
@@ -119,9 +121,16 @@ def test_a_value_that_yaml_takes_for_a_comment_is_explained(complaint, old, new,
     assert ("starts a comment" in message, message.partition("Write ")[2]) == (True, meant)
 
 
-@pytest.mark.parametrize("comment", ["# 1 of them", "#her name"])
-def test_a_real_comment_is_one(read, comment):
-    assert read(GOOD.replace("Ada", f"Ada {comment}")) == read(GOOD)
+@pytest.mark.parametrize(
+    ("old", "new", "comment"),
+    [
+        *(("Ada", "Ada", one) for one in ("# 1 of them", "#her name", "#2nd user", " #1")),
+        *(('"#name"', "input", one) for one in ("#the name field", "#TODO: rename", "  #name")),
+        ("Paid", "true", "#1"),
+    ],
+)
+def test_a_real_comment_is_one(read, old, new, comment):
+    assert read(GOOD.replace(old, f"{new} {comment}")) == read(GOOD.replace(old, new))
 
 
 @pytest.mark.parametrize(
