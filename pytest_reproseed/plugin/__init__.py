@@ -19,7 +19,7 @@ from pytest_reproseed.runtime.fixtures import (
     reproseed_network,
     reproseed_page,
 )
-from pytest_reproseed.runtime.step_fixtures import reproseed_anomalies, reproseed_user
+from pytest_reproseed.runtime.step_fixtures import reproseed_anomalies, reproseed_secret, reproseed_user
 
 __all__ = [
     "_reproseed_routing",
@@ -33,6 +33,7 @@ __all__ = [
     "reproseed_context",
     "reproseed_network",
     "reproseed_page",
+    "reproseed_secret",
     "reproseed_user",
 ]
 

@@ -1,6 +1,6 @@
 """The fixtures that only some steps and oracles need. pytest loads this module at every start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -30,3 +30,13 @@ def reproseed_anomalies(
     from pytest_reproseed.runtime.vigil import vigil
 
     return partial(vigil, reproseed_context, reproseed_network)
+
+
+@pytest.fixture
+def reproseed_secret(request: pytest.FixtureRequest) -> Iterator[Callable[[str], str]]:
+    """`reproseed_secret("NAME")` gives that variable's value, and masks it in this test's failure."""
+    from pytest_reproseed.runtime.masking import Masking
+
+    request.config.pluginmanager.register(masking := Masking())
+    yield masking
+    request.config.pluginmanager.unregister(masking)

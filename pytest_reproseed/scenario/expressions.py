@@ -110,7 +110,7 @@ class Environment(Expression):
         return Secret(os.environ[self.variable])
 
     def __repr__(self) -> str:
-        return f"os.environ[{literal(self.variable)}]"
+        return f"reproseed_secret({literal(self.variable)})"
 
 
 @dataclass(frozen=True, repr=False)

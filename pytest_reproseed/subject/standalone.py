@@ -15,7 +15,7 @@ MARK = "# ---- Support code from pytest-reproseed follows. The test ends here. -
 _PACKAGE = "pytest_reproseed.runtime"
 _NETWORK_FIXTURES = ("_reproseed_routing", "reproseed_network")
 _APP_FIXTURES = ("_reproseed_target", "reproseed_app", "reproseed_context", "reproseed_page")
-_STEP_FIXTURES = ("reproseed_user", "reproseed_anomalies")
+_STEP_FIXTURES = ("reproseed_user", "reproseed_anomalies", "reproseed_secret")
 # The plugin does this for every session from a hook, which a test module cannot have.
 _BROWSER_FIXTURE = """\
 @pytest.fixture(scope="session", autouse=True)

@@ -64,7 +64,15 @@ def test_a_known_bug_behind_a_login_is_minimized_and_its_secret_is_written_nowhe
     (emitted,) = desk.emitted()
     assert 'strict=True, raises=AssertionError, reason="Ticket 12"' in emitted.read_text()
     app.fixed = True
-    assert desk.pytest(emitted, "--runxfail", "-p", "no:reproseed").outcomes == {"passed": 1}
+    # Beside it, a copy that fails at the secret's step, and one that fails on the app's echo of it.
+    source = emitted.read_text()
+    desk.write("test_stuck.py", source.replace('"#password"', '"html"'))
+    desk.write("test_echo.py", source.replace("actual == []", 'page.input_value("#confirm") * 9 == ""'))
+    flags = ["--runxfail", "-p", "no:reproseed", "--showlocals", "--junitxml=junit.xml"]
+    ran = desk.pytest(emitted, "test_stuck.py", "test_echo.py", *flags)
+    assert ran.outcomes == {"passed": 1, "failed": 2}
+    said = ran.output + (desk.path / "junit.xml").read_text()
+    assert 'fill("<redacted>")' in said and "c0rrect" not in said and "battery" not in said
 
 
 def test_what_goes_wrong_around_a_known_bug_is_told_and_not_excused(desk):
