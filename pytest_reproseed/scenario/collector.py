@@ -34,6 +34,8 @@ def name_for(file: ScenarioFile) -> str:
 class OracleFailed(pytest.fail.Exception):  # type: ignore[name-defined,misc]
     """The one failure that `xfail` excuses. A step that cannot run is not the known bug."""
 
+    __module__ = "builtins"  # Or the summary line has room only for this module's name.
+
 
 def require_inputs(file: ScenarioFile) -> None:
     """Not at collection, where an error would stop the whole suite."""

@@ -3,7 +3,8 @@
 import ast
 import json
 import traceback
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,6 @@ from pytest_reproseed.subject.standalone import runtime_copy
 
 _IMPORTS = {
     "json": "import json",
-    "os": "import os",
     "re": "import re",
     "Path": "from pathlib import Path",
     "unquote": "from urllib.parse import unquote",
@@ -41,16 +41,17 @@ def as_test(
     runs: int = 1,
     *,
     impatient: Container[str] = (),
+    unanswered: Container[str] = (),
     actual: object = None,
 ) -> str:
-    """`impatient` is as for `script`. `actual` is the wrong value, which a defect test asserts."""
+    """`impatient` is as for `script`, and `unanswered` as in `Run`. A defect test asserts `actual`."""
     scenario, oracle = file.scenario, file.scenario.oracle
     target = scenario.runtime_target(style.allow)
     settings = "".join(f"    {literal(key)}: {literal(value)},\n" for key, value in target.items())
     body = [
         *(str(line.call) for line in script(scenario.setup, ())),
         *(["reproseed_network.settle()", ""] if scenario.setup else []),
-        *oracle.around([str(line.call) for line in script(steps, impatient)]),
+        *oracle.around(list(_statements(steps, impatient, unanswered))),
         f"assert {oracle.defect(actual) if style.defect else oracle.assertion()}",
     ]
     names = {node.id for node in ast.walk(ast.parse("\n".join(body))) if isinstance(node, ast.Name)}
@@ -75,6 +76,18 @@ def as_test(
         "\n\n" + runtime_copy(with_app=True, uses=names) if style.standalone else "",
     ]
     return "".join(parts)
+
+
+def _statements(
+    steps: Sequence[AnyStep], impatient: Container[str], unanswered: Container[str]
+) -> Iterator[str]:
+    for step, line in zip(steps, script(steps, impatient), strict=True):
+        if step.id in unanswered:
+            # A correct app may answer, and the next step must not cut that short.
+            yield str(replace(line.call, options={**line.call.options, "no_wait_after": True}))
+            yield "reproseed_network.settle()  # The page that this asks for did not come in time."
+        else:
+            yield str(line.call)
 
 
 def as_scenario(file: ScenarioFile, steps: Sequence[AnyStep], folder: Path) -> str:

@@ -25,6 +25,8 @@ from pytest_reproseed.scenario.timeouts import Timeouts
 if TYPE_CHECKING:
     from pytest_reproseed.scenario.replay import Run
 
+_UNANSWERED = "the page that it asks for did not come in time. Is budget.stepTimeoutMs too short?"
+
 
 class Span(NamedTuple):
     began: float
@@ -93,7 +95,10 @@ class Player:
             else:
                 complaint = self._attempt(step, line, self._timeouts)
             span = run.spans[index] = Span(began, time.monotonic())
-            if complaint:
+            if complaint == _UNANSWERED and not self._timeouts.cut_short:
+                # The click was made, and a page that hangs may be what the scenario is about.
+                run.unanswered.add(step.id)
+            elif complaint:
                 detail = f"step {quoted(step.id)} ({run.file.at_step(index)}) could not run: {complaint}"
                 broken = Outcome.broken(index, self._safe(detail))
                 run.breakage = replace(broken, obstructed=is_obstruction(complaint))
@@ -174,6 +179,8 @@ def briefly(error: Exception) -> str:
     if "Element is not an <input>" in first:
         return "the element takes no text. If it is a <select>, use kind: select"
     lines = [line.strip(" -") for line in log.splitlines() if line.strip()]
+    if lines and lines[-1].startswith("waiting for scheduled navigations"):
+        return _UNANSWERED
     telling = [line for line in lines if " is not " in line or "intercepts" in line]
     last = telling[-1] if telling else lines[0] if lines else ""
     return first.strip().splitlines()[0].rstrip(".:") + (f" ({last})" if last else "")

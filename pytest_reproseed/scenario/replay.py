@@ -57,6 +57,8 @@ class Run:
     unmatched: list[Match] = field(default_factory=list)
     landed: set[str] = field(default_factory=set)
     """The ids of the clicks that landed on a page that was leaving."""
+    unanswered: set[str] = field(default_factory=set)
+    """The ids of the clicks and keys whose page did not come in time, after which the steps went on."""
     anomaly: Anomaly | None = None
     breakage: Outcome | None = None
     """A step that could not run. With an anomaly, the outcome is a failure all the same."""

@@ -107,6 +107,7 @@ class ScenarioSubject:
                 self._chosen(steps),
                 replace(bench.style, defect=False),
                 impatient=replays.impatient,
+                unanswered=self._unanswered(),
             )
         )
         pursue = partial(self._pursue, guard=not good_build)
@@ -177,6 +178,10 @@ class ScenarioSubject:
     def _chosen(self, steps: Steps) -> list[AnyStep]:
         return [step for _, step in self._replays.chosen(steps)]
 
+    def _unanswered(self) -> set[str]:
+        runs = [*self._failures, *self._replays.failures.values()]
+        return {step for run in runs for step in run.unanswered}
+
     def observed(self, observer: Observer) -> Replay:
         return partial(self._replays.observed, observer)
 
@@ -196,6 +201,7 @@ class ScenarioSubject:
             marker,
             repeats_for(result),
             impatient=self._replays.impatient,
+            unanswered=self._unanswered(),
             actual=failure and failure.actual,
         )
 

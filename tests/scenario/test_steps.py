@@ -176,6 +176,23 @@ def test_two_bare_clicks_on_next_are_one_on_each_page(play, app, classic):
     assert [str(one) for one in app.seen("POST")] == ["POST /order", "POST /last"]
 
 
+@pytest.mark.filterwarnings("ignore:The page was still busy")
+def test_the_steps_go_on_after_a_click_whose_page_never_comes(play, app, classic, monkeypatch):
+    monkeypatch.setattr("pytest_reproseed.runtime.network.PATIENCE_SECONDS", 0.1)
+    app.routes["POST /order"] = lambda handler: app.stopped.wait()
+    steps = [OPEN, GO | {"id": "go"}, {"kind": "goto", "path": "/done"}]
+    run = play(steps=steps, oracle=ONE_ORDER, budget={"stepTimeoutMs": 2000})
+    assert (run.outcome.verdict, run.unanswered, run.url) == (Verdict.PASSED, {"go"}, f"{app.origin}/done")
+    source = as_test(run.file, run.file.scenario.steps, Style(), unanswered=run.unanswered)
+    assert 'page.locator("#go").click(no_wait_after=True)\n    reproseed_network.settle()' in source
+
+
+def test_an_expected_text_that_yaml_may_have_cut_is_doubted(play, app):
+    app.routes["GET /"] = HEAD + "<p>Tagged #urgent</p>"
+    run = play(steps=[OPEN], oracle={"id": "dom-text", "selector": "p", "expect": "Tagged"})
+    assert "need quotes" in run.doubt
+
+
 def test_a_double_submit_of_a_classic_form_is_minimized(served, app, classic):
     note = {"id": "note", "kind": "fill", "selector": "#note", "value": "x"}
     steps = [OPEN, note, HOLD, GO | {"id": "go"}, GAP, GO | {"id": "again"}]
