@@ -17,6 +17,8 @@ _PLACE = r":(?:\d+:\d+|<\*>)(?![\w:])"
 _SCRIPT = r"\.(?:[cm]?js|[jt]sx?|html|vue|svelte)"
 _QUERY = r"(?:\?[^\s:)]*)?"
 _SEGMENT = r"/(?:\d+|(?=[a-f]*\d)[0-9a-f]{16,}|<\*>)"
+# Python's logging writes milliseconds after a comma.
+_FRACTION = r"(?:\.\d+|,\d{3}(?!\d))"
 # A total can have ten digits too. Merging two bugs is worse than filing one twice.
 _AMOUNT = (
     r"(?:[$€£¥] ?|\b(?:actual|expect|expected)=[\"']{0,2}"
@@ -43,14 +45,19 @@ _MASKS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf"(?<=[?&]){_NONCE}&", ""),
     (rf"[?&]{_NONCE}", ""),
     (rf"{_START}[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}(?![a-z0-9])", "<UUID>"),
-    (rf"{_START}\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?", "<TIMESTAMP>"),
+    (rf"{_START}\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d{_FRACTION}?)?(?:Z|[+-]\d\d:?\d\d)?", "<TIMESTAMP>"),
+    # JavaScript's `Date` as text, and HTTP's.
+    (
+        r"\b[a-z]{3},? (?:[a-z]{3} \d\d|\d\d [a-z]{3}) \d{4} \d\d:\d\d:\d\d GMT(?:[+-]\d{4}(?: \([^()]{1,60}\))?)?",
+        "<TIMESTAMP>",
+    ),
     # An inline script is placed by its page's address.
     (rf"(/[^\s/:]{{0,200}}|<anonymous>){_PLACE}", r"\1:<LINE>:<COL>"),
     # "3/4" and dates are not paths, and an error page is named for its status.
     (
         (
             r"(?<![\w/-])\d+(?:/\d+)+|(?:^|/errors?|/status)/[45]\d\d(?![\w/])"
-            rf"|((?:{_SEGMENT})+)(?![\w%-]|\.\w)"
+            rf"|((?:{_SEGMENT})+)(?![\w%-]|\.(?!json\b)\w)"
         ),
         _unless_kept("/<ID>"),
     ),
