@@ -67,8 +67,9 @@ class Host:
             advice.append(_without_reset(draft))
         elif not self.app:
             advice.append(
-                "The app could not be asked how it is reset, so the standard endpoints are assumed. "
-                "If it has none, add `reset: {command: [...]}`, or `reset: none` if its state is all in the browser."
+                "The app is not running on this machine, so the standard reset endpoints are assumed. They need "
+                "REPROSEED_APP_ID and REPROSEED_RESET_AUTHORIZATION, unless --command starts the app. If it has "
+                "none, add `reset: {command: [...]}`, or `reset: none` if its state is all in the browser."
             )
         elif not self.command and not os.environ.get("REPROSEED_RESET_AUTHORIZATION"):
             advice.append("Set REPROSEED_RESET_AUTHORIZATION to the value that the app was started with.")

@@ -64,6 +64,7 @@ def test_a_whole_export():
         ),
     ]
     assert "It was recorded on https://shop.example. Set REPROSEED_ORIGIN" in str(saved)
+    assert "They need REPROSEED_APP_ID" in str(saved)
 
 
 def test_every_kind_of_selector_finds_its_element(tab, app):
