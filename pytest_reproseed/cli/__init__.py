@@ -6,23 +6,20 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 from types import ModuleType
 from typing import NoReturn
 
 from pytest_reproseed.runtime.errors import ReproseedError
 
-_NAMES = (
-    "minimize doctor init record import schema report capture verify replay export snapshot from-issue agent"
+# In the order of `--help`.
+_MODULES = (
+    *("minimize", "record", "import_", "init", "doctor", "schema", "report"),
+    *("capture", "export", "verify", "replay", "snapshot", "from_issue", "agent"),
 )
 
 
 def subcommands() -> dict[str, ModuleType]:
-    homes = {
-        name: f"{__name__}.{'import_' if name == 'import' else name.replace('-', '_')}"
-        for name in _NAMES.split()
-    }
-    return {name: import_module(home) for name, home in homes.items() if find_spec(home)}
+    return {name.rstrip("_").replace("_", "-"): import_module(f"{__name__}.{name}") for name in _MODULES}
 
 
 class _Parser(argparse.ArgumentParser):
