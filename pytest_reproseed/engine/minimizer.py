@@ -16,6 +16,7 @@ from pytest_reproseed.engine.proof import Proof
 from pytest_reproseed.engine.result import ControlKind, Proven, Reason, Result, Status, Stop, Unstable, Why
 from pytest_reproseed.engine.search import search
 from pytest_reproseed.engine.trials import Trials
+from pytest_reproseed.engine.wording import claim_of, in_words, nothing_failed
 
 # Once anything is flaky, one failure without the fault no longer shows that the list cannot pass.
 _FLAKY_CONTROL_TRIES = 10
@@ -78,10 +79,10 @@ class Minimizer:
             outcomes.append(self._ledger.replay(Phase.BASELINE, self._ledger.best))
         found = Measurement.of(outcomes)
         if not found.bug:
-            raise Stop(Status.NO_FAILURE, _nothing_failed(outcomes))
+            raise Stop(Status.NO_FAILURE, nothing_failed(outcomes))
         self._ledger.bug = found.bug
         if not found.reliable:
-            told = "; ".join(map(_in_words, outcomes))
+            told = "; ".join(map(in_words, outcomes))
             raise Stop(Status.FLAKY_BASELINE, f"The {len(outcomes)} baseline replays disagreed: {told}.")
         return found.bug, found.latest
 
@@ -95,7 +96,7 @@ class Minimizer:
 
     def _reduce_measured(self, found: Measurement) -> Proven:
         if not found.bug:
-            raise Stop(Status.NO_FAILURE, _nothing_failed(found.outcomes))
+            raise Stop(Status.NO_FAILURE, nothing_failed(found.outcomes))
         if found.reliable:
             return self.reduce(found.bug, found.latest)
         return self.reduce_flaky(found.bug, found.outcomes)
@@ -181,13 +182,13 @@ class Minimizer:
             return Phase.CONTROL
         if not trials.verify(rules.verify_runs):
             return Phase.VERIFY
-        return Proven(Status.VERIFIED, _claim(reasons, kind, rules.verify_runs), reasons, kind)
+        return Proven(Status.VERIFIED, claim_of(reasons, kind, rules.verify_runs), reasons, kind)
 
     def _confirm_at_once(self, trials: Trials, proof: Proof, kind: ControlKind) -> None:
         """Ask for every replay that the confirmation needs, supposing that the current list is the result."""
         rules, ledger, steps = self._rules, self._ledger, trials.current
         likely = dict.fromkeys(trials.problem.pinned, Reason(Why.PINNED))
-        claim = _claim(likely, kind, rules.verify_runs)
+        claim = claim_of(likely, kind, rules.verify_runs)
         ledger.foresee(ledger.result_of(Proven(Status.VERIFIED, claim, likely, kind)))
         wishes = [Wish(Phase.VERIFY, steps, trials.bug.shown_by)] * rules.verify_runs + proof.wishes()
         for control in trials.controls:
@@ -260,27 +261,3 @@ class Minimizer:
 
 def _starts_broken(outcomes: list[Outcome]) -> bool:
     return bool(outcomes) and all(outcome.verdict is Verdict.BROKEN for outcome in outcomes)
-
-
-def _nothing_failed(outcomes: Sequence[Outcome]) -> str:
-    if broken := [outcome for outcome in outcomes if outcome.verdict is Verdict.BROKEN]:
-        return f"There is no failure to minimize, because {_in_words(broken[0])}"
-    return f"All {len(outcomes)} baseline replays passed, so there is no failure to minimize."
-
-
-def _in_words(outcome: Outcome) -> str:
-    if outcome.verdict is Verdict.BROKEN:
-        return outcome.detail or "a step could not run"
-    return "passed" if outcome.verdict is Verdict.PASSED else str(outcome.signature)
-
-
-def _claim(reasons: dict[int, Reason], control: ControlKind, runs: int) -> str:
-    loss = "the failure" if control is ControlKind.NONE else "the failure or its control"
-    whys = {reason.why for reason in reasons.values()}
-    if Why.STEADIES in whys:
-        loss += ", or making it unreliable"
-    which = "No single unpinned step" if Why.PINNED in whys else "No single step"
-    return (
-        f"{which} can be deleted without losing {loss}; {runs} of {runs} fresh replays failed "
-        "the same way. A shorter reproduction may exist."
-    )
