@@ -1,4 +1,4 @@
-# Written by pytest-reproseed from "test_cart.py::test_total". Checksum 1b3ae53d437a.
+# Written by pytest-reproseed from "test_cart.py::test_total". Checksum 6853252030eb.
 """Fails with AssertionError
   statement: expect(page.get_by_test_id("total")).to_have_text("$27")
   locator: internal:testid=[data-testid="total"s]
@@ -12,6 +12,8 @@ Control: none. This test was not seen to pass, so it may fail for a reason other
 the bug. To be sure, give --reproseed-control a command that runs it on a good build,
 or pin the steps that make the assertion true (`# reproseed: keep` in a test, `keep:
 true` in a scenario).
+
+Fingerprint: aef13cdafe43a4496c974d1742059596a1ae9310d8011787d41244ffdf6f7f46
 """
 
 from playwright.sync_api import Page, expect

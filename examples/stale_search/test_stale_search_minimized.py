@@ -1,4 +1,4 @@
-# Written by pytest-reproseed from "scenario.yaml::test_stale_search". Checksum 2e75b95f815c.
+# Written by pytest-reproseed from "scenario.yaml::test_stale_search". Checksum 39c3cd5ed58c.
 """Fails with DOM_MISMATCH (selector=#results, expect="Results for beta",
 actual="Results for alpha (outdated)")
 
@@ -6,6 +6,8 @@ No single step can be deleted without losing the failure or its control; 5 of 5 
 replays failed the same way. A shorter reproduction may exist.
 
 Control: passes-without-fault. The same steps pass without their faults.
+
+Fingerprint: c4b91d3776d9222b61ea1bdfcf318ec677f1cb4f9ec0c16920064e8bf886628d
 """
 
 # The fixtures check that this is the app, on loopback, and reset it before the test.
@@ -21,7 +23,7 @@ def test_stale_search(reproseed_app, reproseed_page, reproseed_network):
     page.goto("/", wait_until="domcontentloaded")
     page.locator("#query").fill("alpha")
     reproseed_network.delay("/api/search?q=alpha", method="GET", ms=1200)
-    page.locator("#search").click(no_wait_after=True)
+    page.locator("#search").click()
     page.locator("#query").fill("beta")
     page.locator("#search").click(no_wait_after=True)
 
@@ -51,6 +53,7 @@ def _reproseed_support():
     import threading
     import time
     import warnings
+    import zlib
     from collections.abc import Callable, Iterable, Iterator, Mapping
     from contextlib import (
         ExitStack,
@@ -150,8 +153,13 @@ def _reproseed_support():
         delivered: float | None = None
         ended: float | None = None
         held: bool = False
+        faulted: bool = False
+        """It was held or refused, whether or not that is over."""
+        refused: bool = False
         due: float | None = None
         open_ended: bool = False
+        error_reply: bytes = field(default=b"", repr=False)
+        """The start of a response of 400 and above, as it was sent."""
 
         def __str__(self) -> str:
             return f"{self.method} {self.target}"
@@ -198,6 +206,8 @@ def _reproseed_support():
 
     # Time for the page to act on one response before the held one follows.
     OVERTAKE_SECONDS = 0.05
+    # Marks an answer that is ours and not the app's.
+    FAULT_HEADER = "x-reproseed-fault"
 
     @dataclass
     class Match:
@@ -286,6 +296,7 @@ def _reproseed_support():
             )
 
     DEFAULT_PORTS = {"http": 80, "https": 443}
+    APP_HOSTS = ("127.0.0.1", "localhost", "::1")
 
     @dataclass(frozen=True)
     class Origin:
@@ -310,7 +321,7 @@ def _reproseed_support():
         @classmethod
         def of_app(cls, text: str, source: str) -> "Origin":
             origin = cls.parse(text, source)
-            if origin.host not in ("127.0.0.1", "localhost", "::1"):
+            if origin.host not in APP_HOSTS:
                 raise ReproseedError(
                     f"{source} is {origin}, which is not a loopback origin. The app is reset before "
                     "every replay, so it must be a test copy on 127.0.0.1, localhost or [::1]."
@@ -526,8 +537,10 @@ def _reproseed_support():
             with traffic.changed:
                 traffic.update(exchange)
                 faults = [fault for fault in self.gateway.faults if fault.match.picks(exchange)]
+                exchange.faulted = bool(faults)
             try:
                 if refusal := next((fault for fault in faults if isinstance(fault, Refusal)), None):
+                    exchange.refused = True
                     return self._refuse(request, refusal)
                 server = self._connect(address)
                 response = self._ask(server, request, exchange)
@@ -546,7 +559,7 @@ def _reproseed_support():
         def _refuse(self, request: Head, refusal: Refusal) -> bool:
             # Closing with the body unread would reset the connection before the answer is seen.
             self.client.pass_body(request, lambda _: None)
-            lines = ["Content-Length: 0", "Cache-Control: no-store", "Connection: close"]
+            lines = ["Content-Length: 0", "Cache-Control: no-store", "Connection: close", f"{FAULT_HEADER}: 1"]
             if not refusal.status:
                 # If a used connection just closes, Chromium sends the request again and the page sees
                 # nothing. Two lengths are a network error that it does not retry.
@@ -579,7 +592,13 @@ def _reproseed_support():
             traffic.update(exchange, status=status, answered=time.monotonic(), held=bool(holds))
             for hold in holds:
                 hold.keep(exchange)
-            self.client.socket.sendall(response.encode())
+
+            def send(data: bytes) -> None:
+                if status >= 400 and len(exchange.error_reply) < CHUNK:
+                    exchange.error_reply += data
+                self.client.socket.sendall(data)
+
+            send(response.encode())
             traffic.update(
                 exchange,
                 delivered=time.monotonic(),
@@ -590,7 +609,7 @@ def _reproseed_support():
             if exchange.method != "HEAD" and status not in (204, 304):
                 if response.length is None and not response.chunked:
                     self.client.join(server)
-                server.pass_body(response, self.client.socket.sendall)
+                server.pass_body(response, send)
             connection = response.get("connection")
             return "close" not in connection and (response.words[0] == "HTTP/1.1" or "keep-alive" in connection)
 
@@ -675,7 +694,7 @@ def _reproseed_support():
             traffic = self.gateway.traffic
             began = busy = progress = time.monotonic()
             while (now := time.monotonic()) - busy < QUIET_SECONDS:
-                self._pause()
+                self.pause()
                 pending = traffic.pending()
                 timed = [hold for hold in self.gateway.faults if isinstance(hold, Hold) and hold.ms is not None]
                 # A page that polls may always have another response in a hold.
@@ -691,6 +710,12 @@ def _reproseed_support():
                     busy = time.monotonic()
                 busy = max(busy, traffic.last_change)
 
+        def count(
+            self, url_includes: str | None = None, *, url: str | None = None, method: str | None = None
+        ) -> int:
+            """How many matching requests the pages have sent so far."""
+            return sum(map(self._match(url_includes, url, method, None).fits, self.gateway.traffic.exchanges))
+
         def under_way(self) -> int:
             """Requests that the browser has lately begun and not ended, which the gateway may not know of yet."""
             return sum(time.monotonic() - at < BROWSER_SECONDS for at in self._requests.values())
@@ -699,7 +724,7 @@ def _reproseed_support():
         def proxy(self) -> dict[str, str]:
             return {"server": f"http://127.0.0.1:{self.gateway.port}", "bypass": NO_BYPASS}
 
-        def _pause(self) -> None:
+        def pause(self) -> None:
             # Playwright delivers events, and runs the test's own route handlers, only during a call.
             for page in self.pages:
                 with suppress(Error):
@@ -761,7 +786,7 @@ def _reproseed_support():
                 raise ReproseedError("A fault takes either a part of a URL, or url= with a whole path and query.")
             if self.app and self.app.scheme == "https":
                 raise ReproseedError(
-                    f"Requests to {self.app} are encrypted, so a fault cannot pick one. Use HTTP."
+                    f"Requests to {self.app} are encrypted, so a fault cannot pick one, nor can they be counted. Use HTTP."
                 )
             return Match(part or url or "", method.upper() if method else None, bool(url), nth)
 
@@ -772,6 +797,15 @@ def _reproseed_support():
             self.network = network
             self.on = True
             self.always = False
+            self.overrides: dict[str, Any] = {}
+
+        @classmethod
+        @contextmanager
+        def overriding(cls, options: dict[str, Any]) -> Iterator[None]:
+            """pytest-playwright's `new_context` refuses an option that `browser_context_args` has too."""
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(cls.current, "overrides", options)
+                yield
 
         @classmethod
         @contextmanager
@@ -808,6 +842,7 @@ def _reproseed_support():
             def make_routed(*args: Any, **options: Any) -> Any:
                 if not (self.on or self.always):
                     return make(*args, **options)
+                options |= self.overrides
                 # An emitted test brings a gateway of its own, which its faults must keep.
                 if (options.get("proxy") or {}).get("bypass") != NO_BYPASS:
                     options["proxy"] = self.network.proxy
@@ -826,6 +861,7 @@ def _reproseed_support():
             self.on = "reproseed_network" in getattr(item, "fixturenames", ())
 
     ABSENT = object()
+    MISSING = "<missing>"
 
     def find_records(reply: Any, within: str | None, path: str) -> list[Any]:
         if within:
@@ -865,12 +901,34 @@ def _reproseed_support():
         values = (look_up(record, field) for record in records)
         return sum(found is not ABSENT and as_text(found) == as_text(value) for found in values)
 
+    def point_at(value: Any, pointer: str) -> Any:
+        """By RFC 6901. A reply that lacks the value is as wrong as one that has another."""
+        for token in pointer.split("/")[1:]:
+            members = {str(index): one for index, one in enumerate(value)} if isinstance(value, list) else value
+            key = token.replace("~1", "/").replace("~0", "~")
+            if not isinstance(members, dict) or key not in members:
+                return MISSING
+            value = members[key]
+        return value
+
     IDENTITY_PATH = "/__reproseed/identity"
     RESET_PATH = "/__reproseed/reset"
+    OTHER_WAYS = (
+        "Or override the reproseed_reset fixture, give the scenario a reset.command, "
+        "or write `reset: none` if all state is in the browser."
+    )
 
     def require_header_text(value: str, name: str) -> None:
         if not (value.isascii() and value.isprintable() and value == value.strip()):
             raise ReproseedError(f"{name} must be one line of printable ASCII, with no space at either end.")
+
+    def json_of(path: str, status: int, body: bytes) -> Any:
+        if not 200 <= status < 300:
+            raise ReproseedError(f"GET {path} answered {status}, not 200.")
+        try:
+            return json.loads(body)
+        except ValueError:
+            raise ReproseedError(f"GET {path} did not answer with JSON.") from None
 
     class App:
         def __init__(
@@ -878,16 +936,21 @@ def _reproseed_support():
             address: Origin,
             app_id: str | None,
             credential: str,
-            reset: Mapping[str, Any],
+            reset: Mapping[str, Any] | str,
             explain: Callable[[], str] = lambda: "Start the app, or correct its origin.",
         ) -> None:
             self.address = address
             self.origin = str(address)
             self.own_reset: Callable[[], object] | None = None
             """Set when `reproseed_reset` is overridden. The app then needs no endpoints of ours."""
+            self.command_reset: Callable[[], object] | None = None
+            self.context: BrowserContext | None = None
+            """Whose cookies `get_json` sends."""
             self._app_id = app_id
             self._credential = credential
-            self._reset = reset
+            self._never_reset = reset == "none"
+            self._reset = {} if isinstance(reset, str) else reset
+            self._seeded: int | None = None
             self._explain = explain
             self._peer = address.host
 
@@ -896,26 +959,48 @@ def _reproseed_support():
 
         def reset(self) -> None:
             """Check that this is the right app, reset it, and check that it is clean."""
+            self.context = None
             if self.own_reset:
                 self.own_reset()
-            else:
+            if self.command_reset:
+                self.command_reset()
+            elif self._never_reset:
+                self.require_alive()
+            elif not self.own_reset:
                 self.confirm_identity()
                 self._ask_for_reset()
-            # A reset of the user's own may well leave seed data in the oracle's list.
             if check := self._reset.get("verify") or (not self.own_reset and self._reset.get("records")):
-                left = find_records(self.get_json(check["path"]), check.get("list"), check["path"])
-                if left:
-                    raise ReproseedError(
-                        f"The app is not clean after its reset: GET {check['path']} still lists {len(left)} "
-                        "record(s). Make the reset clear them, or set reset.verify to none if they belong there.",
-                        "reset.verify",
-                    )
+                self._require_clean(check["path"], check.get("list"), asked_for="verify" in self._reset)
+
+        def _require_clean(self, path: str, within: str | None, *, asked_for: bool) -> None:
+            status, body = self.request("GET", path)
+            if not asked_for and (status in (401, 403) or status // 100 == 3):
+                return  # The oracle's list is only for those who have signed in.
+            left = len(find_records(json_of(path, status, body), within, path))
+            # A command may well leave seed data in the oracle's list, but the same every time.
+            if self.command_reset and not asked_for and self._seeded is None:
+                self._seeded = left
+            if left != (self._seeded or 0):
+                first = f", and listed {self._seeded} after the first" if self._seeded else ""
+                raise ReproseedError(
+                    f"The app is not clean after its reset: GET {path} still lists {left} record(s){first}. "
+                    "Make the reset clear them, or set reset.verify to none if they belong there.",
+                    "reset.verify",
+                )
+
+        def variables(self) -> dict[str, str]:
+            """What tells a command which copy of the app is meant."""
+            return {
+                "REPROSEED_ORIGIN": self.origin,
+                "REPROSEED_APP_ID": self._app_id or "",
+                "REPROSEED_RESET_AUTHORIZATION": self._credential,
+            }
 
         def confirm_identity(self) -> None:
             if not self._app_id:
                 raise ReproseedError(
                     "No app id is set, so the app cannot be told from one that must not be reset. "
-                    "Set REPROSEED_APP_ID or target.appId, or override the reproseed_reset fixture."
+                    f"Set REPROSEED_APP_ID or target.appId. {OTHER_WAYS}"
                 )
             require_header_text(self._app_id, "The app id")
             self._peer = self.address.host
@@ -927,7 +1012,8 @@ def _reproseed_support():
             if found is None:
                 raise ReproseedError(
                     f'GET {self.origin}{IDENTITY_PATH} answered {status}, not 200 with {{"appId": ...}}. '
-                    "Add that endpoint to the app, or override the reproseed_reset fixture."
+                    "Add that endpoint or pytest_reproseed.middleware to the app, and start it with "
+                    f"REPROSEED_APP_ID and REPROSEED_RESET_AUTHORIZATION. {OTHER_WAYS}"
                 )
             if found != self._app_id:
                 raise ReproseedError(
@@ -962,13 +1048,17 @@ def _reproseed_support():
                 )
 
         def get_json(self, path: str) -> Any:
-            status, body = self.request("GET", path)
-            if not 200 <= status < 300:
-                raise ReproseedError(f"GET {path} answered {status}, not 200.")
-            try:
-                return json.loads(body)
-            except ValueError:
-                raise ReproseedError(f"GET {path} did not answer with JSON.") from None
+            cookies = self._cookies_for(path)
+            return json_of(path, *self.request("GET", path, {"cookie": cookies} if cookies else None))
+
+        def _cookies_for(self, path: str) -> Secret:
+            # Browsers send Secure cookies to loopback over HTTP too.
+            jar = self.context.cookies(f"https://{self.origin.partition('://')[2]}{path}") if self.context else []
+            return Secret("; ".join(f"{one['name']}={one['value']}" for one in jar).encode().decode("latin-1"))
+
+        def read_json(self, path: str, pointer: str = "") -> Any:
+            """The value that a JSON pointer, such as /items/0/price, names in the reply from `path`."""
+            return point_at(self.get_json(path), pointer)
 
         def count_records(self, path: str, *, field: str, value: object, within: str | None = None) -> int:
             """How many records at `path` have that value. `field` and `within` may be dotted paths."""
@@ -1052,6 +1142,37 @@ def _reproseed_support():
                 self._output.close()
 
     START_SECONDS = 60
+    RESET_MS = 60_000
+
+    def start_command(command: list[str], folder: Path, port: int, variables: Mapping[str, str]) -> ProcessTree:
+        words = [word.replace("{port}", str(port)) for word in command]
+        return ProcessTree(
+            [sys.executable, *words[1:]] if words[0] == "python" else words,
+            folder,
+            {"PYTHONUNBUFFERED": "1", **os.environ, "PORT": str(port), **variables},
+        )
+
+    def run_reset(reset: Mapping[str, Any], folder: Path, app: App) -> None:
+        shown, seconds = " ".join(reset["command"]), reset.get("timeout_ms", RESET_MS) / 1000
+        try:
+            tree = start_command(reset["command"], folder, app.address.port, app.variables())
+        except (OSError, ValueError) as error:
+            raise ReproseedError(
+                f"The reset (`{shown}`) could not be started: {error}", "reset.command"
+            ) from None
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                tree.process.wait(seconds)
+            if (code := tree.process.poll()) != 0:
+                late = f"was stopped after {seconds:g} s. Raise reset.timeoutMs if it needs longer"
+                output = app.scrub(tree.tail())
+                raise ReproseedError(
+                    f"The reset (`{shown}`) {late if code is None else f'exited with code {code}'}."
+                    + (f" Its output:\n{output}" if output else ""),
+                    "reset.command",
+                )
+        finally:
+            tree.stop()
 
     class Launched:
         def __init__(self, command: list[str], folder: Path, app_id: str, origin: Origin | None) -> None:
@@ -1064,18 +1185,9 @@ def _reproseed_support():
             self.app_id = app_id
             self.credential = Secret(secrets.token_urlsafe(24))
             self._shown = " ".join(command)
-            words = [word.replace("{port}", str(self.origin.port)) for word in command]
-            env = {
-                "PYTHONUNBUFFERED": "1",
-                **os.environ,
-                "PORT": str(self.origin.port),
-                "REPROSEED_APP_ID": app_id,
-                "REPROSEED_RESET_AUTHORIZATION": self.credential,
-            }
+            variables = {"REPROSEED_APP_ID": app_id, "REPROSEED_RESET_AUTHORIZATION": self.credential}
             try:
-                self.tree = ProcessTree(
-                    [sys.executable, *words[1:]] if words[0] == "python" else words, folder, env
-                )
+                self.tree = start_command(command, folder, self.origin.port, variables)
             except (OSError, ValueError) as error:
                 raise ReproseedError(
                     f"The app (`{self._shown}`) could not be started: {error}", "target.command"
@@ -1132,13 +1244,26 @@ def _reproseed_support():
         with ExitStack() as stack:
             if origin and locks:
                 stack.enter_context(turn_on(locks / f"reproseed-{origin.port}.lock"))
+            if locks and shares_reset(target):
+                name = zlib.crc32(bytes((folder / target.get("cwd", ".")).resolve()))
+                stack.enter_context(turn_on(locks / f"reproseed-reset-{name}.lock"))
             if ours:
                 launched = launch(target, folder, origin)
                 stack.callback(launched.tree.stop)
-                yield app_of(launched, target)
+                yield app_of(launched, target, folder)
             else:
                 credential = Secret(os.environ.get("REPROSEED_RESET_AUTHORIZATION", ""))
-                yield App(origin, app_id, credential, target.get("reset", {}))
+                yield with_reset(App(origin, app_id, credential, target.get("reset", {})), target, folder)
+
+    def shares_reset(target: Mapping[str, Any]) -> bool:
+        """A command that is not told the port resets something that all copies of the app use."""
+        reset = target.get("reset", {})
+        return "command" in reset and not any("{port}" in word for word in reset["command"])
+
+    def with_reset(app: App, target: Mapping[str, Any], folder: Path) -> App:
+        if "command" in target.get("reset", {}):
+            app.command_reset = lambda: run_reset(target["reset"], folder / target.get("cwd", "."), app)
+        return app
 
     def app_id_of(target: Mapping[str, Any]) -> Any:
         return agreed("REPROSEED_APP_ID", "target.appId", target.get("app_id"), lambda text, _: text)
@@ -1147,9 +1272,10 @@ def _reproseed_support():
         app_id = app_id_of(target) or quote(target.get("name", "app"))  # It travels in a header.
         return Launched(target["command"], folder / target.get("cwd", "."), app_id, origin)
 
-    def app_of(launched: Launched, target: Mapping[str, Any]) -> App:
+    def app_of(launched: Launched, target: Mapping[str, Any], folder: Path) -> App:
         launched.wait_until_listening()
-        return App(launched.origin, launched.app_id, launched.credential, target.get("reset", {}), launched.state)
+        app = App(launched.origin, launched.app_id, launched.credential, target.get("reset", {}), launched.state)
+        return with_reset(app, target, folder)
 
     @contextmanager
     def turn_on(lock: Path) -> Iterator[None]:
@@ -1166,6 +1292,54 @@ def _reproseed_support():
             if alarm:
                 signal.setitimer(signal.ITIMER_REAL, *alarm)
             yield
+
+    def context_options(target: Mapping[str, Any], folder: Path, app: Origin) -> dict[str, Any]:
+        options = {"viewport": target["viewport"]} if "viewport" in target else {}
+        if name := target.get("storage_state"):
+            allowed = [str(Origin.parse(text, "target.allow")) for text in target.get("allow", ())]
+            options["storage_state"] = moved_to(app, read_state(folder, name), allowed)
+        return options
+
+    def read_state(folder: Path, name: str) -> dict[str, Any]:
+        def hidden(entry: dict[str, Any]) -> dict[str, Any]:
+            return entry | {"value": Secret(entry["value"])} if isinstance(entry.get("value"), str) else entry
+
+        try:
+            state = json.loads((folder / name).read_bytes(), object_hook=hidden)
+            cookies, origins = state.get("cookies", []), state.get("origins", [])
+            entries = [*cookies, *(entry for one in origins for entry in one["localStorage"])]
+            texts = [one[key] for one in entries for key in ("name", "value")]
+            texts += [one.get("domain", "") for one in cookies] + [one["origin"] for one in origins]
+            if state.keys() & {"cookies", "origins"} and all(isinstance(text, str) for text in texts):
+                return {**state, "cookies": cookies, "origins": origins}
+            cause = "is not a storage state"
+        except OSError as error:
+            cause = f"cannot be read ({error.strerror})"
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            cause = "is not a storage state"
+        raise ReproseedError(
+            f"storageState {name} {cause}. Save it with `playwright codegen --save-storage=FILE URL`.",
+            "storageState",
+        )
+
+    def moved_to(app: Origin, state: dict[str, Any], allowed: list[str]) -> dict[str, Any]:
+        """It may have been saved when the app had another port, or another name for this machine."""
+        host = f"[{app.host}]" if ":" in app.host else app.host
+        local = [one for one in state["cookies"] if one.get("domain", "").strip(".[]") in APP_HOSTS]
+        if all(one["domain"] != host for one in local):
+            state["cookies"] += [one | {"domain": host} for one in local]
+        if all(one["origin"] != str(app) for one in state["origins"]):
+            saved = [one for one in state["origins"] if urlsplit(one["origin"]).hostname in APP_HOSTS]
+            saved = [one for one in saved if one["origin"] not in allowed]
+            if len(saved) > 1:
+                raise ReproseedError(
+                    f"storageState has storage for {' and '.join(one['origin'] for one in saved)}. "
+                    "List those that are not the app in target.allow, or remove them.",
+                    "storageState",
+                )
+            for one in saved:
+                one["origin"] = str(app)
+        return state
 
     @contextmanager
     def without_traceback(request: pytest.FixtureRequest) -> Iterator[None]:
@@ -1247,16 +1421,23 @@ def _reproseed_support():
 
     @pytest.fixture
     def reproseed_context(
+        request: pytest.FixtureRequest,
         reproseed_app: "App",
         reproseed_network: "Network",
         browser: "Browser",
         new_context: Callable[[], "BrowserContext"],
     ) -> "BrowserContext":
         """A fresh context that can reach only the app."""
+
         if not browser.is_connected():
             pytest.fail("The browser crashed or was closed. See whether it ran out of memory.", pytrace=False)
         reproseed_network.app = reproseed_app.address
-        return new_context()
+        with (
+            without_traceback(request),
+            Routing.overriding(context_options(target_of(request), request.path.parent, reproseed_app.address)),
+        ):
+            reproseed_app.context = new_context()
+        return reproseed_app.context
 
     @pytest.fixture
     def reproseed_page(reproseed_context: "BrowserContext") -> "Page":
