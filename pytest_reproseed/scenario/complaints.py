@@ -20,9 +20,9 @@ _MUST_BE = {
     "float_type": "a number",
     "bool_type": "true or false",
     "list_type": "a list",
-    "model_type": "a mapping of keys to values",
-    "model_attributes_type": "a mapping of keys to values",
 }
+_A_STEP = "{kind: goto, path: /}"
+_EXAMPLES = {"steps": _A_STEP, "setup": _A_STEP, "oracle": "{id: no-errors}"}
 
 
 def quoted(text: object) -> str:
@@ -53,7 +53,8 @@ def complaint(document: Document, failure: ValidationError) -> ReproseedError:
     elif kind == "missing":
         message = f"{what} needs the key {quoted(error['loc'][-1])}."
     elif kind == "union_tag_not_found":
-        message = f"{what} needs the key {quoted(context['discriminator'].strip(chr(39)))}."
+        key = context["discriminator"].strip("'")
+        message = f"{what} needs the key {quoted(key)}, as in {_EXAMPLES[str(place[0])]}."
     elif kind == "union_tag_invalid":
         key, known = context["discriminator"].strip("'"), re.findall(r"[\w-]+", context["expected_tags"])
         given = error["input"][key]
@@ -78,6 +79,10 @@ def complaint(document: Document, failure: ValidationError) -> ReproseedError:
         message = f"{what} cannot be {quoted(error['input'])}.{hint}"
     elif kind == "list_type" and place[-1:] == ("command",):
         message = f'{what} must be a list of words, such as ["python", "app.py"]. No shell runs it.'
+    elif kind == "model_attributes_type":
+        message = f"{what} must be a mapping, such as {_EXAMPLES[str(place[0])]}."
+    elif kind == "model_type":
+        message = f"{what} must be a mapping. It takes {', '.join(_keys_at(error['loc']))}."
     elif kind in _MUST_BE:
         message = f"{what} must be {_MUST_BE[kind]}."
     elif kind.endswith("too_short"):

@@ -157,6 +157,10 @@ def test_a_real_comment_is_one(read, old, new, comment):
         ("reset: none", "reset: {command: []}", 16, "must not be empty"),
         ("reset: none", "reset: {command: [a], path: /b}", 16, "not both"),
         ("reset: none", "reset: {timeoutMs: 5}", 16, 'only with a "command"'),
+        ("reset: none", "viewport: 400x800", 16, "must be a mapping. It takes width, height."),
+        ("{method: GET, path: /api/cart}", "/api/cart", 13, "must be a mapping. It takes method, path."),
+        ("{kind: goto, path: /login}", "reload", 2, "must be a mapping, such as {kind: goto, path: /}."),
+        ("  id: json", "  kind: json", 11, 'needs the key "id", as in {id: no-errors}.'),
         ("reset: none", "viewport: {width: 400}", 16, '"viewport" needs the key "height"'),
         (
             "reset: none",
