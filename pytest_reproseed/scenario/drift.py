@@ -116,7 +116,7 @@ def _target(url: str) -> str:
 def accepted_writes(exchanges: Iterable[Exchange]) -> list[str]:
     """A server that fails halfway may have written, too."""
     writes = (one for one in exchanges if one.is_write and one.status and one.status // 100 != 4)
-    return list(dict.fromkeys(f"{one.method} {one.target.partition('?')[0]}" for one in writes))
+    return list(dict.fromkeys(normalize(f"{one.method} {one.target.partition('?')[0]}") for one in writes))
 
 
 def unreset_writes(

@@ -46,7 +46,7 @@ class ScenarioSubject:
     def __init__(self, file: ScenarioFile, item: pytest.Item, ending: Ending) -> None:
         require_inputs(file)
         self.steps = [StepLabel(step.id, step.call().in_brief()) for step in file.scenario.steps]
-        self.seen = Observations()
+        self.seen = Observations(setup=[step.call().in_brief() for step in file.scenario.setup])
         self._file = file
         self._scenario = file.scenario
         self._first = item.stash.get(PLAYED, None)

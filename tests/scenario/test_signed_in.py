@@ -53,6 +53,7 @@ def test_a_known_bug_behind_a_login_is_minimized_and_its_secret_is_written_nowhe
     assert (report["status"], report["keptStepIds"]) == ("verified-one-minimal", ["open", "confirm", "pay"])
     assert report["signature"]["facts"] == {"message": "No <redacted> for <UUID>"}
     assert (report["route"], report["seam"]) == ("/", "#pay")
+    assert report["setup"][1] == 'locator("#password").fill(reproseed_secret("DESK_WORD"))'
 
     files = [path for path in desk.path.rglob("*") if path.is_file() and path.suffix != ".zip"]
     assert "c0rrect" not in ran.output
