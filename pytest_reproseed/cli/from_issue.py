@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pytest_reproseed.bundle.draft import check_destination
     from pytest_reproseed.candidate.inquiry import default_place
+    from pytest_reproseed.evidence.files import keep_out_of_git
     from pytest_reproseed.sandbox.box import check
 
     _check_options(arguments)
@@ -59,6 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
     report, draft = inquiry.conduct()
     place = place if arguments.output else default_place(inquiry.issue, inquiry.base.tree)
     draft.write(place, force=arguments.force)
+    if not arguments.output:
+        keep_out_of_git(place.parent.parent)
     for text in draft.manifest.security_exceptions:
         _say(f"Not redacted: {text}")
     _show(report, draft.sections.get("Sandbox", ""), place, arguments.json)

@@ -14,6 +14,12 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def keep_out_of_git(folder: Path) -> None:
+    """For `.reproseed`. A .gitignore that is there may be the user's."""
+    if not (folder / ".gitignore").exists():
+        write_atomically(folder / ".gitignore", "*\n")
+
+
 def put_module(path: Path, source: bytes | None) -> None:
     """Write a Python file, or with None remove it."""
     if source is None:

@@ -220,6 +220,7 @@ def test_a_doubtful_exception_and_a_token_in_the_test_are_pointed_out(project, t
     words = ("--candidate-file", "candidate.py", "--expected-symptom", "IndexError", "--runs", "2")
     ran = project.reproseed("from-issue", "--repo", repository(tmp_path / "clone"), *words)
     assert ran.says("the test may be at fault") and ran.says("Not redacted: candidate.py")
+    assert (project.path / ".reproseed/.gitignore").read_text() == "*\n"
 
 
 @pytest.mark.slow
