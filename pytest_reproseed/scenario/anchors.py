@@ -12,6 +12,7 @@ from pytest_reproseed.scenario.actions import OnKeyboard
 from pytest_reproseed.scenario.base_step import Role
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.secrets import revealed
+from pytest_reproseed.scenario.shortfall import path_of
 from pytest_reproseed.scenario.steps import AnyStep, Fail, Offline
 
 Anchor = tuple[int, str]
@@ -20,6 +21,10 @@ _ACTS = (Role.TRIGGER, Role.CHOICE)
 _RECOVERS = (*_ACTS, Role.LOAD, Role.PAUSE, Role.AWAIT, Role.ANSWER)
 # After more actions than this, the scenario has gone on to something else.
 _MOVES_TO_A_VIEW = 3
+_COMPOUND = re.compile(r"""\btext=.*|(?:"[^"]*"|'[^']*'|\[[^]]*]|[^\s>])+""")
+_SYNTAX = re.compile(
+    r"a|attr|btn|button|data|has|input|internal|label|link|name|nth|role|test|testid|id|text"
+)
 
 
 def after_a_breakage(run: Run) -> Iterator[Anchor]:
@@ -46,6 +51,8 @@ class Intent:
         self._acts = [index for index, step in run.steps if step.role in _ACTS]
         self._supplied = self._suppliers()
         self.actions = dict(self._actions())
+        if self._expects_a_figure():
+            self.actions = dict.fromkeys(self._repeats(), "may add to the expected number") | self.actions
 
     def anchors(self) -> Iterator[Anchor]:
         yield from ((index, "gives an expected value") for index in self._supplied)
@@ -62,12 +69,13 @@ class Intent:
             yield loads[-1], "shows the last action's effect"
 
     def writes_of(self, index: int) -> list[Exchange]:
+        return [one for one in self._sent_by(index) if one.is_write]
+
+    def _sent_by(self, index: int) -> list[Exchange]:
         spans = self._run.spans
         later = [n for n, step in self._after(index) if step.role in (*_ACTS, Role.LOAD)]
         until = spans[later[0]].began if later else float("inf")
-        return [
-            one for one in self._run.exchanges if one.is_write and spans[index].began <= one.began < until
-        ]
+        return [one for one in self._run.exchanges if spans[index].began <= one.began < until]
 
     def _after(self, index: int | None) -> list[tuple[int, AnyStep]]:
         return list(self._run.steps[0 if index is None else self._order.index(index) + 1 :])
@@ -114,12 +122,29 @@ class Intent:
         if self._code == "TOO_MANY_REQUESTS" and self._facts["expect"] == "0":
             yield from ((index, "may forbid the request") for index in self._acts[-2:-1])
 
+    def _expects_a_figure(self) -> bool:
+        """One that the app works out, and that no step typed."""
+        counts = self._code in ("DOM_MISMATCH", "JSON_MISMATCH", "DOM_COUNT_MISMATCH")
+        return counts and bool(re.search(r"\d", self._facts["expect"])) and not self._supplied
+
+    def _repeats(self) -> Iterator[int]:
+        """Adding two things and seeing one gives the same number as adding one."""
+        meant = {deed for index in self.actions for deed in self._deeds(index)}
+        return (index for index in self._acts if meant & self._deeds(index))
+
+    def _deeds(self, index: int) -> set[tuple[str, str]]:
+        """What an action has in common with the same one on another item."""
+        step, sent = self._steps[index], self._sent_by(index)
+        writes = {(one.method, path_of(one.target)) for one in sent if one.is_write}
+        if not writes and any(one.navigates for one in sent):
+            return set()
+        return {*writes, (step.kind, _purpose(step.acts_on or ""))}
+
     def _inputs(self, action: int) -> Iterator[Anchor]:
         """Of the form that the action sends. A write that must still be sent vouches for its fields."""
         acting = self._steps[action]
         needs_focus = isinstance(acting, OnKeyboard) and not acting.selector
-        computed = self._code in ("DOM_MISMATCH", "JSON_MISMATCH") and re.search(r"\d", self._facts["expect"])
-        wants_figure = bool(computed and not self._supplied)
+        wants_figure = self._expects_a_figure()
         wants_all = self._code not in ("DOM_MISMATCH", "TOO_MANY_REQUESTS") and not self.writes_of(action)
         for index, step in self._before(action):
             if needs_focus and step.acts_on:
@@ -151,6 +176,13 @@ class Intent:
                 yield index, "the last action"
                 yield from self._waits(index)
                 return
+
+
+def _purpose(selector: str) -> str:
+    """The first telling word of the element itself: "add" for `#add-mug` and `li >> text=Add Pot`."""
+    itself = "".join(_COMPOUND.findall(re.sub(r">>\s*nth=\S+", "", selector))[-1:])
+    words = (word.lower() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+", itself))
+    return next((word for word in words if not _SYNTAX.fullmatch(word)), re.sub(r"\d", "", selector))
 
 
 def _mentions(text: str, part: str) -> bool:

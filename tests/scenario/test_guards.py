@@ -12,11 +12,18 @@ PAGE = """<!doctype html><link rel="icon" href="data:,">
 <button id="add">1</button> <button id="tick">2</button> <button id="hide">3</button> <button id="help">4</button>
 <button id="finish">5</button> <button id="buy">6</button> <button id="track">7</button>
 <button id="send">8</button> <button id="slow">9</button> <button id="more">10</button> <button id="inner" hidden>11</button>
+<button id="put-mug">12</button> <button id="put-pot">13</button>
 <script>
   const fixed = __FIXED__, one = (selector) => document.querySelector(selector);
   const on = (id, act) => one(`#${id}`).onclick = act;
   const post = (path, data) => fetch(path, {method: "POST", body: JSON.stringify(data ?? {})});
   on("add", () => one("ul").insertAdjacentHTML("beforeend", "<li><input type=checkbox>Milk</li>"));
+  const put = () => {
+    if (!fixed) one("ul").innerHTML = "";
+    if (one("#name").value) one("ul").innerHTML += "<li>Thing</li>";
+    one("#name").value = "";
+  };
+  on("put-mug", put), on("put-pot", put);
   on("tick", () => one("li input").checked = true);
   on("hide", () => fixed && one("li:has(:checked)")?.remove());
   on("help", () => one("#aside").textContent += "?");
@@ -29,6 +36,7 @@ PAGE = """<!doctype html><link rel="icon" href="data:,">
 </script>"""
 OTHERS = {
     "name": {"kind": "fill", "selector": "#name", "value": "Zoë"},
+    "name2": {"kind": "fill", "selector": "#name", "value": "Bo"},
     "quiet": {"kind": "check", "selector": "#quiet"},
     "wait": {"kind": "wait", "ms": 2500},
 }
@@ -37,6 +45,11 @@ LIST = "help add tick hide help2 help3", "add tick hide"
 FORM = "help name finish", "name finish"
 CASES = {
     "dom-count": (*LIST, {"id": "dom-count", "selector": "li", "expect": 0}),
+    "one replaces another": (
+        "name put-mug help name2 put-pot",
+        "name put-mug name2 put-pot",
+        {"id": "dom-count", "selector": "li", "expect": 2},
+    ),
     "dom-text": (*LIST, {"id": "dom-text", "selector": "ul", "expect": ""}),
     "dom-visible": (*FORM, {"id": "dom-visible", "selector": "#done"}),
     "url": (*FORM, {"id": "url", "expect": "/#done"}),
@@ -50,7 +63,7 @@ CASES = {
     "a refusal": ("name help send", "name send", {"id": "no-errors"}),
     "a late error": ("slow more inner wait", "slow wait", {"id": "no-errors"}),
 }
-QUICK = ("dom-count", "a refusal")
+QUICK = ("one replaces another", "a refusal")
 
 
 def step(name):
