@@ -11,7 +11,7 @@ from pytest_reproseed.agent import manifest
 from pytest_reproseed.agent.model import ID
 from pytest_reproseed.agent.recording import RUN, Recording
 from pytest_reproseed.agent.settings import STARTER, Settings
-from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.evidence.files import keep_out_of_git, write_atomically
 from pytest_reproseed.evidence.git import top_of
 from pytest_reproseed.runtime.errors import ReproseedError
 
@@ -105,13 +105,13 @@ class Store:
             raise ReproseedError(
                 f'There is a run "{run_id}" already, and it was left as it is. Give another name.'
             )
-        hide_from_git(self.project)
+        keep_out_of_git(self.project / OURS)
         (self.drafts / run_id).mkdir(parents=True)
         return self.drafts / run_id
 
     def results(self, run_id: str, kind: str) -> Path:
         """A new folder for what `fix` or `minimize` finds."""
-        hide_from_git(self.project)
+        keep_out_of_git(self.project / OURS)
         folder = self.project / OURS / "agent-results" / run_id / f"{kind}-{secrets.token_hex(3)}"
         folder.mkdir(parents=True)
         return folder
@@ -126,8 +126,3 @@ class Store:
         """A run that is not saved has only what came with its bundle."""
         run = recording.run
         return self.entries().get(recording.id) or manifest.Entry.of(recording.id, run.title, run.assertions)
-
-
-def hide_from_git(project: Path) -> None:
-    if not (project / OURS / ".gitignore").exists():
-        write_atomically(project / OURS / ".gitignore", "*\n")

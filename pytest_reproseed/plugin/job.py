@@ -16,7 +16,7 @@ from pytest_reproseed.engine.events import Event, Moved
 from pytest_reproseed.engine.ledger import Ledger
 from pytest_reproseed.engine.result import Counts, Result, Status
 from pytest_reproseed.evidence.environment import environment_of
-from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.evidence.files import keep_out_of_git
 from pytest_reproseed.evidence.folder import folder_name, our_files
 from pytest_reproseed.evidence.redaction import redact_known
 from pytest_reproseed.evidence.report import AnomalyRecord, EnvironmentRecord, Report
@@ -173,8 +173,8 @@ class Job:
             for stale in our_files(self._folder):
                 stale.unlink()
             ours = self._item.config.rootpath / ".reproseed"
-            if self._folder.is_relative_to(ours) and not (ours / ".gitignore").exists():
-                write_atomically(ours / ".gitignore", "*\n")
+            if self._folder.is_relative_to(ours):
+                keep_out_of_git(ours)
         except OSError as error:
             raise ReproseedError(
                 f"The run's folder {self._folder} cannot be written ({error.strerror}). "
