@@ -4,6 +4,7 @@ import json
 import os
 import re
 import time
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
@@ -33,7 +34,7 @@ _SCHEMA = {
 }
 
 
-class _Provider:
+class _Provider(ABC):
     company: str
     default_model: str
     default_url: str
@@ -71,11 +72,11 @@ class _Provider:
         )
         return candidate_in(fenced[1] if fenced else text)
 
-    def _question(self, text: str) -> tuple[dict[str, str], dict[str, Any]]:
-        raise NotImplementedError
+    @abstractmethod
+    def _question(self, text: str) -> tuple[dict[str, str], dict[str, Any]]: ...
 
-    def _texts(self, reply: Any) -> list[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def _texts(self, reply: Any) -> list[str]: ...
 
     def _post(self, headers: dict[str, str], body: dict[str, Any]) -> bytes:
         deadline, content = time.monotonic() + SECONDS, b""
@@ -148,4 +149,4 @@ class Anthropic(_Provider):
         return [part["text"] for part in reply["content"] if part["type"] == "text"]
 
 
-PROVIDERS = {provider.company: provider for provider in (OpenAI, Anthropic)}
+PROVIDERS: dict[str, type[_Provider]] = {OpenAI.company: OpenAI, Anthropic.company: Anthropic}
