@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -187,7 +188,11 @@ class Document:
         if is_bare_text and (
             slip := slips.comment_after(self.text, node.end_mark.index, place[-1], node.value)
         ):
-            raise self.error(node.end_mark.line + 1, slip)
+            if not node.value:
+                raise self.error(node.end_mark.line + 1, slip)
+            # It may be a comment after all, and such a file must go on opening.
+            message = f"this is read as {node.value!r}: {slip}"
+            warnings.warn_explicit(message, UserWarning, self.shown, node.end_mark.line + 1)
         kind, text = node.tag.removeprefix(_YAML), node.value
         if kind == "bool" and text.lower() in _BOOLEANS:
             return Unquoted(text, _BOOLEANS[text.lower()])

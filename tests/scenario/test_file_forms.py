@@ -104,13 +104,9 @@ def test_an_unquoted_value_is_typed_as_it_is_written(read, kind, text):
     [
         ('"#name"', "#name", 6, 'selector: "#name"'),
         ('"#name"', "#name  # the field", 6, 'selector: "#name"'),
-        ('"#name"', "form #name", 6, 'selector: "form #name"'),
-        ('"#name"', "form #name input", 6, 'selector: "form #name input"'),
-        ('"#name"', "text=Order #12 paid", 6, 'selector: "text=Order #12 paid"'),
         ('"#save"', "#save", 8, 'selector: "#save"'),
         ('"#editor"', "main #editor", 8, 'frame: "main #editor"'),
         ("value: Ada", "value: #fff", 7, 'value: "#fff"'),
-        ("Paid", "Order #12", 15, 'expect: "Order #12"'),
         # Here a selector is optional, and the key would go to whatever has the focus.
         ("steps:\n", "steps:\n  - kind: press\n    selector: #q\n    key: Enter\n", 6, 'selector: "#q"'),
     ],
@@ -121,6 +117,24 @@ def test_a_value_that_yaml_takes_for_a_comment_is_explained(complaint, old, new,
     assert ("starts a comment" in message, message.partition("Write ")[2]) == (True, meant)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "line", "meant"),
+    [
+        ('"#name"', "form #name", 6, 'selector: "form #name"'),
+        ('"#name"', "form #name input", 6, 'selector: "form #name input"'),
+        ('"#name"', "text=Order #12 paid", 6, 'selector: "text=Order #12 paid"'),
+        ("Paid", "Order #12", 15, 'expect: "Order #12"'),
+    ],
+)
+def test_a_value_that_a_comment_may_have_cut_short_opens_with_a_warning(read, old, new, line, meant):
+    with pytest.warns(UserWarning, match="starts a comment") as warned:
+        assert read(GOOD.replace(old, new)) == read(GOOD.replace(old, new.partition(" #")[0]))
+    assert [(one.filename, one.lineno, str(one.message).partition("Write ")[2]) for one in warned] == [
+        ("s.yaml", line, meant)
+    ]
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("old", "new", "comment"),
     [
