@@ -79,7 +79,7 @@ class Patience:
         """An assertion changes nothing, so it can be tried in short slices."""
         __tracebackhide__ = True
         deadline = time.monotonic() + timeout_ms / 1000
-        said = None
+        said, was_still = None, False
         while (left_ms := (deadline - time.monotonic()) * 1000) > 2 * _STILL_MS:
             try:
                 return attempt(_STILL_MS)
@@ -87,8 +87,10 @@ class Patience:
                 # On a busy machine a slice can end before the first look. Two that agree did not.
                 before, said = said, str(error).partition("\nCall log:")[0]
                 looked = "Actual value: None" not in said or "\nError: " in said
-                if looked and before == said and self.is_still(left_ms):
+                if looked and before == said and was_still:
                     raise
+                # Asked before the last look, since the page may change and come to rest in between.
+                was_still = self.is_still(left_ms)
         return attempt(max(left_ms, 2 * _STILL_MS))
 
     def timeout_for(self, locator: Locator, timeout_ms: float, cut_by_ms: float = 0) -> float:
