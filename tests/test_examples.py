@@ -24,7 +24,7 @@ def test_minimizing_an_example_gives_the_committed_test(project, name, replays):
     assert project.emitted()[0].read_text() == committed(name).read_text()
 
 
-@pytest.mark.parametrize("plugin", ["reproseed", "no:reproseed"])
+@pytest.mark.parametrize("plugin", [pytest.param("reproseed", marks=pytest.mark.slow), "no:reproseed"])
 def test_the_emitted_tests_are_red_on_the_bug_and_green_once_it_is_fixed(project, plugin):
     shutil.copytree(ROOT / "examples", project.path / "suite", ignore=only_the_two_without_scenarios)
     args = ["--strict-markers"]

@@ -27,11 +27,9 @@ def pytest_runtest_call(item):
         (item.config.rootpath / "actions.json").write_text(json.dumps(sum(one.kind.acts for one in calls.made)))
 """
 REPEAT = "def pytest_generate_tests(metafunc):\n    metafunc.fixturenames.append('n')\n    metafunc.parametrize('n', range(5))\n"
-CASES = [
-    "flask_admin_double_save",
-    pytest.param("todomvc_loop", marks=pytest.mark.slow),
-    pytest.param("django_admin_stale_total", marks=pytest.mark.slow),
-]
+CASES = ["flask_admin_double_save", "todomvc_loop", "django_admin_stale_total"]
+
+pytestmark = pytest.mark.slow
 
 
 def install(project, case, monkeypatch):
@@ -68,7 +66,6 @@ def test_the_result_is_red_on_the_bug_green_once_fixed_and_short(project, case, 
     assert 0 < actions_when_fixed(emitted) <= actions_when_fixed("reference.py::test_deletion_only") + extra
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize(
     ("case", "needed", "most"),

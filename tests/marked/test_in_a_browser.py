@@ -109,7 +109,7 @@ page.click("text=List")
 {ROWS}""",
             id="a write before moving on",
         ),
-        pytest.param(f'page.fill("#filter", "t")\n{ROWS}', id="typing with no click"),
+        slow(f'page.fill("#filter", "t")\n{ROWS}', id="typing with no click"),
         slow(f'page.click("li button >> nth=0")\n{ROWS}', id="a click that shows only a toast"),
         slow('page.hover("#help")\nexpect(page.locator("#tip")).to_be_visible(timeout=WAIT)', id="a hover"),
         slow(
@@ -236,6 +236,7 @@ def test_an_uncaught_exception_is_part_of_the_failure(site):
     assert kept(site) == ['page.goto("/")', throw, 'page.click("#clear")', ROWS]
 
 
+@pytest.mark.slow
 def test_the_first_soft_failure_is_the_one_that_is_minimized(site, app):
     soft = ROWS.replace("expect(", "expect.soft(")
     later = 'expect.soft(page.locator("#mode")).to_have_text("decoy", timeout=WAIT)'
@@ -291,6 +292,7 @@ def test_a_blocked_origin_that_changes_the_failure_is_named(site, app):
 
 
 @pytest.mark.parametrize(("fixture", "warned"), [("", True), ("tidy", False)])
+@pytest.mark.slow
 def test_deleting_a_write_that_nothing_resets_gets_a_warning(project, app, fixture, warned):
     project.write(
         "test_saving.py",

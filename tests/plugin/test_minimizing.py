@@ -158,6 +158,7 @@ def test_on_a_terminal_progress_is_one_line_that_is_rewritten_and_then_cleared(s
     assert re.search(r"steps left[^\r]*\r\r +\r", line)
 
 
+@pytest.mark.slow
 def test_under_xdist_each_worker_launches_an_app_of_its_own(project):
     for name in "ab":
         project.scenario(f"{name}.scenario.json", target=LAUNCHED, steps=[OPEN, EMAIL, SAVE])
