@@ -15,6 +15,8 @@ import psutil
 
 ROOT = Path(__file__).resolve().parent.parent
 NOT_INHERITED = ("FIXED", "PORT", "PYTEST_ADDOPTS", "PYTHONDONTWRITEBYTECODE")
+# Installed for our own tests. Every method would pay for importing them.
+UNRELATED_PLUGINS = ("anyio", "django", "hypothesispytest", "rerunfailures", "xdist", "xdist.looponfail")
 
 
 class Unmeasurable(Exception):
@@ -43,7 +45,8 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
         for name, value in os.environ.items()
         if name == "REPROSEED_BROWSER" or not (name in NOT_INHERITED or name.startswith("REPROSEED_"))
     }
-    return inherited | dict(extra or {})
+    without = " ".join(f"-p no:{name}" for name in UNRELATED_PLUGINS)
+    return inherited | {"PYTEST_ADDOPTS": without} | dict(extra or {})
 
 
 def run_pytest(

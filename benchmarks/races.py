@@ -48,8 +48,9 @@ def against_peers(
 ) -> Row:
     """`targets` says how many times faster than each peer we must be."""
     warm_up()
-    with example_copy(example) as folder, started_by_hand(folder) if by_hand else nullcontext({}) as env:
-        ours = minimize(folder, SCENARIO, env=env).require_verified()
+    # A second of noise counts for more in the short runs.
+    runs = [_ours(example, by_hand) for _ in range(effort.times(1 if by_hand or capped else 3))]
+    ours = sorted(runs, key=lambda one: one.ran.seconds)[len(runs) // 2]
     row = Row(title, [ours.as_run(OURS)], charted=True)
     results = {OURS: ours}
     for peer in PEERS:
@@ -70,6 +71,11 @@ def against_peers(
     measured = f"{passing} of {len(finished)} distinct"
     row.checks.append(Check("each finished result passes with FIXED=1", measured, passing == len(finished)))
     return row
+
+
+def _ours(example: str, by_hand: bool) -> Minimized:
+    with example_copy(example) as folder, started_by_hand(folder) if by_hand else nullcontext({}) as env:
+        return minimize(folder, SCENARIO, env=env).require_verified()
 
 
 @cache
