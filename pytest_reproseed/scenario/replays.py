@@ -32,6 +32,7 @@ from pytest_reproseed.subject.contract import Observations, Overdue, StepLabel, 
 _OPENING_SECONDS = 0.1
 # Five verifications, a few deletions, two controls and the artifacts.
 _USUAL_BATCH = 11
+_CROWDING = 1.6
 
 
 class Replays:
@@ -78,18 +79,22 @@ class Replays:
 
     def width(self, steps: Steps) -> int:
         """How many replays like this one the machine can run at once."""
-        spans = self.traces[0].run.spans if self.traces else {}
-        busy = [spans[n].seconds for n in steps if n in spans and not isinstance(self.steps[n], Wait)]
+        # The first replay met a cold browser, so the quickest of each step tells most.
+        busy = [
+            min((one.run.spans[step].seconds for one in self.traces if step in one.run.spans), default=0)
+            for step in steps
+            if not isinstance(self.steps[step], Wait)
+        ]
         return width_for(_OPENING_SECONDS + sum(busy), self.idle_seconds(steps))
 
     def batch(self, fleet: Fleet, instances: int | None, wishes: Sequence[Wish]) -> list[Granted]:
-        # The replay for the artifacts is not worth a wave of its own.
-        most = instances or self.width(wishes[0].steps) + (wishes[-1].phase is Phase.ARTIFACTS)
+        width = instances or self.width(wishes[0].steps)
+        # A second wave would sit out every hold again, which costs more than some crowding does.
+        utmost = instances or min(round(_CROWDING * width), _USUAL_BATCH)
         # Even waves, since a small last one would take as long as a full one.
-        size = ceil(len(wishes) / ceil(len(wishes) / most))
+        size = len(wishes) if len(wishes) <= utmost else ceil(len(wishes) / ceil(len(wishes) / width))
         # After the baseline comes the largest batch, with the verification.
-        largest = min(most + bool(self._bench.observer and not instances), _USUAL_BATCH)
-        following = largest if wishes[0].phase is Phase.BASELINE else 0
+        following = min(utmost, _USUAL_BATCH) if wishes[0].phase is Phase.BASELINE else 0
         granted = []
         for first in range(0, len(wishes), size):
             wave = [(wish.phase, self._run(wish.steps, wish.phase)) for wish in wishes[first : first + size]]
