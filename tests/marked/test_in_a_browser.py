@@ -100,7 +100,7 @@ def slow(*values, id):
     "trap",
     [
         pytest.param(f'page.check("li input >> nth=0")\npage.click("#clear")\n{ROWS}', id="a ticked box"),
-        pytest.param(
+        slow(
             f"""
 page.click("#erase")
 expect(page.locator("#toast")).to_have_text("Erased")
@@ -133,6 +133,7 @@ def test_a_value_that_a_blank_page_gives_too_does_not_let_the_visit_go(site, app
     assert goes_green(site, app)
 
 
+@pytest.mark.slow
 def test_decoys_right_before_the_assertion_go_and_a_wait_there_stays(site, app):
     app.routes["GET /"] = """<!doctype html><p><button id="add">Add</button></p><ul><li>one</li></ul>
         <p><input id="note"><button id="theme" onclick="this.className = 'dark'">Theme</button></p>
@@ -145,6 +146,7 @@ def test_decoys_right_before_the_assertion_go_and_a_wait_there_stays(site, app):
     assert any("timeouts were cut" in note for note in site.report()["notes"])
 
 
+@pytest.mark.slow
 def test_page_objects_logins_popups_frames_dialogs_uploads_and_routes_work_together(site, app):
     app.routes.update(
         {
@@ -245,6 +247,7 @@ def test_the_first_soft_failure_is_the_one_that_is_minimized(site, app):
     assert goes_green(site, app)
 
 
+@pytest.mark.slow
 def test_a_candidate_that_hangs_inside_playwright_ends_only_its_replay(site):
     steps = [
         'page.goto("/")',

@@ -171,6 +171,7 @@ def test_under_xdist_each_worker_launches_an_app_of_its_own(project):
     assert (len(project.launches()), project.running_apps()) == (4, [])
 
 
+@pytest.mark.slow
 def test_under_xdist_workers_take_turns_on_an_app_that_was_started_by_hand(served, app):
     for name in "ab":
         steps = [OPEN | {"path": f"/?{name}"}, EMAIL, SAVE]

@@ -141,6 +141,7 @@ def test_djangos_flush_serves_as_the_reset_command(project):
     assert project.report()["status"] == VERIFIED
 
 
+@pytest.mark.slow
 def test_pytest_djangos_live_server_serves_the_scenario_and_the_emitted_test(project):
     django(project)
     project.write("conftest.py", snippet("pytest-django"))

@@ -142,6 +142,7 @@ def test_an_allowed_origin_is_reached_without_the_credential_also_by_the_emitted
     }
 
 
+@pytest.mark.slow
 def test_a_short_xfail_test_uses_the_plugins_fixtures_and_turns_red_when_the_bug_is_fixed(served, app):
     served.ini(reproseed_standalone="false", python_files="check_*.py")
     served.scenario(steps=[OPEN, EMAIL, SAVE])

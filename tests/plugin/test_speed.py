@@ -85,7 +85,10 @@ def test_an_isolated_app_is_replayed_on_copies_which_all_end(project):
     assert project.pytest(*project.emitted(), env={"FIXED": "1"}).outcomes == {"passed": 1}
 
 
-@pytest.mark.parametrize(("flags", "parallel"), [([], False), (["--reproseed-instances=2"], True)])
+@pytest.mark.parametrize(
+    ("flags", "parallel"),
+    [([], False), pytest.param(["--reproseed-instances=2"], True, marks=pytest.mark.slow)],
+)
 def test_an_app_that_is_not_declared_isolated_gets_copies_only_on_request(project, flags, parallel):
     project.scenario(target=LAUNCHED, budget=TWO_RUNS)
     project.minimize(*flags)

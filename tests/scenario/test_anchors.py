@@ -54,7 +54,13 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("steps", "selector", "expected", "kept"), CASES.values(), ids=CASES)
+@pytest.mark.parametrize(
+    ("steps", "selector", "expected", "kept"),
+    [
+        pytest.param(*case, id=name, marks=[pytest.mark.slow] if number else [])
+        for number, (name, case) in enumerate(CASES.items())
+    ],
+)
 def test_the_result_can_go_green_and_still_loses_its_decoys(served, app, steps, selector, expected, kept):
     app.routes["GET /"] = SHOP
     served.scenario(

@@ -193,6 +193,7 @@ def test_an_expected_text_that_yaml_may_have_cut_is_doubted(play, app):
     assert "need quotes" in run.doubt
 
 
+@pytest.mark.slow
 def test_a_double_submit_of_a_classic_form_is_minimized(served, app, classic):
     note = {"id": "note", "kind": "fill", "selector": "#note", "value": "x"}
     steps = [OPEN, note, HOLD, GO | {"id": "go"}, GAP, GO | {"id": "again"}]
