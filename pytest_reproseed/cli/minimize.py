@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _CODES = {
     "verified-one-minimal": 0,
     "verified-flaky": 0,
+    "unconfirmed": 0,
     "error": 1,
     "no-reproducible-failure": 2,
     "flaky-baseline": 2,

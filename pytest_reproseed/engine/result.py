@@ -13,6 +13,7 @@ from pytest_reproseed.engine.rate import Rate
 class Status(str, Enum):
     VERIFIED = "verified-one-minimal"
     VERIFIED_FLAKY = "verified-flaky"
+    UNCONFIRMED = "unconfirmed"
     NO_FAILURE = "no-reproducible-failure"
     FLAKY_BASELINE = "flaky-baseline"
     UNSTABLE = "unstable"
@@ -27,11 +28,17 @@ class Status(str, Enum):
     def verified(self) -> bool:
         return self in (Status.VERIFIED, Status.VERIFIED_FLAKY)
 
+    @property
+    def has_test(self) -> bool:
+        """Whether a run that ends like this writes a test."""
+        return self.verified or self is Status.UNCONFIRMED
+
 
 class ControlKind(str, Enum):
     WITHOUT_FAULT = "passes-without-fault"
     SOMETIMES = "passes-sometimes"
     GOOD_BUILD = "passes-on-good-build"
+    CRASH = "crash"
     NONE = "none"
 
 

@@ -169,11 +169,18 @@ class Report(_Record):
     message: str = Field(description="The claim if verified, and otherwise what stopped the run.")
     input_step_ids: list[str] = []
     kept_step_ids: list[str] = Field(default=[], description="The best so far if the run ended early.")
+    shortest_step_ids: list[str] = Field(
+        default=[], description="The fewest steps that failed the same way. If unconfirmed, more are kept."
+    )
     signature: SignatureRecord | None = None
     fingerprint: str | None = None
     route: str | None = Field(default=None, description="The page's path at the failure.")
     seam: str | None = Field(default=None, description="The selector acted on last.")
     control: ControlKind = ControlKind.NONE
+    good_revision: str | None = Field(default=None, description="The commit on which the kept steps passed.")
+    first_bad_revision: str | None = Field(default=None, description="The first commit at which they fail.")
+    first_bad_subject: str | None = None
+    first_bad_files: list[str] = Field(default=[], description="The files that that commit changed.")
     provoked_only: bool = False
     finding: Finding | None = None
     finding_in_words: str | None = None

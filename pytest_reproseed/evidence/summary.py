@@ -12,6 +12,7 @@ CONTROLS = {
     ControlKind.WITHOUT_FAULT: "The same steps pass without their faults.",
     ControlKind.SOMETIMES: "The same steps, with no fault added, passed at least once.",
     ControlKind.GOOD_BUILD: "The same steps pass on the good build.",
+    ControlKind.CRASH: "The app crashed, and the test asserts only that it does not.",
     ControlKind.NONE: (
         "This test was not seen to pass, so it may fail for a reason other than the bug. To be sure, "
         "give --reproseed-control a command that runs it on a good build, or pin the steps that make "
