@@ -35,7 +35,10 @@ from pytest_reproseed.bundle.format import (
     is_bundle,
     objection_to,
 )
+from pytest_reproseed.bundle.opened import Bundle
 from pytest_reproseed.bundle.source import Source
+from pytest_reproseed.bundle.stored import stored_files
+from pytest_reproseed.bundle.text import some
 from pytest_reproseed.evidence.files import write_atomically
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.evidence.snapshot import Snapshot
@@ -123,7 +126,7 @@ class Draft:
 
 
 def check_destination(path: Path, *, force: bool = False) -> None:
-    """Call it before long work. Nothing but a bundle is ever replaced."""
+    """Call it before long work. Nothing but what a bundle was written with is ever replaced."""
     place = (
         next(one for one in Path(os.path.abspath(path)).parents if os.path.lexists(one))
         if path.name
@@ -141,8 +144,21 @@ def check_destination(path: Path, *, force: bool = False) -> None:
         return
     if not is_bundle(path) or path.is_dir() == (path.suffix.lower() == ".zip"):
         raise ReproseedError(f"{path} exists, and is not a bundle that can be replaced. Choose another name.")
+    if work := _work_in(path):
+        raise ReproseedError(
+            f"{path} is a bundle that holds work which replacing it would lose: {some(work, 3)}. "
+            "Choose another name, or remove it yourself."
+        )
     if not force:
         raise ReproseedError(f"{path} is a bundle already. Choose another name, or replace it with --force.")
+
+
+def _work_in(path: Path) -> list[str]:
+    """Return what was added to a bundle, or changed in it, since it was written."""
+    try:
+        return Bundle(path, stored_files(path)).damage(with_missing=False)
+    except ReproseedError:
+        return ["a link, a git repository or something else that no bundle is written with"]
 
 
 def _write_folder(path: Path, files: dict[str, bytes]) -> None:

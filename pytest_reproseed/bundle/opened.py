@@ -81,7 +81,7 @@ class Bundle:
                 f"{self.path}: {name} is not valid ({printable(fault[:200])}). Ask its author for a new bundle."
             ) from None
 
-    def damage(self) -> list[str]:
+    def damage(self, *, with_missing: bool = True) -> list[str]:
         """Each file that differs from the index, with how."""
         try:
             listed = self.record(INTEGRITY, Integrity).files
@@ -95,7 +95,7 @@ class Bundle:
         return [
             f"{printable(name[:200])} {'is missing' if name not in found else 'was changed' if name in listed else 'was added'}"
             for name in sorted(listed.keys() | found.keys())
-            if listed.get(name) != found.get(name)
+            if listed.get(name) != found.get(name) and (with_missing or name in found)
         ]
 
 

@@ -157,6 +157,28 @@ def test_only_a_bundle_is_replaced_and_only_when_asked(folder, archive):
     assert sorted(os.listdir()) == ["bundle", "bundle.zip", "work"]
 
 
+@pytest.mark.parametrize("name", ["my-notes.md", "snapshot/a.txt", "snapshot/deep/fix.py", ".git/HEAD"])
+def test_force_loses_nothing_that_was_added_to_a_bundle_or_changed_in_it(folder, name):
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text("A day's work")
+    with pytest.raises(ReproseedError, match="would lose"):
+        draft_of("false").write(folder, force=True)
+    assert (folder / name).read_text() == "A day's work"
+
+
+def test_force_loses_nothing_that_was_added_to_a_zip(archive):
+    with zipfile.ZipFile(archive, "a") as opened:
+        opened.writestr("my-notes.md", "A day's work")
+    with pytest.raises(ReproseedError, match=r"my-notes\.md was added"):
+        draft_of("false").write(archive, force=True)
+
+
+def test_force_replaces_a_bundle_that_has_only_lost_a_file(folder):
+    (folder / "stdout.txt").unlink()
+    draft_of("false").write(folder, force=True)
+    assert open_bundle(folder).manifest.title == "false"
+
+
 def test_the_card_holds_no_secret_and_no_markup_of_the_commands():
     draft = draft_of("echo", TOKEN, "`<b>\n# Title")
     draft.sections["Output"] = f"```\n# Forged\n\x1b[2J{TOKEN}"
