@@ -32,6 +32,7 @@ class Failure(Record):
     place: str = ""
     """File and line, if those are the project's."""
     compared: list[str] = Field(default=[], description="A hash of each side, if the message shortens them.")
+    frames: list[str] = Field(default=[], description="The project's lines that led there, outermost first.")
 
     def describe(self) -> str:
         phase = "" if self.phase == "call" else f" ({self.phase})"
@@ -77,10 +78,17 @@ def session_from(testimony: bytes | None, portable: Portable) -> Session | None:
             hashlib.sha256(steady(redact(portable.text(side)), 20_000).encode()).hexdigest() for side in sides
         ]
         failure.test = redact(portable.text(failure.test))
-        place = portable.text(failure.place)
-        is_ours = place.startswith(f"{WORKSPACE}/") and "-packages/" not in place
-        failure.place = place.removeprefix(f"{WORKSPACE}/") if is_ours else ""
+        failure.place = _in_project(portable.text(failure.place))
+        # A recursion that overflows repeats its lines as often as the machine allows.
+        frames = (_in_project(portable.text(frame)) for frame in dict.fromkeys(failure.frames))
+        failure.frames = list(filter(None, frames))
     return session
+
+
+def _in_project(place: str) -> str:
+    """Return the place from the project's root, or nothing if it is in a library."""
+    is_ours = place.startswith(f"{WORKSPACE}/") and not re.search(r"-packages/|/lib/python3", place)
+    return place.removeprefix(f"{WORKSPACE}/") if is_ours else ""
 
 
 def difference(then: Session, now: Session) -> str | None:
@@ -94,11 +102,23 @@ def difference(then: Session, now: Session) -> str | None:
     parts = [f"Did not fail this time: {some([one.test for one in lost], 3)}."] if lost else []
     if new:
         parts.append(f"Failed only this time: {some([one.describe() for one in new], 3)}.")
+    if not parts and (moved := _at_another_line(then, now)):
+        parts.append(moved)
     if not parts and (test := _with_other_values(then, now)):
         parts.append(f"{test} compared other values, in the part that pytest shortens. See its output.")
     if not (parts or then.failures) and now.passed != then.passed:
         parts.append(f"{now.passed} passed, but {then.passed} when captured.")
     return " ".join(parts) or None
+
+
+def _at_another_line(then: Session, now: Session) -> str | None:
+    """Two checks that fail inside one helper or library have the same place, and may have the same message."""
+    for before in then.failures:
+        again = [one.frames for one in now.failures if (one.test, one.phase) == (before.test, before.phase)]
+        if before.frames and before.frames not in again:
+            this_time, captured = (" > ".join(frames) for frames in (again[0], before.frames))
+            return f"{before.test} failed at another line: {this_time}. When captured: {captured}."
+    return None
 
 
 def _with_other_values(then: Session, now: Session) -> str | None:

@@ -10,6 +10,7 @@ import os
 import re
 import reprlib
 import sys
+import traceback
 from contextlib import suppress
 from typing import Any
 
@@ -30,6 +31,11 @@ class _Probe:
         self._failures: list[dict[str, Any]] = []
         self._passed = 0
         self._compared: list[str] = []
+        self._frames: list[str] = []
+
+    def pytest_runtest_makereport(self, call: Any) -> None:
+        frames = traceback.walk_tb(call.excinfo.tb) if call.excinfo else ()
+        self._frames = [f"{frame.f_code.co_filename}:{line}" for frame, line in frames]
 
     def pytest_assertrepr_compare(self, left: object, right: object) -> None:
         # Unlike repr, it puts sets in order.
@@ -48,7 +54,7 @@ class _Probe:
             self._note(report, report.when)
         elif report.passed and report.when == "call":
             self._passed += 1
-        self._compared = []
+        self._compared, self._frames = [], []
 
     def _note(self, report: Any, phase: str) -> None:
         crash = getattr(report.longrepr, "reprcrash", None)
@@ -58,12 +64,20 @@ class _Probe:
             text = re.sub(r"\x1b\[[\d;]*m", "", str(report.longrepr))
             message, place = "\n".join(re.findall(r"(?m)^E +(.*)", text)) or text, ""
         failure = {"test": report.nodeid, "phase": phase, "message": message[:20_000], "place": place}
-        self._failures.append({**failure, "compared": self._compared})
+        frames = self._frames or _printed_frames(report)
+        self._failures.append({**failure, "compared": self._compared, "frames": frames})
 
     def pytest_sessionfinish(self) -> None:
         python = ".".join(map(str, sys.version_info[:3]))
         with open(self._path, "w", encoding="utf-8") as file:
             json.dump({"failures": self._failures, "passed": self._passed, "python": python}, file)
+
+
+def _printed_frames(report: Any) -> list[str]:
+    """A worker of pytest-xdist has no probe, and sends only the traceback that is to be printed."""
+    entries = getattr(getattr(report.longrepr, "reprtraceback", None), "reprentries", ())
+    places = filter(None, (getattr(entry, "reprfileloc", None) for entry in entries))
+    return [f"{os.path.abspath(place.path)}:{place.lineno}" for place in places]
 
 
 def pytest_configure(config: Any) -> None:

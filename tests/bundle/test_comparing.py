@@ -62,6 +62,15 @@ def test_values_that_the_message_shortens_are_compared_in_full():
     assert difference(comparing(), then) is None
 
 
+def test_only_the_projects_own_frames_are_compared():
+    def through(*frames):
+        return session({"frames": frames})
+
+    then = through("/lib/pytest.py:1", "/workspace/t.py:7", "/workspace/.venv/site-packages/a.py:2")
+    assert difference(then, through("/other/pytest.py:9", "/workspace/t.py:7")) is None
+    assert "another line: t.py:8. When captured: t.py:7" in difference(then, through("/workspace/t.py:8"))
+
+
 def test_tests_that_were_skipped_have_not_passed_again():
     assert difference(session(passed=2), session(passed=0)) == "0 passed, but 2 when captured."
 
@@ -86,6 +95,14 @@ JEST = "  ● cart › adds\n    Expected: 4\n    Received: 3\nTime: 0.4 s"  # n
         ("the total is wrong", "sh: 1: jq: not found", "jq: not found"),
         ("sh: 1: yq: not found", "sh: 1: jq: not found", "jq: not found"),
         ("FAILED t.py::a - x\nE   assert 1 == 2", "FAILED t.py::a - x\nE   assert 1 == 3", "values differ"),
+        ("FAILED t.py::a\nE   Failed: one", "FAILED t.py::a\nE   Failed: two", "values differ"),
+        ("FAILED t.py::a\nE   assert 0\nt.py:3: A", "FAILED t.py::a\nE   assert 0\nt.py:5: A", "t.py:5"),
+        ("--- FAIL: TestA\n a_test.go:3: got 1", "--- FAIL: TestA\n a_test.go:3: got 2", "got 2"),
+        ("not ok 1 - adds\n# got 3", "not ok 1 - adds\n# no database", "no database"),
+        ("error: cold cache\ntotal is 23\nFailed", "error: cold cache\nSet REGION\nFailed", "Set REGION"),
+        ("the total is wrong", "", "outputs differ"),
+        ("the limit is 30s", "the limit is 60s", "outputs differ"),
+        ("10:00:01 a\nb\n5%\r100%\nFailed in 0.31s", "b\n11:12:13 a\n100%\nFailed in 2s", None),
     ],
 )
 def test_any_commands_output_is_compared_by_the_failure_it_names(then, now, says):

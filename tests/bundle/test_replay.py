@@ -1,4 +1,6 @@
 import json
+import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -94,6 +96,44 @@ def test_unittests_failure_is_compared(words, project, capsys):
     assert project.reproseed("capture", "-o", "../bug", "--", sys.executable, *words).code == 1
     assert "errors differ" in as_json(capsys, "replay", "../bug")[1]["reason"]
     assert "same failure: test_it" in as_json(capsys, "replay", "../bug", "--env", "ROW=5")[1]["reason"]
+
+
+NEEDS_NODE = pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+IN_A_HELPER = """
+    import os
+    def check(value): assert value
+    def test_it():
+        check(bool(os.getenv("REGION")))
+        check(False)
+"""
+PYTEST = "python -m pytest -p no:django -p no:hypothesispytest -p no:playwright check.py"
+TWO_FAILURES = {
+    "message": (
+        "python check.py",
+        "import os, sys\nsys.exit('total is 23' if os.getenv('REGION') else 'Please set REGION')",
+    ),
+    "bare assert": ("python check.py", "import os\nprint(os.urandom(8))\nassert os.getenv('REGION')\nassert 0"),
+    "own exception": ("python check.py", "import os\nclass Late(Exception): ...\nraise Late(os.getenv('REGION'))"),
+    "helper": (f"{PYTEST} --tb=no", IN_A_HELPER),
+    "helper under xdist": pytest.param(f"{PYTEST} -n1", IN_A_HELPER, marks=pytest.mark.slow),
+    "helper behind a shell": pytest.param(f"sh -c '{PYTEST}'", IN_A_HELPER, marks=pytest.mark.slow),
+    "node": pytest.param(
+        "node check.js",
+        "console.log(Math.random());\nif (!process.env.REGION) throw Error('no');\nthrow Error('no');",
+        marks=NEEDS_NODE,
+    ),
+}
+
+
+@pytest.mark.parametrize(("command", "code"), TWO_FAILURES.values(), ids=TWO_FAILURES)
+def test_another_failure_with_the_same_exit_code_is_no_reproduction(command, code, project, capsys):
+    project.write("check.js" if "node" in command else "check.py", code)
+    project.env |= {"REGION": "eu", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    assert project.reproseed("capture", "-o", "../bug", "--", *shlex.split(command)).code == 1
+    code, result = as_json(capsys, "replay", "../bug")
+    assert (code, result["status"], result["exitCode"]) == (1, "not-reproduced", 1)
+    code, result = as_json(capsys, "replay", "../bug", "--env", "REGION=eu")
+    assert code == 0, result["reason"]
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
