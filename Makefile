@@ -4,18 +4,20 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+LOWEST := .venv/lowest
 
-.PHONY: help setup sandbox demo test test-all lint bench
+.PHONY: help setup sandbox demo test test-all test-lowest lint bench
 
 help:
 	@echo "make demo      minimize an example, then run its test on the buggy and the fixed app"
 	@echo "make test      run the tests, except the slow ones (ARGS='-k name' goes to pytest)"
 	@echo "make test-all  run all tests"
+	@echo "make test-lowest  run the main job at the lowest versions that pyproject.toml allows"
 	@echo "make lint      run ruff, mypy and import-linter"
 	@echo "make bench     measure the speed targets beside ddmin and picire (ARGS='--only journey')"
 	@echo "make setup     only prepare .venv and a browser"
 
-$(INSTALLED): pyproject.toml
+$(INSTALLED): pyproject.toml $(wildcard startup/*.*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	@touch $@
@@ -34,6 +36,16 @@ test: setup sandbox
 
 test-all: setup sandbox
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "" $(ARGS)
+
+# A version with no wheel for this Python is passed over, as it would be of no use to a user either.
+test-lowest: $(INSTALLED)
+	rm -rf $(LOWEST)
+	$(BIN)/uv venv --quiet --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --python $(LOWEST) --resolution lowest-direct --only-binary :all: --compile-bytecode \
+		--requirement pyproject.toml "jsonschema>=4.20"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --no-deps --editable .
+	@$(LOWEST)/bin/python scripts/ensure_browser.py
+	$(LOWEST)/bin/pytest -m "" tests/test_lowest.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

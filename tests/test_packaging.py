@@ -99,7 +99,11 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel: Path) -> None
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     modules = {path.relative_to(ROOT).as_posix() for path in (ROOT / "pytest_reproseed").rglob("*.py")}
     assert packed >= modules | {"pytest_reproseed/py.typed"}
-    assert {name.partition("/")[0] for name in packed} == {"pytest_reproseed"}
+    assert {name.partition("/")[0] for name in packed} == {
+        "pytest_reproseed",
+        "pytest_reproseed.pth",
+        "_reproseed_startup.py",
+    }
 
 
 @pytest.mark.slow

@@ -1,0 +1,82 @@
+"""The wheel in a real environment that has pytest-playwright-asyncio."""
+
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+
+from pytest_reproseed.runtime.browsers import FULL_NAMES, HEADLESS_NAMES
+from tests.project import LAUNCHED, ROOT
+from tests.test_packaging import Venv
+
+SUITE = """
+import pytest
+
+@pytest.fixture(scope="session")
+def browser_type_launch_args():
+    return {{"executable_path": {browser!r}}}
+
+@pytest.mark.asyncio(loop_scope="session")
+async def test_async(page):
+    assert await page.evaluate("1 + 1") == 2
+"""
+
+
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
+
+
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    path = tmp_path_factory.mktemp("venv")
+    uv("venv", "--python", sys.executable, path)
+    # A browser that Playwright downloaded serves only the release that asked for it.
+    wanted = ["pytest-playwright-asyncio", f"playwright=={version('playwright')}", ROOT]
+    uv("pip", "install", "--python", path, "--reinstall-package", "pytest-reproseed", *wanted)
+    return Venv(path)
+
+
+@pytest.fixture
+def suite(project):
+    browser = next(filter(None, map(shutil.which, HEADLESS_NAMES + FULL_NAMES)), None)
+    project.write("test_async.py", SUITE.format(browser=browser))
+    project.write("pytest.ini", "[pytest]\nasyncio_default_fixture_loop_scope = session\n")
+    return project
+
+
+@pytest.mark.parametrize(
+    ("first", "args"),
+    [
+        (["pytest_playwright", "pytest_playwright_asyncio"], []),
+        (["pytest_playwright_asyncio", "pytest_playwright"], ["-p", "no:reproseed"]),
+    ],
+    ids=["sync first", "async first"],
+)
+def test_an_async_suite_runs_whichever_plugin_the_file_system_lists_first(venv, suite, tmp_path, first, args):
+    for name in first:
+        (listing,) = venv.path.glob(f"lib/*/site-packages/{name}-*.dist-info")
+        shutil.copytree(listing, tmp_path / name / listing.name)
+    folders = ":".join(str(tmp_path / name) for name in first)
+    strict = ["-W", "error::pytest.PytestAssertRewriteWarning"]
+    ran = venv.run("pytest", "-q", *strict, *args, cwd=suite.path, PYTHONPATH=folders)
+    assert (ran.returncode, "1 passed" in ran.stdout, "reproseed" in ran.stdout) == (0, True, False), (
+        ran.stdout
+    )
+
+
+def test_a_scenario_there_names_the_flag_with_which_it_runs(venv, suite):
+    name = suite.scenario(target=LAUNCHED).name
+    refused = venv.run("pytest", name, cwd=suite.path, FIXED="1")
+    assert "1 error" in refused.stdout, refused.stdout
+    assert "-p no:playwright-asyncio" in refused.stdout
+    ran = venv.run("pytest", name, "-p", "no:playwright-asyncio", cwd=suite.path, FIXED="1")
+    assert "1 passed" in ran.stdout, ran.stdout
+
+
+def test_outside_pytest_each_package_is_listed_once(venv):
+    code = (
+        "import importlib.metadata as m; print([d.name for d in m.distributions()].count('pytest-reproseed'))"
+    )
+    assert venv.run("python", "-c", code, cwd=venv.path).stdout == "1\n"
