@@ -126,7 +126,8 @@ def _is_local(peer: str, headers: Mapping[str, str]) -> bool:
     try:
         # Another name is how a proxy, or a page whose DNS points here, gives itself away.
         host = urlsplit(f"//{headers.get('host', 'localhost')}").hostname or ""
-        return _is_loopback(peer) and (host == "localhost" or _is_loopback(host))
+        is_ours = host in ("localhost", "0.0.0.0") or host.endswith(".localhost")
+        return _is_loopback(peer) and (is_ours or _is_loopback(host))
     except ValueError:
         return False
 

@@ -75,7 +75,13 @@ def ask(request, monkeypatch):
 
 @pytest.mark.parametrize(
     ("peer", "host"),
-    [("127.0.0.1", "localhost:80"), ("::1", "[::1]:8000"), ("::ffff:127.0.0.1", "127.0.0.1")],
+    [
+        ("127.0.0.1", "localhost:80"),
+        ("::1", "[::1]:8000"),
+        ("::ffff:127.0.0.1", "127.0.0.1"),
+        ("127.0.0.1", "acme.localhost:8000"),
+        ("127.0.0.1", "0.0.0.0:8000"),
+    ],
 )
 def test_it_names_the_app_and_resets_it(ask, peer, host):
     status, body = ask("GET", IDENTITY_PATH, peer, {"host": host})

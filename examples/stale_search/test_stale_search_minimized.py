@@ -1,4 +1,4 @@
-# Written by pytest-reproseed from "scenario.yaml::test_stale_search". Checksum 39c3cd5ed58c.
+# Written by pytest-reproseed from "scenario.yaml::test_stale_search". Checksum 559d20f5aa6c.
 """Fails with DOM_MISMATCH (selector=#results, expect="Results for beta",
 actual="Results for alpha (outdated)")
 
@@ -14,6 +14,7 @@ Fingerprint: c4b91d3776d9222b61ea1bdfcf318ec677f1cb4f9ec0c16920064e8bf886628d
 REPROSEED_TARGET = {
     "command": ["python", "app.py"],
     "name": "stale-search",
+    "isolated": True,
     "reset": {"verify": {"path": "/api/search-history"}},
 }
 
@@ -53,7 +54,6 @@ def _reproseed_support():
     import threading
     import time
     import warnings
-    import zlib
     from collections.abc import Callable, Iterable, Iterator, Mapping
     from contextlib import (
         ExitStack,
@@ -63,6 +63,7 @@ def _reproseed_support():
         suppress,
     )
     from dataclasses import dataclass, field
+    from functools import partial
     from pathlib import Path
     from typing import Any, ClassVar
     from urllib.parse import quote, unquote, unquote_plus, urlsplit
@@ -75,41 +76,83 @@ def _reproseed_support():
         BrowserType,
         Error,
         Page,
+        Playwright,
         Request,
     )
 
     HEADLESS_NAMES = ("chromium-headless-shell", "chrome-headless-shell")
     FULL_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+    # An attribute of a browser that was connected to, and has not yet been seen to reach a gateway.
+    UNPROVEN = "_reproseed_unproven"
 
-    def teach_to_find(browser_type: BrowserType, explain: bool = True) -> None:
-        """Wrap `launch` itself, so that no fixture which the user overrides has to be replaced."""
+    def say_on_stderr(text: str) -> None:
+        print(text, file=sys.stderr)
+
+    class Notices:
+        """A pytest plugin that says each text once, at the end. A warning would fail a suite under -W error."""
+
+        def __init__(self, config: pytest.Config) -> None:
+            self._config = config
+            self._texts: list[str] = []
+
+        def say(self, text: str) -> None:
+            if text in self._texts:
+                return
+            self._texts.append(text)
+            if hasattr(self._config, "workerinput"):  # An xdist worker has no summary, but shares stderr.
+                self._config.add_cleanup(lambda: say_on_stderr(f"\nreproseed: {text}"))
+            elif not self._config.pluginmanager.is_registered(self):
+                self._config.pluginmanager.register(self)
+
+        def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+            for text in self._texts:
+                terminalreporter.write_line(f"reproseed: {text}")
+
+    def teach_to_find(
+        browser_type: BrowserType, explain: bool = True, say: Callable[[str], object] = say_on_stderr
+    ) -> None:
+        """Wrap `launch` itself, so that no fixture which the user overrides has to be replaced.
+
+        Without `explain`, a launch that cannot be saved raises what Playwright raised.
+        """
         if browser_type.name != "chromium" or "launch" in vars(browser_type):
             return
         launch = browser_type.launch
 
         def launch_found(**options: Any) -> Browser:
-            named = os.environ.get("REPROSEED_BROWSER")
+            if options.get("executable_path"):
+                return launch(**options)
             headed = options.get("headless") is False
             displays = [(options.get("env") or os.environ).get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY")]
             if explain and headed and sys.platform == "linux" and not any(displays):
-                path, complaint = None, "There is no display for a window. Leave out --headed, or use xvfb-run."
-            elif named and not options.get("channel"):
-                path = shutil.which(named)
+                complaint = "There is no display for a window. Leave out --headed, or use xvfb-run."
+                pytest.fail(complaint, pytrace=False)
+            if (named := os.environ.get("REPROSEED_BROWSER")) and not options.get("channel"):
                 complaint = f"REPROSEED_BROWSER is {named}, which is not a program. Correct or unset it."
-            else:
-                try:
-                    return launch(**options)
-                except Error as error:
-                    if "Executable doesn't exist" not in error.message or options.get("executable_path"):
-                        raise
-                    names = FULL_NAMES if headed else HEADLESS_NAMES + FULL_NAMES
-                    path = next(filter(None, map(shutil.which, names)), None)
-                    if not (path or explain):
-                        raise
-                complaint = (
-                    f"No browser {'with a window ' if headed else ''}was found. Run `playwright install "
-                    "chromium`, or install your system's Chromium, or set REPROSEED_BROWSER."
-                )
+                return launch_at(shutil.which(named), options, complaint)
+            try:
+                return launch(**options)
+            except Error as error:
+                if "Executable doesn't exist" not in error.message:
+                    raise
+                missing = error
+            path = next(
+                filter(None, map(shutil.which, FULL_NAMES if headed else HEADLESS_NAMES + FULL_NAMES)), None
+            )
+            complaint = (
+                f"No browser {'with a window ' if headed else ''}was found. Run `playwright install "
+                "chromium`, or install your system's Chromium, or set REPROSEED_BROWSER."
+            )
+            try:
+                browser = launch_at(path, options, complaint)
+            except pytest.fail.Exception:
+                if explain:
+                    raise
+                raise missing from None
+            say(f"Playwright's own Chromium is not installed, so {path} was launched instead.")
+            return browser
+
+        def launch_at(path: str | None, options: dict[str, Any], complaint: str) -> Browser:
             if path:
                 try:
                     return launch(**{**options, "executable_path": path})
@@ -118,6 +161,23 @@ def _reproseed_support():
             pytest.fail(complaint, pytrace=False)
 
         vars(browser_type)["launch"] = launch_found
+
+    def prepare_fixture(value: object, config: pytest.Config, *, in_use: bool) -> None:
+        """Prepare pytest-playwright's `playwright` or `browser_type`. If we are not in use, only save a launch."""
+        if isinstance(value, BrowserType):
+            teach_to_find(value, explain=in_use, say=Notices(config).say)
+            if in_use:
+                # A terminal sends Ctrl-C to Playwright's driver too. If that exits, every teardown fails.
+                vars(value)["launch"] = partial(value.launch, handle_sigint=False)
+        elif isinstance(value, Playwright) and in_use:
+            for browser_type in (value.chromium, value.firefox, value.webkit):
+                for name in ("connect", "connect_over_cdp"):
+                    vars(browser_type)[name] = partial(connect_unproven, getattr(browser_type, name))
+
+    def connect_unproven(connect: Callable[..., Browser], *args: Any, **options: Any) -> Browser:
+        browser = connect(*args, **options)
+        vars(browser)[UNPROVEN] = True
+        return browser
 
     class ReproseedError(Exception):
         """Something that the user can mend. The message gives the place, the cause and the way out."""
@@ -296,7 +356,9 @@ def _reproseed_support():
             )
 
     DEFAULT_PORTS = {"http": 80, "https": 443}
-    APP_HOSTS = ("127.0.0.1", "localhost", "::1")
+    # A server that listens on every interface prints this address, and connecting to it reaches this machine.
+    ANY_HOST = "0.0.0.0"
+    APP_HOSTS = ("127.0.0.1", "localhost", "::1", ANY_HOST)
 
     @dataclass(frozen=True)
     class Origin:
@@ -321,10 +383,10 @@ def _reproseed_support():
         @classmethod
         def of_app(cls, text: str, source: str) -> "Origin":
             origin = cls.parse(text, source)
-            if origin.host not in APP_HOSTS:
+            if not is_loopback(origin.host):
                 raise ReproseedError(
                     f"{source} is {origin}, which is not a loopback origin. The app is reset before "
-                    "every replay, so it must be a test copy on 127.0.0.1, localhost or [::1]."
+                    "every replay, so it must be a test copy on 127.0.0.1, [::1], localhost or NAME.localhost."
                 )
             return origin
 
@@ -335,13 +397,13 @@ def _reproseed_support():
 
     def is_loopback(host: str) -> bool:
         try:
-            return ipaddress.ip_address(host).is_loopback
+            return host == ANY_HOST or ipaddress.ip_address(host).is_loopback
         except ValueError:
             return host == "localhost" or host.endswith(".localhost")
 
     def open_socket(host: str, port: int, timeout: float) -> socket.socket:
         """Connect. A name for this machine is never looked up, so no resolver can send it elsewhere."""
-        if host != "localhost" and not host.endswith(".localhost"):
+        if host not in ("localhost", ANY_HOST) and not host.endswith(".localhost"):
             return socket.create_connection((host, port), timeout)
         try:
             return socket.create_connection(("127.0.0.1", port), timeout)
@@ -390,12 +452,30 @@ def _reproseed_support():
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.socket = connection
             self.buffer = b""
+            self._reader: Wire | None = None
+
+        @contextmanager
+        def read_for(self, reader: "Wire") -> Iterator[None]:
+            """Inside, a wait for data ends with ConnectionError once `reader`, whom they are for, has closed."""
+            self._reader = reader
+            try:
+                yield
+            finally:
+                self._reader = None
 
         def fill(self) -> None:
+            while self._reader and self not in readable(self, self._reader):
+                self._reader.fill()
             data = self.socket.recv(CHUNK)
             if not data:
                 raise ConnectionError("closed")
             self.buffer += data
+
+        def peek(self) -> bytes:
+            """Return the next byte, and leave it to be read."""
+            if not self.buffer:
+                self.fill()
+            return self.buffer[:1]
 
         def take(self, at_most: int = CHUNK) -> bytes:
             if not self.buffer:
@@ -441,9 +521,18 @@ def _reproseed_support():
 
         def join(self, other: "Wire") -> None:
             """Pass bytes both ways until either end closes."""
-            while True:
-                source = first_to_speak(self, other)
-                (other if source is self else self).socket.sendall(source.take())
+            # One thread would deadlock as soon as both ends send more than the sockets hold.
+            back = threading.Thread(target=other._pour, args=(self,), daemon=True)
+            back.start()
+            self._pour(other)
+            back.join()
+
+        def _pour(self, other: "Wire") -> None:
+            with suppress(OSError):
+                while True:
+                    other.offer(self.take())
+            self.hang_up()
+            other.hang_up()
 
         def hang_up(self) -> None:
             # Unlike close, this wakes a thread that is blocked on the socket.
@@ -452,13 +541,16 @@ def _reproseed_support():
 
     def first_to_speak(*wires: Wire) -> Wire:
         """Wait until one has data or has closed. The earlier argument wins a tie."""
-        ready = [wire for wire in wires if wire.buffer]
-        if not ready:
-            with selectors.DefaultSelector() as selector:
-                for wire in wires:
-                    selector.register(wire.socket, selectors.EVENT_READ, wire)
-                ready = [key.data for key, _ in selector.select()]
-        return min(ready, key=wires.index)
+        return min([wire for wire in wires if wire.buffer] or readable(*wires), key=wires.index)
+
+    def readable(*wires: Wire) -> list[Wire]:
+        """Wait until a socket can be read, and return those that can."""
+        with selectors.DefaultSelector() as selector:
+            for wire in wires:
+                selector.register(wire.socket, selectors.EVENT_READ, wire)
+            return [key.data for key, _ in selector.select()]
+
+    ACCEPT_AGAIN_SECONDS = 0.05
 
     class Gateway:
         def __init__(self, allows: Callable[[str, int], bool]) -> None:
@@ -474,9 +566,12 @@ def _reproseed_support():
         def _accept(self) -> None:
             with self._listener:
                 while not self._stopped:
-                    with suppress(OSError):
+                    try:
                         relay = Relay(self, Wire(self._listener.accept()[0]))
                         threading.Thread(target=relay.run, daemon=True).start()
+                    except (OSError, RuntimeError):
+                        # A lack of file descriptors or of threads lasts until other connections have ended.
+                        time.sleep(ACCEPT_AGAIN_SECONDS)
 
         def clear(self) -> None:
             """Forget the faults and the traffic, and drop every connection."""
@@ -499,6 +594,8 @@ def _reproseed_support():
             self.client = client
             self.server: Wire | None = None
             self.address = ("", 0)
+            self.tunnel = ""
+            """What a CONNECT named, if plain HTTP came through it."""
 
         def run(self) -> None:
             self.gateway.wires.add(self.client)
@@ -521,6 +618,13 @@ def _reproseed_support():
                 return False
             request = self.client.head()
             method, target = request.words[:2]
+            if self.tunnel:
+                if request.get("upgrade"):
+                    server = self._connect(self.address)
+                    server.socket.sendall(request.encode())
+                    self.client.join(server)
+                    return False
+                target = f"http://{self.tunnel}{target}"
             url = urlsplit(f"//{target}" if method == "CONNECT" else target)
             address = (url.hostname or "", url.port or 80)
             traffic = self.gateway.traffic
@@ -531,7 +635,12 @@ def _reproseed_support():
             if method == "CONNECT":
                 server = self._connect(address)
                 self.client.socket.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                # Playwright's own requests, such as `route.fetch()`, are tunnelled even if they are plain HTTP.
+                if first_to_speak(self.client, server) is self.client and self.client.peek().isupper():
+                    self.tunnel = target
+                    return True
                 self.client.join(server)
+                return False
             request.words[1] = target[len(f"{url.scheme}://{url.netloc}") :] or "/"
             exchange = Exchange(method, request.words[1], request.get("sec-fetch-mode") == "navigate")
             with traffic.changed:
@@ -609,12 +718,12 @@ def _reproseed_support():
             if exchange.method != "HEAD" and status not in (204, 304):
                 if response.length is None and not response.chunked:
                     self.client.join(server)
-                server.pass_body(response, send)
+                    return False
+                with server.read_for(self.client):
+                    server.pass_body(response, send)
             connection = response.get("connection")
             return "close" not in connection and (response.words[0] == "HTTP/1.1" or "keep-alive" in connection)
 
-    # Without this, Chromium goes round a proxy for loopback addresses.
-    NO_BYPASS = "<-loopback>"
     QUIET_SECONDS = 0.05
     # How long a request that the gateway does not see as pending is believed to be on its way.
     BROWSER_SECONDS = 1.0
@@ -626,6 +735,9 @@ def _reproseed_support():
         if value is not None and not (isinstance(value, int | float) and least <= value <= most):
             span = f"of {least} or more" if most == float("inf") else f"from {least} to {most}"
             raise ReproseedError(f"{name} must be a number {span}, not {value!r}.")
+
+    class GatewayProxy(dict[str, str]):
+        """Playwright's `proxy` option, of a type that tells a gateway from a proxy of the user's."""
 
     class Network:
         def __init__(self, allow: Iterable[str] = ()) -> None:
@@ -720,9 +832,10 @@ def _reproseed_support():
             """Requests that the browser has lately begun and not ended, which the gateway may not know of yet."""
             return sum(time.monotonic() - at < BROWSER_SECONDS for at in self._requests.values())
 
-        @property
-        def proxy(self) -> dict[str, str]:
-            return {"server": f"http://127.0.0.1:{self.gateway.port}", "bypass": NO_BYPASS}
+        def proxy(self, browser_name: str = "") -> GatewayProxy:
+            # Without this rule Chromium goes round a proxy for loopback. With any rule, WebKit on macOS does.
+            bypass = {"bypass": "<-loopback>"} if browser_name == "chromium" else {}
+            return GatewayProxy(server=f"http://127.0.0.1:{self.gateway.port}", **bypass)
 
         def pause(self) -> None:
             # Playwright delivers events, and runs the test's own route handlers, only during a call.
@@ -818,12 +931,12 @@ def _reproseed_support():
                         (Browser, "new_context"),
                         (Browser, "new_page"),
                         (BrowserType, "launch_persistent_context"),
-                        (APIRequest, "new_context"),
                     ):
                         patch.setattr(owner, name, routing._wrap(getattr(owner, name)))
+                    patch.setattr(APIRequest, "new_context", RoutedApi(routing, APIRequest.new_context))
                     yield routing
             finally:
-                cls.current = outer
+                cls.current, routing.on = outer, False  # Someone may have kept a wrapped method.
                 routing.network.gateway.stop()
 
         @classmethod
@@ -839,19 +952,34 @@ def _reproseed_support():
 
         def _wrap(self, make: Any) -> Any:
             @functools.wraps(make)
-            def make_routed(*args: Any, **options: Any) -> Any:
+            def make_routed(maker: Browser | BrowserType, *args: Any, **options: Any) -> Any:
                 if not (self.on or self.always):
-                    return make(*args, **options)
+                    return make(maker, *args, **options)
                 options |= self.overrides
-                # An emitted test brings a gateway of its own, which its faults must keep.
-                if (options.get("proxy") or {}).get("bypass") != NO_BYPASS:
-                    options["proxy"] = self.network.proxy
+                # A copy of the app has a gateway of its own.
+                if not isinstance(options.get("proxy"), GatewayProxy):
+                    if isinstance(maker, Browser):
+                        require_reach(maker, make)
+                    browser_type = maker.browser_type if isinstance(maker, Browser) else maker
+                    options["proxy"] = self.network.proxy(browser_type.name)
                 if self.network.app:
                     options["base_url"] = str(self.network.app)
-                made = make(*args, **options)
-                if isinstance(made, Page | BrowserContext):
-                    self.network.adopt(made.context if isinstance(made, Page) else made)
+                made: Page | BrowserContext = make(maker, *args, **options)
+                self.network.adopt(made.context if isinstance(made, Page) else made)
                 return made
+
+            return make_routed
+
+        def wrap_api(self, make: Any) -> Any:
+            @functools.wraps(make)
+            def make_routed(*args: Any, **options: Any) -> Any:
+                if self.on or self.always:
+                    options["proxy"] = self.network.proxy()
+                    if app := self.network.app:
+                        options["base_url"] = str(app)
+                        if app.scheme == "https":
+                            options["ignore_https_errors"] = True
+                return make(*args, **options)
 
             return make_routed
 
@@ -859,6 +987,42 @@ def _reproseed_support():
         def pytest_runtest_setup(self, item: pytest.Item) -> None:
             """While registered as a plugin, leave alone the tests of a class that did not ask for this."""
             self.on = "reproseed_network" in getattr(item, "fixturenames", ())
+
+    class RoutedApi:
+        """Stands for `APIRequest.new_context`, and also wraps what an instance has put in its place.
+
+        Under --tracing, pytest-playwright gives the instance a method of its own, which would hide a plain patch.
+        """
+
+        def __init__(self, routing: Routing, plain: Any) -> None:
+            self._routing = routing
+            self._plain = plain
+
+        def __get__(self, api: APIRequest | None, owner: type) -> Any:
+            own = vars(api).get("new_context") if api else None
+            return self._routing.wrap_api(own or self._plain.__get__(api, owner))
+
+        def __set__(self, api: APIRequest, method: Any) -> None:
+            vars(api)["new_context"] = method
+
+    def require_reach(browser: Browser, make: Any) -> None:
+        """Fail the test if the browser was connected to, and its 127.0.0.1 turns out not to be ours."""
+        if not vars(browser).get(UNPROVEN):
+            return
+        probe = Network()
+        probe.app = Origin("http", "localhost", 0)  # So nothing is allowed, and the request ends at the gateway.
+        try:
+            with closing(make(browser, proxy=probe.proxy(browser.browser_type.name))) as made, suppress(Error):
+                (made if isinstance(made, Page) else made.new_page()).goto(probe.proxy()["server"])
+            vars(browser)[UNPROVEN] = not probe.gateway.traffic.blocked
+        finally:
+            probe.gateway.stop()
+        if vars(browser)[UNPROVEN]:
+            pytest.fail(
+                "The connected browser cannot reach reproseed's gateway on this machine's 127.0.0.1, so launch "
+                "a browser here instead of using connect_options, or run its server on this machine's network.",
+                pytrace=False,
+            )
 
     ABSENT = object()
     MISSING = "<missing>"
@@ -1079,7 +1243,7 @@ def _reproseed_support():
                         # A test app signs its own certificate, and the peer is this machine.
                         tls = ssl.create_default_context()
                         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-                        connection.sock = tls.wrap_socket(connection.sock)
+                        connection.sock = tls.wrap_socket(connection.sock, server_hostname=self.address.host)
                     connection.request(method, quote(path, safe="%/:?&=@+,;$!*'()[]~"), headers=headers or {})
                     response = connection.getresponse()
                     # An app may echo the credential, and `pytest -l` prints every local.
@@ -1095,6 +1259,14 @@ def _reproseed_support():
     # Its input closes when we end, however we end.
     WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
 
+    def with_windows_program(command: str | list[str], folder: Path, env: Mapping[str, str]) -> str | list[str]:
+        """Without a shell, Windows finds no `npm.cmd` for `npm`, and looks in our folder, not the child's."""
+        if isinstance(command, str):
+            return command
+        program, *words = command
+        wanted = str(folder / program) if os.path.dirname(program) else program
+        return [shutil.which(wanted, path=env.get("PATH")) or program, *words]
+
     class ProcessTree:
         def __init__(self, command: str | list[str], folder: Path, env: Mapping[str, str]) -> None:
             """A command given as one string goes through the shell."""
@@ -1102,7 +1274,7 @@ def _reproseed_support():
             self._watchdog = None
             try:
                 self.process = subprocess.Popen(
-                    command,
+                    with_windows_program(command, folder, env) if sys.platform == "win32" else command,
                     shell=isinstance(command, str),
                     cwd=folder,
                     env=env,
@@ -1130,7 +1302,8 @@ def _reproseed_support():
         def stop(self) -> None:
             try:
                 if sys.platform == "win32":
-                    subprocess.run(["taskkill", "/F", "/T", "/PID", str(self.process.pid)], check=False)
+                    kill = ["taskkill", "/F", "/T", "/PID", str(self.process.pid)]
+                    subprocess.run(kill, capture_output=True, check=False)
                 else:
                     with suppress(OSError, subprocess.TimeoutExpired):
                         os.killpg(self.process.pid, signal.SIGTERM)
@@ -1244,9 +1417,9 @@ def _reproseed_support():
         with ExitStack() as stack:
             if origin and locks:
                 stack.enter_context(turn_on(locks / f"reproseed-{origin.port}.lock"))
-            if locks and shares_reset(target):
-                name = zlib.crc32(bytes((folder / target.get("cwd", ".")).resolve()))
-                stack.enter_context(turn_on(locks / f"reproseed-reset-{name}.lock"))
+            # Nothing shows which commands share a database, so all take turns that do not promise otherwise.
+            if locks and (shares_reset(target) or (ours and not target.get("isolated"))):
+                stack.enter_context(turn_on(locks / "reproseed-commands.lock"))
             if ours:
                 launched = launch(target, folder, origin)
                 stack.callback(launched.tree.stop)
@@ -1295,6 +1468,8 @@ def _reproseed_support():
 
     def context_options(target: Mapping[str, Any], folder: Path, app: Origin) -> dict[str, Any]:
         options = {"viewport": target["viewport"]} if "viewport" in target else {}
+        if app.scheme == "https":
+            options["ignore_https_errors"] = True  # A test app signs its own certificate.
         if name := target.get("storage_state"):
             allowed = [str(Origin.parse(text, "target.allow")) for text in target.get("allow", ())]
             options["storage_state"] = moved_to(app, read_state(folder, name), allowed)
@@ -1329,7 +1504,9 @@ def _reproseed_support():
         if all(one["domain"] != host for one in local):
             state["cookies"] += [one | {"domain": host} for one in local]
         if all(one["origin"] != str(app) for one in state["origins"]):
-            saved = [one for one in state["origins"] if urlsplit(one["origin"]).hostname in APP_HOSTS]
+            saved = [
+                one for one in state["origins"] if urlsplit(one["origin"]).hostname in (*APP_HOSTS, app.host)
+            ]
             saved = [one for one in saved if one["origin"] not in allowed]
             if len(saved) > 1:
                 raise ReproseedError(
@@ -1445,8 +1622,8 @@ def _reproseed_support():
         return reproseed_context.new_page()
 
     @pytest.fixture(scope="session", autouse=True)
-    def _reproseed_browser(browser_type: BrowserType) -> None:
-        teach_to_find(browser_type)
+    def _reproseed_browser(browser_type: BrowserType, pytestconfig: pytest.Config) -> None:
+        teach_to_find(browser_type, say=Notices(pytestconfig).say)
 
     return (
         _reproseed_browser,

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Generator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -82,14 +81,13 @@ def pytest_fixture_setup(
     fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
 ) -> Generator[None, Any, Any]:
     value = yield
-    if fixturedef.argname == "browser_type" and type(value).__module__.startswith("playwright.sync_api"):
-        from pytest_reproseed.runtime.browsers import teach_to_find
+    if fixturedef.argname in ("playwright", "browser_type") and type(value).__module__.startswith(
+        "playwright.sync_api"
+    ):
+        from pytest_reproseed.runtime.browsers import prepare_fixture
 
         in_use = request.config.option.reproseed_minimize or any(map(_is_ours, request.session.items))
-        teach_to_find(value, explain=in_use)
-        if in_use:
-            # A terminal sends Ctrl-C to Playwright's driver too. If that exits, every teardown fails.
-            vars(value)["launch"] = partial(value.launch, handle_sigint=False)
+        prepare_fixture(value, request.config, in_use=in_use)
     return value
 
 
@@ -102,6 +100,17 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, Any]:
 
     with CtrlC().watched():
         return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    beside_async = item.config.pluginmanager.has_plugin("playwright-asyncio")
+    if beside_async and _is_ours(item) and "browser" in getattr(item, "fixturenames", ()):
+        pytest.fail(
+            f"{item.path.name}: reproseed's fixtures need Playwright's sync API, and this session has "
+            "pytest-playwright-asyncio. Run such tests in a session of their own, with -p no:playwright-asyncio.",
+            pytrace=False,
+        )
 
 
 def _is_ours(item: pytest.Item) -> bool:

@@ -111,13 +111,23 @@ def release(item: pytest.Function) -> None:
     vars(item).update(_request=False, funcargs=None)
 
 
+class _NoTimers:
+    """Under `timeout_func_only`, pytest-timeout would set its alarm in place of a replay's own."""
+
+    @pytest.hookimpl(tryfirst=True, optionalhook=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        return True
+
+
 @contextmanager
 def other_plugins_quiet(item: pytest.Item) -> Iterator[None]:
     """pytest-timeout's one timer is for one run, and the test's own artifacts must not be overwritten."""
     config = item.config
     if hasattr(config.hook, "pytest_timeout_cancel_timer"):
         config.hook.pytest_timeout_cancel_timer(item=item)
-    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True):
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True):
+        config.pluginmanager.register(no_timers := _NoTimers())
+        stack.callback(config.pluginmanager.unregister, no_timers)
         for name in ("tracing", "screenshot", "video"):
             patch.setattr(config.option, name, "off", raising=False)
         # Candidates cause these all the time, and -W error must not turn them into failures.

@@ -125,10 +125,7 @@ def given_origin() -> Origin | None:
 
 
 def _may_be_an_app(origin: Origin) -> bool:
-    try:
-        return is_loopback(Origin.of_app(str(origin), "").host)
-    except ReproseedError:
-        return False
+    return is_loopback(origin.host)
 
 
 def _other_origins(draft: Draft) -> list[Origin]:

@@ -186,7 +186,7 @@ class App:
                     # A test app signs its own certificate, and the peer is this machine.
                     tls = ssl.create_default_context()
                     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-                    connection.sock = tls.wrap_socket(connection.sock)
+                    connection.sock = tls.wrap_socket(connection.sock, server_hostname=self.address.host)
                 connection.request(method, quote(path, safe="%/:?&=@+,;$!*'()[]~"), headers=headers or {})
                 response = connection.getresponse()
                 # An app may echo the credential, and `pytest -l` prints every local.

@@ -12,6 +12,8 @@ from pytest_reproseed.runtime.origins import open_socket
 from pytest_reproseed.runtime.traffic import Exchange, Traffic
 from pytest_reproseed.runtime.wire import CHUNK, Head, Wire, first_to_speak
 
+ACCEPT_AGAIN_SECONDS = 0.05
+
 
 class Gateway:
     def __init__(self, allows: Callable[[str, int], bool]) -> None:
@@ -27,9 +29,12 @@ class Gateway:
     def _accept(self) -> None:
         with self._listener:
             while not self._stopped:
-                with suppress(OSError):
+                try:
                     relay = Relay(self, Wire(self._listener.accept()[0]))
                     threading.Thread(target=relay.run, daemon=True).start()
+                except (OSError, RuntimeError):
+                    # A lack of file descriptors or of threads lasts until other connections have ended.
+                    time.sleep(ACCEPT_AGAIN_SECONDS)
 
     def clear(self) -> None:
         """Forget the faults and the traffic, and drop every connection."""
@@ -53,6 +58,8 @@ class Relay:
         self.client = client
         self.server: Wire | None = None
         self.address = ("", 0)
+        self.tunnel = ""
+        """What a CONNECT named, if plain HTTP came through it."""
 
     def run(self) -> None:
         self.gateway.wires.add(self.client)
@@ -75,6 +82,13 @@ class Relay:
             return False
         request = self.client.head()
         method, target = request.words[:2]
+        if self.tunnel:
+            if request.get("upgrade"):
+                server = self._connect(self.address)
+                server.socket.sendall(request.encode())
+                self.client.join(server)
+                return False
+            target = f"http://{self.tunnel}{target}"
         url = urlsplit(f"//{target}" if method == "CONNECT" else target)
         address = (url.hostname or "", url.port or 80)
         traffic = self.gateway.traffic
@@ -85,7 +99,12 @@ class Relay:
         if method == "CONNECT":
             server = self._connect(address)
             self.client.socket.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            # Playwright's own requests, such as `route.fetch()`, are tunnelled even if they are plain HTTP.
+            if first_to_speak(self.client, server) is self.client and self.client.peek().isupper():
+                self.tunnel = target
+                return True
             self.client.join(server)
+            return False
         request.words[1] = target[len(f"{url.scheme}://{url.netloc}") :] or "/"
         exchange = Exchange(method, request.words[1], request.get("sec-fetch-mode") == "navigate")
         with traffic.changed:
@@ -163,6 +182,8 @@ class Relay:
         if exchange.method != "HEAD" and status not in (204, 304):
             if response.length is None and not response.chunked:
                 self.client.join(server)
-            server.pass_body(response, send)
+                return False
+            with server.read_for(self.client):
+                server.pass_body(response, send)
         connection = response.get("connection")
         return "close" not in connection and (response.words[0] == "HTTP/1.1" or "keep-alive" in connection)

@@ -13,8 +13,6 @@ from pytest_reproseed.runtime.faults import Hold, Match, Refusal
 from pytest_reproseed.runtime.gateway import Gateway
 from pytest_reproseed.runtime.origins import Origin, is_loopback
 
-# Without this, Chromium goes round a proxy for loopback addresses.
-NO_BYPASS = "<-loopback>"
 QUIET_SECONDS = 0.05
 # How long a request that the gateway does not see as pending is believed to be on its way.
 BROWSER_SECONDS = 1.0
@@ -27,6 +25,10 @@ def require_number(name: str, value: object, least: float, most: float = float("
     if value is not None and not (isinstance(value, int | float) and least <= value <= most):
         span = f"of {least} or more" if most == float("inf") else f"from {least} to {most}"
         raise ReproseedError(f"{name} must be a number {span}, not {value!r}.")
+
+
+class GatewayProxy(dict[str, str]):
+    """Playwright's `proxy` option, of a type that tells a gateway from a proxy of the user's."""
 
 
 class Network:
@@ -122,9 +124,10 @@ class Network:
         """Requests that the browser has lately begun and not ended, which the gateway may not know of yet."""
         return sum(time.monotonic() - at < BROWSER_SECONDS for at in self._requests.values())
 
-    @property
-    def proxy(self) -> dict[str, str]:
-        return {"server": f"http://127.0.0.1:{self.gateway.port}", "bypass": NO_BYPASS}
+    def proxy(self, browser_name: str = "") -> GatewayProxy:
+        # Without this rule Chromium goes round a proxy for loopback. With any rule, WebKit on macOS does.
+        bypass = {"bypass": "<-loopback>"} if browser_name == "chromium" else {}
+        return GatewayProxy(server=f"http://127.0.0.1:{self.gateway.port}", **bypass)
 
     def pause(self) -> None:
         # Playwright delivers events, and runs the test's own route handlers, only during a call.

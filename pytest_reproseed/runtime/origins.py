@@ -8,7 +8,9 @@ from urllib.parse import urlsplit
 from pytest_reproseed.runtime.errors import ReproseedError
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
-APP_HOSTS = ("127.0.0.1", "localhost", "::1")
+# A server that listens on every interface prints this address, and connecting to it reaches this machine.
+ANY_HOST = "0.0.0.0"
+APP_HOSTS = ("127.0.0.1", "localhost", "::1", ANY_HOST)
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,10 @@ class Origin:
     @classmethod
     def of_app(cls, text: str, source: str) -> "Origin":
         origin = cls.parse(text, source)
-        if origin.host not in APP_HOSTS:
+        if not is_loopback(origin.host):
             raise ReproseedError(
                 f"{source} is {origin}, which is not a loopback origin. The app is reset before "
-                "every replay, so it must be a test copy on 127.0.0.1, localhost or [::1]."
+                "every replay, so it must be a test copy on 127.0.0.1, [::1], localhost or NAME.localhost."
             )
         return origin
 
@@ -49,14 +51,14 @@ class Origin:
 
 def is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host).is_loopback
+        return host == ANY_HOST or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost" or host.endswith(".localhost")
 
 
 def open_socket(host: str, port: int, timeout: float) -> socket.socket:
     """Connect. A name for this machine is never looked up, so no resolver can send it elsewhere."""
-    if host != "localhost" and not host.endswith(".localhost"):
+    if host not in ("localhost", ANY_HOST) and not host.endswith(".localhost"):
         return socket.create_connection((host, port), timeout)
     try:
         return socket.create_connection(("127.0.0.1", port), timeout)

@@ -1,6 +1,7 @@
 """A child process that cannot outlive us, and neither can its children."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,15 @@ from pathlib import Path
 WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
 
 
+def with_windows_program(command: str | list[str], folder: Path, env: Mapping[str, str]) -> str | list[str]:
+    """Without a shell, Windows finds no `npm.cmd` for `npm`, and looks in our folder, not the child's."""
+    if isinstance(command, str):
+        return command
+    program, *words = command
+    wanted = str(folder / program) if os.path.dirname(program) else program
+    return [shutil.which(wanted, path=env.get("PATH")) or program, *words]
+
+
 class ProcessTree:
     def __init__(self, command: str | list[str], folder: Path, env: Mapping[str, str]) -> None:
         """A command given as one string goes through the shell."""
@@ -20,7 +30,7 @@ class ProcessTree:
         self._watchdog = None
         try:
             self.process = subprocess.Popen(
-                command,
+                with_windows_program(command, folder, env) if sys.platform == "win32" else command,
                 shell=isinstance(command, str),
                 cwd=folder,
                 env=env,
@@ -48,7 +58,8 @@ class ProcessTree:
     def stop(self) -> None:
         try:
             if sys.platform == "win32":
-                subprocess.run(["taskkill", "/F", "/T", "/PID", str(self.process.pid)], check=False)
+                kill = ["taskkill", "/F", "/T", "/PID", str(self.process.pid)]
+                subprocess.run(kill, capture_output=True, check=False)
             else:
                 with suppress(OSError, subprocess.TimeoutExpired):
                     os.killpg(self.process.pid, signal.SIGTERM)

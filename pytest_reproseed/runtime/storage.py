@@ -12,6 +12,8 @@ from pytest_reproseed.runtime.origins import APP_HOSTS, Origin
 
 def context_options(target: Mapping[str, Any], folder: Path, app: Origin) -> dict[str, Any]:
     options = {"viewport": target["viewport"]} if "viewport" in target else {}
+    if app.scheme == "https":
+        options["ignore_https_errors"] = True  # A test app signs its own certificate.
     if name := target.get("storage_state"):
         allowed = [str(Origin.parse(text, "target.allow")) for text in target.get("allow", ())]
         options["storage_state"] = moved_to(app, read_state(folder, name), allowed)
@@ -48,7 +50,9 @@ def moved_to(app: Origin, state: dict[str, Any], allowed: list[str]) -> dict[str
     if all(one["domain"] != host for one in local):
         state["cookies"] += [one | {"domain": host} for one in local]
     if all(one["origin"] != str(app) for one in state["origins"]):
-        saved = [one for one in state["origins"] if urlsplit(one["origin"]).hostname in APP_HOSTS]
+        saved = [
+            one for one in state["origins"] if urlsplit(one["origin"]).hostname in (*APP_HOSTS, app.host)
+        ]
         saved = [one for one in saved if one["origin"] not in allowed]
         if len(saved) > 1:
             raise ReproseedError(

@@ -3,7 +3,6 @@
 import os
 import signal
 import sqlite3
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -45,9 +44,9 @@ def opened_app(
     with ExitStack() as stack:
         if origin and locks:
             stack.enter_context(turn_on(locks / f"reproseed-{origin.port}.lock"))
-        if locks and shares_reset(target):
-            name = zlib.crc32(bytes((folder / target.get("cwd", ".")).resolve()))
-            stack.enter_context(turn_on(locks / f"reproseed-reset-{name}.lock"))
+        # Nothing shows which commands share a database, so all take turns that do not promise otherwise.
+        if locks and (shares_reset(target) or (ours and not target.get("isolated"))):
+            stack.enter_context(turn_on(locks / "reproseed-commands.lock"))
         if ours:
             launched = launch(target, folder, origin)
             stack.callback(launched.tree.stop)

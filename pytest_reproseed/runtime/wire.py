@@ -2,8 +2,9 @@
 
 import selectors
 import socket
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 CHUNK = 65536
@@ -40,12 +41,30 @@ class Wire:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = connection
         self.buffer = b""
+        self._reader: Wire | None = None
+
+    @contextmanager
+    def read_for(self, reader: "Wire") -> Iterator[None]:
+        """Inside, a wait for data ends with ConnectionError once `reader`, whom they are for, has closed."""
+        self._reader = reader
+        try:
+            yield
+        finally:
+            self._reader = None
 
     def fill(self) -> None:
+        while self._reader and self not in readable(self, self._reader):
+            self._reader.fill()
         data = self.socket.recv(CHUNK)
         if not data:
             raise ConnectionError("closed")
         self.buffer += data
+
+    def peek(self) -> bytes:
+        """Return the next byte, and leave it to be read."""
+        if not self.buffer:
+            self.fill()
+        return self.buffer[:1]
 
     def take(self, at_most: int = CHUNK) -> bytes:
         if not self.buffer:
@@ -91,9 +110,18 @@ class Wire:
 
     def join(self, other: "Wire") -> None:
         """Pass bytes both ways until either end closes."""
-        while True:
-            source = first_to_speak(self, other)
-            (other if source is self else self).socket.sendall(source.take())
+        # One thread would deadlock as soon as both ends send more than the sockets hold.
+        back = threading.Thread(target=other._pour, args=(self,), daemon=True)
+        back.start()
+        self._pour(other)
+        back.join()
+
+    def _pour(self, other: "Wire") -> None:
+        with suppress(OSError):
+            while True:
+                other.offer(self.take())
+        self.hang_up()
+        other.hang_up()
 
     def hang_up(self) -> None:
         # Unlike close, this wakes a thread that is blocked on the socket.
@@ -103,10 +131,12 @@ class Wire:
 
 def first_to_speak(*wires: Wire) -> Wire:
     """Wait until one has data or has closed. The earlier argument wins a tie."""
-    ready = [wire for wire in wires if wire.buffer]
-    if not ready:
-        with selectors.DefaultSelector() as selector:
-            for wire in wires:
-                selector.register(wire.socket, selectors.EVENT_READ, wire)
-            ready = [key.data for key, _ in selector.select()]
-    return min(ready, key=wires.index)
+    return min([wire for wire in wires if wire.buffer] or readable(*wires), key=wires.index)
+
+
+def readable(*wires: Wire) -> list[Wire]:
+    """Wait until a socket can be read, and return those that can."""
+    with selectors.DefaultSelector() as selector:
+        for wire in wires:
+            selector.register(wire.socket, selectors.EVENT_READ, wire)
+        return [key.data for key, _ in selector.select()]

@@ -59,9 +59,10 @@ class Checkup:
             with self._check("app"):
                 self._app(scenario)
         with self._check("browser"), sync_playwright() as playwright:
-            teach_to_find(playwright.chromium)
+            notices: list[str] = []
+            teach_to_find(playwright.chromium, say=notices.append)
             browser = playwright.chromium.launch()
-            self._say("browser", f"Chromium {browser.version}")
+            self._say("browser", ". ".join([f"Chromium {browser.version}", *notices]))
             browser.close()
         return self._checks
 

@@ -135,7 +135,7 @@ class Fleet:
             network = copy.network = copy.network or Network(self._target.get("allow", ()))
             network.app = copy.address
             options = self._context_options | context_options(self._target, self._folder, copy.address)
-            options.update(proxy=network.proxy, base_url=str(copy.address))
+            options.update(proxy=network.proxy(self._browser.browser_type.name), base_url=str(copy.address))
             context = self._browser.new_context(**options)
             network.adopt(context)
             copy.page = context.new_page()

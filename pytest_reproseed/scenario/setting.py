@@ -94,6 +94,7 @@ class Setting(Section):
         if self.target.command and not self.target.app_id:
             target["name"] = self.id
         further = {
+            "isolated": self.target.isolated,
             "reset": self._runtime_reset(),
             "allow": list(dict.fromkeys([*self.target.allow, *also_allow])),
             "storage_state": self.storage_state,

@@ -19,8 +19,8 @@ _STEP_FIXTURES = ("reproseed_user", "reproseed_anomalies", "reproseed_secret")
 # The plugin does this for every session from a hook, which a test module cannot have.
 _BROWSER_FIXTURE = """\
 @pytest.fixture(scope="session", autouse=True)
-def _reproseed_browser(browser_type: BrowserType) -> None:
-    teach_to_find(browser_type)
+def _reproseed_browser(browser_type: BrowserType, pytestconfig: pytest.Config) -> None:
+    teach_to_find(browser_type, say=Notices(pytestconfig).say)
 """
 
 

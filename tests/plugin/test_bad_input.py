@@ -47,7 +47,7 @@ def test_a_faulty_file_is_one_collection_error_with_its_line(served, app):
         for name, (steps, place, said) in faulty.items()
     ]
     served.write("cut.scenario.json", '{\n"steps": [')
-    far = served.scenario("far.scenario.json", target={"origin": f"http://shop.localhost:{app.server_port}"})
+    far = served.scenario("far.scenario.json", target={"origin": f"http://shop.invalid:{app.server_port}"})
     expected += [
         "cut.scenario.json:2: not valid JSON",
         f"{line_of(far, 'origin')}: target.origin is http://shop",

@@ -1,12 +1,15 @@
 """The gateway as a plain HTTP client sees it."""
 
+import errno
 import socket
 import threading
 from contextlib import closing, suppress
 from http.client import HTTPConnection
+from types import SimpleNamespace
 
 import pytest
 
+from pytest_reproseed.runtime import gateway
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.faults import Match
 from pytest_reproseed.runtime.network import Network
@@ -192,3 +195,89 @@ def test_a_fault_on_an_https_app_says_why_it_cannot_work(network, app):
     network.app = Origin("https", "127.0.0.1", app.server_port)
     with pytest.raises(ReproseedError, match="encrypted"):
         network.delay("/a", ms=1)
+
+
+def test_a_lasting_error_in_accepting_is_waited_out(app, monkeypatch):
+    events, accept = [], socket.socket.accept
+
+    def short_of_descriptors(listener):
+        if listener is not app.socket and events.count("error") < 3:
+            events.append("error")
+            raise OSError(errno.EMFILE, "Too many open files")
+        return accept(listener)
+
+    clock = SimpleNamespace(monotonic=gateway.time.monotonic, sleep=lambda _: events.append("pause"))
+    monkeypatch.setattr(gateway, "time", clock)
+    monkeypatch.setattr(socket.socket, "accept", short_of_descriptors)
+    network = Network()
+    with closing(HTTPConnection("127.0.0.1", network.gateway.port, timeout=PATIENCE)) as client:
+        assert ask(client, "GET", app.origin)[0] == 200
+    network.gateway.stop()
+    assert events == ["error", "pause"] * 3
+
+
+@pytest.fixture
+def ends(network):
+    """A raw connection to the gateway, a raw server, and the server's address."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(("127.0.0.1", network.gateway.port), 30) as client,
+    ):
+        yield client, server, f"127.0.0.1:{server.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize(
+    "rest", [b"Transfer-Encoding: chunked\r\n\r\n1\r\n!\r\n", b"Content-Length: 9\r\n\r\n!", b"\r\n!"]
+)
+def test_the_app_learns_that_the_page_has_closed_a_silent_stream(ends, method, rest):
+    client, server, address = ends
+    client.sendall(f"{method} http://{address}/events HTTP/1.1\r\n\r\n".encode())
+    with server.accept()[0] as accepted:
+        accepted.settimeout(30)
+        accepted.recv(1000)
+        accepted.sendall(b"HTTP/1.1 200 OK\r\n" + rest)
+        while b"!" not in client.recv(1000):
+            pass
+        client.close()
+        assert accepted.recv(1) == b""
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [b"\x16\x03\x01", b"GET /chat HTTP/1.1\r\nUpgrade: websocket\r\n\r\n"],
+    ids=["tls", "websocket"],
+)
+def test_a_tunnel_carries_much_in_both_directions_at_once(network, ends, opening):
+    client, server, address = ends
+    client.sendall(f"CONNECT {address} HTTP/1.1\r\n\r\n".encode())
+    assert client.recv(1000).startswith(b"HTTP/1.1 200")
+
+    def echo():
+        with server.accept()[0] as accepted, suppress(OSError):
+            while data := accepted.recv(65536):
+                accepted.sendall(data)
+
+    sent = opening + bytes(range(256)) * 400_000
+    threading.Thread(target=echo, daemon=True).start()
+    threading.Thread(target=send_until_refused, args=(client, sent), daemon=True).start()
+    with client.makefile("rb") as stream:
+        came_back_whole = stream.read(len(sent)) == sent
+    assert came_back_whole
+    assert network.gateway.traffic.exchanges == []
+
+
+def test_plain_http_in_a_tunnel_is_seen_and_goes_only_where_the_tunnel_does(network, client, app, other):
+    network.fail(url="/", nth=2, status=500)
+    client.set_tunnel("127.0.0.1", app.server_port)
+    assert [ask(client, "GET", "/")[0] for _ in range(3)] == [200, 500, 200]
+    assert (network.count(url="/"), len(app.requests)) == (3, 2)
+    with suppress(ConnectionError):
+        ask(client, "GET", other.origin)
+    assert other.connections == 0
+
+
+def test_only_chromium_gets_a_bypass_rule(network):
+    """With any such rule, WebKit on macOS sends loopback requests round the proxy."""
+    rules = {name: network.proxy(name).get("bypass") for name in ("chromium", "firefox", "webkit")}
+    assert rules == {"chromium": "<-loopback>", "firefox": None, "webkit": None}

@@ -92,8 +92,33 @@ def test_every_further_context_of_the_test_is_guarded_too(reproseed_page, browse
     assert other.connections == 0
 
 
-def test_a_context_with_a_proxy_of_its_own_is_guarded_all_the_same(reproseed_page, browser, other):
-    page = browser.new_page(proxy={"server": other.origin})
+@pytest.mark.parametrize("first", ["test_plain", "test_guarded"])
+def test_an_api_context_is_guarded_under_tracing_whichever_test_starts_playwright(project, app, other, first):
+    project.write(
+        "test_api.py",
+        f"""
+        import pytest
+        from playwright.sync_api import Error
+
+        def test_plain(playwright):
+            assert playwright.request.new_context().get("{app.origin}").ok
+
+        def test_guarded(request, reproseed_network, reproseed_app):
+            reproseed_network.app = reproseed_app.address
+            api = request.getfixturevalue("playwright").request.new_context()
+            assert api.get("/").ok
+            with pytest.raises(Error):
+                api.get("{other.origin}")
+        """,
+    )
+    names = dict.fromkeys([first, "test_plain", "test_guarded"])
+    ran = project.pytest("--tracing=retain-on-failure", *(f"test_api.py::{name}" for name in names))
+    assert (ran.outcomes, other.connections) == ({"passed": 2}, 0)
+
+
+@pytest.mark.parametrize("rule", [{}, {"bypass": "<-loopback>"}])
+def test_a_context_with_a_proxy_of_its_own_is_guarded_all_the_same(reproseed_page, browser, other, rule):
+    page = browser.new_page(proxy={"server": other.origin, **rule})
     with pytest.raises(Error):
         page.goto(other.origin)
     page.close()

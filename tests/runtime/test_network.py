@@ -307,3 +307,15 @@ def test_the_tests_of_a_class_share_no_fault_and_one_that_asks_for_none_is_left_
     assert ran.outcomes == {"passed": 5}
     assert ran.output.count("matched no request") == 1
     assert ran.says("The fault on POST /nowhere matched no request")
+
+
+def test_a_request_that_a_route_handler_fetches_meets_the_faults(network, page):
+    page.route("**/a", lambda route: route.fulfill(response=route.fetch()))
+    assert status_of(page, "/a") == 200
+    network.fail("/a", status=500)
+    assert (status_of(page, "/a"), network.count("/a")) == (500, 2)
+
+
+def test_a_request_of_the_test_itself_is_counted(network, page, app):
+    assert page.request.post(f"{app.origin}/api/records", data={"email": "a"}).status == 201
+    assert (network.count("/api/records", method="POST"), app.records) == (1, [{"email": "a"}])
