@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from pytest_reproseed.sandbox import installing
+from pytest_reproseed.sandbox import installing, relay
 from pytest_reproseed.sandbox.contents import unlock
 from pytest_reproseed.sandbox.declared import declared
 from pytest_reproseed.sandbox.indexes import Indexes
@@ -26,6 +26,8 @@ from pytest_reproseed.sandbox.model import (
     SandboxError,
     Support,
 )
+from pytest_reproseed.sandbox.proxy import Proxy
+from pytest_reproseed.sandbox.reach import Reach
 from pytest_reproseed.sandbox.scratch import Scratch, remove
 
 _ENV = {
@@ -148,7 +150,7 @@ class Sandbox:
     ) -> Installation:
         """Install what the workspace declares in that folder, and `also` these Python requirements.
 
-        This alone has the network. Call it before any secret or result is put into the sandbox.
+        This alone reaches the internet. Call it before any secret or result is put into the sandbox.
         `starting` is called if there is anything to install.
         """
         tasks = installing.tasks(declared(self.workspace, cwd), [*self._backend.needs, *also])
@@ -163,14 +165,25 @@ class Sandbox:
             indexes.add_pip()
             tasks = [*map(installing.Task, self._backend.before_pip), *tasks]
         mounts = [Mount(self._folder / "venv", VENV, writable=True), *indexes.mounts]
-        done = []
+        hosts = os.environ.get(installing.HOSTS_VARIABLE, "").replace(",", " ").split()
+        reach = Reach(indexes.addresses(), hosts)
+        done, refused = [], set[str]()
         for task in tasks:
-            env = {**installing.ENV, **indexes.env, **(installing.BUILD_ENV if task.builds_project else {})}
-            execution = self._execute(Job(task.command, env, cwd, mounts, installing.LIMITS, network=True))
+            env = {**installing.ENV, **(installing.BUILD_ENV if task.builds_project else {})}
+            job = Job(task.command, env, cwd, mounts, installing.LIMITS, installs=True)
+            if hosts == ["any"]:
+                execution = self._execute(replace(job, env=env | indexes.env, network=True))
+            else:
+                proxy = Proxy(reach, indexes.proxies(task.command[0]))
+                env |= indexes.env_through(f"http://127.0.0.1:{relay.PORT}")
+                shown = [*mounts, Mount(self._folder / "proxy", relay.FOLDER)]
+                with proxy.serving(self._folder / "proxy"):
+                    execution = self._execute(replace(job, command=task.relayed(), env=env, mounts=shown))
+                refused |= proxy.refused
             done.append((task, execution))
             if execution.exit_code != 0 and not task.builds_project:
                 break
-        return Installation(tuple(done), indexes.withheld)
+        return Installation(tuple(done), indexes.withheld, tuple(sorted(refused)))
 
     def _execute(self, job: Job) -> Execution:
         words = [*job.command, *job.env, *job.env.values(), job.cwd]

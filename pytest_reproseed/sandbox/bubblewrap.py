@@ -144,7 +144,7 @@ class Bubblewrap:
         own = ("passwd", "group") if job.network else ("passwd", "group", "hosts")
         mounts = [Mount(self._folder / name, f"/etc/{name}") for name in own] + self._tools
         mounts += (
-            self._python.mounts_for_installing() if job.network else self._python.mounts() + self._browsers
+            self._python.mounts_for_installing() if job.installs else self._python.mounts() + self._browsers
         )
         for mount in [*mounts, *job.mounts]:
             words += system.parents_of(mount.target)

@@ -54,6 +54,8 @@ class Container:
         self._images: dict[str, str] = {}
         self._as_root = os.geteuid() == 0
         self._user = (spare_user(),) * 2 if self._as_root else (os.geteuid(), os.getegid())
+        if engine == "docker" and "name=rootless" in self._ask("info", "--format", "{{.SecurityOptions}}"):
+            self._enter_as_owner_of_the_engine()
         (folder / "venv").mkdir()
         self.env = {"PLAYWRIGHT_BROWSERS_PATH": "/ms-playwright"} if browser else {}
         # This machine's packages may be built for another system, so the same versions are installed.
@@ -65,6 +67,17 @@ class Container:
         here = lendable(names)
         self.needs: Sequence[str] = [f"{name}=={here[name].version}" for name in names if name in here]
         self.before_pip: Sequence[list[str]] = [["python3", "-Im", "venv", "--system-site-packages", VENV]]
+
+    def _enter_as_owner_of_the_engine(self) -> None:
+        """Rootless Docker shows its owner as root inside, and no other user there can write our files."""
+        if self._as_root:
+            raise SandboxError("This Docker is rootless. Run this as the user who owns it, and not as root.")
+        if self._ask("info", "--format", "{{.CgroupDriver}}") == "none":
+            raise SandboxError(
+                "This rootless Docker has no cgroups, so it would ignore the limits. "
+                "Give it cgroup v2 with systemd, or use bubblewrap."
+            )
+        self._user = (0, 0)
 
     def execute(self, job: Job) -> Execution:
         if self._as_root:
@@ -127,12 +140,14 @@ class Container:
         words = ["--interactive", "--init", "--log-driver", "none", "--read-only", "--cap-drop", "ALL"]
         words += [] if job.network else ["--network", "none"]
         words += ["--user", "{}:{}".format(*self._user), "--security-opt", "no-new-privileges"]
+        # SELinux would deny every mount, and relabelling would change the user's own folders among them.
+        words += ["--security-opt", "label=disable"]
         words += ["--userns", "keep-id"] if self.name == "podman" and not self._as_root else []
         words += ["--memory", str(limits.memory_bytes), "--memory-swap", str(limits.memory_bytes)]
         words += ["--cpus", "1.0", "--pids-limit", str(limits.processes), "--shm-size", str(limits.tmp_bytes)]
         words += ["--ulimit", f"fsize={limits.disk_bytes}", "--ulimit", "core=0"]
         # Builds load what they compile in /tmp.
-        words += ["--tmpfs", f"/tmp:rw,{'exec' if job.network else 'noexec'},nosuid,size={limits.tmp_bytes}"]
+        words += ["--tmpfs", f"/tmp:rw,{'exec' if job.installs else 'noexec'},nosuid,size={limits.tmp_bytes}"]
         words += [word for name in _PROXIES for word in ("--env", f"{name}=")]
         words += [word for mount in job.mounts for word in ("--mount", _mount(mount))]
         return [*words, "--workdir", WORKSPACE, "--entrypoint", "env"]

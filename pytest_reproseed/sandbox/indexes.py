@@ -18,6 +18,8 @@ from pytest_reproseed.sandbox.model import Mount
 _PIP_PLACES = ("index-url", "extra-index-url", "find-links", "proxy")
 _PIP_PLAIN = ("trusted-host", "no-index", "timeout", "default-timeout", "retries")
 _PROXIES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+# What pip uses unless it is told otherwise. A company's DNS may send these names to a mirror of its own.
+_PYPI = ("https://pypi.org/", "https://files.pythonhosted.org/")
 _CERTIFICATES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -42,6 +44,27 @@ class Indexes:
             self._places(name, os.environ.get(name, ""))
         for name in _CERTIFICATES:
             self._certificates(name, os.environ.get(name, ""))
+
+    def addresses(self) -> list[str]:
+        """Return the addresses of the indexes."""
+        named = [value for name, value in self.env.items() if re.search("INDEX_URL|FIND_LINKS|registry", name)]
+        return [*_PYPI, *" ".join(named).split()]
+
+    def proxies(self, program: str) -> dict[str, str]:
+        """Return the proxy that this installer would use by scheme, and under "no" the hosts that need none."""
+        own = {"http": ["PIP_PROXY"], "https": ["PIP_PROXY"], "no": []}
+        if program == "npm":
+            own |= {"http": ["npm_config_proxy"], "https": ["npm_config_https_proxy", "npm_config_proxy"]}
+        found = {
+            key: next(filter(None, map(self.env.get, [*names, f"{key}_proxy", f"{key.upper()}_PROXY"])), "")
+            for key, names in own.items()
+        }
+        return {key: value for key, value in found.items() if value}
+
+    def env_through(self, proxy: str) -> dict[str, str]:
+        """Return the variables with that proxy in place of the user's, and no way round it."""
+        rest = {name: value for name, value in self.env.items() if not name.lower().endswith("_proxy")}
+        return rest | dict.fromkeys(_PROXIES, proxy)
 
     def add_pip(self) -> None:
         settings = self._pip_settings()

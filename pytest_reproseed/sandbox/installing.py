@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_reproseed.evidence.redaction import redact
+from pytest_reproseed.sandbox import relay
 from pytest_reproseed.sandbox.declared import Declared
 from pytest_reproseed.sandbox.model import Execution, Limits
 
+HOSTS_VARIABLE = "REPROSEED_SANDBOX_HOSTS"
 LIMITS = Limits(seconds=900, memory_bytes=4096 * 2**20, disk_bytes=8192 * 2**20, tmp_bytes=4096 * 2**20)
 ENV = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
@@ -32,6 +34,12 @@ class Task:
     builds_project: bool = False
     """Tests often run from a checkout that cannot be built, so this one may fail."""
 
+    def relayed(self) -> list[str]:
+        """Return the command with the relay around it, in the language that its image is sure to have."""
+        if self.command[0] == "npm":
+            return ["node", "-e", relay.FOR_NODE, "--", *self.command]
+        return ["python3", "-I", "-S", f"{relay.FOLDER}/relay.py", *self.command]
+
 
 def tasks(project: Declared, also: Sequence[str]) -> list[Task]:
     found = []
@@ -49,6 +57,8 @@ def tasks(project: Declared, also: Sequence[str]) -> list[Task]:
 class Installation:
     done: tuple[tuple[Task, Execution], ...] = ()
     withheld: bool = False
+    refused: tuple[str, ...] = ()
+    """The hosts and ports that the proxy kept an installer from."""
 
     @property
     def problem(self) -> str | None:
@@ -62,6 +72,13 @@ class Installation:
 
     def _failures(self, builds_project: bool) -> list[str]:
         hint = " Credentials for package indexes are not passed in." if self.withheld else ""
+        if self.refused:
+            hint += (
+                f" It was kept from {ascii(', '.join(self.refused[:3]))[1:-1][:300]}, on this machine or its network. "
+                f"If you trust the project with that, name it in {HOSTS_VARIABLE}."
+            )
+        if any(relay.UNREACHABLE in execution.stderr for _, execution in self.done):
+            hint += f" If you trust the project with this machine's whole network, set {HOSTS_VARIABLE}=any."
         return [
             f"`{_shown(task)[:200]}` failed in the sandbox: {_complaint(execution)}{hint}"
             for task, execution in self.done

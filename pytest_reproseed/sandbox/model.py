@@ -98,6 +98,8 @@ class Job:
     cwd: str
     mounts: Sequence[Mount]
     limits: Limits
+    installs: bool = False
+    """It is an installer, which is shown the proxy's socket unless it has the network."""
     network: bool = False
     stdin: bytes = b""
     stop: Callable[[], bool] = bool
@@ -105,7 +107,7 @@ class Job:
     @property
     def isolation(self) -> tuple[str, ...]:
         return (
-            "network" if self.network else "no network",
+            "network" if self.network else "filtered network" if self.installs else "no network",
             "read-only root",
             "non-root user",
             "no capabilities",

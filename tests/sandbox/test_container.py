@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import sys
 
 import pytest
@@ -19,6 +20,8 @@ with open({log!r}, "a") as log:
     print(json.dumps(sys.argv[1:]), file=log)
 if sys.argv[1] == "image":
     print("sha256:" + sys.argv[-1])
+elif sys.argv[1] == "info":
+    print({info!r}.get(sys.argv[-1].strip("{{.}}"), ""))
 elif sys.argv[1] == "container":
     print({state!r})
 elif sys.argv[-1] == "forever":
@@ -28,10 +31,10 @@ elif sys.argv[-1] == "forever":
 
 @pytest.fixture
 def engine(tmp_path, monkeypatch):
-    def install(name="docker", **state):
+    def install(name="docker", info=None, **state):
         state = json.dumps({"Status": "exited", "ExitCode": 3, **state})
         (tmp_path / name).write_text(
-            CLIENT.format(python=sys.executable, log=str(tmp_path / "log"), state=state)
+            CLIENT.format(python=sys.executable, log=str(tmp_path / "log"), state=state, info=info or {})
         )
         (tmp_path / name).chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path))
@@ -47,12 +50,12 @@ def test_the_container_is_locked_down_and_removed(name, engine, tmp_path):
     with Sandbox() as box:
         limits = Limits(memory_bytes=64 * MIB, processes=9)
         ran = box.run(["npm", "test"], limits=limits, mounts={"/in": tmp_path / "a,b"})
-    _, run, _, removal = calls()
+    *_, run, _, removal = calls()
     for flags in (
         "--network none",
         "--read-only",
         "--cap-drop ALL",
-        "--security-opt no-new-privileges",
+        "--security-opt no-new-privileges --security-opt label=disable",
         f"--memory {64 * MIB} --memory-swap {64 * MIB}",
         "--cpus 1.0 --pids-limit 9",
         "--tmpfs /tmp:rw,noexec,nosuid,size=",
@@ -68,13 +71,25 @@ def test_the_container_is_locked_down_and_removed(name, engine, tmp_path):
     assert ran.exit_code == 3 and ran.boundary.backend == f"{name}, image sha256:node:20-slim"
 
 
-def test_only_installing_has_the_network_and_it_brings_pytest(engine):
+def test_installing_has_only_the_proxy_and_it_brings_pytest(engine):
     calls = engine(ExitCode=0)
     with Sandbox(packages=["pytest"]) as box:
         assert box.install().problem is None
     venv, pip = (call for call in calls() if call[0] == "run")
     assert venv[-1] == "/sandbox/venv" and pip[-1] == f"pytest=={pytest.__version__}"
-    assert "--network" not in pip and "--read-only" in pip
+    assert "--network none" in " ".join(pip) and "--read-only" in pip
+    assert any(word.endswith("target=/sandbox/proxy,readonly") for word in pip)
+
+
+def test_rootless_docker_runs_as_the_user_that_owns_the_files(engine, monkeypatch):
+    rootless = {"SecurityOptions": "[name=seccomp,profile=builtin name=rootless]", "CgroupDriver": "systemd"}
+    calls = engine(info=rootless)
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    with Sandbox() as box:
+        box.run(["true"])
+    assert "--user 0:0" in " ".join(next(call for call in calls() if call[0] == "run"))
+    engine(info=rootless | {"CgroupDriver": "none"})
+    assert "would ignore the limits" in check().problem
 
 
 def test_a_command_needs_no_browser_and_no_pins_because_its_author_had_them(engine, tmp_path):

@@ -1,9 +1,12 @@
 """Dependencies come from an index on loopback, which only the installing sandbox can reach."""
 
+import io
 import json
 import os
+import tarfile
 import threading
 import zipfile
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -56,7 +59,96 @@ def test_pip_gets_the_indexes_but_not_their_password(tmp_path, monkeypatch):
         server.shutdown()
     assert done.problem is None and ran.stdout == "42\n"
     assert logins and not any(logins)
-    assert "network" in done.done[0][1].boundary.isolation and "no network" in ran.boundary.isolation
+    assert "filtered network" in done.done[0][1].boundary.isolation and "no network" in ran.boundary.isolation
+
+
+@contextmanager
+def serving(folder):
+    """Yield the address of a server of that folder, and the paths that it is asked for."""
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            asked.append(self.path)
+
+        def log_message(self, *_):
+            pass
+
+        def guess_type(self, path):
+            return super().guess_type(path) if "." in os.path.basename(path) else "application/json"
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+BUILT_IN_TREE = """
+[build-system]
+requires = []
+build-backend = "backend"
+backend-path = ["."]
+[project]
+name = "shop"
+version = "1"
+dependencies = ["served"]
+"""
+BACKEND = """
+import contextlib, urllib.request
+for url in {urls!r}:
+    for proxies in (None, {{}}):
+        with contextlib.suppress(OSError):
+            urllib.request.build_opener(urllib.request.ProxyHandler(proxies)).open(url, timeout=30)
+open("tried", "w").close()
+"""
+
+
+def install_with_a_script_that_fetches(*urls):
+    with Sandbox(packages=()) as box:
+        (box.workspace / "pyproject.toml").write_text(BUILT_IN_TREE)
+        (box.workspace / "backend.py").write_text(BACKEND.format(urls=urls))
+        done = box.install()
+        assert done.problem is None and (box.workspace / "tried").exists()
+    return done
+
+
+def test_an_install_script_reaches_nothing_on_the_hosts_loopback_but_the_index(tmp_path, monkeypatch):
+    publish(tmp_path, "served")
+    with serving(tmp_path) as (index, asked), serving(tmp_path) as (other, asked_of_other):
+        monkeypatch.setenv("PIP_INDEX_URL", f"{index}/simple")
+        done = install_with_a_script_that_fetches(f"{index}/admin", f"{other}/simple/")
+    assert (asked, asked_of_other) == (["/simple/served/", "/files/served-1-py3-none-any.whl"], [])
+    assert other.removeprefix("http://") in done.warning and "REPROSEED_SANDBOX_HOSTS" in done.warning
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hosts", ["any", "{}"])
+def test_the_user_can_allow_more(hosts, tmp_path, monkeypatch):
+    publish(tmp_path, "served")
+    with serving(tmp_path) as (index, _), serving(tmp_path) as (other, asked):
+        monkeypatch.setenv("PIP_INDEX_URL", f"{index}/simple")
+        monkeypatch.setenv("REPROSEED_SANDBOX_HOSTS", hosts.format(other.removeprefix("http://")))
+        install_with_a_script_that_fetches(f"{other}/files/")
+    assert "/files/" in asked
+
+
+def test_npm_installs_from_a_registry_on_loopback_and_its_scripts_reach_nothing_else(tmp_path, monkeypatch):
+    (tmp_path / "npm").mkdir()
+    manifest = {"name": "served", "version": "1.0.0"}
+    with tarfile.open(tmp_path / "served.tgz", "w:gz") as archive:
+        entry = tarfile.TarInfo("package/package.json")
+        entry.size = len(content := json.dumps(manifest).encode())
+        archive.addfile(entry, io.BytesIO(content))
+    with serving(tmp_path) as (registry, asked), Sandbox(packages=()) as box:
+        versions = {"1.0.0": manifest | {"dist": {"tarball": f"{registry}/served.tgz"}}}
+        (tmp_path / "npm/served").write_text(json.dumps({"name": "served", "versions": versions}))
+        monkeypatch.setenv("npm_config_registry", f"{registry}/npm/")
+        script = f"node -e \"require('http').get('{registry}/admin').on('error', () => 0)\" && touch tried"
+        package = {"dependencies": {"served": "1.0.0"}, "scripts": {"postinstall": script}}
+        (box.workspace / "package.json").write_text(json.dumps(package))
+        assert box.install().problem is None
+        assert (box.workspace / "node_modules/served").is_dir() and (box.workspace / "tried").exists()
+    assert set(asked) == {"/npm/served", "/served.tgz"}
 
 
 def test_an_install_script_sees_no_secret_and_its_failure_is_told(monkeypatch, tmp_path):
