@@ -58,6 +58,8 @@ class Seen(BaseModel):
     errors: list[Raised] = []
     phases: list[Phase] = []
     called: bool = False
+    stumble: str | None = None
+    """The first exception in the test's own code that the project had no part in, even if it was caught."""
     modules: dict[str, str] = {}
     finished: bool = False
 

@@ -75,10 +75,6 @@ class Inquiry:
             self.notes.append("Submodules are not fetched, so their files were missing in the runs.")
         if best.claim.reproduces and not best.trials[0].run.seen.called:
             self.notes.append("The test reads values of the project, but calls no Python function of it.")
-        if best.claim is Claim.REPEATABLE and best.failure and best.failure.is_own:
-            self.notes.append(
-                "The exception is raised outside the project's code, so the test may be at fault."
-            )
         files = {TEST: best.candidate.content, PATCH: best.candidate.patch(path)} if best.candidate else {}
         report = self._report(ladder, best, attempts, files)
         return report, self._draft(report, best, files)
@@ -158,10 +154,7 @@ class Inquiry:
         draft.add_json(REPORT, report.as_data())
         draft.facts = facts(report)
         draft.manifest.notes = list(report.notes)
-        if not report.claim.reproduces:
-            draft.manifest.obstacle = (
-                f"Its claim is {report.claim.value}, so there is no failure to reproduce."
-            )
+        draft.manifest.obstacle = report.shortfall()
         if best.candidate:
             draft.sections["Test"] = best.candidate.content
             # It is not refused: the test of a parser of tokens needs one.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pytest_reproseed.bundle.steady import masked
 from pytest_reproseed.candidate.bench import Bench, Phase, Raised, Run
-from pytest_reproseed.candidate.layout import importable_names
+from pytest_reproseed.candidate.layout import importable_names, is_test_file
 from pytest_reproseed.candidate.model import Reason, Rejected
 from pytest_reproseed.candidate.policy import Shape
 from pytest_reproseed.evidence.redaction import redact
@@ -22,8 +22,6 @@ _PREPARING = re.compile(r"(?:setUp|tearDown|asyncSetUp|asyncTearDown)(?:Class|Mo
 class Failure:
     text: str
     fingerprint: str
-    is_own: bool
-    """It is an exception that no code of the project raised, and no assertion either."""
 
 
 def check_collected(run: Run, path: str) -> None:
@@ -99,11 +97,23 @@ def declared_failure(failed: list[Phase], symptom: str, shape: Shape, path: str)
         if len(parts) == 1
         else fingerprint(route="", type_="", message=" ".join(sorted(parts)), seam="")
     )
-    return Failure(texts[0], whole, any(phase.error and _is_own(phase.error, path) for phase in failed))
+    return Failure(texts[0], whole)
 
 
-def _is_own(error: Raised, path: str) -> bool:
-    return not {"AssertionError", "Failed"} & set(error.kinds) and all(one[0] == path for one in error.frames)
+def check_not_own_fault(run: Run) -> None:
+    """An exception of the test's own looks the same for a bug and for a mistake. Only a fix tells which."""
+    errors = (phase.error for phase in run.seen.phases if phase.error)
+    if said := next((error.text for error in errors if _is_own(error)), run.seen.stumble):
+        raise Rejected(
+            Reason.FAILS_IN_OWN_CODE,
+            f"The test's own code ran into {brief(said).rstrip('.')}. That may be a mistake in the test. "
+            "Assert on what the project returns or raises, or show that it passes at a --fixed-commit.",
+        )
+
+
+def _is_own(error: Raised) -> bool:
+    is_check = bool({"AssertionError", "Failed"} & set(error.kinds))
+    return not is_check and all(is_test_file(file) for file, _, _ in error.frames[-1:])
 
 
 def check_project_used(run: Run, bench: Bench, shape: Shape) -> None:

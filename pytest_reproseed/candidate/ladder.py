@@ -44,7 +44,13 @@ class Ladder:
         try:
             shape = examine(candidate)
             attempt.failure = self._fail_on_base(attempt, candidate, shape)
-            attempt.claim = Claim.REPEATABLE
+            try:
+                judging.check_not_own_fault(attempt.trials[0].run)
+                attempt.claim = Claim.REPEATABLE
+            except Rejected:
+                # A pass on the fix would show that the test is not at fault.
+                if not self.fixed:
+                    raise
             if self.fixed:
                 self._pass_on_fix(self.fixed, attempt, candidate, shape)
                 attempt.claim = Claim.DIFFERENTIAL

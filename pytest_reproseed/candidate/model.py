@@ -39,6 +39,7 @@ class Reason(str, Enum):
     SKIPPED = "skipped"
     PASSES_ON_BASE = "passes_on_base"
     UNRELATED_FAILURE = "unrelated_failure"
+    FAILS_IN_OWN_CODE = "fails_in_own_code"
     CAUSED_BY_SANDBOX = "caused_by_sandbox"
     INCONSISTENT_FAILURE = "inconsistent_failure"
     PROJECT_NOT_USED = "project_not_used"

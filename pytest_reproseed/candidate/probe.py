@@ -3,6 +3,7 @@
 It is loaded there as `reproseed_probe`, beside whichever pytest the project asks for, and imports nothing of ours.
 """
 
+import dis
 import errno
 import json
 import os
@@ -21,8 +22,12 @@ _FOLDER = os.path.dirname(__file__)
 _WORKSPACE = "/workspace/"
 _REFUSALS = (errno.ENETUNREACH, errno.EROFS, errno.ENOSPC, errno.EFBIG)
 
+# These end a loop or a check, and are no mistakes.
+_ORDINARY = (StopIteration, StopAsyncIteration, AssertionError)
+
 _seen: dict[str, Any] = {"collected": None, "errors": [], "phases": [], "called": False, "modules": {}}
 _project: set[str] = set()
+_candidate: set[str] = set()
 
 
 def _save() -> None:
@@ -40,6 +45,50 @@ def _notice(frame: FrameType, event: str, _: object) -> None:
         _seen["called"] = _seen["called"] or caller is None
     if _seen["called"]:
         sys.setprofile(None)
+
+
+def _enter(frame: FrameType, *_: object) -> Any:
+    """Follow the test's own frames, where an exception may be caught before pytest sees it."""
+    if frame.f_code.co_filename not in _candidate:
+        return None
+    frame.f_trace_lines = False
+    for name, function in (("getattr", _getattr), ("hasattr", _hasattr)):
+        frame.f_globals.setdefault(name, function)
+    return _follow
+
+
+def _follow(_: FrameType, event: str, argument: Any) -> Any:
+    if event == "exception" and isinstance(error := argument[1], Exception) and not isinstance(error, _ORDINARY):
+        entries = [argument[2]]
+        while entries[-1].tb_next:
+            entries.append(entries[-1].tb_next)
+        files = [entry.tb_frame.f_code.co_filename for entry in entries]
+        instruction = entries[-1].tb_frame.f_code.co_code[entries[-1].tb_lasti]
+        # A test raises on purpose to see how the project deals with that.
+        on_purpose = files[-1] in _candidate and dis.opname[instruction] == "RAISE_VARARGS"
+        if not on_purpose and _project.isdisjoint(files):
+            _stumble(error)
+    return _follow
+
+
+def _getattr(thing: object, name: str, *default: object) -> object:
+    """With a default, the built-in one hides a misspelled name without any exception to follow."""
+    try:
+        return getattr(thing, name)
+    except AttributeError as error:
+        if not default:
+            raise
+        _stumble(error)
+        return default[0]
+
+
+def _hasattr(thing: object, name: str) -> bool:
+    return _getattr(thing, name, missing := object()) is not missing
+
+
+def _stumble(error: Exception) -> None:
+    described = _describe(error)
+    _seen.setdefault("stumble", f"{described['type']}: {described['message']}")
 
 
 def _describe(error: BaseException) -> dict[str, Any]:
@@ -84,6 +133,9 @@ def _watch() -> None:
 
 def pytest_collectstart(collector: Any) -> None:
     if isinstance(collector, pytest.Module):
+        _candidate.add(str(collector.path))
+        threading.settrace(_enter)
+        sys.settrace(_enter)
         _watch()
 
 
@@ -115,6 +167,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None
 
 
 def pytest_unconfigure() -> None:
+    sys.settrace(None)
     sys.setprofile(None)
     for name, module in list(sys.modules.items()):
         # Not getattr: a lazy module would start importing.

@@ -18,10 +18,8 @@ from pytest_reproseed.candidate.tree import Tree
 
 def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
     report = bundle.record(REPORT, CandidateReport)
-    if not (report.candidate and report.claim.reproduces):
-        return Replayed(
-            Verdict.ERROR, f"Its claim is {report.claim.value}, so there is no failure to reproduce."
-        )
+    if report.shortfall() or not report.candidate:
+        return Replayed(Verdict.ERROR, report.shortfall() or "It holds no test.")
     path = report.candidate.path
     candidate, trees, inexact = _contents(bundle, report, report.candidate)
     install = options.install and report.dependencies == "installed"

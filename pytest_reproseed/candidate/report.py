@@ -76,6 +76,14 @@ class CandidateReport(Record):
     notes: list[str]
     limitations: list[str]
 
+    def shortfall(self) -> str | None:
+        """Return why this is no reproduction, or None if the test showed all that was asked of it."""
+        if not self.claim.reproduces:
+            return f"Its claim is {self.claim.value}, so there is no failure to reproduce."
+        if self.rejection:
+            return "Its test does not pass at the fixed commit, so its failure was not shown to be the bug."
+        return None
+
 
 def json_schema() -> dict[str, Any]:
     return CandidateReport.model_json_schema()

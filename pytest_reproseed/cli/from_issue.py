@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     for text in draft.manifest.security_exceptions:
         _say(f"Not redacted: {text}")
     _show(report, draft.sections.get("Sandbox", ""), place, arguments.json)
-    return 0 if report.claim.reproduces else 1
+    return 1 if report.shortfall() else 0
 
 
 def _check_options(arguments: argparse.Namespace) -> None:
@@ -157,7 +157,7 @@ def _show(report: "CandidateReport", sandbox: str, place: Path, as_json: bool) -
         return
     rows = [*facts(report).items(), *(("note", note) for note in report.notes)]
     rows += [("sandbox", sandbox.partition("\n")[0]), *((label, path or "") for label, path in paths.items())]
-    rows += [("replay", f"reproseed replay {shlex.quote(str(place))}")] if report.claim.reproduces else []
+    rows += [] if report.shortfall() else [("replay", f"reproseed replay {shlex.quote(str(place))}")]
     for label, text in rows:
         if text:
             print(printable(f"{label.lower():<8} {text}"))

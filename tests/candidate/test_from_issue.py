@@ -99,6 +99,15 @@ def test_a_rejection_is_named_exits_1_and_leaves_the_clone_alone(project, tmp_pa
     assert "no failure to reproduce" in open_bundle(project.path / "out.zip").manifest.obstacle
 
 
+def test_a_test_that_fails_on_the_fix_too_exits_1_and_does_not_replay(project, tmp_path):
+    clone = repository(tmp_path / "clone")
+    project.write("candidate.py", TEST.replace("alpha-beta", "alpha_beta"))
+    commits = ("--commit", "buggy", "--fixed-commit", "fixed", "--runs", 2)
+    ran = project.reproseed("from-issue", "--repo", clone, *GIVEN, *commits, "-o", "out")
+    assert ran.code == 1 and ran.says("not_passing_on_fix") and not ran.says("reproseed replay")
+    assert replay(open_bundle(project.path / "out"), ReplayOptions()).verdict is Verdict.ERROR
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [
@@ -215,11 +224,11 @@ def test_the_real_parse_bug_is_a_differential_reproduction(options, project, tmp
 
 
 @pytest.mark.slow
-def test_a_doubtful_exception_and_a_token_in_the_test_are_pointed_out(project, tmp_path):
+def test_an_exception_of_its_own_and_a_token_in_the_test_are_pointed_out(project, tmp_path):
     project.write("candidate.py", having(f"slugs.slug('{TOKEN}')[99]"))
     words = ("--candidate-file", "candidate.py", "--expected-symptom", "IndexError", "--runs", "2")
     ran = project.reproseed("from-issue", "--repo", repository(tmp_path / "clone"), *words)
-    assert ran.says("the test may be at fault") and ran.says("Not redacted: candidate.py")
+    assert ran.code == 1 and ran.says("fails_in_own_code") and ran.says("Not redacted: candidate.py")
     assert (project.path / ".reproseed/.gitignore").read_text() == "*\n"
 
 

@@ -131,6 +131,58 @@ def test_anything_else_is_rejected_by_name(content, symptom, claim, reason):
     assert verdict(climb(content, symptom)) == (claim, reason)
 
 
+HIDDEN_IMPORT = f"""
+try:
+    from slugs import slugg
+except ImportError:
+    slugg = None
+assert slugs.slug("a") and slugg, "{SYMPTOM}"
+"""
+HIDDEN_CALL = f"""
+try:
+    slugs.slug(slugs.slug("a"), "b")
+except TypeError:
+    pytest.fail("{SYMPTOM}")
+"""
+MISTAKES = [
+    (having("assert slugs.initial('a')['x'] == 'a'"), "TypeError"),
+    (having(HIDDEN_IMPORT), SYMPTOM),
+    slow(having(HIDDEN_CALL), SYMPTOM),
+    slow(having(f"assert slugs.slug('a') and getattr(slugs, 'slugg', None), '{SYMPTOM}'"), SYMPTOM),
+    slow(having(f"assert hasattr(slugs, 'slugg'), '{SYMPTOM}'"), SYMPTOM),
+    slow(having("json.loads(slugs.slug('a'))", "import json, slugs"), "JSONDecodeError"),
+    slow(having("slugs.slug(Text())", "import slugs\nclass Text:\n def lower(self): 1 / 0"), "ZeroDivision"),
+]
+
+
+@pytest.mark.parametrize(("content", "symptom"), MISTAKES, ids=range(len(MISTAKES)))
+def test_a_mistake_in_the_test_is_no_reproduction_even_if_it_is_caught(content, symptom):
+    assert verdict(climb(content, symptom)) == ("collected", "fails_in_own_code")
+
+
+@pytest.mark.parametrize(
+    ("fixed", "expected"),
+    [(FIXED, ("differential_reproduction", None)), slow(f"{BUGGY}#", ("collected", "not_passing_on_fix"))],
+    ids=["fixed", "not fixed"],
+)
+def test_only_a_fix_shows_that_an_exception_in_the_test_comes_from_the_bug(fixed, expected):
+    content = having("assert slugs.RESERVED[1] == 'edit'")
+    assert verdict(climb(content, "IndexError", fixed={"slugs.py": fixed})) == expected
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "with pytest.raises(IndexError):\n    slugs.initial('')",
+        slow("try:\n    raise ValueError\nexcept ValueError:\n    pass"),
+        slow("def words():\n    yield 'a'\nfor word in words():\n    next(words()), hasattr(slugs, 'slug')"),
+    ],
+    ids=range(3),
+)
+def test_an_exception_of_the_projects_or_one_raised_on_purpose_is_no_mistake(before):
+    assert verdict(climb(having(f"{before}\n{WRONG}"))) == ("repeatable_base_failure", None)
+
+
 def test_a_test_that_never_ends_is_a_timeout():
     attempt = climb(having(WRONG, arguments="endless"), seconds=0.5)
     assert attempt.rejection.reason.value == "timeout" and not attempt.claim.reproduces
