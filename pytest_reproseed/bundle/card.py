@@ -9,7 +9,7 @@ from pytest_reproseed.github.markdown import block, code
 
 _KINDS = {
     Kind.COMMAND: "a captured command",
-    Kind.RUN: "a minimized browser test",
+    Kind.RUN: "a failing browser test",
     Kind.CANDIDATE: "a failing test for an issue",
     Kind.AGENT_RUN: "a recorded agent run",
 }

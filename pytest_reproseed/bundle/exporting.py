@@ -14,10 +14,12 @@ from pytest_reproseed.bundle.format import COMMAND, Kind, objection_to
 from pytest_reproseed.bundle.portable import Portable
 from pytest_reproseed.bundle.recipe import RECIPE, Recipe
 from pytest_reproseed.bundle.source import Source, add_file, take_source
+from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.folder import REPORT, SCREENSHOT, our_files
 from pytest_reproseed.evidence.redaction import redact_code
 from pytest_reproseed.evidence.report import Report
 from pytest_reproseed.evidence.snapshot import repository_of, take_snapshot
+from pytest_reproseed.github.text import NOT_SEEN_TO_PASS
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.sandbox.model import WORKSPACE
 
@@ -34,7 +36,7 @@ class Export:
     def __init__(self, folder: Path, given_root: str | None) -> None:
         self._folder = folder = _run_folder(folder)
         self._report = report = _read(folder / REPORT, Report)
-        if not (report.status.verified and report.test_path):
+        if not (report.status.has_test and report.test_path):
             raise ReproseedError(
                 f"{folder}: the run ended as {report.status.value}, so it has no test to export."
             )
@@ -75,6 +77,14 @@ class Export:
         self._add_run_files(draft, include_trace)
         own = self._test.read_text(encoding="utf-8", errors="replace").partition(_SUPPORT)[0]
         draft.facts |= {"Test": test, "Status": report.status.value, "Control": report.control.value}
+        if report.status is Status.UNCONFIRMED:
+            draft.facts["Status"] += f". {NOT_SEEN_TO_PASS}"
+            # A note is also shown by `export`, `verify` and `replay`.
+            draft.manifest.notes.append(NOT_SEEN_TO_PASS)
+        if report.good_revision:
+            draft.facts["Good revision"] = report.good_revision
+        if report.first_bad_revision:
+            draft.facts["First bad commit"] = f"{report.first_bad_revision} {report.first_bad_subject or ''}"
         if report.signature:
             draft.facts["Failure"] = report.signature.signature().spread_out(1000)
         draft.sections |= {"Claim": report.message, "The test": own}

@@ -1,4 +1,4 @@
-"""Check and replay an exported run. It is judged by the witness that verified its test, hence this layer."""
+"""Check and replay an exported run. It is judged by the witness that checked its test, hence this layer."""
 
 import json
 import re

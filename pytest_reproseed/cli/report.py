@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import time
 from contextlib import closing, suppress
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from pytest_reproseed.github.api import Api, Refused
+    from pytest_reproseed.github.checkout import Checkout
     from pytest_reproseed.github.repository import Repository
     from pytest_reproseed.github.tracker import NO_FAILURE, Tracker
 
@@ -40,16 +42,17 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     code = 0
     with closing(Api.from_environment(_wait)) as api:
-        tracker = Tracker(Repository(api, arguments.github))
+        # A workflow files its own runs. Anywhere else, the checkout says nothing about a run's folder.
+        checkout = Checkout.at(Path.cwd()) if os.environ.get("GITHUB_REF") else None
+        tracker = Tracker(Repository(api, arguments.github), checkout)
         done: dict[str | None, Filed] = {None: NO_FAILURE}
         if arguments.dry_run and not api.token:
             print("GITHUB_TOKEN is not set, so no issue was looked for.", file=sys.stderr)
         for sighting in sightings:
             try:
                 if sighting.fingerprint not in done and (api.token or not arguments.dry_run):
-                    done[sighting.fingerprint] = (tracker.plan if arguments.dry_run else tracker.file)(
-                        sighting
-                    )
+                    same = [one for one in sightings if one.fingerprint == sighting.fingerprint]
+                    done[sighting.fingerprint] = (tracker.plan if arguments.dry_run else tracker.file)(*same)
             except Refused as error:
                 if error.holds_for_all:
                     raise

@@ -23,6 +23,8 @@ class Tally(BaseModel):
     browsers: list[_Word] = []
     filer: _Word = ""
     """Random. By this we know our own issue when the reply to creating it was lost."""
+    runs: list[_Word] = []
+    """The ids of runs that are counted. Comments have them too, except for the first."""
 
     def comment(self) -> str:
         return f"<!-- reproseed-tally: {self.model_dump_json(by_alias=True)} -->"

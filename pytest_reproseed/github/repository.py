@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, ValidationError, field_validator
 
-from pytest_reproseed.github.api import Api
+from pytest_reproseed.github.api import Api, Refused
 from pytest_reproseed.runtime.errors import ReproseedError
 
 
@@ -50,6 +51,17 @@ class Repository:
         self.api = api
         self.name = repository_name(name)
         self._issues = f"/repos/{name}/issues"
+
+    @cached_property
+    def default_branch(self) -> str | None:
+        """None if the server does not tell, as Gitea does not to a token that is only for issues."""
+        try:
+            data = self.api.call("GET", f"/repos/{self.name}")
+        except Refused as error:
+            if error.holds_for_all:
+                raise
+            return None
+        return data.get("default_branch") if isinstance(data, dict) else None
 
     def issue(self, number: int) -> Issue:
         """One that was moved is followed. A public one needs no token."""

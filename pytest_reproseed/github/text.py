@@ -1,5 +1,6 @@
 """A report as an issue."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pytest_reproseed.engine.rate import Rate
+from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.report import AnomalyRecord, Report, StepRecord
 from pytest_reproseed.evidence.summary import CONTROLS, plain_selector
 from pytest_reproseed.github.markdown import block, code, plain, prose
@@ -24,6 +26,10 @@ _ARTIFACTS = {
 }
 # They say where a test failed, and a title has room only for how.
 _NOT_IN_A_TITLE = ("statement", "locator", "origin")
+_MOST_FILES = 20
+NOT_SEEN_TO_PASS = (
+    "The test fails as the original does, but it was not seen to pass, so it may still fail after the fix."
+)
 
 
 @dataclass(frozen=True)
@@ -33,17 +39,30 @@ class Sighting:
     report: Report
     when: datetime
     folder_name: str
+    companions: tuple[str, ...] = ()
+    """The ids of other runs of this bug that are filed with it, and count as one with it."""
+
+    @property
+    def run_id(self) -> str:
+        """It is the same for a run's folder wherever that is copied, and whenever it is filed."""
+        report = self.report
+        began = self.when.timestamp() if report.started_at else None
+        return hashlib.sha256(ascii((report.node_id, began, report.elapsed_ms)).encode()).hexdigest()[:16]
+
+    @property
+    def run_ids(self) -> list[str]:
+        return [self.run_id, *self.companions]
 
     @property
     def fingerprint(self) -> str | None:
-        """None unless the run verified a failure."""
+        """None unless the run ended with a test for a failure."""
         digest = self.report.fingerprint or ""
-        return digest if self.report.status.verified and re.fullmatch("[0-9a-f]{64}", digest) else None
+        return digest if self.report.status.has_test and re.fullmatch("[0-9a-f]{64}", digest) else None
 
     def tally(self, filer: str = "") -> Tally:
         browser = self.report.environment and self.report.environment.browser
         browsers: list[str] = [name for name in ("chromium", "firefox", "webkit") if name == browser]
-        return Tally(first=self.when, last=self.when, browsers=browsers, filer=filer)
+        return Tally(first=self.when, last=self.when, browsers=browsers, filer=filer, runs=self.run_ids[:100])
 
     def title(self) -> str:
         report = self.report
@@ -69,6 +88,11 @@ class Sighting:
                 return text
             rows = max(1, rows * 3 // 4)
 
+    def news(self) -> str:
+        """Return what a later run adds in its comment: a doubt, or the revisions that it has found."""
+        facts = [*_doubt(self.report), *_revisions(self.report)]
+        return "".join(f"\n- {label}: {text}" for label, text in facts)
+
     def _sections(self, rows: int) -> Iterator[str]:
         """`rows` bounds the length of each."""
         report = self.report
@@ -77,10 +101,8 @@ class Sighting:
             yield block(report.signature.signature().spread_out(100), most=3000)
         yield "\n".join(f"- {label}: {text}" for label, text in _facts(report, rows // 20))
         yield "## Steps"
-        steps = [f"{code(source)} (setup)" for source in report.setup]
-        steps += [code(step.source) for step in _kept(report)]
-        numbered = [f"{number}. {step}" for number, step in enumerate(steps, 1)]
-        yield "\n".join(numbered[:rows]) + _more(len(numbered) - rows)
+        yield _numbered(report, _kept(report), rows)
+        yield from _shortest_steps(report, rows)
         yield "## Test"
         yield from _test(report, 100 * rows)
         replies = [one for one in report.anomalies if one.kind == "http_error"]
@@ -115,13 +137,16 @@ def _kept(report: Report) -> list[StepRecord]:
 
 
 def _facts(report: Report, warnings: int) -> Iterator[tuple[str, str]]:
+    yield from _doubt(report)
     yield "Found by", code(report.node_id)
     if report.route:
         yield "Page", code(report.route)
     if report.seam:
         yield "Acted on last", code(plain_selector(report.seam))
     yield "Claim", f"{len(_kept(report))} of {len(report.steps)} steps are left. {prose(report.message)}"
-    yield "Control", f"`{report.control.value}`. {CONTROLS[report.control]}"
+    if report.status is not Status.UNCONFIRMED:
+        yield "Control", f"`{report.control.value}`. {CONTROLS[report.control]}"
+    yield from _revisions(report)
     if rate := report.baseline_rate:
         only = " It was seen only under the fault that we added." if report.provoked_only else ""
         yield "Rate", f"The whole failed {Rate(rate.failures, rate.runs)} by itself.{only}"
@@ -129,6 +154,40 @@ def _facts(report: Report, warnings: int) -> Iterator[tuple[str, str]]:
         yield "Finding", f"`{report.finding.value}`. {prose(report.finding_in_words or '')}"
     for warning in report.warnings[:warnings]:
         yield "Warning", prose(warning)
+
+
+def _doubt(report: Report) -> Iterator[tuple[str, str]]:
+    if report.status is Status.UNCONFIRMED:
+        yield "Status", f"`{report.status.value}`. {NOT_SEEN_TO_PASS}"
+
+
+def _revisions(report: Report) -> Iterator[tuple[str, str]]:
+    if report.good_revision:
+        yield "Good revision", code(report.good_revision, 64)
+    if report.first_bad_revision:
+        subject = f", {code(report.first_bad_subject)}" if report.first_bad_subject else ""
+        yield "First bad commit", code(report.first_bad_revision, 64) + subject
+        if files := report.first_bad_files:
+            more = f" and {len(files) - _MOST_FILES} more" if len(files) > _MOST_FILES else ""
+            yield "It changed", ", ".join(code(name, 150) for name in files[:_MOST_FILES]) + more
+
+
+def _shortest_steps(report: Report, rows: int) -> Iterator[str]:
+    shortest = [step for step in report.steps if step.id in report.shortest_step_ids]
+    if report.status is not Status.UNCONFIRMED or not shortest or shortest == _kept(report):
+        return
+    yield "## Shortest failing steps"
+    yield (
+        "These alone fail in the same way, so they are a lead for debugging. They may also fail without the bug, "
+        "which is why the test keeps more."
+    )
+    yield _numbered(report, shortest, rows)
+
+
+def _numbered(report: Report, steps: list[StepRecord], rows: int) -> str:
+    texts = [f"{code(source)} (setup)" for source in report.setup] + [code(step.source) for step in steps]
+    numbered = [f"{number}. {text}" for number, text in enumerate(texts, 1)]
+    return "\n".join(numbered[:rows]) + _more(len(numbered) - rows)
 
 
 def _test(report: Report, most: int) -> Iterator[str]:

@@ -2,10 +2,12 @@
 
 import re
 import secrets
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from pytest_reproseed.github.api import ATTEMPTS, Refused, Unanswered
+from pytest_reproseed.github.checkout import Checkout
 from pytest_reproseed.github.markdown import code
 from pytest_reproseed.github.marker import Marked, Tally, moment
 from pytest_reproseed.github.repository import Issue, Repository
@@ -13,6 +15,7 @@ from pytest_reproseed.github.text import Sighting, ci_run
 from pytest_reproseed.runtime.errors import ReproseedError
 
 _SIGHTING = re.compile(r"<!-- reproseed-sighting: (\w+) -->")
+"""Its word is the ids of the runs that it counts, joined by underscores."""
 _GONE = (404, 410)
 
 
@@ -46,51 +49,73 @@ class Filed:
 
     def in_words(self, *, dry_run: bool = False) -> str:
         name = f"issue {self.issue.number}" if self.issue else ""
-        count = f", seen {self.count} times" if self.count and self.count > 1 else ""
+        counts = self.count and self.count > 1 and self.action is not Action.NOTHING
+        count = f", seen {self.count} times" if counts else ""
         url = f" {self.issue.html_url}" if self.issue and self.issue.html_url.isprintable() else ""
         return (
             f"{_WORDS[self.action][dry_run].format(name)}{count}{f': {self.why}' if self.why else ''}.{url}"
         )
 
 
-NO_FAILURE = Filed(Action.NOTHING, why="no failure was verified")
+NO_FAILURE = Filed(Action.NOTHING, why="the run ended without a test")
 
 
 class Tracker:
-    def __init__(self, repository: Repository) -> None:
+    """`checkout` is where the tests have just run. A run's folder that is filed later does not say."""
+
+    def __init__(self, repository: Repository, checkout: Checkout | None = None) -> None:
         self._repository = repository
+        self._checkout = checkout
         self._issues: dict[int, Issue] = {}
         self._all_listed = False
 
-    def plan(self, sighting: Sighting) -> Filed:
+    def plan(self, *sightings: Sighting) -> Filed:
         """What `file` would do. This only reads."""
-        if not sighting.fingerprint:
-            return NO_FAILURE
-        if not (issue := self._find(sighting.fingerprint)):
-            return Filed(Action.CREATED, count=1)
-        if _is_declined(issue):
-            reason = "a duplicate" if issue.state_reason == "duplicate" else "not planned"
-            return Filed(Action.LEFT_CLOSED, issue, why=f"it was closed as {reason}")
-        tally = Marked(issue.body).tally
-        action = Action.UPDATED if issue.state == "open" else Action.REOPENED
-        doubt = ""
-        if action is Action.REOPENED and issue.closed_at and sighting.when < issue.closed_at:
-            doubt = "this run began before the issue was closed, so it may be from before the fix"
-        elif tally and sighting.when in (tally.first, tally.last):
-            doubt = "a run of that very second was counted already, and may have been this one"
-        return Filed(action, issue, (tally.count if tally else 1) + 1, doubt)
+        return self._plan(sightings)[0]
 
-    def file(self, sighting: Sighting) -> Filed:
-        if sighting.fingerprint:
+    def file(self, *sightings: Sighting) -> Filed:
+        """File runs of one bug, which count as one."""
+        if sightings[0].fingerprint:
             self._require_token()
-        plan = self.plan(sighting)
+        plan, sighting = self._plan(sightings)
         if plan.action is Action.CREATED:
             if ours := self._create(sighting):
                 return Filed(Action.CREATED, ours, 1)
-            plan = self.plan(sighting)
+            plan, sighting = self._plan(sightings)
             if plan.action is Action.CREATED:
                 raise ReproseedError("The issue for this bug went away while it was being filed. Try again.")
         return self._update(plan, sighting) if plan.action in (Action.UPDATED, Action.REOPENED) else plan
+
+    def _plan(self, sightings: Sequence[Sighting]) -> tuple[Filed, Sighting]:
+        """Also returns the run to tell of."""
+        sighting = _as_one(sightings)
+        if not sighting.fingerprint:
+            return NO_FAILURE, sighting
+        if not (issue := self._find(sighting.fingerprint)):
+            return Filed(Action.CREATED, count=1), sighting
+        if _is_declined(issue):
+            reason = "a duplicate" if issue.state_reason == "duplicate" else "not planned"
+            return Filed(Action.LEFT_CLOSED, issue, why=f"it was closed as {reason}"), sighting
+        tally = Marked(issue.body).tally
+        count = tally.count if tally else 1
+        if not (new := self._uncounted(sightings, issue)):
+            return Filed(Action.NOTHING, issue, count, f"this run is on issue {issue.number} already"), sighting
+        if issue.state == "open":
+            return Filed(Action.UPDATED, issue, count + 1), _as_one(new)
+        if not (later := [one for one in new if _is_after_closing(one, issue)]):
+            return Filed(Action.LEFT_CLOSED, issue, why="this run is from before it was closed"), sighting
+        if objection := self._not_on_default_branch():
+            return Filed(Action.LEFT_CLOSED, issue, why=objection), sighting
+        return Filed(Action.REOPENED, issue, count + 1), _as_one(later)
+
+    def _uncounted(self, sightings: Sequence[Sighting], issue: Issue) -> list[Sighting]:
+        counted = {run for word in self._sightings_on(issue.number) for run in word.split("_")}
+        times = []
+        if tally := Marked(issue.body).tally:
+            counted.update(tally.runs)
+            # A run that was counted without its id is known only by its time.
+            times = [tally.first, tally.last] if len(counted) < tally.count else []
+        return [one for one in sightings if one.run_id not in counted and one.when not in times]
 
     def close(self, fingerprint: str, tests: list[str], browsers: set[str]) -> Filed:
         """`browsers` are those that the tests passed in."""
@@ -98,14 +123,20 @@ class Tracker:
         issue = self._find(fingerprint)
         if not issue or issue.state == "closed":
             return Filed(Action.NOTHING, why="it has no open issue")
+        if objection := self._not_on_default_branch():
+            return Filed(Action.LEFT_OPEN, issue, why=objection)
         tally = Marked(issue.body).tally
         if browsers and tally and (missed := sorted(set(tally.browsers) - browsers)):
             return Filed(Action.LEFT_OPEN, issue, why=f"the test did not run in {', '.join(missed)}")
         # First, or each run that may comment but not close would leave another comment.
         self._repository.change(issue.number, state="closed", state_reason="completed")
         text = f"The test for this bug passes now: {', '.join(map(code, tests[:20]))}.{ci_run()}"
-        self._comment(issue.number, "passed", f"{text}\n\nThis issue is reopened if the bug is filed again.")
+        text += "\n\nThis issue is reopened if a later run shows the bug again."
+        self._comment(issue.number, f"passed: {secrets.token_hex(8)}", text)
         return Filed(Action.CLOSED, issue)
+
+    def _not_on_default_branch(self) -> str | None:
+        return self._checkout.objection(self._repository.default_branch) if self._checkout else None
 
     def _require_token(self) -> None:
         if not self._repository.api.token:
@@ -158,7 +189,7 @@ class Tracker:
             try:
                 self._list_newer()
             except ReproseedError:
-                # To call this a failure would have the user file it again, and count it twice.
+                # The issue is there, so this is no failure to file.
                 if not made:
                     raise
             if made:
@@ -187,19 +218,16 @@ class Tracker:
         if plan.action is Action.REOPENED:
             self._repository.change(number, state="open")
             opening = "Reopened as a regression: this was closed, and was seen again"
-        doubt = f" Note that {plan.why}." if plan.why else ""
         self._comment(
             number,
-            "sighting",
+            f"sighting: {'_'.join(sighting.run_ids[:1000])}",
             f"{opening} on {moment(sighting.when)}, by {code(report.node_id)}. "
-            f"The run's folder is {code(sighting.folder_name)}.{doubt}{ci_run()}",
+            f"The run's folder is {code(sighting.folder_name)}.{ci_run()}{sighting.news()}",
         )
         # A body cannot be changed atomically, and a comment can be added so. So comments keep the count.
         count = 0
         for _ in range(ATTEMPTS):
-            seen = {
-                found[1] for one in self._repository.comments(number) if (found := _SIGHTING.match(one.body))
-            }
+            seen = self._sightings_on(number)
             if count > len(seen):
                 break
             marked = Marked(self._repository.issue(number).body)
@@ -208,10 +236,13 @@ class Tracker:
             tally = _added(marked.tally, sighting.tally(), plan.issue, max(plan.count, len(seen) + 1))
             self._repository.change(number, body=marked.counted(tally))
             count = tally.count
-        return Filed(plan.action, plan.issue, count or plan.count, plan.why)
+        return Filed(plan.action, plan.issue, count or plan.count)
 
-    def _comment(self, number: int, kind: str, text: str) -> None:
-        marker = f"<!-- reproseed-{kind}: {secrets.token_hex(8)} -->"
+    def _sightings_on(self, number: int) -> set[str]:
+        return {found[1] for one in self._repository.comments(number) if (found := _SIGHTING.match(one.body))}
+
+    def _comment(self, number: int, label: str, text: str) -> None:
+        marker = f"<!-- reproseed-{label} -->"
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 return self._repository.comment(number, f"{marker}\n{text}")
@@ -221,6 +252,17 @@ class Tracker:
                     return None
                 if attempt == ATTEMPTS:
                     raise
+
+
+def _as_one(sightings: Sequence[Sighting]) -> Sighting:
+    """Return the run that speaks for all: a verified one if there is any, and of those the latest."""
+    best = max(sightings, key=lambda one: (one.report.status.verified, one.when))
+    return replace(best, companions=tuple(sorted({one.run_id for one in sightings} - {best.run_id})))
+
+
+def _is_after_closing(sighting: Sighting, issue: Issue) -> bool:
+    """A report with no time of its own has that of its file, which a download renews."""
+    return not issue.closed_at or (bool(sighting.report.started_at) and sighting.when >= issue.closed_at)
 
 
 def _is_declined(issue: Issue) -> bool:
@@ -234,10 +276,13 @@ def _is_by(issue: Issue, filer: str) -> bool:
 
 def _added(old: Tally | None, new: Tally, issue: Issue, count: int) -> Tally:
     old = old or new.model_copy(update={"first": issue.created_at or new.first})
+    runs = list(dict.fromkeys([*old.runs, *new.runs]))
     return Tally(
         count=max(count, old.count),
         first=min(old.first, new.first),
         last=max(old.last, new.last),
         browsers=sorted({*old.browsers, *new.browsers}),
         filer=old.filer,
+        # A body has little room. The earliest stay, since no comment names them.
+        runs=runs[:100] + runs[100:][-50:],
     )

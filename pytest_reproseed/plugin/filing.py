@@ -11,8 +11,10 @@ import pytest
 
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.github.api import Api, Refused
+from pytest_reproseed.github.checkout import Checkout
 from pytest_reproseed.github.repository import Repository, repository_name
 from pytest_reproseed.github.runs import sighting_of
+from pytest_reproseed.github.text import Sighting
 from pytest_reproseed.github.tracker import Filed, Tracker
 from pytest_reproseed.plugin.passes import Passes
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
 
 _Errand = tuple[str, Callable[[Tracker], Filed]]
 """What it is about, and the work."""
+
+
+def _file(sightings: list[Sighting], tracker: Tracker) -> Filed:
+    return tracker.file(*sightings)
 
 
 class Filing:
@@ -35,6 +41,8 @@ class Filing:
         except ReproseedError as error:
             raise pytest.UsageError(f"--reproseed-github: {error}") from None
         self._config = config
+        # Before the tests, which may change files, as writing an emitted test does.
+        self._checkout = None if hasattr(config, "workerinput") else Checkout.at(config.rootpath)
         self._lines: list[tuple[str, bool]] = []
         """Each with whether it tells of an error."""
         self._interrupted = False
@@ -61,13 +69,12 @@ class Filing:
             self._lines.append(("Interrupted, so nothing more was sent.", True))
 
     def _filings(self, finished: "list[Finished]") -> list[_Errand]:
-        errands: dict[str, _Errand] = {}
+        bugs: dict[str | None, list[Sighting]] = {}
         for one in finished:
-            if one.report.status.verified:
+            if one.report.status.has_test:
                 sighting = sighting_of(one.report, one.folder, datetime.now(timezone.utc))
-                errand = (one.report.node_id, partial(Tracker.file, sighting=sighting))
-                errands.setdefault(str(sighting.fingerprint), errand)
-        return list(errands.values())
+                bugs.setdefault(sighting.fingerprint, []).append(sighting)
+        return [(same[0].report.node_id, partial(_file, same)) for same in bugs.values()]
 
     def _closings(self, finished: "list[Finished]") -> list[_Errand]:
         errands: list[_Errand] = []
@@ -94,7 +101,7 @@ class Filing:
             return
         try:
             with closing(Api.from_environment(self._wait)) as api:
-                tracker = Tracker(Repository(api, self._name))
+                tracker = Tracker(Repository(api, self._name), self._checkout)
                 while errands:
                     about, work = errands[0]
                     try:

@@ -146,6 +146,14 @@ def test_check_finds_secrets_and_paths_and_writes_nothing(capsys, elsewhere):
     assert as_json(capsys, "export", "traced", "--check")[0] == 1
 
 
+def test_an_unconfirmed_run_is_exported_and_said_not_to_have_passed(capsys):
+    made_up_run(status=Status.UNCONFIRMED)
+    assert cli.main(["export", RUN, "-o", "bug"]) == 0
+    card = Path("bug/EVIDENCE_CARD.md").read_text()
+    for text in (capsys.readouterr().out, card):
+        assert "not seen to pass" in text and "verified" not in text
+
+
 def test_a_run_that_was_copied_from_ci_is_exported_in_its_project(capsys, tmp_path):
     made_up_run()
     write(Path(), {".gitignore": "*_minimized.py"})

@@ -13,7 +13,7 @@ def github(monkeypatch):
     with FakeGitHub() as fake:
         for name, value in fake.env.items():
             monkeypatch.setenv(name, value)
-        for name in ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID", "GITHUB_SHA"):
+        for name in ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID", "GITHUB_SHA", "GITHUB_EVENT_NAME"):
             monkeypatch.delenv(name, raising=False)
         yield fake
 

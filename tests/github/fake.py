@@ -81,7 +81,8 @@ class FakeGitHub(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/api/v3"
-        self.env = {"GITHUB_API_URL": self.url, "GITHUB_TOKEN": TOKEN}
+        self.env = {"GITHUB_API_URL": self.url, "GITHUB_TOKEN": TOKEN, "GITHUB_REF": ""}
+        self.default_branch: str | None = "main"
         self.private = False
         self.issues: dict[int, dict] = {}
         self.comments: dict[int, list[dict]] = {}
@@ -137,6 +138,8 @@ class FakeGitHub(ThreadingHTTPServer):
             return 400, "This fake wants the API's version.", {}
         if token != f"Bearer {TOKEN}" and (token or call.method != "GET"):
             return 401, "Bad credentials", {}
+        if call.path == f"/api/v3/repos/{REPO}":
+            return (200, {"default_branch": self.default_branch}, {}) if self.default_branch else (403, "No", {})
         found = _PATH.fullmatch(call.path)
         if not found or (found[1] or REPO).lower() != REPO or (self.private and not token):
             return 404, "Not Found", {}

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime, timezone
+from itertools import count
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -13,10 +14,13 @@ from tests.project import ROOT
 SAMPLE = ROOT / "tests" / "samples" / "v1"
 DATA = json.loads((SAMPLE / "report.json").read_text())
 FINGERPRINT = DATA["fingerprint"]
+_RUNS = count()
 
 
 def sighting(day=1, **changes):
+    """Each is another run, unless `elapsedMs` is given."""
     when = datetime(2026, 3, day, 12, tzinfo=timezone.utc)
+    changes = {"startedAt": when, "elapsedMs": next(_RUNS), **changes}
     return sighting_of(Report.model_validate(DATA | changes), Path("runs", "save"), when)
 
 

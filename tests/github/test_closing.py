@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.bundle.rig import git
 from tests.github.fake import REPO
 from tests.github.rig import SAMPLE, sighting
 
@@ -69,6 +70,18 @@ def test_an_issue_is_closed_only_if_all_of_its_tests_ran_and_passed(project, git
     assert ran.says("test_passes_minimized.py: Closed issue 1.")
     assert ran.says("test_chosen_minimized.py has 3 tests, of which 1 ran")
     assert ran.says("test_old_minimized.py has no fingerprint")
+
+
+def test_only_a_pass_on_the_default_branch_closes_an_issue(project, github, emit):
+    emit("passes", PASSES)
+    git(project.path, "init", "-qb", "try-something")
+    git(project.path, "add", "-A")
+    git(project.path, "commit", "-qm", "Try")
+    ran = project.pytest(*CLOSE)
+    assert ran.says("Left issue 1 open: this ran on try-something") and not github.writes
+    git(project.path, "checkout", "-qb", "main")
+    project.pytest(*CLOSE)
+    assert closed(github) == {"passes"}
 
 
 @pytest.mark.slow

@@ -34,10 +34,11 @@ def test_a_report_cannot_have_another_file_printed(project, report):
     assert "Not for an issue" not in report(path)[1]
 
 
-def test_a_dry_run_says_what_would_happen_and_changes_nothing(github, report):
+def test_a_dry_run_says_what_would_happen_and_changes_nothing(github, project, report):
     assert report(SAMPLE, "--github", REPO, "--dry-run")[1].endswith("Would create an issue.\n")
     assert report(SAMPLE, "--github", REPO)[1] == f"Created issue 1. {github.issues[1]['html_url']}\n"
-    said = json.loads(report(SAMPLE, "--github", REPO, "--dry-run", "--json")[1])
+    other = project.write("run/report.json", json.dumps(DATA | {"elapsedMs": 1}))
+    said = json.loads(report(other, "--github", REPO, "--dry-run", "--json")[1])
     assert (said["action"], said["issue"], said["count"], said["dryRun"]) == ("updated", 1, 2, True)
     assert github.writes == ["POST /"]
 
@@ -45,6 +46,22 @@ def test_a_dry_run_says_what_would_happen_and_changes_nothing(github, report):
 def test_runs_of_one_bug_that_are_filed_together_count_once(github, report):
     assert report(SAMPLE, SAMPLE, "--github", REPO)[0] == 0
     assert github.writes == ["POST /"]
+
+
+def test_a_copy_of_a_run_that_was_filed_is_not_counted_again(github, project, report):
+    report(SAMPLE, "--github", REPO)
+    copy = project.write("downloaded/report.json", json.dumps(DATA))
+    code, out, _ = report(copy, "--github", REPO)
+    assert (code, github.writes) == (0, ["POST /"])
+    assert out.startswith("Nothing to do: this run is on issue 1 already.")
+
+
+def test_the_job_of_a_pull_request_reopens_nothing(github, project, report, monkeypatch):
+    report(SAMPLE, "--github", REPO)
+    github.issues[1].update(state="closed", state_reason="completed")
+    monkeypatch.setenv("GITHUB_REF", "refs/pull/7/merge")
+    other = project.write("run/report.json", json.dumps(DATA | {"elapsedMs": 1}))
+    assert report(other, "--github", REPO)[1].startswith("Left issue 1 closed: this ran on refs/pull/7/merge")
 
 
 def test_without_a_token_nothing_is_contacted(github, report, monkeypatch):

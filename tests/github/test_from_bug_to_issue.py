@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_reproseed.engine.result import Status
 from pytest_reproseed.github.marker import Marked
 from tests.github.checkout import GO, HEALTHY, NO_ERRORS, PAY, TYPE, Checkout
 from tests.github.fake import REPO, TOKEN, FakeGitHub, answering
@@ -50,6 +51,7 @@ def story(request, tmp_path_factory):
         told.markdown = first.reproseed("report", told.folder).stdout
         told.defect_on_the_bug = first.pytest(*first.emitted())
 
+        told.filed_again = first.reproseed("report", told.folder, "--github", REPO)
         second.minimize(*FILE)
         told.again, told.updated = second.report(), copy.deepcopy((github.issues, github.comments))
 
@@ -84,7 +86,7 @@ def test_a_trace_a_screenshot_and_a_har_are_on_disk(story):
 
 def test_the_markdown_has_every_section_and_the_test_itself(story):
     text = story.markdown
-    assert headings(text) == [
+    assert [one for one in headings(text) if one != "Shortest failing steps"] == [
         "Failure",
         "Steps",
         "Test",
@@ -121,6 +123,10 @@ def test_the_first_run_creates_an_issue(story):
     assert (issue["number"], marked.fingerprint, marked.tally.count) == (1, story.report["fingerprint"], 1)
 
 
+def test_a_run_that_pytest_has_filed_is_known_by_its_folder(story):
+    assert story.filed_again.says("this run is on issue 1 already")
+
+
 def test_the_same_bug_with_other_ids_from_other_steps_updates_that_issue(story):
     issues, comments = story.updated
     assert story.again["fingerprint"] == story.report["fingerprint"]
@@ -145,7 +151,7 @@ def test_a_failure_to_file_loses_nothing_and_the_run_can_be_filed_later(served, 
     served.scenario()
     github.once("POST /", answering(403, "Resource not accessible by integration"))
     ran = served.minimize(*FILE)
-    assert (ran.code, served.report()["status"], len(served.emitted())) == (1, "verified-one-minimal", 1)
+    assert (ran.code, Status(served.report()["status"]).has_test, len(served.emitted())) == (1, True, 1)
     assert ran.says("issues: write") and ran.says(f"reproseed report RUN_DIR --github {REPO}")
     assert served.reproseed("report", *served.path.glob(".reproseed/runs/*/"), "--github", REPO).code == 0
     assert len(github.issues) == 1

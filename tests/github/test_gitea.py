@@ -1,5 +1,6 @@
 """The life of an issue on a real server that we did not write. It runs only if `gitea` is on PATH."""
 
+import json
 import os
 import shutil
 import socket
@@ -92,12 +93,16 @@ def test_an_issue_is_created_updated_closed_and_reopened(gitea, served, app):
     for number in range(11):
         gitea.post(f"/repos/{REPO}/issues", json={"title": f"Other {number}"}).raise_for_status()
     again = ("report", *served.path.glob(".reproseed/runs/*/"), "--github", REPO)
-    assert served.reproseed(*again).says("Updated issue 1")
+    assert served.reproseed(*again).says("is on issue 1 already")
+    assert served.minimize("--reproseed-github", REPO).says("Updated issue 1")
     assert issue() == ("open", 2, 1)
     app.fixed = True
     assert served.pytest("--reproseed-github", REPO, "--reproseed-github-close").says("Closed issue 1")
     assert issue() == ("closed", 2, 2)
-    assert served.reproseed(*again).says("Reopened issue 1")
+    old = served.write("old/report.json", json.dumps(served.report() | {"startedAt": "2020-01-01T00:00:00Z"}))
+    assert served.reproseed("report", old, "--github", REPO).says("Left issue 1 closed")
+    app.fixed = False
+    assert served.minimize("--reproseed-github", REPO).says("Reopened issue 1")
     assert issue() == ("open", 3, 3)
     assert gitea.get(f"/repos/{REPO}/issues", params={"state": "all"}).headers["x-total-count"] == "12"
 

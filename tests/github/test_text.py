@@ -123,3 +123,23 @@ def test_a_selector_reads_and_can_be_searched_for_as_it_was_written():
     )
     assert "Acted on last: `role=row >> text=Pay`" in seen.body()
     assert seen.title().endswith("(selector: #total)")
+
+
+def test_an_unconfirmed_run_says_so_and_shows_the_shortest_steps_as_a_lead():
+    steps = [{"id": name, "source": f"{name}()", "kept": True} for name in ("open", "type", "save")]
+    body = sighting(
+        status="unconfirmed", control="none", message="m", steps=steps, shortestStepIds=["open", "save"]
+    ).body()
+    assert "not seen to pass" in body and "verified" not in body.lower()
+    lead = body.partition("## Shortest failing steps")[2].partition("## Test")[0]
+    assert parts(lead, "code_inline") == ["open()", "save()"]
+    assert "Shortest" not in sighting(steps=steps, shortestStepIds=["open"]).body()
+
+
+def test_the_revisions_are_shown_and_a_commits_text_stays_text():
+    subject, name = "Fix #1 for @octocat `x` <b>", "src/*a*](b).py"
+    files = [name, *(f"{number}.py" for number in range(5000))]
+    seen = sighting(goodRevision="a" * 40, firstBadRevision="b" * 40, firstBadSubject=subject, firstBadFiles=files)
+    for text in (seen.body(), seen.news()):
+        assert {"a" * 40, "b" * 40, subject, name} <= set(parts(text, "code_inline"))
+        assert "and 4981 more" in text

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from pytest_reproseed.github.api import Api, Unanswered
+from pytest_reproseed.github.api import Api, Refused, Unanswered
 from pytest_reproseed.github.marker import Marked
 from pytest_reproseed.github.repository import Repository
 from pytest_reproseed.github.tracker import Action, Tracker
@@ -43,13 +43,44 @@ def test_a_completed_issue_is_reopened_as_a_regression(github, file):
     assert "regression" in github.said(1)[0]
 
 
-def test_a_run_that_may_be_old_news_is_filed_with_a_warning(github, file):
+def test_only_a_run_from_after_the_closing_reopens_an_issue(github, file):
     file(1)
-    assert ["counted already" in file(day).in_words() for day in (1, 2)] == [True, False]
-    for day, early in ((4, True), (6, False)):
-        github.issues[1].update(state="closed", state_reason="completed", closed_at="2026-03-05T00:00:00Z")
-        said = file(day).in_words(), github.said(1)[-1]
-        assert ["before the issue was closed" in one for one in said] == [early, early]
+    github.issues[1].update(state="closed", state_reason="completed", closed_at="2026-03-05T00:00:00Z")
+    assert [file(4).action, file(6, startedAt=None).action] == [Action.LEFT_CLOSED] * 2
+    assert github.writes == ["POST /"]
+    assert file(6).action is Action.REOPENED
+
+
+def test_a_run_counts_once_however_often_it_is_filed(github, file):
+    days = (1, 2, 3, 2, 1, 3)
+    assert [file(day, elapsedMs=7).count for day in days] == [1, 2, 3, 3, 3, 3]
+    assert len(github.said(1)) == 2
+    github.comments[1].clear()
+    github.issues[1].update(state="closed", state_reason="completed")
+    assert (file(2, elapsedMs=7).action, github.issues[1]["state"]) == (Action.NOTHING, "closed")
+
+
+def test_a_run_whose_filing_broke_off_after_the_comment_counts_once(github, file):
+    file(1)
+    github.once("PATCH /1", answering(403))
+    with pytest.raises(Refused):
+        file(2, elapsedMs=7)
+    assert (file(2, elapsedMs=7).action, file(3).count) == (Action.NOTHING, 3)
+
+
+def test_runs_that_were_filed_together_are_all_known_and_hide_no_new_one(github, repository):
+    first, second, third, fourth = map(sighting, (1, 2, 3, 4))
+    groups = [(first, second), (first,), (second,), (first, third, fourth), (third,), (fourth, second)]
+    assert [Tracker(repository).file(*group).count for group in groups] == [1, 1, 1, 2, 2, 2]
+
+
+def test_an_unconfirmed_run_is_filed_and_a_later_one_adds_what_it_found(github, file):
+    assert file(1, status="unconfirmed").action is Action.CREATED
+    file(2, status="unconfirmed"), file(3, firstBadRevision="b" * 40)
+    assert [("not seen to pass" in said, "b" * 40 in said) for said in github.said(1)] == [
+        (True, False),
+        (False, True),
+    ]
 
 
 @pytest.mark.parametrize("reason", ["not_planned", "duplicate"])
@@ -125,7 +156,7 @@ def test_an_edit_made_while_we_comment_stays(github, file):
     "rest", ["", "\nAll mine.", '\n<!-- reproseed-tally: {"count": "many"} -->\nAll mine.']
 )
 def test_the_count_outlives_a_body_that_was_rewritten(github, file, rest):
-    file(), file()
+    file(), file(2)
     github.issues[1]["body"] = MARKER + rest
     assert file().count == Marked(github.issues[1]["body"]).tally.count == 3
     assert github.issues[1]["body"].endswith(rest[-9:])
@@ -218,5 +249,5 @@ def test_an_issue_is_closed_once_and_only_by_a_pass_in_its_browser(github, repos
 
 def test_an_issue_of_format_version_1_is_still_found_and_counted(github, file):
     github.add("Frozen", (ROOT / "tests" / "samples" / "issue-v1.md").read_text())
-    assert file(3).count == 3
+    assert (file(2).action, file(3).count, file(1).action) == (Action.NOTHING, 3, Action.NOTHING)
     assert "first on 2026-03-01 12:00:00 UTC, last on 2026-03-03" in github.issues[1]["body"]
