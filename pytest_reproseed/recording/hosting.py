@@ -8,12 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from pytest_reproseed.recording.draft import Draft, origin_of
 from pytest_reproseed.runtime.app import IDENTITY_PATH, App
 from pytest_reproseed.runtime.errors import ReproseedError, Secret
 from pytest_reproseed.runtime.launcher import Launched
 from pytest_reproseed.runtime.origins import Origin, is_listening, is_loopback
+
+_WAYS_TO_RESET = (
+    "add our middleware, a reset.command or a reproseed_reset fixture (docs/preparing-an-app.md)."
+)
 
 
 @dataclass
@@ -63,8 +68,18 @@ class Host:
                 )
         keys: dict[str, Any] = {"target": target} if target else {}
         if self.app and not self.app_id:
-            keys["reset"] = "none"
-            advice.append(_without_reset(draft))
+            if write := _first_write(draft):
+                # With `reset: none`, what one replay leaves behind could make a needed step look needless.
+                draft.warn(
+                    f"the page sent {write}, and nothing resets the app, so a replay stops until you "
+                    f"{_WAYS_TO_RESET} If the server keeps nothing, write `reset: none`."
+                )
+            else:
+                keys["reset"] = "none"
+                advice.append(
+                    "The app has no reset endpoints, so the file says `reset: none`. "
+                    f"If it keeps state on the server, {_WAYS_TO_RESET}"
+                )
         elif not self.app:
             advice.append(
                 "The app is not running on this machine, so the standard reset endpoints are assumed. They need "
@@ -133,14 +148,11 @@ def _other_origins(draft: Draft) -> list[Origin]:
     return [one for one in origins if one and one != draft.origin]
 
 
-def _without_reset(draft: Draft) -> str:
-    said = "The app has no reset endpoints, so the file says `reset: none`"
-    way = "add our middleware, a reset.command or a reproseed_reset fixture (docs/preparing-an-app.md)."
+def _first_write(draft: Draft) -> str | None:
+    """Return the first request that may have changed the app, or another server that a replay reaches."""
     for fetch in draft.fetches:
-        if fetch.method not in ("GET", "HEAD", "OPTIONS") and (path := draft.path_of(fetch.url)):
-            draft.warn(
-                f"the page sent {fetch.method} {path.partition('?')[0]}, and nothing resets the app. What one "
-                f"replay leaves behind can make a needed step look needless. Before you minimize, {way}"
-            )
-            return f"{said}."
-    return f"{said}. If it keeps state on the server, {way}"
+        origin = origin_of(fetch.url)
+        is_reached = origin and (origin == draft.origin or _may_be_an_app(origin))
+        if is_reached and fetch.method not in ("GET", "HEAD", "OPTIONS"):
+            return f"{fetch.method} {urlsplit(fetch.url).path}"
+    return None

@@ -110,7 +110,8 @@ def _steps(event: Event, draft: Draft) -> list[Step]:
         keys = [f"{told['id']}/{index}/{name}" for index, name in enumerate(step["files"])]
         draft.uploads.update({key: event.contents.get(index) for index, key in enumerate(keys)})
         step["files"] = keys
-    if told.get("secret"):
+    is_named_so = step["kind"] == "fill" and sounds_secret(step["selector"].rpartition(" >> ")[2])
+    if told.get("secret") or is_named_so:
         step["value"] = draft.passwords.reference(step["value"])
     # This page hears keys and not values, and a fill presses none.
     if told.get("needsKeys"):

@@ -4,7 +4,7 @@ import os
 import re
 from urllib.parse import unquote_plus
 
-from pytest_reproseed.evidence.redaction import remember_secret
+from pytest_reproseed.evidence.redaction import redact_code, remember_secret
 from pytest_reproseed.evidence.secret_shapes import is_word
 from pytest_reproseed.evidence.secret_values import is_secret_variable
 from pytest_reproseed.runtime.errors import is_secret
@@ -50,14 +50,20 @@ class Passwords:
         return next(name for name in names if name not in self._names.values() and name not in os.environ)
 
     def instead_of(self, value: object) -> object:
-        """A password may also have been typed into a plain field. "admin" there is just a name."""
-        is_known = isinstance(value, str) and value in self._names and is_secret(value) and not is_word(value)
-        return self.reference(str(value)) if is_known else value
+        """A password or a token may also have been typed into a plain field."""
+        return self.reference(value) if isinstance(value, str) and self.stands_in(value) else value
+
+    def stands_in(self, text: str) -> bool:
+        """Whether the text holds a token or a password. "admin" outside a password field is just a name."""
+        plain = [value for value in self._names if not is_secret(value) or is_word(value)]
+        typed = (value for value in self._names if value not in plain)
+        return any(value in text for value in typed) or (text not in plain and redact_code(text) != text)
 
     def out_of(self, path: str, stand_in: str) -> str:
-        """A form that is sent with GET puts its password into the address."""
-        return re.sub(
-            r"(?<==)[^&#]+",
-            lambda found: stand_in if unquote_plus(found[0]) in self._names else found[0],
-            path,
-        )
+        """A form that is sent with GET puts its password into the address, and a link may hold a token."""
+
+        def kept(found: re.Match[str]) -> str:
+            value = unquote_plus(found[0])
+            return stand_in if value in self._names or self.stands_in(value) else found[0]
+
+        return re.sub(r"(?<==)[^&#]+", kept, path)

@@ -9,6 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote_plus
 
 import yaml
 
@@ -72,6 +73,10 @@ def save(draft: Draft, path: Path, host: Host | None = None) -> Saved:
         keys["viewport"] = draft.viewport
     uploads = _upload_places(draft, path)
     steps = [_finished(step, draft, uploads) for step in paced(draft)]
+    expected = str(draft.oracle.get("expect", ""))
+    if any(map(draft.passwords.stands_in, (expected, unquote_plus(expected)))):
+        draft.warn("the assertion holds a password or a token, so the oracle is no-errors. Write your own.")
+        draft.oracle = {"id": "no-errors"}
     data = {**keys, "steps": steps, "oracle": draft.oracle}
     text = _as_json(data) if path.suffix.lower() == ".json" else _as_yaml(data, draft.made_by)
     try:
@@ -118,7 +123,7 @@ def _finished(step: Step, draft: Draft, uploads: dict[str, str]) -> Step:
         step["url"] = draft.passwords.out_of(step["url"], "*")
     if "path" in step and step["path"] != (path := draft.passwords.out_of(step["path"], "")):
         step["path"] = path
-        draft.warn(f"a password was left out of the address {path.partition('?')[0]}.")
+        draft.warn(f"a password or a token was left out of the address {path.partition('?')[0]}.")
     return step
 
 

@@ -5,6 +5,7 @@ import sys
 import time
 
 import pytest
+import yaml
 
 from pytest_reproseed.recording.recorder import NOTHING_TO_REPRODUCE, Recorder
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -323,3 +324,33 @@ def test_an_async_page_is_recorded_too(app, tmp_path):
     )
     assert (ran.returncode, ran.stderr) == (0, "")
     assert """{kind: click, selector: 'role=button[name="Save"]'}""" in (tmp_path / "bot.yaml").read_text()
+
+
+def test_a_token_or_a_key_in_a_plain_field_or_an_address_is_written_nowhere(studio):
+    token = "ghp_" + "dummy0Token1" * 3
+    page = studio.show('<label>API key <input></label> <input id="note"> <input id="city">')
+    page.get_by_label("API key").fill("made-up-key-71")
+    page.fill("#note", f"use {token}")
+    page.fill("#city", "Oslo")
+    page.goto(f"/?invite={token}&page=2")
+    steps = studio.all_steps()
+    assert [step["value"] for step in steps if "value" in step] == [
+        {"env": "REPROSEED_PASSWORD"},
+        {"env": "REPROSEED_PASSWORD_2"},
+        "Oslo",
+    ]
+    assert [step["path"] for step in steps if "path" in step] == ["/", "/?invite=&page=2"]
+    assert token not in studio.path.read_text()
+
+
+@pytest.mark.parametrize(("method", "reset"), [("GET", "none"), ("POST", None)])
+def test_an_app_without_endpoints_is_said_to_need_no_reset_only_if_the_page_wrote_nothing(
+    studio, app, method, reset
+):
+    del app.routes["GET /__reproseed/identity"]
+    page = studio.show(f"""<button onclick="fetch('/a', {{method: '{method}'}})">Go</button>""", a="")
+    with page.expect_response("**/a"):
+        page.click("button")
+    studio.all_steps()
+    assert yaml.safe_load(studio.path.read_text()).get("reset") == reset
+    assert any("POST /a" in warning for warning in studio.saved.warnings) is (reset is None)

@@ -128,6 +128,25 @@ def test_the_keyboard_after_the_focus_has_moved_on():
     assert steps[-1] == ("type", "milk") and "which field the keyboard typed into" in warning
 
 
+@pytest.mark.parametrize(
+    ("expression", "text"),
+    [("to.have.text", "Your password is dummy horse&7"), ("to.have.url", "/in?pw=dummy+horse%267")],
+)
+def test_an_assertion_that_holds_a_password_does_not_become_the_oracle(expression, text):
+    calls = [
+        ("goto", {"url": "https://shop.example/"}),
+        ("fill", {"selector": "#password", "value": "dummy horse&7"}),
+        ("expect", {"selector": "p", "expression": expression, "expectedText": [{"string": text}]}),
+    ]
+    before = {"type": "before", "class": "Frame", "startTime": 0}
+    events = [before | {"callId": method, "method": method, "params": params} for method, params in calls]
+    pack([{"type": "context-options", "version": 8}, *events])
+    _, oracle, warnings = imported()
+    assert oracle == {"id": "no-errors"}
+    assert any("holds a password" in warning for warning in warnings)
+    assert "horse" not in Path("out.yaml").read_text()
+
+
 CALLS = [
     ("goto", {"url": "https://shop.example/cart"}, None),
     ("click", {"selector": "#pay"}, None),
