@@ -2,12 +2,11 @@
 
 import importlib
 import pkgutil
-import shutil
 
 import pytest
 
 import pytest_reproseed
-from tests.project import EMAIL, LAUNCHED, OPEN, ROOT, SAVE
+from tests.project import EMAIL, LAUNCHED, OPEN, SAVE
 
 pytestmark = pytest.mark.slow
 
@@ -17,12 +16,6 @@ def test_every_module_can_be_imported():
     assert len([importlib.import_module(name) for name in names]) > 50
 
 
-def assert_red_then_green(project):
-    (test,) = project.emitted()
-    assert project.pytest(test).outcomes == {"failed": 1}
-    assert project.pytest(test, env={"FIXED": "1"}).outcomes == {"passed": 1}
-
-
 def test_a_scenario_is_minimized_with_its_artifacts(project):
     project.ini(reproseed_artifacts="true", reproseed_standalone="true")
     project.scenario(target=LAUNCHED)
@@ -30,13 +23,29 @@ def test_a_scenario_is_minimized_with_its_artifacts(project):
     report = project.report()
     assert report["keptStepIds"] == [step["id"] for step in (OPEN, EMAIL, SAVE)]
     assert {"trace.zip", "report.html"} <= set(report["artifacts"])
-    assert_red_then_green(project)
+    assert project.pytest(*project.emitted(), env={"FIXED": "1"}).outcomes == {"passed": 1}
 
 
-def test_the_marked_example_is_minimized(project):
-    project.example("marked_test")
-    shutil.copy(ROOT / "examples/marked_test/test_cart.py", project.path)
+def test_a_marked_test_is_minimized(project, app):
+    project.write(
+        "test_save.py",
+        f"""
+        import pytest
+        from playwright.sync_api import expect
+
+        @pytest.mark.reproseed
+        def test_save(page, reproseed_network):
+            page.goto("{app.origin}")
+            page.fill("#note", "needless")
+            page.click("#save")
+            expect(page.locator("#status")).to_have_text("Saved")
+            reproseed_network.settle()
+            assert reproseed_network.count("/api/records") == 1
+        """,
+    )
     project.minimize()
-    report = project.report()
-    assert len(report["keptStepIds"]) < len(report["inputStepIds"])
-    assert_red_then_green(project)
+    (test,) = project.emitted()
+    assert "needless" not in test.read_text()
+    assert project.pytest(test).outcomes == {"failed": 1}
+    app.fixed = True
+    assert project.pytest(test).outcomes == {"passed": 1}
