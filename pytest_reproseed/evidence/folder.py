@@ -13,11 +13,12 @@ TRACE = "trace.zip"
 SCREENSHOT = "failure.png"
 HAR = "network.har"
 ORDERS = "replay.json"
+FAILED_STATE = "failed-state.json"
 
 # Not the copy of an edited test: that is somebody's work.
 _BESIDE_THE_REPORT = re.compile(
     r"report\.html|trace(?:-\d+)?\.zip|failure\.png|network\.har|replay\.json"
-    r"|minimized\.(?:scenario\.json|rejected\.txt)"
+    r"|failed-state\.json|minimized\.(?:scenario\.json|rejected\.txt)"
 )
 _DAY_SECONDS = 24 * 60 * 60
 
