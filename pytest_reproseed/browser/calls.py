@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import Enum, auto
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import pytest
 from playwright import sync_api as api
@@ -53,6 +54,9 @@ _NEED_A_VISIBLE_ELEMENT = (
     "set_checked",
     "select_option",
 )
+_SET_DEFAULTS = ("set_default_navigation_timeout", "set_default_timeout")
+_AWAIT_NAVIGATION = ("expect_navigation", "wait_for_url", "wait_for_load_state")
+_USUAL_MS = 30_000.0
 _ASSERTIONS = (LocatorAssertions, PageAssertions)
 _WATCHED = (api.Page, api.Frame, api.Locator, api.ElementHandle, api.Mouse, api.Keyboard, api.BrowserContext)
 
@@ -122,7 +126,7 @@ class Calls(Generic[Where]):
         self.before: Callable[[Call[Where]], None] = lambda call: None
         self.addresses: list[str] = []
         """What `goto` was given, by fixtures too."""
-        self._default_ms = 30_000.0
+        self._defaults: WeakKeyDictionary[Any, dict[str, float]] = WeakKeyDictionary()
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -131,11 +135,9 @@ class Calls(Generic[Where]):
                 for name, method in list(vars(owner).items()):
                     if code := getattr(method, "__code__", None):
                         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-                        if name == "set_default_timeout":
+                        if name in _SET_DEFAULTS:
                             patch.setattr(owner, name, self._noting_default(method))
-                        elif name in _KINDS or (
-                            "timeout" in parameters and not name.startswith("set_default")
-                        ):
+                        elif name in _KINDS or "timeout" in parameters:
                             kind = Kind.CHECK if owner in _ASSERTIONS else _kind_of(name)
                             patch.setattr(owner, name, self._watching(method, kind, parameters))
             yield
@@ -143,10 +145,21 @@ class Calls(Generic[Where]):
     def _noting_default(self, method: Any) -> Any:
         @functools.wraps(method)
         def noted(receiver: Any, timeout: Any) -> None:
-            self._default_ms = _milliseconds(timeout)
+            self._defaults.setdefault(receiver, {})[method.__name__] = _milliseconds(timeout)
             method(receiver, timeout)
 
         return noted
+
+    def _default_for(self, call: Call[Where]) -> float:
+        """As in Playwright, a page's default comes before its context's, and of each, the one for navigation first."""
+        page = call.page
+        owners = [page, page.context] if page else [call.receiver]
+        navigates = call.kind is Kind.NAVIGATION or call.name in _AWAIT_NAVIGATION
+        for owner in owners:
+            for setter in _SET_DEFAULTS if navigates else _SET_DEFAULTS[1:]:
+                if setter in self._defaults.get(owner, {}):
+                    return self._defaults[owner][setter]
+        return _USUAL_MS
 
     def _watching(self, method: Any, kind: Kind, parameters: tuple[str, ...]) -> Any:
         may_time_out = "timeout" in (method.__kwdefaults__ or {})
@@ -158,15 +171,18 @@ class Calls(Generic[Where]):
                 self.addresses.append(str(args[0] if args else options.get("url")))
             if (place := self.place()) is None:
                 return method(receiver, *args, **options)
-            own = self._default_ms
+            takes_selector = parameters[1:2] == ("selector",)
+            call = Call(
+                method.__name__, kind, receiver, args, dict(options), takes_selector, place, _USUAL_MS
+            )
             if kind is Kind.CHECK:
-                own = receiver._impl_obj._timeout or 5000
+                call.timeout_ms = receiver._impl_obj._timeout or 5000
                 # Only the first failure is pursued, and it must be seen where it happens.
                 receiver._impl_obj._is_soft = False
+            elif self._defaults:
+                call.timeout_ms = self._default_for(call)
             if options.get("timeout") is not None:
-                own = _milliseconds(options["timeout"])
-            takes_selector = parameters[1:2] == ("selector",)
-            call = Call(method.__name__, kind, receiver, args, dict(options), takes_selector, place, own)
+                call.timeout_ms = _milliseconds(options["timeout"])
             self.made.append(call)
             try:
                 with self.unwatched():

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from playwright.sync_api import Error, Locator, Page
+from playwright.sync_api import Error, Locator
 
 from pytest_reproseed.runtime.network import Network
 
@@ -52,23 +52,15 @@ WATCH_ACTIVITY = """(() => {
     return !unseen && !moving && rested && document.readyState === "complete";
   };
   Object.defineProperty(window, "__reproseedIsStill", { value: isStill, configurable: true });
-  const hasTimer = (withinMs) => [...due.values()].some(({ at }) => at > performance.now() && at < performance.now() + withinMs);
-  Object.defineProperty(window, "__reproseedHasTimer", { value: hasTimer, configurable: true });
 })()"""
 
 _IS_STILL = "(times) => window.__reproseedIsStill?.(times) ?? location.href === 'about:blank'"
 _STILL_MS = 100
+_HORIZON_MS = 60_000
 
 
 def is_obstruction(complaint: str) -> bool:
     return "intercepts pointer events" in complaint
-
-
-def has_timer_pending(page: Page) -> bool:
-    """Whether the page means to do something soon, such as the end of a debounce."""
-    with suppress(Error):
-        return bool(page.evaluate("() => window.__reproseedHasTimer?.(2000)"))
-    return False
 
 
 class Patience:
@@ -109,18 +101,20 @@ class Patience:
                 locator.page.wait_for_timeout(20)
         return timeout_ms
 
-    def is_still(self, horizon_ms: float) -> bool:
+    def is_idle(self) -> bool:
+        """Return whether the page has nothing under way at this very moment."""
+        return self.is_still(_HORIZON_MS, 0)
+
+    def is_still(self, horizon_ms: float, for_ms: float = _STILL_MS) -> bool:
         traffic = self._network.gateway.traffic
         if (
             any(not one.ended for one in traffic.exchanges)
             # One that the test's own route holds never reaches the gateway.
             or self._network._requests
-            or time.monotonic() - traffic.last_change < _STILL_MS / 1000
+            or time.monotonic() - traffic.last_change < for_ms / 1000
         ):
             return False
         frames = [frame for page in self._network.pages for frame in page.frames]
         with suppress(Error):
-            return bool(frames) and all(
-                frame.evaluate(_IS_STILL, [_STILL_MS, horizon_ms]) for frame in frames
-            )
+            return bool(frames) and all(frame.evaluate(_IS_STILL, [for_ms, horizon_ms]) for frame in frames)
         return False

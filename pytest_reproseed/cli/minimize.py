@@ -26,10 +26,12 @@ _CODES = {
     "interrupted": 130,
 }
 _INTERNAL = 4
-_SWITCHES = ("force", "xfail", "tune", "resume", "real-time", "no-artifacts")
+_SWITCHES = ("force", "xfail", "tune", "resume", "real-time", "no-artifacts", "bisect", "shortest")
 _VALUES = {
     "report-dir": "DIR",
     "control": "CMD",
+    "good": "REV",
+    "bad": "REV",
     "instances": "N",
     "max-replays": "N",
     "max-seconds": "S",

@@ -107,5 +107,5 @@ class OnGoodBuild:
 
     def require(self, steps: Steps) -> None:
         if not self.holds(steps):
-            message = "The control command must pass before any step is deleted, and it did not."
+            message = "The test must pass on the good build before any step is deleted, and it did not."
             raise Stop(Status.ERROR, f"{message}\n{self._complaint}".rstrip())

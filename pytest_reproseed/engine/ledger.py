@@ -172,7 +172,9 @@ class Ledger:
 
     def result_of(self, proven: Proven) -> Result:
         result = self.ended(proven.status, proven.message)
-        return replace(result, reasons=proven.reasons, control=proven.control, rate=proven.rate)
+        return replace(
+            result, reasons=proven.reasons, control=proven.control, rate=proven.rate, shortest=proven.shortest
+        )
 
     def ended(self, status: Status, message: str) -> Result:
         return Result(status, message, self.best, self.bug and self.bug.signature, Counts.of(self.events))

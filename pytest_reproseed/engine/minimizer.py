@@ -1,7 +1,7 @@
 """The method: reproduce, search, prove, verify."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pytest_reproseed.engine.batch import Wish
 from pytest_reproseed.engine.control import Control, OnGoodBuild, WithoutFault
@@ -109,10 +109,7 @@ class Minimizer:
         self._ledger.bug = bug
         self._ledger.reserve = self._rules.verify_runs
         controls = self._controls(self._rules.control_tries, self._ledger.best)
-        problem = self._problem
-        if not controls:
-            problem = replace(problem, pinned=problem.pinned | problem.anchors)
-        trials = Trials(problem, self._ledger, bug, tolerate_mixed=self._rules.keep_steadying_steps)
+        trials = Trials(self._problem, self._ledger, bug, tolerate_mixed=self._rules.keep_steadying_steps)
         trials.on_waver, trials.controls = self._on_waver, controls
         try:
             return self._reduce_reliable(trials, baseline)

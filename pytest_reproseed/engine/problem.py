@@ -15,8 +15,6 @@ class Problem:
     """A step that only holds others goes when one of its groups has no member left."""
     pinned: frozenset[int] = frozenset()
     faults: frozenset[int] = frozenset()
-    anchors: frozenset[int] = frozenset()
-    """Pinned too, unless there is a control."""
 
     @property
     def everything(self) -> Steps:

@@ -49,6 +49,7 @@ class Why(str, Enum):
     CONTROL = "control"
     PINNED = "pinned"
     STEADIES = "steadies"
+    CAUTION = "caution"
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class Proven:
     reasons: Mapping[int, Reason]
     control: ControlKind
     rate: Rate | None = None
+    shortest: Steps | None = None
 
 
 @dataclass(frozen=True)
@@ -125,3 +127,5 @@ class Result:
     control: ControlKind = ControlKind.NONE
     rate: Rate | None = None
     """How often the kept steps failed in fresh replays. Only a `verified-flaky` result has one."""
+    shortest: Steps | None = None
+    """The fewest steps that failed the same way, if more than those are kept."""

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import ControlKind, Why
+from pytest_reproseed.engine.result import ControlKind, Status, Why
 from pytest_reproseed.evidence.report import AnomalyRecord, Report, StepRecord
 
 CONTROLS = {
@@ -14,9 +14,8 @@ CONTROLS = {
     ControlKind.GOOD_BUILD: "The same steps pass on the good build.",
     ControlKind.CRASH: "The app crashed, and the test asserts only that it does not.",
     ControlKind.NONE: (
-        "This test was not seen to pass, so it may fail for a reason other than the bug. To be sure, "
-        "give --reproseed-control a command that runs it on a good build, or pin the steps that make "
-        "the assertion true (`# reproseed: keep` in a test, `keep: true` in a scenario)."
+        "This test was not seen to pass. That takes a build without the bug: an older revision, the fix, "
+        "or --reproseed-control."
     ),
 }
 
@@ -27,8 +26,10 @@ _WHYS = {
     Why.CONTROL: "the control needs it",
     Why.PINNED: "pinned",
     Why.STEADIES: "the failure is unreliable without it",
+    Why.CAUTION: "a correct app may need it",
 }
 _LABEL = 10
+_MOST_FILES = 10
 _MOST_ANOMALIES = 3
 _SIGNATURE_WIDTH = 120
 
@@ -53,17 +54,27 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         yield from entry("Rate", f"The whole failed {Rate(rate.failures, rate.runs)} by itself.{only}")
     if report.finding:
         yield from entry("Finding", f"{report.finding.value}. {report.finding_in_words}")
-    if report.status.verified:
+    if report.status.has_test:
         yield from entry("Control", f"{report.control.value}. {CONTROLS[report.control]}")
+    if report.good_revision:
+        yield from entry("Good", report.good_revision[:12])
+    if report.first_bad_revision:
+        yield from entry("Culprit", first_bad_in_words(report))
     kept = [step for step in report.steps if step.kept]
     removed = [step.id for step in report.steps if not step.kept]
-    if report.status.verified or removed:
-        so_far = "" if report.status.verified else " so far"
+    if report.status.has_test or removed:
+        so_far = "" if report.status.has_test else " so far"
         yield from entry("Kept", f"{len(kept)} of {len(report.steps)} steps{so_far}")
         yield from _table(kept, width)
         # A run that ended early may have dropped them on a guess.
-        known = " (it fails the same way without them)" if report.status.verified else ""
+        known = " (it fails the same way without them)" if report.status.has_test else ""
         yield from entry("Removed", f"{', '.join(removed)}{known}" if removed else "nothing")
+    if lead := shortest_steps(report):
+        yield from entry(
+            "Shortest",
+            f"These {len(lead)} steps fail the same way. They are a lead for debugging, and may fail on a correct app too.",
+        )
+        yield from _table([step.model_copy(update={"why": None}) for step in lead], width)
     for anomaly in report.anomalies[:_MOST_ANOMALIES]:
         yield from entry("Anomaly", _anomaly(anomaly))
     if (more := len(report.anomalies) - _MOST_ANOMALIES) > 0:
@@ -84,6 +95,18 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         )
     for label, path in paths.items():
         yield f"{label + ':':<{_LABEL}}{path}{' (not redacted)' * (label == 'Trace')}"
+
+
+def shortest_steps(report: Report) -> list[StepRecord]:
+    """Return the shortest failing steps, if the test has more than those."""
+    differs = report.status is Status.UNCONFIRMED and report.shortest_step_ids != report.kept_step_ids
+    return [step for step in report.steps if differs and step.id in report.shortest_step_ids]
+
+
+def first_bad_in_words(report: Report) -> str:
+    files = report.first_bad_files
+    more = f" and {len(files) - _MOST_FILES} more" if len(files) > _MOST_FILES else ""
+    return f"{str(report.first_bad_revision)[:12]} {report.first_bad_subject} ({', '.join(files[:_MOST_FILES])}{more})"
 
 
 def _anomaly(one: AnomalyRecord) -> str:

@@ -33,7 +33,6 @@ class Pursuit:
         pursue: Pursue,
         seen: Observations,
         rules: Rules,
-        good_build: Replay | None,
     ) -> None:
         self.whole = ledger.best
         self.baseline = list(stage.traces)
@@ -43,7 +42,7 @@ class Pursuit:
         self._pursue = pursue
         self._seen = seen
         self._rules = rules
-        self._good_build = good_build
+        self._good_build: Replay | None = None
 
     @property
     def measured(self) -> Measurement:
@@ -73,8 +72,9 @@ class Pursuit:
         """So many replays hold a pass, for steps that fail no more often than the whole list."""
         return min(30, max(2, ceil(log(0.01) / log(self.measured.rate.estimate))))
 
-    def run(self, known: Callable[[Hashable], bool] | None = None) -> Proven:
+    def run(self, good_build: Replay | None, known: Callable[[Hashable], bool] | None = None) -> Proven:
         """Call `measure` first. `known` tells a failure that the test showed before any replay."""
+        self._good_build = good_build
         self._ledger.move_to(self.whole)
         self._ledger.bug = self.measured.bug
         account = setback = ""
@@ -105,7 +105,7 @@ class Pursuit:
         self._note_rate()
         if account:
             self._seen.notes.append(f"No fault made the failure reliable. {account}")
-        problem, bug = self._pursue(self.failures(), provoked=False)
+        problem, bug = self._pursue(self.failures())
         rules = replace(self._rules, flaky=True, keep_steadying_steps=False)
         minimizer = Minimizer(problem, self._ledger, rules, self._good_build)
         return minimizer.reduce_flaky(bug, [trace.outcome for trace in self.baseline])
@@ -161,7 +161,7 @@ class Pursuit:
     def _reduce_under(self, provoked: Provoked, waits: set[int]) -> Proven:
         ledger, faults = self._ledger, provoked.faults
         ledger.move_to((*self.whole, *faults))
-        problem, bug = self._pursue(provoked.failures, provoked=True)
+        problem, bug = self._pursue(provoked.failures)
         pins = dict.fromkeys(waits - problem.pinned, "a wait") | dict.fromkeys(faults, "the fault")
         self._seen.pins.update(pins)
         problem = replace(

@@ -146,5 +146,5 @@ class Stage(Protocol):
 
 
 class Pursue(Protocol):
-    def __call__(self, failures: Sequence[Trace[Any]], *, provoked: bool) -> tuple[Problem, Bug]:
+    def __call__(self, failures: Sequence[Trace[Any]]) -> tuple[Problem, Bug]:
         """Learn the bug from replays that failed in one way."""

@@ -3,7 +3,7 @@
 import ast
 import builtins
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -11,6 +11,7 @@ from pytest_reproseed.marked.names import names_of, parameters
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
 from pytest_reproseed.marked.source import Source, is_plain_display
 from pytest_reproseed.marked.tracker import Loop, Selection
+from pytest_reproseed.subject.confirming import NOT_NEEDED
 from pytest_reproseed.subject.literals import literal
 from pytest_reproseed.subject.source_lines import span
 
@@ -24,7 +25,9 @@ class Body:
         selection: Selection,
         loops: Mapping[Statement, Loop],
         first_lines: Sequence[str] = (),
+        spare: Collection[Statement] = (),
     ) -> None:
+        """`spare` are statements that stay, with a comment that the failure did not need them."""
         self._outline = outline
         self._source = outline.source
         self._selection = selection
@@ -34,6 +37,9 @@ class Body:
         """New text, by the line that it goes in front of."""
         self._trim(outline.top, outline.function.lineno)
         self._close_gaps()
+        for statement in spare:
+            if statement.parent not in spare:
+                self._mark(statement)
         if first_lines:
             first = outline.top.statements[0]
             top = self._source.with_comments(first.node).start
@@ -55,6 +61,19 @@ class Body:
                 sign = "-" if number in self._gone else " "
                 lines.append(f"{sign} {number:>4} {self._source.line(number)}".rstrip())
         return "\n".join(lines)
+
+    def _mark(self, statement: Statement) -> None:
+        """A formatter would break up a line that the comment makes too long, so that one gets it above."""
+        first = statement.lines.start
+        line = self._source.line(first).rstrip("\n")
+        marked = f"{line}  # {NOT_NEEDED}"
+        is_plain = len(statement.lines) == 1 or line.endswith(":")
+        if is_plain and len(marked) <= 88 and first not in {*self._source.comments, *self._gone}:
+            self._gone.add(first)
+            mark = marked
+        else:
+            mark = f"{self._source.indent(first)}# {NOT_NEEDED}:"
+        self._added[first] = f"{self._added.get(first, '')}{mark}\n"
 
     def _trim(self, suite: Suite, above: int) -> None:
         """`above` is a line before the suite's first."""

@@ -25,7 +25,7 @@ _STANDARD = sysconfig.get_path("stdlib")
 # These differ between processes, where comparing baseline replays cannot show it.
 _OF_THE_PROCESS = [
     (r"\b(127\.0\.0\.1|localhost|\[::1\]):\d+", r"\1:<port>"),
-    (r"\b0x[0-9a-fA-F]{6,}\b", "<address>"),
+    (r"(?<= at )0x[0-9a-fA-F]{6,}(?=[>,;)]| )", "<address>"),
     (
         r"[^\s'\"]*(?:pytest-of-[^/\\]+[/\\]pytest-\d+|reproseed-\w+[/\\]tmp)([/\\]popen-gw\d+)?[/\\][^\s'\"/\\]+",
         "<tmp>",
@@ -39,7 +39,6 @@ class Failure(Signature):
     """A signature, with the parts that are too bulky to show."""
 
     place: Place | None = None
-    state: str = ""
     anomalies: frozenset[str] = frozenset()
     typed: str = ""
     """All that the test entered, by which its own random data is known."""
@@ -58,7 +57,7 @@ class Comparisons:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        self._test = getattr(item, "originalname", "")
+        self._test, self._last = getattr(item, "originalname", ""), None
 
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
         frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
@@ -88,7 +87,7 @@ class Comparisons:
         return None
 
     def _values_of(self, error: BaseException) -> Facts:
-        last, self._last = self._last, None
+        last = self._last
         frames = list(traceback.walk_tb(error.__traceback__))
         message = str(error)
         if isinstance(error, AssertionError):

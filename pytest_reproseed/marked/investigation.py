@@ -1,24 +1,30 @@
 """From a marked test's first replay to its proven result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Bug, Ledger, Replay
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
-from pytest_reproseed.engine.problem import Problem
-from pytest_reproseed.engine.result import ControlKind, Proven, Status, Stop
+from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.result import Proven, Status, Stop, Unstable
 from pytest_reproseed.flaky.pursuit import Pursuit
 from pytest_reproseed.flaky.stage import Trace
-from pytest_reproseed.marked import anchors
 from pytest_reproseed.marked.baseline import OwnFailure, in_words, refuse_hang, refuse_leak, require_likeness
-from pytest_reproseed.marked.flow import loop_exits
+from pytest_reproseed.marked.caution import asserts_no_crash, up_to_the_failure, waits_before, without_checks
+from pytest_reproseed.marked.failure import Failure
+from pytest_reproseed.marked.fresh import FreshReplays
 from pytest_reproseed.marked.likeness import Likeness
 from pytest_reproseed.marked.replay import Run
 from pytest_reproseed.marked.replays import Replays, runs_of
+from pytest_reproseed.marked.verdict import expectation_of
+from pytest_reproseed.subject.confirming import confirmed, despite_a_leak
 from pytest_reproseed.subject.contract import Observations, Workbench
+from pytest_reproseed.subject.file_run import FileRun
 
 _RULES = Rules(keep_steadying_steps=True)
-# Three values can count up by chance.
+# Three values can count up by chance, and a flaky test can fail three times in a row.
 _RUNS_FOR_A_LEAK = 5
 
 
@@ -33,17 +39,20 @@ class Investigation:
         ledger: Ledger,
         replays: Replays,
         seen: Observations,
-        good_build: Replay | None,
+        source_of: Callable[[Steps], str],
     ) -> None:
         self.likeness: Likeness
         self._bench = bench
         self._ledger = ledger
         self._replays = replays
         self._seen = seen
-        self._good_build = good_build
-        self._pursuit = Pursuit(ledger, replays, self._pursue, seen, _RULES, good_build)
-        self._run: Run
-        self._same_state = False
+        self._source_of = source_of
+        self._whole = ledger.best
+        self._good_build: Replay | None = None
+        self._pursuit = Pursuit(ledger, replays, self._pursue, seen, _RULES)
+        self._problem = replays.table.problem()
+        self._start = ledger.best
+        """The steps up to the failure."""
 
     def run(self, own: OwnFailure | None) -> Proven:
         pursuit = self._pursuit
@@ -51,9 +60,89 @@ class Investigation:
         refuse_hang(runs_of(pursuit.baseline))
         if own and (likeness := self._steady()) and own.is_like(likeness):
             try:
-                return self._noted(self._reduce())
+                return self._reliably(own)
             except _Flaky:
                 self._replays.target = None
+                pursuit.replay(len(pursuit.baseline) + _RULES.baseline_runs - 1)
+        if own and self._has_stopped_failing_so(own) and (proven := self._in_fresh_processes(own)):
+            return proven
+        return self._confirmed(self._unreliably(own))
+
+    def _reliably(self, own: OwnFailure) -> Proven:
+        self.likeness = self._likeness()
+        self._look_for_a_good_build()
+        failures = self._pursuit.failures()
+        problem, bug = self._pursue(failures)
+        minimizer = Minimizer(problem, self._ledger, _RULES, self._good_build, on_waver=self._measure_again)
+        try:
+            proven = minimizer.reduce(bug, failures[0].outcome)
+        except Unstable:
+            if fresh := self._in_fresh_processes(own):
+                return fresh
+            raise
+        if self._ledger.best == self._start:
+            return self._confirmed(proven)
+        # What an earlier replay left behind can stand in for a deleted step. A new process has none of it.
+        run = self._bench.processes.run(self._source_of(self._ledger.best), expectation_of(self.likeness))
+        if not run.as_expected:
+            return self._in_fresh_processes(own) or self._confirmed(proven)
+        return self._unless_state_lasts(proven, run)
+
+    def _look_for_a_good_build(self) -> None:
+        expected, seconds = expectation_of(self.likeness), self._ledger.limits.max_seconds
+        self._good_build = self._bench.good_builds.found(self._source_of, self._whole, expected, seconds)
+
+    def _has_stopped_failing_so(self, own: OwnFailure) -> bool:
+        latest = runs_of(self._pursuit.baseline[-_RULES.baseline_runs :])
+        if self._leaks() or any(not run.failure or not own.is_at(run.failure) for run in latest):
+            return self._leaks() or not any(run.failure and own.is_at(run.failure) for run in latest)
+        return not own.is_like(Likeness([run.failure for run in latest if run.failure]))
+
+    def _in_fresh_processes(self, own: OwnFailure) -> Proven | None:
+        """Start again with a new pytest for each replay, if the whole test fails there as it did at first."""
+        ledger, replays = self._ledger, self._replays
+        fresh = FreshReplays(self._bench.processes, replays.table, self._source_of, replays.caps)
+        self._bench.allow_for_flakiness(ledger)
+        failures: list[Failure] = []
+        while len(failures) < _RUNS_FOR_A_LEAK:
+            try:
+                failure = ledger.replay(Phase.BASELINE, self._whole, fresh).signature
+            except Stop as stop:
+                if stop.status is Status.ERROR:
+                    return None
+                raise
+            if not (isinstance(failure, Failure) and own.is_at(failure)):
+                return None
+            failures.append(failure)
+        if not ((likeness := Likeness(failures)).agreed and own.is_like(likeness)):
+            return None
+        self.likeness, replays.fresh, fresh.target = likeness, fresh, likeness.first.place
+        self._seen.notes.append(
+            "State outlived a replay in one process, so each replay ran in a pytest of its own. "
+            "Resetting that state in a function-scoped fixture would be much faster."
+        )
+        self._look_for_a_good_build()
+        proven = Minimizer(self._begin([]), ledger, _RULES, self._good_build).reduce(
+            likeness.bug(), Outcome.failed(failures[0])
+        )
+        if ledger.best == self._start:
+            return self._confirmed(proven)
+        return self._unless_state_lasts(proven, fresh.runs[ledger.best])
+
+    def _unless_state_lasts(self, proven: Proven, run: FileRun) -> Proven:
+        first = self._pursuit.baseline[0].run
+        leak = self._bench.processes.lasting_state(
+            run,
+            self._source_of(self._ledger.best),
+            self._source_of(self._start),
+            expectation_of(self.likeness),
+            is_reset=self._bench.may_reset(),
+            writes=any(exchange.is_write for exchange in first.exchanges) or bool(run.client_ports),
+        )
+        return despite_a_leak(self._ledger, proven, self._start, leak) if leak else self._confirmed(proven)
+
+    def _unreliably(self, own: OwnFailure | None) -> Proven:
+        pursuit = self._pursuit
         if self._leaks():
             pursuit.replay(_RUNS_FOR_A_LEAK, lambda: not self._leaks())
         if self._leaks():
@@ -67,12 +156,13 @@ class Investigation:
         if not pursuit.sometimes_passes:
             self._require_one_failure(own, runs)
         pursuit.measure(known_to_fail=own is not None)
-        proven = pursuit.run(own.is_at if own else None)
+        self._good_build = self._bench.good_builds.given(self._source_of, self._whole)
+        proven = pursuit.run(self._good_build, own.is_at if own else None)
         # Where replays failed by themselves, their values are the measure, and one run more may well differ.
         if own and not (own.is_at(self.likeness.first) if pursuit.failures() else own.is_like(self.likeness)):
             self._seen.provoked_only = not pursuit.failures()
             self._seen.warn(f"In its own run the test {own}, which is not the failure that was minimized.")
-        return self._noted(proven)
+        return proven
 
     def _likeness(self) -> Likeness:
         return Likeness([run.failure for run in runs_of(self._pursuit.failures()) if run.failure])
@@ -99,12 +189,6 @@ class Investigation:
                 f"The test is flaky, and no two replays failed with the same values: {told}.",
             )
 
-    def _reduce(self) -> Proven:
-        failures = self._pursuit.failures()
-        problem, bug = self._pursue(failures, provoked=False)
-        minimizer = Minimizer(problem, self._ledger, _RULES, self._good_build, on_waver=self._measure_again)
-        return minimizer.reduce(bug, failures[0].outcome)
-
     def _measure_again(self) -> None:
         """A candidate wavers. Is that because of what was deleted, or was the baseline lucky?"""
         target, self._replays.target = self._replays.target, None
@@ -113,65 +197,47 @@ class Investigation:
             raise _Flaky
         self._replays.target = target
 
-    def _pursue(self, failures: Sequence[Trace[Run]], *, provoked: bool) -> tuple[Problem, Bug]:
+    def _pursue(self, failures: Sequence[Trace[Run]]) -> tuple[Problem, Bug]:
         replays, runs = self._replays, runs_of(failures)
-        run = self._run = runs[0]
-        assert run.place
         self.likeness = Likeness([one.failure for one in runs if one.failure])
-        replays.target = run.place
+        replays.target = runs[0].place
         # A replay that passed shows how long the failing statement needs when it does succeed.
         replays.fit_timeouts([*runs, *runs_of(self._pursuit.baseline)])
-        controlled = bool(self._good_build) or self._pursuit.sometimes_passes
-        self._same_state = not self._good_build and (provoked or not controlled)
-        # A control cannot stand in for a loop's exit: without it, the control would hang.
-        pins = [(run.place, "the failing statement"), *loop_exits(run)]
-        pins += [] if self._good_build else anchors.waits(run)
-        pins += [] if controlled else anchors.intent(run)
-        self._seen.pins = {index: why for place, why in reversed(pins) for index in replays.table.at(place)}
-        problem = replays.table.problem()
-        problem = replace(problem, pinned=problem.pinned | set(self._seen.pins))
-        # What never ran before the failure has no part in it, unless it is how the control passes.
-        places = [place for one in runs for place in one.visited] + [
-            place for place, _ in anchors.intent(run)
-        ]
-        reached = {index for place in places for index in replays.table.at(place)}
-        faults = [step for step in self._ledger.best if step in replays.faults]
-        self._ledger.move_to(problem.viable(problem.with_ancestors({*reached, *problem.pinned, *faults})))
-        self._seen.route = run.page.route
-        self._seen.seam = next(
-            (call.selector for call in reversed(run.calls) if call.kind.acts and call.selector), ""
-        )
-        return problem, self.likeness.bug(same_state=self._same_state)
+        self._seen.route, self._seen.seam = runs[0].route, runs[0].seam
+        return self._begin(
+            [] if self._good_build or not self._pursuit.sometimes_passes else runs
+        ), self.likeness.bug()
 
-    def _noted(self, proven: Proven) -> Proven:
-        seen = self._seen
+    def _begin(self, lucky_runs: Sequence[Run]) -> Problem:
+        """Go to the steps up to the failure. `lucky_runs` are given if the control is on the same build."""
+        table, place = self._replays.table, self.likeness.first.place
+        assert place
+        pins = {
+            index: "a wait before the failure"
+            for run in lucky_runs[:1]
+            for wait in waits_before(run)
+            for index in table.at(wait)
+        }
+        self._seen.pins = pins | dict.fromkeys(table.at(place), "the failing statement")
+        problem = table.problem()
+        self._problem = problem = replace(problem, pinned=problem.pinned | set(self._seen.pins))
+        self._start = up_to_the_failure(table, problem, place)
+        self._ledger.move_to(
+            (*self._start, *(step for step in self._ledger.best if step in self._replays.faults))
+        )
+        return problem
+
+    def _confirmed(self, proven: Proven) -> Proven:
+        replays, seen = self._replays, self._seen
         seen.notes.append("A call of a helper or page object is one step. Nothing inside it was minimized.")
-        if caps := self._replays.caps:
+        if caps := replays.caps:
             seen.notes.append(
                 f"In the search and the proof, timeouts were cut to {caps.action / 1000:.1f} s for actions and "
                 f"{caps.expect / 1000:.1f} s for expect, and a wait ended early on a page with nothing left to do. "
                 "Verification used the test's own."
             )
-        if self._same_state and not self.likeness.state:
-            seen.warn(
-                "The page around the failure differed in every replay, so candidates were not compared by it."
-            )
-        if (
-            self._replays.last_writes < sum(one.is_write for one in self._run.exchanges)
-            and not self._bench.may_reset()
-        ):
-            seen.warn(
-                "Steps that wrote to the app were deleted, and the test has no function-scoped fixture that could "
-                "reset it. If the app still holds what they wrote, the result may fail only because of that."
-            )
-        last = anchors.last_trigger(self._run)
-        if (
-            last
-            and proven.control is ControlKind.NONE
-            and self._replays.table.index(last.place.statement) not in self._ledger.best
-        ):
-            seen.warn(
-                f"The last action, on line {last.place.statement.line}, was deleted. If the bug is that it has "
-                "no effect, pin it with `# reproseed: keep` and minimize again."
-            )
-        return proven
+        lean = without_checks(replays.table, self._problem, self._start, replays.checks.needless)
+        is_crash = asserts_no_crash(self.likeness.first, replays.table.outline.statements)
+        return confirmed(
+            self._ledger, proven, [lean, self._start], is_crash=is_crash, emit_shortest=self._bench.shortest
+        )

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from pytest_reproseed.engine.ledger import Bug
 from pytest_reproseed.marked.failure import Failure
-from pytest_reproseed.marked.masks import Pattern, drift, learn, tokens
+from pytest_reproseed.marked.masks import drift, learn, tokens
 
 
 def kind_of(failure: Failure) -> Hashable:
@@ -22,7 +22,6 @@ class Likeness:
         names = dict.fromkeys(name for failure in failures for name, _ in failure.facts)
         self.values = {name: learn([one.fact(name) for one in failures], own_data) for name in names}
         self.anomalies = frozenset.intersection(*(failure.anomalies for failure in failures))
-        self.state = _state_pattern([failure.state for failure in failures])
 
     @property
     def agreed(self) -> bool:
@@ -42,13 +41,12 @@ class Likeness:
             pattern.accepts(failure.fact(name)) for name, pattern in self.values.items()
         )
 
-    def bug(self, *, same_state: bool) -> Bug:
+    def bug(self) -> Bug:
         def accepts(failure: Hashable) -> bool:
             return (
                 isinstance(failure, Failure)
                 and self.same_values(failure)
                 and self.anomalies <= failure.anomalies
-                and (not same_state or not self.state or self.state.accepts(failure.state))
             )
 
         # Sorted, so that the emitted file does not depend on which value happened to come first.
@@ -71,9 +69,3 @@ def _own_data(failures: Sequence[Failure]) -> list[set[str]]:
         for one in failures
     ]
     return [own - set.intersection(*words) for own in words]
-
-
-def _state_pattern(states: Sequence[str]) -> Pattern | None:
-    """None if no two replays agree, so that no later one could be expected to."""
-    pattern = learn(states, mask_all=True)
-    return pattern if len(pattern.variants) < len(states) or len(states) == 1 else None

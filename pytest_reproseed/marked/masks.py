@@ -37,18 +37,17 @@ class Pattern:
         given = tokens(text)
         for wanted in map(tokens, self.variants):
             if len(wanted) == len(given) and all(
-                ours in (theirs, MASK) or (any_id and _look_random([ours, theirs]))
+                ours in (theirs, MASK)
+                or _has_ticked(ours, theirs)
+                or (any_id and _look_random([ours, theirs]))
                 for ours, theirs in zip(wanted, given, strict=True)
             ):
                 return True
         return False
 
 
-def learn(texts: Sequence[str], own_data: Sequence[set[str]] = (), *, mask_all: bool = False) -> Pattern:
-    """`own_data` holds, for each text, the words that the test made up in that run alone.
-
-    With `mask_all`, whatever differs in every run is masked, whether or not it looks like an id.
-    """
+def learn(texts: Sequence[str], own_data: Sequence[set[str]] = ()) -> Pattern:
+    """`own_data` holds, for each text, the words that the test made up in that run alone."""
     shapes: defaultdict[int, list[int]] = defaultdict(list)
     split = [tokens(text) for text in texts]
     for run, words in enumerate(split):
@@ -63,9 +62,7 @@ def learn(texts: Sequence[str], own_data: Sequence[set[str]] = (), *, mask_all: 
             )
             made_up = bool(own_data) and all(split[run][place] in own_data[run] for run in runs)
             all_differ = len(set(column)) == len(column) >= _ENOUGH
-            if _are_times(column, after) or (
-                all_differ and (mask_all or made_up or _are_ids(column, before))
-            ):
+            if _are_times(column, after) or (all_differ and (made_up or _are_ids(column, before))):
                 for run in runs:
                     masked[run][place] = MASK
     return Pattern(tuple(dict.fromkeys("".join(words) for words in masked)))
@@ -74,17 +71,26 @@ def learn(texts: Sequence[str], own_data: Sequence[set[str]] = (), *, mask_all: 
 def _are_times(column: list[str], after: str) -> bool:
     differ = len(set(column)) > 1
     if all(re.search(rf"{_CLOCK}$", word) for word in column):
-        minutes = [_minute_of(word) for word in column]
-        if differ:
-            # Replays follow each other closely. Times that lie far apart are the app's values.
-            return all(min(gap := (one - minutes[0]) % _HALF_DAY, _HALF_DAY - gap) <= 10 for one in minutes)
-        # The present time can be the same in three quick replays, and still be another in the tenth.
-        clocks = (time.localtime(), time.gmtime())
-        return any((now.tm_hour * 60 + now.tm_min - minutes[0]) % _HALF_DAY <= 2 for now in clocks)
+        # Replays follow each other closely. Times that lie far apart are the app's values.
+        return differ and all(_minutes_apart(word, column[0]) <= 10 for word in column)
     return differ and all(
         re.fullmatch(r"\d+(ms|s)", word) or (word[0].isdigit() and _AFTER_A_TIME.match(after))
         for word in column
     )
+
+
+def _has_ticked(ours: str, theirs: str) -> bool:
+    """The present time can be the same in three quick replays, and still be another in the tenth."""
+    if not (re.search(rf"{_CLOCK}$", ours) and re.search(rf"{_CLOCK}$", theirs)):
+        return False
+    nows = [time.strftime("%H:%M", clock) for clock in (time.localtime(), time.gmtime())]
+    since = (_minute_of(theirs) - _minute_of(ours)) % _HALF_DAY
+    return 0 < since <= 120 and any((_minute_of(now) - _minute_of(theirs)) % _HALF_DAY <= 1 for now in nows)
+
+
+def _minutes_apart(one: str, other: str) -> int:
+    gap = (_minute_of(one) - _minute_of(other)) % _HALF_DAY
+    return min(gap, _HALF_DAY - gap)
 
 
 def _minute_of(word: str) -> int:

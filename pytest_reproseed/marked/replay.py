@@ -11,8 +11,8 @@ import pytest
 from playwright.sync_api import BrowserContext, Page
 
 from pytest_reproseed.browser.calls import Call, Calls, Caps, Kind
+from pytest_reproseed.browser.liveness import Liveness, origins_among
 from pytest_reproseed.browser.observer import Observer
-from pytest_reproseed.browser.page_state import WATCH_INPUT, PageState, page_state
 from pytest_reproseed.browser.patience import WATCH_ACTIVITY
 from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.result import Status, Stop
@@ -34,9 +34,9 @@ _NOT_FAILURES = (pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exce
 @dataclass
 class Plan:
     selection: Selection | None = None
+    is_whole: bool = True
     caps: Caps | None = None
     seconds: float | None = None
-    look_at_page: Callable[[Place], bool] = lambda place: True
     before_fixtures: Sequence[Callable[[Network], object]] = ()
     before_body: Sequence[Callable[[Network], object]] = ()
     before_call: Callable[[Call[Place]], None] = lambda call: None
@@ -50,11 +50,10 @@ class Run:
     place: Place | None = None
     failure: Failure | None = None
     """None also if the error is no failure: a skip, an exit or a hang."""
-    page: PageState = field(default_factory=PageState)
+    route: str = ""
+    """The page's path at the failure."""
     calls: list[Call[Place]] = field(default_factory=list)
     """Those of the test's body."""
-    statements: Sequence[Statement] = ()
-    """All of the test's, whether or not they ran."""
     visited: dict[Place, float] = field(default_factory=dict)
     loops: dict[Statement, Loop] = field(default_factory=dict)
     exchanges: list[Exchange] = field(default_factory=list)
@@ -63,6 +62,11 @@ class Run:
     entered: dict[Place, float] = field(default_factory=dict)
     failed_at: float = 0.0
     seconds: float = 0.0
+
+    @property
+    def seam(self) -> str:
+        """The selector that was acted on last."""
+        return next((call.selector for call in reversed(self.calls) if call.kind.acts and call.selector), "")
 
 
 class Replayer:
@@ -76,6 +80,8 @@ class Replayer:
         self._comparisons = comparisons
         self._calls: Calls[Place] = Calls()
         self._page_errors: list[str] = []
+        self._liveness = Liveness()
+        self._addresses: set[str] = set()
         self._shared_pages: SharedPages
         self.network: Network
         self.saw_a_context = False
@@ -95,15 +101,20 @@ class Replayer:
 
     def _watch(self, context: BrowserContext) -> None:
         self.saw_a_context = True
-        context.add_init_script(f"{WATCH_INPUT};{WATCH_ACTIVITY}")
+        context.add_init_script(WATCH_ACTIVITY)
+        context.on("request", lambda request: self._addresses.add(request.url))
         context.on("weberror", lambda event: self._page_errors.append(f"uncaught {event.error.message}"))
 
     def run(self, plan: Plan) -> Run:
         """Raises ReplayError if fixtures failed or the browser died, since that is evidence of nothing."""
-        run = Run(statements=self.outline.statements)
+        run = Run()
         self._shared_pages.end()
         self.network.clear()
         self._page_errors.clear()
+        self._addresses.clear()
+        fixtures: list[object] = []
+        troubles: list[str | None] = []
+        items: list[pytest.Function] = []
         traffic = self.network.gateway.traffic
         calls = self._calls
         calls.made, calls.addresses, calls.caps, calls.before = [], [], plan.caps, plan.before_call
@@ -111,6 +122,7 @@ class Replayer:
         def on_enter(place: Place) -> None:
             if not run.body_began:
                 run.body_began = time.monotonic()
+                fixtures.extend(items[0].funcargs.values())
                 for fault in plan.before_body:
                     fault(self.network)
             with calls.unwatched():
@@ -121,12 +133,17 @@ class Replayer:
             if error is not run.error:
                 run.error, run.place, run.failed_at = error, place, time.monotonic()
                 run.failure = (
-                    None
-                    if isinstance(error, (*_NOT_FAILURES, KeyboardInterrupt))
-                    else self._failure(run, plan)
+                    None if isinstance(error, (*_NOT_FAILURES, KeyboardInterrupt)) else self._failure(run)
                 )
                 if run.failure:
                     end_observing()
+                if not isinstance(error, KeyboardInterrupt):
+                    # Now, since the teardown may stop the app.
+                    said = "timed out" if isinstance(error, Overdue) else _connection_errors(error)
+                    apps = origins_among(fixtures)
+                    troubles.append(
+                        self._liveness.trouble(apps, list(traffic.exchanges), said, is_whole=plan.is_whole)
+                    )
 
         def end_observing() -> None:
             if plan.observer:
@@ -135,6 +152,7 @@ class Replayer:
 
         def prepare(item: pytest.Function) -> None:
             runtest = item.runtest
+            items.append(item)
 
             def observed() -> None:
                 runtest()
@@ -163,6 +181,11 @@ class Replayer:
             )
         if ending.browser_died or re.search(r"(Target|Page) crashed", str(ending.call)):
             raise ReplayError("The browser crashed or was closed during a replay.")
+        if ending.call and (trouble := next(filter(None, troubles), None)):
+            raise ReplayError(trouble)
+        self._liveness.note_survivors(
+            origins_among([*self._addresses, *(one for one in fixtures if type(one) is str)])
+        )
         if not ending.call:
             run.error = run.place = run.failure = None
         elif not run.error:
@@ -174,7 +197,7 @@ class Replayer:
     def _last_page(self) -> Page | None:
         return next(filter(None, (one.page for one in reversed(self._calls.made))), None)
 
-    def _failure(self, run: Run, plan: Plan) -> Failure:
+    def _failure(self, run: Run) -> Failure:
         assert run.error and run.place
         facts = self._comparisons.facts_of(run.error)
         calls = self._calls.made
@@ -183,10 +206,8 @@ class Replayer:
             facts = {"locator": call.selector, **facts}
         typed = " ".join(one.typed for one in calls)
         # An assertion on `page.title()` or on a database row has no locator, but the page still has a path.
-        page = self._last_page()
-        if page and not page.is_closed() and plan.look_at_page(run.place):
-            with self._calls.unwatched():
-                run.page = page_state(page, call.locator if call else None)
+        if page := self._last_page():
+            run.route = urlsplit(page.url).path
         server_errors = [
             f"{one.status} from {one.method} {urlsplit(one.target).path}"
             for one in self.network.gateway.traffic.exchanges
@@ -199,7 +220,6 @@ class Replayer:
                 *((name, portable(text)) for name, text in facts.items()),
             ),
             run.place,
-            portable(run.page.text),
             frozenset(map(anomaly, [*self._page_errors, *server_errors])),
             typed,
         )
@@ -210,6 +230,16 @@ class Replayer:
         reached = {urlsplit(origin).hostname for origin in [*run.blocked, *self._bench.style.allow]}
         if url.hostname and not is_loopback(url.hostname) and url.hostname in reached:
             raise Stop(Status.ERROR, aimed_elsewhere(url.hostname))
+
+
+def _connection_errors(error: BaseException) -> str:
+    """Return the names and first lines of an exception and its causes, unless it is a failed comparison."""
+    said: list[str] = []
+    cause: BaseException | None = error
+    while cause and len(said) < 10 and not isinstance(cause, AssertionError):
+        said.append(f"{type(cause).__name__}: {next(iter(str(cause).splitlines()), '')}")
+        cause = cause.__cause__ or cause.__context__
+    return "\n".join(said)
 
 
 def aimed_elsewhere(host: str) -> str:

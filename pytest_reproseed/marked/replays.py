@@ -18,6 +18,7 @@ from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.flaky.finding import before_read, before_replay
 from pytest_reproseed.flaky.stage import Fault, Read, Trace, Treatment, arrival
 from pytest_reproseed.marked.baseline import failure_in_words, in_words
+from pytest_reproseed.marked.caution import Checks
 from pytest_reproseed.marked.failure import Failure
 from pytest_reproseed.marked.likeness import Likeness, kind_of
 from pytest_reproseed.marked.replay import Plan, Replayer, Run
@@ -41,18 +42,22 @@ class Replays:
         self.faults: dict[int, Fault] = {}
         self.traces: list[Trace[Run]] = []
         self.blocked: set[str] = set()
-        self.last_writes = 0
         self.scenes: dict[Steps, tuple[str, str]] = {}
         """The route and the seam, for each list that failed."""
         self.target: Place | None = None
         """Once this is known, an error anywhere else is a broken step."""
         self.caps: Caps | None = None
+        self.fresh: Replay | None = None
+        """If this is set, each replay runs in a process of its own."""
+        self.checks = Checks(Patience(replayer.network).is_idle)
         self._replayer = replayer
         self._courses = courses
         self._longest = first.seconds
         self._note(first, tuple(range(len(self.labels))), Phase.BASELINE)
 
     def __call__(self, steps: Steps, phase: Phase) -> Outcome:
+        if self.fresh:
+            return self.fresh(steps, phase)
         return self._note(self._replayer.run(self._plan(steps, phase)), steps, phase)
 
     def observed(self, observer: Observer, steps: Steps, phase: Phase) -> Outcome:
@@ -121,21 +126,21 @@ class Replays:
 
     def _plan(self, steps: Steps, phase: Phase) -> Plan:
         faults = self.faults_in(steps)
-        plan = Plan(self.table.selection(steps), seconds=60 + 20 * self._longest)
-        plan.look_at_page = lambda place: self.target in (None, place)
+        plan = Plan(self.table.selection(steps), self.target is None, seconds=60 + 20 * self._longest)
+        # Watching takes a moment, which a race would notice, so one replay has to do.
+        if phase is Phase.BASELINE and len(self.traces) == 1:
+            plan.before_statement, plan.before_call = self.checks.before_statement, self.checks.before_call
         plan.before_fixtures = [fault.apply for fault in faults if fault.early]
         plan.before_body = [fault.apply for fault in faults if not fault.early]
         return replace(plan, caps=self.caps, seconds=2 + 3 * self._longest) if phase in _SHORTENED else plan
 
     def _note(self, run: Run, steps: Steps, phase: Phase) -> Outcome:
         self.blocked.update(run.blocked)
-        self.last_writes = sum(one.is_write for one in run.exchanges)
         outcome = self._outcome(run, steps)
         if phase in (Phase.BASELINE, Phase.PROVOKE):
             self.traces.append(_trace_of(run, outcome))
         if outcome.verdict is Verdict.FAILED:
-            seam = next((one.selector for one in reversed(run.calls) if one.kind.acts and one.selector), "")
-            self.scenes[steps] = (run.page.route, seam)
+            self.scenes[steps] = (run.route, run.seam)
         if phase not in (Phase.SEARCH, Phase.PROOF):
             self._courses.note(self._course(run, steps, phase, outcome))
         return outcome

@@ -32,7 +32,7 @@ from pytest_reproseed.marked.investigation import Investigation
 from pytest_reproseed.marked.locate import locate
 from pytest_reproseed.marked.replay import Plan, Replayer, Run, aimed_elsewhere
 from pytest_reproseed.marked.replays import Replays
-from pytest_reproseed.marked.verdict import statement_key
+from pytest_reproseed.marked.verdict import expectation_of
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.subject.contract import Ending, Observations, StepLabel, Style, Workbench, error_text
@@ -84,13 +84,19 @@ class MarkedSubject:
         whole = tuple(range(len(self.steps)))
         ledger = bench.open_ledger(whole, replays, Budget())
         ledger.enter(Phase.BASELINE, whole, replays.traces[0].outcome, first.seconds)
-        good_build = bench.good_build(lambda steps: self._module(steps, bench.style, Extras(drop_xfail=True)))
-        self._investigation = Investigation(bench, ledger, replays, self.seen, good_build)
+        self._investigation = Investigation(
+            bench,
+            ledger,
+            replays,
+            self.seen,
+            lambda steps: self._module(steps, bench.style, Extras(drop_xfail=True)),
+        )
         result = ledger.conclude(lambda: self._investigation.run(own))
         self.seen.blocked, self.seen.has_browser = replays.blocked, replayer.saw_a_context
         # The kept steps name the bug, so that a step which was deleted cannot change its fingerprint.
-        self.seen.route, self.seen.seam = replays.scenes.get(result.kept, (self.seen.route, self.seen.seam))
-        if result.status.verified:
+        scene = replays.scenes.get(result.shortest or result.kept)
+        self.seen.route, self.seen.seam = scene or (self.seen.route, self.seen.seam)
+        if result.status.has_test:
             self.seen.diff = self._body(result.kept, fault_lines(replays.faults_in(result.kept))).diff()
         return result
 
@@ -101,18 +107,22 @@ class MarkedSubject:
     def _is_unittest(self) -> bool:
         return isinstance(self._item.cls, type) and issubclass(self._item.cls, unittest.TestCase)
 
-    def _body(self, steps: Steps, first_lines: Sequence[str]) -> Body:
+    def _body(self, steps: Steps, first_lines: Sequence[str], needed: Steps | None = None) -> Body:
         table = self._replays.table
-        return Body(table.outline, table.selection(steps), table.loops, first_lines)
+        selection = table.selection(steps)
+        spare = selection.statements - table.selection(steps if needed is None else needed).statements
+        return Body(table.outline, selection, table.loops, first_lines, spare)
 
-    def _module(self, steps: Steps, style: Style, extras: Extras, runs: int = 1) -> str:
+    def _module(
+        self, steps: Steps, style: Style, extras: Extras, runs: int = 1, needed: Steps | None = None
+    ) -> str:
         path, faults = self._located.path, self._replays.faults_in(steps)
         # pytest reads the arguments of the outermost function that does not say what it wraps.
         takes_fixtures = (
             not self._is_unittest and inspect.unwrap(self._item.function) is self._located.function
         )
         inline = [fault for fault in faults if takes_fixtures and not fault.early]
-        source = self._body(steps, fault_lines(inline)).module()
+        source = self._body(steps, fault_lines(inline), needed).module()
         if inline:
             source = asking_for_network(source, path)
         appended = (
@@ -124,26 +134,16 @@ class MarkedSubject:
 
     def source(self, result: Result, style: Style) -> str:
         markers = [xfail_marker(result, None)] if style.xfail else []
-        defect = self.expectation(result) if style.defect else None
+        defect = self.expectation() if style.defect else None
         docstring = describe(result, self.seen, style)
         extras = Extras(docstring, markers, drop_xfail=style.xfail or style.defect, defect=defect)
-        text = self._module(result.kept, style, extras, repeats_for(result))
+        text = self._module(result.kept, style, extras, repeats_for(result), result.shortest)
         if names := self._emitter.unnarrowed:
             self.seen.warn(f"The emitted test still runs for every value of {', '.join(names)}.")
         return text
 
-    def expectation(self, result: Result) -> dict[str, Any]:
-        failure = self._investigation.likeness.first
-        values = self._investigation.likeness.values
-        return {
-            "kind": "marked",
-            "path": list(self._located.path),
-            "statement": statement_key(failure.fact("statement")),
-            "type": failure.code,
-            "values": {
-                name: list(values[name].variants) for name in values if name not in ("statement", "locator")
-            },
-        }
+    def expectation(self) -> dict[str, Any]:
+        return {**expectation_of(self._investigation.likeness), "path": list(self._located.path)}
 
     def files(self, result: Result, folder: Path) -> Mapping[str, str]:
         return {}

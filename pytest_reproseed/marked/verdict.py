@@ -1,5 +1,6 @@
 """In the pytest that runs an emitted test: did it fail as the replays did?"""
 
+import ast
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,14 +9,40 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.marked.failure import Comparisons, first_failure, portable
+from pytest_reproseed.marked.likeness import Likeness
 from pytest_reproseed.marked.masks import Pattern
 from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.source import Source
+from pytest_reproseed.subject.source_lines import span
 
 
 def statement_key(text: str) -> str:
     """A shortened loop is still the same statement."""
     return text.partition(" in ")[0] if text.startswith("for ") else text
+
+
+def expectation_of(likeness: Likeness) -> dict[str, Any]:
+    """Return plain data from which another process can tell this failure."""
+    failure, values = likeness.first, likeness.values
+    return {
+        "kind": "marked",
+        "statement": statement_key(failure.fact("statement")),
+        "type": failure.code,
+        "values": {
+            name: list(values[name].variants) for name in values if name not in ("statement", "locator")
+        },
+    }
+
+
+def failing_statement(file: Path, line: int) -> tuple[str, int]:
+    """Return the key of the test's statement on that line, and how many earlier ones have the same key."""
+    source = Source(file.read_text(encoding="utf-8"))
+    functions = (node for node in ast.walk(source.tree) if isinstance(node, ast.FunctionDef))
+    outline = Outline(source, next(node for node in functions if line in span(node)))
+    if not (statement := outline.at_line(line)):
+        return "", 0
+    key = statement_key(statement.text)
+    return key, sum(statement_key(one.text) == key for one in outline.statements if one.line < statement.line)
 
 
 def judge_emitted(
@@ -26,14 +53,12 @@ def judge_emitted(
     lines = [
         line
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if Path(frame.f_code.co_filename) == item.path and frame.f_code.co_name == expected["path"][-1]
+        if Path(frame.f_code.co_filename) == item.path
+        and frame.f_code.co_name == getattr(item, "originalname", "")
     ]
     # A soft assertion is raised after the test has returned, and its values must vouch for it alone.
-    if lines:
-        source = Source(item.path.read_text(encoding="utf-8"))
-        statement = Outline(source, source.function(expected["path"])).at_line(lines[0])
-        if not statement or statement_key(statement.text) != expected["statement"]:
-            return f"it failed at another statement, on line {lines[0]}"
+    if lines and failing_statement(item.path, lines[0])[0] != expected["statement"]:
+        return f"it failed at another statement, on line {lines[0]}"
     if type(error).__name__ != expected["type"]:
         return f"it failed with {type(error).__name__}, not with {expected['type']}"
     facts = comparisons.facts_of(error)

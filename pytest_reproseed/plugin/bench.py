@@ -16,8 +16,11 @@ from pytest_reproseed.engine.ledger import Ledger, Replay
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result
 from pytest_reproseed.plugin import internals
-from pytest_reproseed.plugin.good_build import GoodBuild
+from pytest_reproseed.plugin.fresh_runs import FreshRuns
+from pytest_reproseed.plugin.good_build import GoodBuilds
 from pytest_reproseed.plugin.interrupts import CtrlC, deadline
+from pytest_reproseed.plugin.revisions import Revisions
+from pytest_reproseed.plugin.servers import end_servers
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.subject.contract import Ending
 
@@ -28,18 +31,29 @@ class Bench:
         item: pytest.Function,
         settings: Settings,
         ctrl_c: CtrlC,
+        own_run: Ending,
         *,
+        say: Callable[[str], None],
         opened: Callable[[Ledger], None],
         listener: Callable[[Event], None],
         rehearse: Callable[[Result], None],
     ) -> None:
         self.style = settings.style
+        self.shortest = settings.shortest
         self.tune = settings.tune
         self.speed = settings.speed
         self.stack = ExitStack()
         self.gatherer = self.stack.enter_context(closing(Gatherer()))
         self.observer: Observer | None = self.gatherer if settings.artifacts else None
         self.ledger: Ledger | None = None
+        self.processes = FreshRuns(item, own_run.began, own_run.seconds, self.end_servers)
+        repository = self.processes.repository
+        self.revisions = (
+            None
+            if not repository
+            else Revisions(item, repository, self.processes, settings.build, self.stack, say)
+        )
+        self.good_builds = GoodBuilds(item, settings, self.processes, self.revisions)
         self._item = item
         self._settings = settings
         self._ctrl_c = ctrl_c
@@ -106,6 +120,5 @@ class Bench:
     def allow_for_flakiness(self, ledger: Ledger) -> None:
         ledger.limits = self._flaky_limits or ledger.limits
 
-    def good_build(self, source_of: Callable[[Steps], str]) -> Replay | None:
-        command = self._settings.control
-        return GoodBuild(self._item.config, command, self._item.path.parent, source_of) if command else None
+    def end_servers(self) -> bool:
+        return end_servers(self._item)

@@ -8,17 +8,15 @@ from pathlib import Path
 import pytest
 
 from pytest_reproseed.bundle.recipe import write_recipe
-from pytest_reproseed.engine.result import ControlKind, Status
-from pytest_reproseed.evidence.files import put_module, write_atomically
+from pytest_reproseed.engine.result import Status
+from pytest_reproseed.evidence.files import put_module, scratch_module, write_atomically
 from pytest_reproseed.evidence.redaction import redact_known
 from pytest_reproseed.evidence.report import Report
-from pytest_reproseed.plugin.children import complaint_about, run_child, same_pytest
-from pytest_reproseed.plugin.good_build import GoodBuild
-from pytest_reproseed.plugin.job import Handover
-from pytest_reproseed.plugin.settings import Settings
+from pytest_reproseed.plugin.children import complaint_about, run_child
+from pytest_reproseed.plugin.handover import Handover
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.scenario.secrets import remember
-from pytest_reproseed.subject.emitted import choose_path, is_untouched, stamp
+from pytest_reproseed.subject.emitted import choose_path, earlier_tests, is_untouched, stamp
 
 
 def export(config: pytest.Config, handover: Handover, report: Report, *, force: bool) -> Path | None:
@@ -28,12 +26,15 @@ def export(config: pytest.Config, handover: Handover, report: Report, *, force: 
     # The child's output may hold them, and xdist's controller has not read the scenario.
     remember(handover.orders["expect"].get("secrets", ()))
     try:
+        folder = Path(handover.test_folder)
         path = choose_path(
-            Path(handover.test_folder), handover.names, handover.origin, config.rootpath, force=force
+            folder, handover.names, handover.origin, config.rootpath, handover.source, force=force
         )
-        if complaint := _write_and_run(config, handover, report, path):
+        if not handover.checked and (complaint := _complaint(config, handover, report, path)):
+            write_atomically(Path(handover.folder, "minimized.rejected.txt"), handover.source)
             report.status, report.message = Status.ERROR, complaint
             return None
+        _put_in_place(handover, report, path)
         for name, text in handover.files.items():
             write_atomically(Path(handover.folder, name), redact_known(text))
         write_recipe(config, Path(handover.folder), handover.orders)
@@ -51,56 +52,42 @@ def export(config: pytest.Config, handover: Handover, report: Report, *, force: 
     return path
 
 
-def _write_and_run(config: pytest.Config, handover: Handover, report: Report, path: Path) -> str | None:
+def _put_in_place(handover: Handover, report: Report, path: Path) -> None:
+    """The file gets its name in one step, so that a kill leaves either the old test or the checked new one."""
     assert handover.source
-    before = path.read_bytes() if path.exists() else None
-    if before is not None and not is_untouched(path):
-        backups = (Path(handover.folder, f"{path.name}.edited-{n}.txt") for n in count(1))
-        write_atomically(backup := next(one for one in backups if not one.exists()), before)
-        report.notes.append(f"The edited {path.name} was copied to {backup.name} in the run's folder.")
-    complaint: str | None = "not run"
-    try:
-        complaint = _complaint(config, handover, report, path)
-        if complaint:
-            write_atomically(Path(handover.folder, "minimized.rejected.txt"), handover.source)
-        return complaint
-    finally:
-        if complaint:
-            put_module(path, before)
+    text = stamp(handover.source, handover.origin).encode()
+    if path.exists() and (before := path.read_bytes()) != text:
+        kind = "edited" if not is_untouched(path) else "" if report.status.verified else "earlier"
+        if kind:
+            backups = (Path(handover.folder, f"{path.name}.{kind}-{n}.txt") for n in count(1))
+            write_atomically(backup := next(one for one in backups if not one.exists()), before)
+            report.notes.append(f"The {kind} {path.name} was copied to {backup.name} in the run's folder.")
+    put_module(path, text)
+    for other in earlier_tests(path.parent, handover.origin):
+        if other != path:
+            report.notes.append(f"{other.name} stays, since this is no verified result for its failure.")
 
 
 def _complaint(config: pytest.Config, handover: Handover, report: Report, path: Path) -> str | None:
-    """Leaves the emitted test at `path`."""
     assert handover.source
-    source, orders = handover.source, {**handover.orders, "file": str(path)}
+    source, orders = handover.source, dict(handover.orders)
     seconds = 300 + 3 * orders.get("runs", 1) * max(one.ms for one in report.replays) / 1000
 
-    def told(what: str, output: str = "") -> str:
-        return (
-            f"The result reproduced in every replay, but {what}. "
-            f"It was not kept; its text is in the run's folder.\n{output}"
-        )
-
     def run(text: str, name: str, **more: bool) -> str | None:
-        put_module(path, stamp(text, handover.origin).encode())
         report.counts.export_runs += 1
-        child = run_child(config, lambda scratch: same_pytest(config, scratch), orders | more, seconds)
-        complaint = complaint_about(child)
-        return complaint and told(f"when {name} was run in a new pytest, {complaint}", child.output)
+        with scratch_module(path.parent, stamp(text, handover.origin)) as draft:
+            child = run_child(config, {**orders, **more, "file": str(draft)}, seconds)
+        if not (complaint := complaint_about(child)):
+            return None
+        return (
+            f"The result reproduced in every replay, but when {name} was run in a new pytest, {complaint}. "
+            "It may rest on state that leaks from other tests. It was not kept; its text is in the run's folder.\n"
+            + child.output.replace(draft.stem, path.stem)
+        )
 
     # Only a failure shows its reason. So a defect test is first run with the intended behaviour asserted.
     regression = orders.pop("regression", None)
     name = f"{path.name}, written as a regression test," if regression else path.name
-    if handover.rehearsed:
-        put_module(path, stamp(source, handover.origin).encode())
-    elif complaint := run(regression or source, name):
+    if not handover.rehearsed and (complaint := run(regression or source, name)):
         return complaint
-    if not regression:
-        return None
-    if complaint := run(source, f"the defect test {path.name}", must_pass=True):
-        return complaint
-    if report.control is ControlKind.GOOD_BUILD and (command := Settings.of(config).control):
-        report.counts.export_runs += 1
-        if not GoodBuild(config, command, path.parent, lambda _: source).fails(source):
-            return told(f"the defect test {path.name} did not fail on the good build")
-    return None
+    return run(source, f"the defect test {path.name}", must_pass=True) if regression else None

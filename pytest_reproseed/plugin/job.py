@@ -5,65 +5,66 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any
 
 import pytest
 from playwright.sync_api import Browser
 
+from pytest_reproseed.builds.failed_state import FailedState
+from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.events import Event, Moved
-from pytest_reproseed.engine.ledger import Ledger
-from pytest_reproseed.engine.result import Counts, Result, Status
+from pytest_reproseed.engine.ledger import Ledger, ReplayError
+from pytest_reproseed.engine.result import ControlKind, Counts, Result, Status
 from pytest_reproseed.evidence.environment import environment_of
 from pytest_reproseed.evidence.files import keep_out_of_git
-from pytest_reproseed.evidence.folder import folder_name, our_files
+from pytest_reproseed.evidence.folder import FAILED_STATE, folder_name, our_files
 from pytest_reproseed.evidence.redaction import redact_known
 from pytest_reproseed.evidence.report import AnomalyRecord, EnvironmentRecord, Report
 from pytest_reproseed.plugin import internals
 from pytest_reproseed.plugin.artifacts import Artifacts
+from pytest_reproseed.plugin.bad_build import minimized_in
 from pytest_reproseed.plugin.bench import Bench
+from pytest_reproseed.plugin.children import browser_of, orders_of
+from pytest_reproseed.plugin.good_build import SEARCH_SHARE
+from pytest_reproseed.plugin.handover import Handover
 from pytest_reproseed.plugin.interrupts import CtrlC
 from pytest_reproseed.plugin.progress import Progress
 from pytest_reproseed.plugin.rehearsal import Rehearsal
 from pytest_reproseed.plugin.resume import carry_over, earlier_steps, records_of, resumed, unfinished
+from pytest_reproseed.plugin.revisions import Revisions
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.subject.contract import Subject
+from pytest_reproseed.subject.contract import Ending, Subject
 from pytest_reproseed.subject.emitted import choose_path, repeats_for, stamp
 from pytest_reproseed.subject.reporting import report_of
 
 INTERNAL_ERROR = "This is a bug in pytest-reproseed:"
-
-
-@dataclass
-class Handover:
-    """What a job leaves for the end of the session. Plain data, since it may have to cross xdist."""
-
-    folder: str
-    report: dict[str, Any] = field(default_factory=dict)
-    test_folder: str = ""
-    names: list[str] = field(default_factory=list)
-    origin: str = ""
-    source: str | None = None
-    orders: dict[str, Any] = field(default_factory=dict)
-    files: dict[str, str] = field(default_factory=dict)
-    rehearsed: bool = False
-    """This very source has been run already, and failed as it must."""
-    survives_ctrl_c: bool = False
-    """The key came when only the artifacts were left to make, so the test is still written."""
+_PASSES_THERE = (
+    "The test passes in that version too. If the bug was in a built asset, set reproseed_build. An app that was "
+    "started by hand, and files that git ignores, are the same in every version."
+)
 
 
 class Job:
-    def __init__(self, item: pytest.Function, settings: Settings, ctrl_c: CtrlC) -> None:
+    def __init__(self, item: pytest.Function, settings: Settings, ctrl_c: CtrlC, own_run: Ending) -> None:
+        self._progress = Progress(item.config, item.nodeid)
         self._bench = Bench(
-            item, settings, ctrl_c, opened=self._begin, listener=self._listen, rehearse=self._rehearse
+            item,
+            settings,
+            ctrl_c,
+            own_run,
+            say=self._progress.say,
+            opened=self._begin,
+            listener=self._listen,
+            rehearse=self._rehearse,
         )
+        self._passes_here = not (own_run.setup or own_run.call or own_run.teardown)
         self._item = item
         self._settings = settings
         self._ctrl_c = ctrl_c
         self._folder = settings.report_dir / folder_name(item.nodeid)
-        self._progress = Progress(item.config, item.nodeid)
         self._earlier = earlier_steps(self._folder) if settings.resume else []
         self._rehearsal: Rehearsal | None = None
         self._subject: Subject
@@ -78,11 +79,11 @@ class Job:
             handover.names = list(self._subject.file_names())
             self._check_destination(handover)
             with internals.other_plugins_quiet(item), self._bench.stack:
-                report = self._minimize(handover)
+                report = self._minimize_where_it_fails(handover)
         except KeyboardInterrupt:
             self._ctrl_c.pressed = True
             report = self._so_far()
-        except ReproseedError as error:
+        except (ReproseedError, ReplayError) as error:
             report = self._failed(str(error))
         except Exception:
             report = self._failed(f"{INTERNAL_ERROR}\n{traceback.format_exc()}")
@@ -93,14 +94,95 @@ class Job:
         handover.report = report.as_data()
         return handover
 
+    def _minimize_where_it_fails(self, handover: Handover) -> Report:
+        bad, revisions = self._settings.bad, self._bench.revisions
+        if "fixed" in orders_of(self._item.config):
+            if self._passes_here:
+                return Report(node_id=self._item.nodeid, status=Status.NO_FAILURE, message=_PASSES_THERE)
+            return self._minimize(handover)
+        if bad and not revisions:
+            raise ReproseedError("--reproseed-bad needs the test to be in a git repository.")
+        if bad and not self._passes_here:
+            raise ReproseedError(
+                "With --reproseed-bad the test must pass here, and it does not. Leave that flag out."
+            )
+        if revisions and self._passes_here and (bad or (self._folder / FAILED_STATE).exists()):
+            report, tip = self._minimize_in_the_past(revisions, handover)
+        else:
+            report, tip = self._minimize(handover), "HEAD"
+            if report.status is Status.UNCONFIRMED:
+                report.notes[:0] = filter(None, [self._bench.good_builds.why_none, self._keep_failed_state()])
+        if self._settings.bisect and handover.source:
+            self._bisect(report, tip, handover)
+        return report
+
+    def _minimize_in_the_past(self, revisions: Revisions, handover: Handover) -> tuple[Report, str]:
+        """Return the report, and the commit that is nearest to the version that failed."""
+        repository = revisions.repository
+        if bad := self._settings.bad:
+            tip = repository.require_commit(bad, "--reproseed-bad")
+            changes, where = revisions.app_at(tip), f"at {tip[:7]}"
+        else:
+            state = FailedState.load(self._folder)
+            tip, changes = state.commit or "HEAD", state.changes(repository, revisions.suite)
+            where = "in the state that failed in the last run"
+        self._progress.say(f"{self._item.nodeid} passes here, so it is minimized {where}")
+        self._bench.end_servers()
+        theirs = Handover(**minimized_in(revisions.lay_out(changes), self._item, self._folder))
+        report = Report.model_validate(theirs.report)
+        handover.source, handover.orders, handover.files = theirs.source, theirs.orders, theirs.files
+        handover.checked = True
+        report.test_path = None
+        report.notes.insert(0, f"It was minimized {where}, with the working tree as the good build.")
+        if report.status.verified and (head := repository.commit("HEAD")) and not revisions.app_at(head):
+            report.good_revision = head
+        if not bad and report.status is Status.NO_FAILURE:
+            (self._folder / FAILED_STATE).unlink()
+        elif not (bad or report.status.verified):
+            report.notes.append(
+                f"The next run tries that again, unless you delete {FAILED_STATE} in the run's folder."
+            )
+        return report, tip
+
+    def _keep_failed_state(self) -> str:
+        """Return a note that says what the user can do next."""
+        if not (revisions := self._bench.revisions):
+            return ""
+        try:
+            FailedState.save(revisions.repository, revisions.suite, self._folder)
+        except (ReproseedError, OSError) as error:
+            return f"The state that failed was not kept for a run after the fix: {error}"
+        return (
+            "Once the bug is fixed, run the same command again. It then minimizes the test against the state "
+            "that failed just now, and verifies the result on the fixed app."
+        )
+
+    def _bisect(self, report: Report, tip: str, handover: Handover) -> None:
+        revisions, source = self._bench.revisions, handover.orders.get("regression") or handover.source or ""
+        try:
+            if not (revisions and (commit := revisions.repository.commit(tip))):
+                raise ReproseedError("The test is in no git repository with commits.")
+            if self._bench.good_builds.why_none:
+                raise ReproseedError("That needs a commit at which the test passes.")
+            seconds = self._settings.budget(Budget()).for_steps(len(report.steps)).max_seconds
+            revisions.bisect(report, commit, source, handover.orders["expect"], SEARCH_SHARE * seconds)
+        except ReproseedError as error:
+            report.warnings.append(f"The first bad commit was not found. {error}")
+        except KeyboardInterrupt:
+            self._ctrl_c.pressed = handover.survives_ctrl_c = True
+            report.notes.append("The search for the first bad commit was interrupted.")
+
     def _minimize(self, handover: Handover) -> Report:
         result = self._subject.minimize(self._bench)
         ledger, anomalies = self._bench.ledger, []
-        if result.status.verified:
+        if result.status.has_test:
             handover.source, handover.orders = self._test_for(result)
             handover.files = dict(self._subject.files(result, self._folder))
             if redact_known(handover.source) != handover.source:
                 raise ReproseedError("The test would contain the credential, so it was not written.")
+            is_defect = "regression" in handover.orders and result.control is ControlKind.GOOD_BUILD
+            if is_defect and not self._bench.good_builds.fails(handover.source):
+                raise ReproseedError("The defect test did not fail on the good build, so it was not written.")
             # Before the wait for the rehearsal, so that the two overlap.
             if ledger and self._settings.artifacts and self._subject.seen.has_browser:
                 anomalies = self._make_artifacts(result, ledger, handover)
@@ -109,6 +191,8 @@ class Job:
             handover.rehearsed = bool(self._rehearsal and self._rehearsal.vouches_for(text, handover.orders))
         report = report_of(self._item.nodeid, self._subject, result, ledger)
         carry_over(self._earlier, report)
+        if result.control is ControlKind.GOOD_BUILD:
+            report.good_revision = self._bench.good_builds.revision
         report.anomalies, report.environment = anomalies, self._environment()
         report.counts.export_runs = int(self._rehearsal is not None)
         return report
@@ -124,8 +208,8 @@ class Job:
 
     def _test_for(self, result: Result) -> tuple[str, dict[str, Any]]:
         """Its source, and the orders for the witness that runs it."""
-        expect = self._subject.expectation(result)
-        orders = {"expect": expect, "browser": _browser_of(self._item), "runs": repeats_for(result)}
+        expect = self._subject.expectation()
+        orders = {"expect": expect, "browser": browser_of(self._item), "runs": repeats_for(result)}
         style = self._settings.style
         if style.defect and result.rate:
             style = replace(style, defect=False)
@@ -140,7 +224,7 @@ class Job:
     def _rehearse(self, result: Result) -> None:
         config = self._item.config
         source, orders = self._test_for(result)
-        # A worker does not know the command line that the user typed.
+        # The children of several workers would meet.
         if not (self._rehearsal or hasattr(config, "workerinput")) and redact_known(source) == source:
             text = stamp(source, _origin(self._item))
             self._rehearsal = Rehearsal(config, self._item.path.parent, text, orders, self._bench.stack)
@@ -171,7 +255,8 @@ class Job:
         try:
             self._so_far().write(self._folder)
             for stale in our_files(self._folder):
-                stale.unlink()
+                if stale.name != FAILED_STATE:
+                    stale.unlink()
             ours = self._item.config.rootpath / ".reproseed"
             if self._folder.is_relative_to(ours):
                 keep_out_of_git(ours)
@@ -195,11 +280,6 @@ class Job:
         if isinstance(browser, Browser):
             return environment_of(browser.browser_type.name, browser.version)
         return environment_of(None, None)
-
-
-def _browser_of(item: pytest.Function) -> str | None:
-    browser = item.callspec.params.get("browser_name") if hasattr(item, "callspec") else None
-    return str(browser) if browser else None
 
 
 def _origin(item: pytest.Function) -> str:

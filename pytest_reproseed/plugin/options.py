@@ -59,6 +59,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     flag("--reproseed-control", metavar="CMD", help=text)
     parser.addini("reproseed_control", text)
 
+    text = "The git revision without the bug. auto (the default) looks for one, and none does not."
+    flag("--reproseed-good", metavar="REV", help=text)
+    parser.addini("reproseed_good", text, default="auto")
+    parser.addini("reproseed_build", "A shell command to run once in another revision's folder.")
+
+    text = "The test passes here and fails at this git revision: minimize it there."
+    flag("--reproseed-bad", metavar="REV", help=text)
+    flag(
+        "--reproseed-bisect",
+        action="store_true",
+        help="Also name the first commit at which the short test fails.",
+    )
+    text = "With no control, emit the shortest failing steps, although they may stay red after the fix."
+    flag("--reproseed-shortest", action="store_true", help=text)
+
     flag(
         "--reproseed-resume", action="store_true", help="Go on from the best steps of a run that ended early."
     )

@@ -3,15 +3,14 @@
 It runs under another name, so that nothing unverified ever stands where the emitted test goes.
 """
 
-import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_reproseed.evidence.files import put_module
-from pytest_reproseed.plugin.children import complaint_about, same_pytest, started_child
+from pytest_reproseed.evidence.files import scratch_module
+from pytest_reproseed.plugin.children import complaint_about, started_child
 
 # After that the usual run, at the end of the session, decides.
 _WAIT_SECONDS = 60
@@ -23,14 +22,9 @@ class Rehearsal:
     ) -> None:
         """The child and its file go with `stack`."""
         self._rehearsed = (text, orders)
-        path = folder / f"_reproseed_rehearsal_{os.getpid()}.py"
-        stack.callback(put_module, path, None)
         # Of a defect test, it is the regression test that must fail. The test itself runs at the end.
-        put_module(path, orders.get("regression", text).encode())
-        child = started_child(
-            config, lambda scratch: same_pytest(config, scratch), {**orders, "file": str(path)}
-        )
-        self._wait = stack.enter_context(child)
+        path = stack.enter_context(scratch_module(folder, orders.get("regression", text)))
+        self._wait = stack.enter_context(started_child(config, {**orders, "file": str(path)}))
 
     def vouches_for(self, text: str, orders: dict[str, Any]) -> bool:
         """Whether these very bytes were run, and failed as they must."""

@@ -38,11 +38,17 @@ def records_of(labels: Sequence[StepLabel], best: Steps) -> list[StepRecord]:
 
 
 def earlier_steps(folder: Path) -> list[StepRecord]:
-    """Those of the run before, if that ended early."""
+    """Return the steps of the run before, if that ended early or unconfirmed, with its best ones as kept."""
     with suppress(OSError, ValidationError):
         report = Report.model_validate_json((folder / "report.json").read_bytes())
         if report.status in _EARLY_ENDS:
             return [step for step in report.steps if step.id in report.input_step_ids]
+        if report.status is Status.UNCONFIRMED:
+            steps = (step for step in report.steps if step.id in report.input_step_ids)
+            return [
+                StepRecord(id=step.id, source=step.source, kept=step.id in report.shortest_step_ids)
+                for step in steps
+            ]
     return []
 
 

@@ -1,5 +1,6 @@
 """The hooks that exist only under --reproseed-minimize."""
 
+import json
 from collections.abc import Callable, Generator
 from dataclasses import asdict, replace
 from functools import partial
@@ -11,11 +12,13 @@ from pytest_reproseed.evidence.folder import folder_name, prune
 from pytest_reproseed.evidence.summary import groups_summary, summary
 from pytest_reproseed.marked.failure import Comparisons
 from pytest_reproseed.marked.subject import MarkedSubject
+from pytest_reproseed.plugin.children import HANDOVERS, ORDERS, command_line
 from pytest_reproseed.plugin.ci import Ci
 from pytest_reproseed.plugin.finishing import Finished, finish
+from pytest_reproseed.plugin.handover import Handover
 from pytest_reproseed.plugin.internals import wider_fixtures_kept
 from pytest_reproseed.plugin.interrupts import CtrlC
-from pytest_reproseed.plugin.job import Handover, Job
+from pytest_reproseed.plugin.job import Job
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import ScenarioSubject
@@ -48,12 +51,12 @@ class Minimizing:
             try:
                 done = yield
             except KeyboardInterrupt:
-                self._handovers.append(Job(item, self._settings, self._ctrl_c).run(_interrupted))
+                self._handovers.append(Job(item, self._settings, self._ctrl_c, Ending()).run(_interrupted))
                 raise
             (_, ending), self._own_run = self._own_run, None
             if not _was_skipped(ending):
                 self._handovers.append(
-                    Job(item, self._settings, self._ctrl_c).run(partial(make_subject, ending))
+                    Job(item, self._settings, self._ctrl_c, ending).run(partial(make_subject, ending))
                 )
             self._ctrl_c.check()
         return done
@@ -75,7 +78,7 @@ class Minimizing:
         report = yield
         if self._own_run and is_own:
             # pytest-rerunfailures may run the item several times, and the last run is the one reported.
-            ending = Ending() if call.when == "setup" else self._own_run[1]
+            ending = Ending(began=self._own_run[1].began) if call.when == "setup" else self._own_run[1]
             changes: dict[str, Any] = {call.when: call.excinfo and call.excinfo.value}
             self._own_run = (item, replace(ending, seconds=ending.seconds + call.duration, **changes))
         return report
@@ -83,6 +86,10 @@ class Minimizing:
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # Its subclasses are how pytest and xdist stop for -x and for collection errors.
         self._ctrl_c.pressed |= excinfo.type is KeyboardInterrupt
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["reproseed_command"] = command_line(self._config)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -107,6 +114,10 @@ class Minimizing:
         self.finished = [
             finish(self._config, handover, self._ctrl_c, force=settings.force) for handover in self._handovers
         ]
+        if ORDERS in self._config.stash:
+            pairs = zip(self._handovers, self.finished, strict=True)
+            data = [asdict(replace(handover, report=done.report.as_data())) for handover, done in pairs]
+            (self._config.stash[ORDERS][1] / HANDOVERS).write_text(json.dumps(data))
         self._troubles = self._ci.tell(self.finished)
         if self.finished:
             prune(settings.report_dir, settings.keep_days)

@@ -23,6 +23,12 @@ class Settings:
     resume: bool
     speed: Speed
     control: str | None
+    good: str
+    """A revision, `auto` or `none`."""
+    bad: str | None
+    build: str | None
+    bisect: bool
+    shortest: bool
     style: Style
     flag_budget: Budget
     ini_budget: Budget
@@ -66,6 +72,11 @@ class Settings:
             option.reproseed_resume,
             Speed(real_time, None if instances == "auto" else instances),
             control,
+            option.reproseed_good or str(config.getini("reproseed_good")) or "auto",
+            option.reproseed_bad,
+            config.getini("reproseed_build") or None,
+            option.reproseed_bisect,
+            option.reproseed_shortest,
             style,
             Budget(option.reproseed_max_replays, option.reproseed_max_seconds),
             Budget(

@@ -48,15 +48,8 @@ class Oracle(Section):
         """The page that it looks at."""
         return PAGE
 
-    def element(self) -> Expression | None:
-        return None
-
     def need(self) -> Need | None:
         return None
-
-    def surroundings(self, scope: Scope, anomalies: Anomalies | None) -> str:
-        """What tells this failure from another with the same value."""
-        return ""
 
     def doubt(self, scope: Scope, actual: Any) -> str | None:
         """A sign that the oracle, and not the app, is wrong."""

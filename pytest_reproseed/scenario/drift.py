@@ -5,7 +5,7 @@ would fail only on a server in that state.
 """
 
 import re
-from collections.abc import Container, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -117,17 +117,3 @@ def accepted_writes(exchanges: Iterable[Exchange]) -> list[str]:
     """A server that fails halfway may have written, too."""
     writes = (one for one in exchanges if one.is_write and one.status and one.status // 100 != 4)
     return list(dict.fromkeys(normalize(f"{one.method} {one.target.partition('?')[0]}") for one in writes))
-
-
-def unreset_writes(
-    scenario: Scenario, own_fixtures: Container[str], exchanges: Iterable[Exchange]
-) -> str | None:
-    """A warning, since state that no page shows, or that was there before the run, cannot be seen."""
-    writes = accepted_writes(exchanges)
-    if scenario.reset != "none" or "reproseed_reset" in own_fixtures or not writes:
-        return None
-    more = f" and {len(writes) - 3} more" if len(writes) > 3 else ""
-    return (
-        f"reset is none, but the steps send {', '.join(writes[:3])}{more}. If the server keeps what they "
-        "write, the result may rest on an earlier replay: give the scenario a reset."
-    )

@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, Literal
 from urllib.parse import unquote
 
-from playwright.sync_api import Error
 from pydantic import Field, field_validator
 
-from pytest_reproseed.browser.page_state import own_state, page_state
 from pytest_reproseed.engine.signature import Fact, Signature
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.evidence.volatile import normalize
@@ -40,10 +37,6 @@ class OfElements(OnPage, Reading):
         self.document().evaluate(scope)
         return super().read(scope, anomalies)
 
-    def surroundings(self, scope: Scope, anomalies: Anomalies | None) -> str:
-        locator = self.element().evaluate(scope)
-        return page_state(locator.page, locator).text
-
     def _mismatch(self, code: str, actual: Any) -> Signature | None:
         facts = (("selector", self.selector), ("expect", self.expect), ("actual", self.fact(actual)))
         return None if self.holds(actual) else Signature(code, facts)
@@ -67,9 +60,6 @@ class DomText(OfElements):
 
     def read(self, scope: Scope, anomalies: Anomalies | None) -> str:
         return scope.reproseed_app.scrub(super().read(scope, anomalies))
-
-    def surroundings(self, scope: Scope, anomalies: Anomalies | None) -> str:
-        return own_state(self.element().evaluate(scope))
 
     def doubt(self, scope: Scope, actual: Any) -> str | None:
         if actual.startswith(f"{self.expect} #"):
@@ -159,15 +149,10 @@ class NoErrors(Oracle):
     def assertion(self) -> str:
         return "actual == []"
 
-    def surroundings(self, scope: Scope, anomalies: Anomalies | None) -> str:
-        """A correct app refuses a request too, once a deleted step has left it incomplete."""
-        assert anomalies
-        response = anomalies.found[0].response
-        if response and response.status < 500:
-            with suppress(Error):
-                body = (response.request.post_data_buffer or b"").decode(errors="replace")
-                return re.sub(r"[&,{}]", "\n", body)
-        return ""
+    def only_crashes(self) -> "NoErrors":
+        """With other steps, a correct app may well log an error or refuse a request."""
+        lesser = [f"{AnomalyKind.CONSOLE.value}: ", f"{AnomalyKind.RESPONSE.value}: 4"]
+        return self.model_copy(update={"ignore": list(dict.fromkeys([*self.ignore, *lesser]))})
 
     @staticmethod
     def fact(actual: Any) -> Fact:

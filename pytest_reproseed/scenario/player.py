@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from playwright.sync_api import Error, Response
 
-from pytest_reproseed.browser.page_state import WATCH_INPUT
 from pytest_reproseed.browser.patience import WATCH_ACTIVITY, Patience, is_obstruction
 from pytest_reproseed.browser.quick_click import may_be_forced
 from pytest_reproseed.browser.skipping import LEAST_MS, SkippedTime
@@ -14,7 +13,6 @@ from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.vigil import LINGER_SECONDS, linger
 from pytest_reproseed.scenario.actions import Click
-from pytest_reproseed.scenario.circumstances import circumstances
 from pytest_reproseed.scenario.complaints import quoted
 from pytest_reproseed.scenario.expressions import Scope
 from pytest_reproseed.scenario.script import Line, script
@@ -49,7 +47,7 @@ class Player:
         full_ms = self._scenario.budget.step_timeout_ms
         self._timeouts = Timeouts(scope, full_ms, run.step_timeout_ms, hurried=run.hurried)
         if run.watched:
-            scope.page.context.add_init_script(f"{WATCH_INPUT};{WATCH_ACTIVITY}")
+            scope.page.context.add_init_script(WATCH_ACTIVITY)
 
     def set_up(self) -> None:
         setup, full_ms = self._scenario.setup, self._scenario.budget.step_timeout_ms
@@ -145,8 +143,6 @@ class Player:
         if not (signature := oracle.judge(run.actual)):
             return Outcome.passed()
         run.doubt = oracle.doubt(scope, run.actual)
-        if run.watched:
-            run.circumstances = circumstances(oracle, scope, self._anomalies, run.clues)
         if not self._anomalies:
             return Outcome.failed(signature)
         run.anomaly = anomaly = self._anomalies.found[0]

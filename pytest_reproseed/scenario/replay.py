@@ -6,8 +6,9 @@ from typing import Any
 
 from playwright.sync_api import Page
 
+from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.browser.observer import Observer
-from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.runtime.anomalies import Anomaly
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -16,7 +17,6 @@ from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.runtime.user import User
 from pytest_reproseed.scenario.base_step import Role
-from pytest_reproseed.scenario.circumstances import Circumstances, Clue
 from pytest_reproseed.scenario.complaints import quoted
 from pytest_reproseed.scenario.expressions import Scope
 from pytest_reproseed.scenario.loader import ScenarioFile
@@ -40,8 +40,8 @@ class Run:
     skips: bool = False
     impatient: Container[str] | None = None
     """As for `script`."""
-    clues: Clue = Clue.ALL
-    """What to find out about a failure, if the page is watched."""
+    liveness: Liveness = field(default_factory=Liveness)
+    is_whole: bool = True
     before_steps: Callable[[Network], None] = lambda network: None
     before_oracle: Callable[[Network], None] = lambda network: None
     observer: Observer | None = None
@@ -66,7 +66,6 @@ class Run:
     """If a step broke: it had a shortened timeout, and the page was not seen to be done."""
     doubt: str | None = None
     """A sign that the oracle, and not the app, is wrong."""
-    circumstances: Circumstances = field(default_factory=Circumstances)
 
     @classmethod
     def whole(cls, file: ScenarioFile, *, watched: bool) -> "Run":
@@ -100,6 +99,10 @@ class Run:
         if crashes or (browser and not browser.is_connected()):
             raise ReproseedError("The browser crashed or was closed during a replay.")
         app.require_alive()
+        if self.watched and outcome.verdict is not Verdict.PASSED:
+            sent = list(network.gateway.traffic.exchanges)
+            if trouble := self.liveness.trouble([app.address], sent, outcome.detail, is_whole=self.is_whole):
+                raise ReproseedError(trouble)
         self.url = player.looked_at.url
         if anomaly := self.anomaly:
             self.url = anomaly.page_url if anomaly.page_url.startswith("http") else anomaly.url

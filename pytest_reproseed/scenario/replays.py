@@ -8,6 +8,7 @@ from math import ceil
 
 from playwright.sync_api import Error
 
+from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.batch import Granted, Wish
 from pytest_reproseed.engine.events import Phase
@@ -22,7 +23,6 @@ from pytest_reproseed.scenario.base_step import Role
 from pytest_reproseed.scenario.collector import PLAN
 from pytest_reproseed.scenario.course import note_course
 from pytest_reproseed.scenario.fleet import Fleet, width_for
-from pytest_reproseed.scenario.guards import Guards
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.steps import AnyStep, Delay, Throttle, Wait
@@ -40,7 +40,8 @@ class Replays:
         self.steps = list(file.scenario.steps)
         self.faults: dict[int, Fault] = {}
         self.traces: list[Trace[Run]] = []
-        self.guards = Guards()
+        self.restarts = False
+        """Whether the app is started anew for each replay, since nothing else resets it."""
         self.impatient: set[str] = set()
         """The ids of the clicks that landed on a page that was leaving, in a replay of the whole list."""
         self.failures: dict[tuple[frozenset[int], Hashable], Run] = {}
@@ -49,6 +50,9 @@ class Replays:
         self._bench = bench
         self._seen = seen
         self._slowest_ms = 0.0
+        self._liveness = Liveness()
+        self._consequences: set[int | None] = set()
+        """The steps that broke in a replay of the whole list."""
 
     def labels(self) -> list[StepLabel]:
         return [
@@ -170,10 +174,13 @@ class Replays:
             watched=True,
             hurried=hurried,
             impatient=impatient,
-            clues=self.guards.clues(phase),
+            liveness=self._liveness,
+            is_whole=phase in (Phase.BASELINE, Phase.PROVOKE),
         )
 
     def _play(self, run: Run) -> Run:
+        if self.restarts:
+            self._bench.end_servers()
         ending = self._bench.rerun(lambda item: item.stash.__setitem__(PLAN, run), None)
         error = ending.setup or ending.teardown
         if error or not run.outcome:
@@ -199,14 +206,18 @@ class Replays:
                 Trace(run, outcome, run.exchanges, actions, run.spans_of(Role.LOAD), reads, timeout)
             )
             self.impatient |= run.landed
-        self.guards.learn(run, phase)
+            self._consequences |= {run.breakage.index} if run.breakage else set()
         outcome = self._judged(run)
         if outcome.verdict is Verdict.FAILED:
             self.failures[frozenset(index for index, _ in run.steps), outcome.signature] = run
         return outcome
 
     def _judged(self, run: Run) -> Outcome:
-        outcome = self.guards.judge(run)
+        outcome = run.outcome
+        assert outcome
+        # Such a step may only have passed the time until an anomaly, and would break after the fix too.
+        if run.breakage and run.breakage.index not in self._consequences:
+            outcome = run.breakage
         return (
             replace(outcome, hasty=True) if outcome.verdict is Verdict.BROKEN and run.cut_short else outcome
         )

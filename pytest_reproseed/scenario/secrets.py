@@ -4,16 +4,11 @@ import os
 from collections.abc import Iterable
 
 from pytest_reproseed.evidence.secret_values import known_values, remember_secret
-from pytest_reproseed.scenario.inputs import FromEnv
 
 
 def remember(variables: Iterable[str]) -> None:
     for name in variables:
         remember_secret(os.environ.get(name, ""))
-
-
-def revealed(value: str | FromEnv) -> str:
-    return os.environ.get(value.env, "") if isinstance(value, FromEnv) else value
 
 
 def conceal(text: str) -> str:

@@ -20,15 +20,18 @@ from pytest_reproseed.engine.result import ControlKind, Proven, Result, Status
 from pytest_reproseed.flaky.pursuit import Pursuit
 from pytest_reproseed.flaky.stage import Trace
 from pytest_reproseed.flaky.tuning import Timed, passes_once, tune
+from pytest_reproseed.runtime.anomalies import AnomalyKind
 from pytest_reproseed.scenario import emitter
 from pytest_reproseed.scenario.collector import PLAYED, name_for, require_inputs
 from pytest_reproseed.scenario.complaints import quoted
-from pytest_reproseed.scenario.drift import unreset_writes
+from pytest_reproseed.scenario.drift import accepted_writes
 from pytest_reproseed.scenario.loader import ScenarioFile
+from pytest_reproseed.scenario.page_oracles import NoErrors
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.replays import Replays
 from pytest_reproseed.scenario.shortcuts import note_pace, speed_up
-from pytest_reproseed.scenario.steps import AnyStep, Delay, Wait
+from pytest_reproseed.scenario.steps import AnyStep, Delay, Fail, Offline, Wait
+from pytest_reproseed.subject.confirming import confirmed, despite_a_leak
 from pytest_reproseed.subject.contract import (
     Ending,
     Observations,
@@ -53,6 +56,7 @@ class ScenarioSubject:
         self._first_seconds = ending.seconds
         self._replays: Replays
         self._failures: list[Run] = []
+        self._good_build: Replay | None = None
 
     def file_names(self) -> Iterator[str]:
         yield f"{name_for(self._file)}_minimized.py"
@@ -70,19 +74,14 @@ class ScenarioSubject:
             ledger.enter(Phase.BASELINE, problem.everything, first, self._first_seconds)
         result = ledger.conclude(lambda: self._work(bench, ledger))
         self.steps = replays.labels()
-        note_pace(ledger, self.seen, verified=result.status.verified)
-        sent = [one for trace in replays.traces for one in trace.run.exchanges]
-        if warning := unreset_writes(self._scenario, bench.own_fixtures(), sent):
-            self.seen.warn(warning)
+        note_pace(ledger, self.seen, verified=result.status.has_test)
         self._locate(result)
-        if result.status.verified and result.control is ControlKind.NONE:
-            replays.guards.caution(self._chosen(result.kept), self.seen)
         return result
 
     def _failure(self, result: Result) -> Run | None:
         """A replay of the kept steps that showed the bug, or else one of the whole list."""
         whole = (one.run for one in self._replays.traces if one.outcome.signature == result.signature)
-        kept = self._replays.failures.get((frozenset(result.kept), result.signature))
+        kept = self._replays.failures.get((frozenset(result.shortest or result.kept), result.signature))
         return (kept or next(whole, None) or next(iter(self._failures), None)) if result.signature else None
 
     def _locate(self, result: Result) -> None:
@@ -90,7 +89,7 @@ class ScenarioSubject:
         moment = run.anomaly.at if run and run.anomaly else float("inf")
         selectors = [
             step.acts_on
-            for index, step in self._replays.chosen(result.kept)
+            for index, step in self._replays.chosen(result.shortest or result.kept)
             if step.acts_on and (not run or (index in run.spans and run.spans[index].began < moment))
         ]
         self.seen.seam = selectors[-1] if selectors else ""
@@ -101,41 +100,82 @@ class ScenarioSubject:
         rules = Rules(
             budget.baseline_runs, budget.reduction_confirm_runs, budget.verify_runs, self._scenario.flaky
         )
-        good_build = bench.good_build(
-            lambda steps: emitter.as_test(
-                self._file,
-                self._chosen(steps),
-                replace(bench.style, defect=False),
-                impatient=replays.impatient,
-                unanswered=self._unanswered(),
-            )
-        )
-        pursue = partial(self._pursue, guard=not good_build)
+        source_of = partial(self._control_source, bench.style)
+        whole = ledger.best
+        replays.restarts = self._writes_unreset(bench) and bench.end_servers()
         if rules.flaky:
             bench.allow_for_flakiness(ledger)
-            pursuit = Pursuit(ledger, replays, pursue, self.seen, rules, good_build)
+            pursuit = Pursuit(ledger, replays, self._pursue, self.seen, rules)
             pursuit.measure(known_to_fail=False)
             # One anomaly may be seen a step sooner or later.
             endings = {(one.outcome.verdict, one.outcome.signature) for one in pursuit.baseline}
             if not pursuit.measured.reliable or len(endings) > 1:
-                return self._tuned(bench, ledger, pursuit.run(), good_build, pursuit.control_tries)
+                self._good_build = bench.good_builds.given(source_of, whole)
+                proven = self._confirmed(bench, ledger, pursuit.run(self._good_build))
+                return self._tuned(bench, ledger, proven, pursuit.control_tries)
         speed_up(self._file, bench, ledger, replays, self.seen)
         outcomes = [trace.outcome for trace in replays.traces]
         _, baseline = Minimizer(self._problem(), ledger, rules).reproduce(outcomes)
-        problem, bug = pursue(replays.traces, provoked=False)
-        proven = Minimizer(problem, ledger, rules, good_build).reduce(bug, baseline)
-        return self._tuned(bench, ledger, proven, good_build, 1)
+        self._failures = [trace.run for trace in replays.traces]
+        self._good_build = bench.good_builds.found(
+            source_of, whole, self.expectation(), ledger.limits.max_seconds
+        )
+        problem, bug = self._pursue(replays.traces)
+        proven = Minimizer(problem, ledger, rules, self._good_build).reduce(bug, baseline)
+        return self._tuned(bench, ledger, self._confirmed(bench, ledger, proven), 1)
 
-    def _pursue(self, failures: Sequence[Trace[Run]], *, provoked: bool, guard: bool) -> tuple[Problem, Bug]:
+    def _control_source(self, style: Style, steps: Steps) -> str:
+        return emitter.as_test(
+            self._file,
+            self._chosen(steps),
+            replace(style, defect=False),
+            impatient=self._replays.impatient,
+            unanswered=self._unanswered(),
+        )
+
+    def _writes_unreset(self, bench: Workbench) -> bool:
+        sent = (one for trace in self._replays.traces for one in trace.run.exchanges)
+        is_reset = self._scenario.reset != "none" or "reproseed_reset" in bench.own_fixtures()
+        return not is_reset and bool(accepted_writes(sent))
+
+    def _pursue(self, failures: Sequence[Trace[Run]]) -> tuple[Problem, Bug]:
         problem = self._problem()
         bug = Measurement.of([trace.outcome for trace in failures], self._replays.kind).bug
         assert bug
         self._failures = [trace.run for trace in failures]
-        return (self._replays.guards.raise_for(problem, self._failures, self.seen) if guard else problem), bug
+        if self._good_build or self._failures[0].anomaly:
+            return problem, bug
+        # A correct app fails too while its requests do, so passing without that fault vouches for no later step.
+        steps = list(enumerate(self._scenario.steps))
+        broken = min((index for index, step in steps if isinstance(step, Fail | Offline)), default=len(steps))
+        recovery = {
+            index for index, step in steps[broken + 1 :] if not step.is_fault or isinstance(step, Offline)
+        }
+        self.seen.pins = dict.fromkeys(recovery - problem.pinned, "it follows a broken request")
+        return replace(problem, pinned=problem.pinned | recovery), bug
 
-    def _tuned(
-        self, bench: Workbench, ledger: Ledger, proven: Proven, good_build: Replay | None, tries: int
-    ) -> Proven:
+    def _confirmed(self, bench: Workbench, ledger: Ledger, proven: Proven) -> Proven:
+        problem, added = self._problem(), tuple(step for step in ledger.best if step in self._replays.faults)
+        shown_at = [run.outcome.index for run in self._failures if run.anomaly and run.outcome]
+        last = max((problem.size if index is None else index for index in shown_at), default=problem.size)
+        whole, cautious = (*problem.everything, *added), (*problem.up_to(problem.everything, last), *added)
+        if self._writes_unreset(bench) and ledger.best != cautious:
+            short, expected = self._control_source(bench.style, ledger.best), self.expectation()
+            run = bench.processes.run(short, expected)
+            long = self._control_source(bench.style, whole)
+            leak = bench.processes.lasting_state(run, short, long, expected, is_reset=False, writes=True)
+            if leak or not (run.as_expected or proven.rate):
+                return despite_a_leak(ledger, proven, whole, leak or "Give the scenario a reset.")
+        failure = self._replays.failures.get((frozenset(ledger.best), ledger.bug and ledger.bug.signature))
+        anomaly = failure.anomaly if failure and not failure.breakage else None
+        is_crash = bool(anomaly and (anomaly.kind is AnomalyKind.UNCAUGHT or (anomaly.status or 0) >= 500))
+        proven = confirmed(ledger, proven, [cautious, whole], is_crash=is_crash, emit_shortest=bench.shortest)
+        if proven.control is ControlKind.CRASH and isinstance(oracle := self._scenario.oracle, NoErrors):
+            self._scenario = self._scenario.model_copy(update={"oracle": oracle.only_crashes()})
+            self._file = replace(self._file, scenario=self._scenario)
+        return proven
+
+    def _tuned(self, bench: Workbench, ledger: Ledger, proven: Proven, tries: int) -> Proven:
         steps = [
             (index, step)
             for index, step in self._replays.chosen(ledger.best)
@@ -148,15 +188,17 @@ class ScenarioSubject:
         }
         if bench.tune and proven.status is Status.VERIFIED_FLAKY:
             self.seen.warn("Nothing was tuned, since that needs a failure that comes every time.")
+        elif bench.tune and not proven.status.verified:
+            self.seen.warn("Nothing was tuned, since a correct app may need the waits as they are.")
         elif bench.tune and timed:
             # Where we added a fault, the control leaves out only that one.
             added = len(steps) < len(ledger.best)
             calm = tuple(index for index, step in steps if added or not step.is_fault)
 
             def control() -> bool:
-                if good_build:
-                    return passes_once(ledger, ledger.best, 1, good_build)
-                return proven.control is ControlKind.NONE or passes_once(ledger, calm, tries)
+                if self._good_build:
+                    return passes_once(ledger, ledger.best, 1, self._good_build)
+                return proven.control is ControlKind.CRASH or passes_once(ledger, calm, tries)
 
             self.seen.notes += tune(ledger, self._replays, timed, control, self._scenario.budget.verify_runs)
         return proven
@@ -205,7 +247,7 @@ class ScenarioSubject:
             actual=failure and failure.actual,
         )
 
-    def expectation(self, result: Result) -> dict[str, Any]:
+    def expectation(self) -> dict[str, Any]:
         oracle = self._scenario.oracle
         actuals = dict.fromkeys(oracle.fact(run.actual) for run in self._failures)
         secrets = self._scenario.secrets()

@@ -1,5 +1,6 @@
 """What the plugin asks of a subject, and what it offers in return."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any, Protocol
 
 import pytest
 
+from pytest_reproseed.browser.calls import Caps
 from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.ledger import Ledger, Replay
@@ -16,6 +18,7 @@ from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Result
 from pytest_reproseed.evidence.report import Finding
 from pytest_reproseed.subject.course import Courses
+from pytest_reproseed.subject.file_run import FileRun
 
 
 class Overdue(BaseException):
@@ -39,6 +42,8 @@ class Ending:
     teardown: BaseException | None = None
     seconds: float = 0.0
     browser_died: bool = False
+    began: float = field(default_factory=time.time)
+    """The time of day."""
 
 
 @dataclass
@@ -84,8 +89,48 @@ class Speed:
     """None is `auto`."""
 
 
+class OtherProcesses(Protocol):
+    def run(
+        self, source: str, expected: Mapping[str, Any] | None = None, caps: Caps | None = None
+    ) -> FileRun:
+        """Run a test file in a new pytest. `expected` is as from `Subject.expectation`."""
+
+    def lasting_state(
+        self,
+        run: FileRun,
+        short: str,
+        whole: str,
+        expected: Mapping[str, Any],
+        *,
+        is_reset: bool,
+        writes: bool,
+    ) -> str | None:
+        """Return in words what earlier replays may have left to that run of the short test."""
+
+
+class GoodBuildSource(Protocol):
+    def given(self, source_of: Callable[[Steps], str], whole: Steps) -> Replay | None:
+        """Return replays on the good build that the user named, if there is one."""
+
+    def found(
+        self,
+        source_of: Callable[[Steps], str],
+        whole: Steps,
+        expected: Mapping[str, Any],
+        budget_seconds: float,
+    ) -> Replay | None:
+        """Return those, or else replays on a revision from git on which the whole test passes."""
+
+
 class Workbench(Protocol):
+    @property
+    def processes(self) -> OtherProcesses: ...
+
+    @property
+    def good_builds(self) -> GoodBuildSource: ...
+
     style: Style
+    shortest: bool
     tune: bool
     speed: Speed
     observer: Observer | None
@@ -120,8 +165,8 @@ class Workbench(Protocol):
     def allow_for_flakiness(self, ledger: Ledger) -> None:
         """Raise the limits that nobody has set."""
 
-    def good_build(self, source_of: Callable[[Steps], str]) -> Replay | None:
-        """A replay that runs the test file on the good build, if the user gave a command for that."""
+    def end_servers(self) -> bool:
+        """End the wider fixtures that may hold a port or state, and return whether there were any."""
 
 
 class Subject(Protocol):
@@ -139,7 +184,7 @@ class Subject(Protocol):
     def source(self, result: Result, style: Style) -> str:
         """The emitted test."""
 
-    def expectation(self, result: Result) -> dict[str, Any]:
+    def expectation(self) -> dict[str, Any]:
         """Plain data from which another process can tell whether the emitted test failed as it must."""
 
     def files(self, result: Result, folder: Path) -> Mapping[str, str]:

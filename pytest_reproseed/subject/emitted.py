@@ -8,17 +8,20 @@ from collections.abc import Iterable
 from itertools import chain, count
 from pathlib import Path
 
-from pytest_reproseed.engine.result import Result
+from pytest_reproseed.engine.result import ControlKind, Result
 from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.evidence.summary import CONTROLS
 from pytest_reproseed.evidence.volatile import fingerprint
 from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.subject.confirming import NOT_NEEDED
 from pytest_reproseed.subject.contract import Observations, Style
 from pytest_reproseed.subject.literals import docstring, literal
 
 _HEADER = re.compile(
     r'^# Written by pytest-reproseed from (".*")\. Checksum ([0-9a-f]{12})\.\n', re.MULTILINE
 )
+_FAILURE = re.compile(r'"""(?:Fails with|Passes while the app shows) (.*?)\n\n', re.DOTALL)
+_NO_CONTROL = f"\nControl: {ControlKind.NONE.value}."
 _FINGERPRINT = re.compile(r"^(F|Defect f)ingerprint: ([0-9a-f]{64})$", re.MULTILINE)
 
 
@@ -43,6 +46,10 @@ def describe(result: Result, seen: Observations, style: Style | None = None) -> 
         paragraphs.append(
             f"The failure comes only sometimes, so the test runs {repeats_for(result)} times. While the bug "
             "is there, at least one of them fails with a probability of 99% or more."
+        )
+    if result.shortest not in (None, result.kept):
+        paragraphs.append(
+            f'It also fails without the lines marked "{NOT_NEEDED}", but a correct app may need them.'
         )
     paragraphs += [result.message, f"Control: {result.control.value}. {CONTROLS[result.control]}"]
     digest = fingerprint(route=seen.route, type_=signature.code, message=signature.message, seam=seen.seam)
@@ -74,18 +81,22 @@ def _checksum(source: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()[:12]
 
 
-def choose_path(folder: Path, names: Iterable[str], origin: str, root: Path, *, force: bool) -> Path:
-    """The first name that is ours or free. Raises if ours was edited and `force` is not set."""
+def choose_path(
+    folder: Path, names: Iterable[str], origin: str, root: Path, source: str | None = None, *, force: bool
+) -> Path:
+    """Return the first name that is free, or whose test `source` may replace.
+
+    Raises if that test was edited and `force` is not set.
+    """
     plain = list(names)
     numbered = (plain[-1].replace("_minimized.py", f"_{n}_minimized.py") for n in count(2))
+    earlier = earlier_tests(folder, origin)
     # A file that we wrote before keeps its name, even if a plainer one has become free.
-    for path in sorted(folder.glob("*_minimized.py")):
-        readable = path.is_file() and os.access(path, os.R_OK)
-        if (
-            readable
-            and _origin_of(path) == origin
-            and (_may_replace(path, force) if path.name in plain else is_untouched(path))
-        ):
+    for path in earlier:
+        if not is_untouched(path):
+            if path.name in plain and _may_replace(path, force):
+                return path
+        elif source is None or _supersedes(source, _read(path)):
             return path
     elsewhere = _emitted_names(root, outside=folder)
     for name in chain(plain, numbered):
@@ -93,9 +104,22 @@ def choose_path(folder: Path, names: Iterable[str], origin: str, root: Path, *, 
         if not path.exists():
             if name not in elsewhere:
                 return path
-        elif _origin_of(path) in (None, origin) and _may_replace(path, force):
+        elif _origin_of(path) is None and _may_replace(path, force):
             return path
     raise AssertionError("the numbered names never end")
+
+
+def earlier_tests(folder: Path, origin: str) -> list[Path]:
+    """Return the tests that were emitted for the same original."""
+    readable = (path for path in folder.glob("*_minimized.py") if path.is_file() and os.access(path, os.R_OK))
+    return sorted(path for path in readable if _origin_of(path) == origin)
+
+
+def _supersedes(new: str, old: str) -> bool:
+    """A test for another failure stays, and so does one that was seen to pass when the new one was not."""
+    same_bug = (bug := bug_of(old)) and bug[0] == (bug_of(new) or ("",))[0]
+    same_words = (words := _FAILURE.search(old)) and words[1] == (_FAILURE.search(new) or ("", ""))[1]
+    return bool(same_bug or same_words) and (_NO_CONTROL in old or _NO_CONTROL not in new)
 
 
 def _may_replace(path: Path, force: bool) -> bool:

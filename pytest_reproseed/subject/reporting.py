@@ -26,12 +26,14 @@ def report_of(node_id: str, subject: Subject, result: Result, ledger: Ledger | N
     # A fault of ours is a step of the run only if the result has it.
     listed = [index for index, step in enumerate(subject.steps) if not step.added or index in result.kept]
     listed.sort(key=lambda index: not subject.steps[index].added)
+    shortest = result.kept if result.shortest is None else result.shortest
     return Report(
         node_id=node_id,
         status=result.status,
         message=result.message,
         input_step_ids=[step.id for step in subject.steps if not step.added],
         kept_step_ids=[ids[index] for index in listed if index in result.kept],
+        shortest_step_ids=[ids[index] for index in listed if index in shortest],
         signature=SignatureRecord.of(signature),
         fingerprint=(
             fingerprint(route=seen.route, type_=signature.code, message=signature.message, seam=seen.seam)

@@ -1,13 +1,12 @@
 import pytest
 
-from pytest_reproseed.browser.page_state import WATCH_INPUT
 from pytest_reproseed.browser.patience import WATCH_ACTIVITY
 
 
 @pytest.fixture
 def show(reproseed_network, page, app):
     """Open that markup in a page that is watched as in a replay."""
-    page.context.add_init_script(f"{WATCH_INPUT};{WATCH_ACTIVITY}")
+    page.context.add_init_script(WATCH_ACTIVITY)
 
     def show(markup, path="/"):
         app.routes["GET " + path.partition("#")[0]] = (

@@ -7,6 +7,7 @@ from pytest_reproseed.engine.signature import Fact
 from pytest_reproseed.evidence.report import Report
 
 _ENDINGS = {
+    Status.UNCONFIRMED: "The test fails, but it was not seen to pass",
     Status.NO_FAILURE: "There was no failure to minimize",
     Status.FLAKY_BASELINE: "Replays of the whole list disagreed",
     Status.UNSTABLE: "Replays of the same steps disagreed",
@@ -15,6 +16,10 @@ _ENDINGS = {
     Status.ERROR: "The run ended in an error",
 }
 ADVICE = {
+    Status.UNCONFIRMED: (
+        "Fix the bug and, in a git repository, run the same command again: it then gives a short, verified test. "
+        "Or name a good build with `--reproseed-good` or `--reproseed-control`."
+    ),
     Status.NO_FAILURE: "If a step could not run, mend it. Otherwise add the fault that brings the bug out.",
     Status.FLAKY_BASELINE: (
         "Check that the reset clears everything, and that what is compared holds no time or random id. "

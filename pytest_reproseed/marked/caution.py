@@ -1,0 +1,161 @@
+"""What a marked test can lose with no control, and when its failure needs none."""
+
+import ast
+import builtins
+import re
+import sys
+import sysconfig
+from collections.abc import Callable, Collection, Iterator
+from types import FrameType
+
+from pytest_reproseed.browser.calls import Call, Kind
+from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.marked.failure import Failure
+from pytest_reproseed.marked.names import names_of
+from pytest_reproseed.marked.outline import Statement
+from pytest_reproseed.marked.replay import Run
+from pytest_reproseed.marked.steps import StepTable
+from pytest_reproseed.marked.tracker import Place
+
+_PURE = set(vars(builtins)) - {"next", "exec", "eval", "open", "input", "setattr", "delattr"}
+_ONLY_COMPARES = re.compile(r"self\.assert(?!Raises|Warns|Logs|NoLogs)[A-Z]\w*|(pytest\.)?approx")
+_ONLY_LOCATES = re.compile(
+    r"expect|re\.compile|.*\.((not_)?to_\w+|get_by_\w+|(frame_)?locator|nth|filter)", re.DOTALL
+)
+_NOT_THE_APP = ("_pytest", "pluggy", "pytest_reproseed", "unittest")
+_STANDARD = sysconfig.get_path("stdlib")
+_NONE_COLLECTED = re.compile(r"assert (?:not (\w+)|(\w+) == \[\]|len\((\w+)\) == 0)(?:,.*)?")
+_COLLECTS = r"""\w+(\.context)?\.on\(["'](pageerror|weberror)["'], (lambda \w+: )?{}\.append\b.*"""
+_NO_SERVER_ERROR = re.compile(r"assert [^,]*\.status(_code)? (< 500|!= 500)(,.*)?")
+
+
+class Checks:
+    """Learns from replays of the whole test which statements only look, and wait for nothing."""
+
+    def __init__(self, page_is_idle: Callable[[], bool]) -> None:
+        self._page_is_idle = page_is_idle
+        self._looked: set[Statement] = set()
+        self._did_more: set[Statement] = set()
+        self._watched: Statement | None = None
+        self._acted = False
+
+    @property
+    def needless(self) -> set[Statement]:
+        return self._looked - self._did_more
+
+    def before_statement(self, place: Place) -> None:
+        """A property or an operator may run the app's code, and only watching the calls shows that."""
+        statement = place.statement
+        if _is_assertion(statement) and sys.getprofile() is None:
+            self._looked.add(statement)
+            self._watched = statement
+            sys.setprofile(self._hear)
+
+    def _hear(self, frame: FrameType, event: str, _: object) -> None:
+        if event != "call" or not self._watched:
+            return
+        module, code = str(frame.f_globals.get("__name__")), frame.f_code
+        is_standard = code.co_filename.startswith(("<", _STANDARD)) and "-packages" not in code.co_filename
+        is_the_tests = code.co_name.startswith("<") and code.co_firstlineno in self._watched.lines
+        if not (is_standard or is_the_tests or module.partition(".")[0] in _NOT_THE_APP):
+            self._did_more.add(self._watched)
+        if self._watched in self._did_more or (code.co_name, module) == ("__exit__", Place.__module__):
+            sys.setprofile(None)
+
+    def before_call(self, call: Call[Place]) -> None:
+        """After any action but a page load, a correct app may need the wait even if the buggy one does not."""
+        statement = call.place.statement
+        if call.kind.acts or call.name.startswith("evaluate"):
+            self._acted = call.kind is not Kind.NAVIGATION
+        elif call.kind is Kind.CHECK and _calls_only(statement, _ONLY_LOCATES.fullmatch):
+            (self._did_more if self._acted or not self._page_is_idle() else self._looked).add(statement)
+
+
+def _is_assertion(statement: Statement) -> bool:
+    return statement.text.startswith(("assert ", "assert(", "self.assert")) and _calls_only(
+        statement, lambda name: name in _PURE or _ONLY_COMPARES.fullmatch(name)
+    )
+
+
+def _calls_only(statement: Statement, is_harmless: Callable[[str], object]) -> bool:
+    parts = list(statement.own_parts())
+    return (
+        len(statement.nodes) == 1
+        and isinstance(statement.node, ast.Assert | ast.Expr)
+        and not statement.may_be_caught
+        and not names_of(parts)[0]
+        and all(is_harmless(ast.unparse(part.func)) for part in parts if isinstance(part, ast.Call))
+    )
+
+
+def up_to_the_failure(table: StepTable, problem: Problem, place: Place) -> Steps:
+    """Return all steps but those that follow the failure.
+
+    The rest of a loop or a `with` around it stays, since it may be what ends the loop or what the block awaits.
+    """
+    failing = place.statement
+    around = [one for one in failing.lineage() if isinstance(one.node, ast.For | ast.While | ast.With)]
+    last_line = (around[-1] if around else failing).lines[-1]
+    rounds = dict(
+        place.iterations[-1:]
+    )  # An inner loop's later rounds ran in the outer one's earlier rounds.
+    wanted = {
+        index
+        for index, step in enumerate(table.steps)
+        if step.statement.line <= last_line
+        and (
+            step.iteration is None
+            or failing.may_be_caught
+            or step.iteration <= rounds.get(step.statement, sys.maxsize)
+        )
+    }
+    return problem.viable(problem.with_ancestors({*wanted, *problem.pinned}))
+
+
+def without_checks(table: StepTable, problem: Problem, steps: Steps, checks: Collection[Statement]) -> Steps:
+    for index in sorted(set(map(table.index, checks)) - problem.pinned):
+        # The head of a block would go with its last statement, and a head may be an action.
+        if len(shorter := problem.without(steps, [index])) == len(steps) - 1:
+            steps = shorter
+    return steps
+
+
+def waits_before(run: Run) -> Iterator[Place]:
+    """Yield the waits between the last action and the failure.
+
+    Without them a test fails sometimes on a correct app too, and a control on the same build cannot tell.
+    """
+    places = list(run.visited)
+    acting = {call.place for call in run.calls if call.kind.acts}
+    waiting = {call.place for call in run.calls if call.kind in (Kind.WAIT, Kind.CHECK)}
+    failed_in_an_action = any(
+        call.kind.acts and not call.error and call.place == run.place for call in run.calls
+    )
+    if run.place not in places or failed_in_an_action:
+        return
+    for place in reversed(places[: places.index(run.place)]):
+        if place in acting:
+            return
+        if place in waiting or (run.calls and re.search(r"\bsleep\(", place.statement.text)):
+            yield place
+
+
+def asserts_no_crash(failure: Failure, statements: Collection[Statement]) -> bool:
+    """Return whether the failing statement says only that there is no 5xx, or no uncaught exception in the page."""
+    text = failure.fact("statement")
+    if failure.code != "AssertionError":
+        return False
+    if (
+        _NO_SERVER_ERROR.fullmatch(text)
+        and failure.place
+        and isinstance(node := failure.place.statement.node, ast.Assert)
+    ):
+        return isinstance(node.test, ast.Compare) and bool(re.fullmatch(r"5\d\d", failure.fact("actual")))
+    if not (found := _NONE_COLLECTED.fullmatch(text)):
+        return False
+    name = found[1] or found[2] or found[3]
+    uses = [one.text for one in statements if re.search(rf"\b{name}\b", one.text) and one.text != text]
+    listens = [use for use in uses if re.fullmatch(_COLLECTS.format(name), use)]
+    return bool(listens) and all(
+        use in listens or re.fullmatch(rf"{name}(: .*)? = \[\]", use) for use in uses
+    )
