@@ -1,7 +1,7 @@
 """Take secrets and this machine's folders out of the traffic, before it is stored or compared.
 
-Replies are acted on again in a replay, so a guess such as `password = "test"` is left in them. Whatever
-is surely a secret is remembered wherever it is first seen, and from then on hidden everywhere.
+Replies are acted on again in a replay, so they are masked as code is. Whatever is surely a secret is
+remembered wherever it is first seen, and from then on hidden everywhere.
 """
 
 import json
@@ -16,15 +16,22 @@ from pytest_reproseed.agent.dialects import tool_results, walk
 from pytest_reproseed.agent.model import Reply
 from pytest_reproseed.agent.paths import HOME, ROOT, from_root, named_paths
 from pytest_reproseed.agent.replies import ToolCall, drop_token_lists, tool_calls, tool_calls_in
-from pytest_reproseed.evidence.redaction import MASK, redact, redact_code, remember_secret
+from pytest_reproseed.evidence.redaction import MASK, for_a_shell, redact, redact_code, remember_secret
 from pytest_reproseed.evidence.secret_files import is_secret_path
-from pytest_reproseed.evidence.secret_shapes import SecretKind, is_credential_header, is_word, shapes
-from pytest_reproseed.evidence.secret_values import guessed_values, is_secret_variable
+from pytest_reproseed.evidence.secret_names import (
+    is_credential_header,
+    is_secret_variable,
+    is_stand_in,
+    is_word,
+)
+from pytest_reproseed.evidence.secret_shapes import SecretKind, is_made_up, shapes
+from pytest_reproseed.evidence.secret_values import guessed_values, notice_command, notice_literals
 
 WITHHELD = "<redacted: the tool call named a secret file>"
 
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?![A-Za-z_]\w*(?:\.\w+)+$)[^\s(){}\[\]<>]{12,}")
 _SETTING = re.compile(r"^[ \t]*(?:export +)?[\"']?([\w.-]+)[\"']? *[=:] *(.+)$", re.MULTILINE)
+_COMMAND_IN_JSON = re.compile(r'("(?:command|cmd)": ?")((?:[^"\\]|\\.)*)')
 _PUBLIC_SETTING = re.compile(
     r"(?:MODEL|UR[LI]|BASE|HOST|PATH|FILE|DIR|NAME|VERSION|REGION|ID)$", re.IGNORECASE
 )
@@ -73,20 +80,25 @@ def learn_secret_file(text: str) -> None:
         remember_secret(text)
 
 
-def _learn(text: str) -> str:
+def _learn(text: str, path: str = "") -> str:
+    notice_literals(text, path)
     for span in shapes(text):
         found = text[span.start : span.end]
         if span.kind is SecretKind.URL:
             found = found.partition(":")[2] or found
         sure = span.kind in (SecretKind.TOKEN, SecretKind.PRIVATE_KEY, SecretKind.URL)
-        if (sure or _RANDOM.fullmatch(found)) and not is_word(found):
+        if (sure or _RANDOM.fullmatch(found)) and not (
+            is_word(found) or is_stand_in(found) or is_made_up(text, span)
+        ):
             remember_secret(found)
     return text
 
 
-def without_secrets(value: Any) -> Any:
-    """For text or data that must still run."""
-    return redact_code(map_text(value, _learn))
+def without_secrets(value: Any, path: str = "") -> Any:
+    """Mask text, data or a command's words that must still run. For a file's text, give its path."""
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        notice_command(value)
+    return redact_code(map_text(value, lambda text: _learn(text, path)), path)
 
 
 @dataclass(frozen=True)
@@ -133,7 +145,7 @@ class Scrubber:
         # As text, so that a secret is seen beside the name of its argument.
         _learn(json.dumps([call.arguments for call in tool_calls(reply)]))
         given = reply.as_data()
-        data = map_text(without_secrets(given), self.places.hide)
+        data = map_text(_runnable(without_secrets(given)), self.places.hide)
         if data != given:
             drop_token_lists(data)
         scrubbed = Reply.model_validate(data)
@@ -145,6 +157,19 @@ class Scrubber:
         for call in calls:
             if any(_is_secret_file(path) for path in named_paths(call.arguments)):
                 self._secret_calls.add(call.id)
+
+
+def _runnable(value: Any, key: str = "") -> Any:
+    """Keep the commands of a masked reply valid. A tool's arguments are data, or JSON in a text."""
+    if isinstance(value, dict):
+        return {name: _runnable(inner, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_runnable(inner) for inner in value]
+    if not (isinstance(value, str) and MASK in value):
+        return value
+    if key in ("command", "cmd"):
+        return for_a_shell(value)
+    return _COMMAND_IN_JSON.sub(lambda found: found[1] + for_a_shell(found[2]), value)
 
 
 def _is_secret_file(named: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_reproseed.agent import timeline
@@ -37,15 +38,15 @@ _HOME = "agent/"
 _NAME = _HOME + "id.txt"
 
 
-def draft_of(store: Store, recording: Recording) -> Draft:
-    """It has the whole starting state too, for a repository that lacks the commit."""
+def draft_of(store: Store, recording: Recording, include: Sequence[str] = ()) -> Draft:
+    """Make a bundle that has the whole starting state too, for a repository that lacks the commit."""
     entry, tree = store.entry_for(recording), recorded_tree(recording)
     learn_environment(store.settings.secret_variables)
     if top_of(store.root):
         learn_secret_files(store.root)
     with Scratch() as scratch:
         lay_out(tree, store.root, scratch / "root")
-        source = take_source(scratch / "root", exclude=[f"**/{SAVED}/*/"])
+        source = take_source(scratch / "root", include=include, exclude=[f"**/{SAVED}/*/"])
     snapshot = stored_snapshot(recording) or take_snapshot(store.project)
     draft = Draft(Kind.AGENT_RUN, entry.title or recording.id, snapshot, source)
     run = recording.run.model_copy(
@@ -60,6 +61,11 @@ def draft_of(store: Store, recording: Recording) -> Draft:
     draft.sections["Assertions"] = "\n".join(run.assertions)
     draft.sections["Calls"] = "\n".join(timeline.lines(recording))
     return draft
+
+
+def real_paths(recording: Recording) -> dict[str, str]:
+    """Map the bundle's name for each uncommitted file to its path in the project."""
+    return {f"{_HOME}{FILES}/{file.sha256}": file.path for file in recording.run.start.files}
 
 
 def take_in(store: Store, bundle: Bundle, *, trusted: bool) -> tuple[Recording, list[str]]:

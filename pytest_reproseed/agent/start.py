@@ -10,6 +10,7 @@ from pytest_reproseed.agent.model import FileKind, Start, StartFile
 from pytest_reproseed.agent.recording import digest
 from pytest_reproseed.agent.scrubbing import Places, learn_secret_file, without_secrets
 from pytest_reproseed.agent.store import OURS, SAVED
+from pytest_reproseed.bundle.source import notice_secrets
 from pytest_reproseed.evidence.git import ask, listed, top_of
 from pytest_reproseed.evidence.redaction import find_secrets
 from pytest_reproseed.evidence.secret_files import is_secret_path
@@ -17,6 +18,7 @@ from pytest_reproseed.runtime.errors import ReproseedError
 
 _MIB = 2**20
 _LARGEST_FILE, _LARGEST_STATE = 5 * _MIB, 100 * _MIB
+_IF_MADE_UP = "If it is made up, end its line with the comment `pragma: allowlist secret`."
 
 
 @dataclass
@@ -45,6 +47,8 @@ def capture(root: Path, *, stored: bool = True) -> Tree:
         f"{name} looks secret. A replay lacks its content."
         for name in sorted(withheld & (changed | untracked))
     ]
+    if stored:
+        notice_secrets({name: _small_content(root / name) for name in (changed | untracked) - secret})
     size = 0
     for name in sorted(changed | untracked | (secret - tracked)):
         # A name that ends in a slash is another repository, or a folder that is ignored as a whole.
@@ -85,6 +89,13 @@ def _learn_from(path: Path) -> None:
                 learn_secret_file(file.read_text(encoding="utf-8-sig", errors="replace"))
 
 
+def _small_content(path: Path) -> bytes:
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size < _MIB:
+            return path.read_bytes()
+    return b""
+
+
 def _file(root: Path, name: str, tree: Tree, *, stored: bool, withheld: bool) -> StartFile | None:
     path = root / name
     try:
@@ -106,9 +117,9 @@ def _file(root: Path, name: str, tree: Tree, *, stored: bool, withheld: bool) ->
         tree.warnings.append(f"{name} is too large or cannot be read. A replay lacks its content.")
         return StartFile(path=name, kind=FileKind.WITHHELD)
     text = content.decode(errors="surrogateescape")
-    if stored and (redacted := without_secrets(text)) != text:
+    if stored and (redacted := without_secrets(text, name)) != text:
         content = redacted.encode(errors="surrogateescape")
-        tree.warnings.append(f"{name} holds a secret. A replay has it redacted.")
+        tree.warnings.append(f"{name} holds a secret. A replay has it redacted. {_IF_MADE_UP}")
     if stored and b"\0" not in content and (doubts := find_secrets(content.decode(errors="replace"))):
         tree.warnings.append(f"{name}:{doubts[0].line} may hold a secret, and is stored as it is.")
     tree.contents[sha256 := digest(content)] = content

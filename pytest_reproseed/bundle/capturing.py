@@ -5,7 +5,6 @@ import re
 import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 
 from pytest_reproseed.bundle.command import Command, portable_words, takes_the_probe
@@ -18,7 +17,6 @@ from pytest_reproseed.bundle.source import Source
 from pytest_reproseed.bundle.tee import Finished, run_teed
 from pytest_reproseed.bundle.text import last_lines, uncolored
 from pytest_reproseed.evidence.redaction import redact
-from pytest_reproseed.evidence.secret_values import is_secret_variable, notice_assignments, notice_variable
 from pytest_reproseed.evidence.snapshot import take_snapshot
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.sandbox.model import WORKSPACE
@@ -33,18 +31,6 @@ class NotStarted(ReproseedError):
         hint = " For a line of shell, write: -- sh -c '…'" if re.search(r"[\s=]", program) else ""
         super().__init__(f"{redact(program)}: {why}. No bundle was written.{hint}")
         self.exit_code = 127 if missing else 126
-
-
-def notice_secrets_in(words: Sequence[str]) -> None:
-    """Before the source is taken. What the command is given, it may print, and its files may hold."""
-    for before, word in pairwise(words):
-        name, _, value = word.partition("=")
-        if re.fullmatch(r"-\w*c", before):
-            notice_assignments(word)  # A line for a shell.
-        elif re.fullmatch(r"--[\w-]+", before) and not word.startswith("-") and is_secret_variable(before):
-            notice_variable(before, word)
-        elif re.fullmatch(r"[\w-]+", name):
-            notice_variable(name, value)
 
 
 def capture(words: Sequence[str], root: Path, source: Source) -> tuple[Draft, Command]:

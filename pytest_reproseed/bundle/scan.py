@@ -36,15 +36,20 @@ class Finding:
         return printable(f"{self.severity.value:<5} {place}: {self.what}")
 
 
-def scan(files: Mapping[str, bytes], root: Path | None = None) -> Iterator[Finding]:
-    """`root` is the project's. High is for what is surely a secret, and low for what a person should judge."""
+def scan(
+    files: Mapping[str, bytes], root: Path | None = None, paths: Mapping[str, str] | None = None
+) -> Iterator[Finding]:
+    """Rate as high what is surely a secret, and as low what a person should judge.
+
+    `root` is the project's. `paths` has the real path of each file that is stored under another name.
+    """
     ours = [re.escape(str(path)) + r"\b" for path in (root, Path.home()) if path and path.name]
     absolute = re.compile(rf"(?:(?<![\w./-])|(?<=file://))(?:{'|'.join([_PERSONAL, *ours])})")
     for name, content in _with_traces(files):
         if is_secret_path(name):
             yield Finding(name, None, "a file that looks secret", Severity.HIGH)
         text = content.decode(errors="replace")
-        sure = dict.fromkeys(find_secrets(text, in_code=True))
+        sure = dict.fromkeys(find_secrets(text, in_code=True, path=(paths or {}).get(name, name)))
         yield from (Finding(name, one.line, one.kind.value, Severity.HIGH) for one in sure)
         if "\0" in text:
             continue

@@ -1,9 +1,11 @@
 """The source snapshot: a project's files as they are now, without its secrets."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -12,7 +14,7 @@ from pytest_reproseed.bundle.format import MB, SourceFile, is_bundle, objection_
 from pytest_reproseed.bundle.listing import project_files, walk
 from pytest_reproseed.evidence.redaction import redact_code
 from pytest_reproseed.evidence.secret_files import is_secret_path
-from pytest_reproseed.evidence.secret_values import notice_assignments
+from pytest_reproseed.evidence.secret_values import learn_secret, notice_dotenv, notice_literals
 from pytest_reproseed.evidence.snapshot import repository_of
 from pytest_reproseed.runtime.errors import ReproseedError
 
@@ -30,7 +32,7 @@ class Source:
     """The reason, by path."""
     redacted: list[str] = field(default_factory=list)
     asked_for: list[str] = field(default_factory=list)
-    """They look secret, and are stored as they are because the user named them."""
+    """They look secret or hold a secret, and are stored as they are because the user named them."""
 
 
 def root_for(folder: Path, given: str | None) -> Path:
@@ -48,7 +50,7 @@ def root_for(folder: Path, given: str | None) -> Path:
 def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Source:
     """Both take patterns as in .gitignore. `include` adds files that git ignores.
 
-    A file that looks secret, such as a test's key, is stored only if `include` has its very path.
+    A file whose very path is in `include`, such as a test's made-up key, is stored as it is.
     """
     root = root.resolve()
     wanted, unwanted = _patterns(include), _patterns(exclude)
@@ -64,7 +66,8 @@ def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[st
                 raise _too_much(root, f"{_MOST_FILES:,} files")
     source = Source()
     origins = _origins(root, sorted(names), source.left_out)
-    for name in dict.fromkeys(pattern.removeprefix("./").removeprefix("/") for pattern in include):
+    named = dict.fromkeys(pattern.removeprefix("./").removeprefix("/") for pattern in include)
+    for name in named:
         if source.left_out.get(name) == LOOKS_SECRET and os.path.isfile(root / name):
             del source.left_out[name]
             source.asked_for.append(name)
@@ -72,8 +75,14 @@ def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[st
     if sum(os.path.getsize(root / origin) for origin in origins.values()) > _MOST_BYTES:
         raise _too_much(root, f"{_MOST_BYTES // MB} MB")
     _notice_dotenv_files(root, names, source.asked_for)
+    notice_secrets({name: _read(root / origin) for name, origin in origins.items() if name not in named})
     for name, origin in origins.items():
         add_file(source, name, root / origin)
+        if name in named and (name in source.redacted or source.left_out.get(name) == BINARY_SECRET):
+            source.redacted = [other for other in source.redacted if other != name]
+            source.left_out.pop(name, None)
+            source.asked_for.append(name)
+            add_file(source, name, root / origin)
     return source
 
 
@@ -83,7 +92,7 @@ def add_file(source: Source, name: str, path: Path) -> None:
     except OSError as error:
         source.left_out[name] = f"cannot be read ({error.strerror})"
         return
-    redacted = content if name in source.asked_for else without_secrets(content)
+    redacted = content if name in source.asked_for else without_secrets(content, name)
     if redacted is None:
         source.left_out[name] = BINARY_SECRET
         return
@@ -92,10 +101,33 @@ def add_file(source: Source, name: str, path: Path) -> None:
     source.files[name] = SourceFile(redacted, bool(mode & 0o100))
 
 
-def without_secrets(content: bytes) -> bytes | None:
-    """None for a binary file that holds one, which a mask would only corrupt."""
-    redacted: bytes = redact_code(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+def notice_secrets(files: Mapping[str, bytes]) -> None:
+    """Call this before any file is masked, since one may repeat a password that only another one names."""
+    texts = {
+        path: content.decode(errors="replace") for path, content in files.items() if b"\0" not in content
+    }
+    for word in {word for path, text in texts.items() for word in notice_literals(text, path)}:
+        # The password of a development database is often the name of the project or of a library.
+        as_name = re.compile(rf"(?<![\w\"']){re.escape(word)}(?![\w\"'])")
+        others = (
+            redact_code(text, path) for path, text in texts.items() if word in text and path[-3:] != ".md"
+        )
+        if not any(map(as_name.search, chain(files, others))):
+            learn_secret(word)
+
+
+def without_secrets(content: bytes, path: str = "") -> bytes | None:
+    """Mask the secrets in a file. Return None for a binary one that holds any, which a mask would corrupt."""
+    text = content.decode(errors="surrogateescape")
+    redacted: bytes = redact_code(text, path).encode(errors="surrogateescape")
     return None if redacted != content and b"\0" in content else redacted
+
+
+def _read(path: Path) -> bytes:
+    """A file that cannot be read is reported when it is added."""
+    with suppress(OSError):
+        return path.read_bytes()
+    return b""
 
 
 def _notice_dotenv_files(root: Path, names: Iterable[str], stored: Collection[str]) -> None:
@@ -105,7 +137,7 @@ def _notice_dotenv_files(root: Path, names: Iterable[str], stored: Collection[st
             name = path.relative_to(root).as_posix()
             if is_secret_path(name) and name not in stored and os.path.isfile(path):
                 with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
-                    notice_assignments(file.read(MB))
+                    notice_dotenv(file.read(MB))
 
 
 def _patterns(patterns: Sequence[str]) -> GitIgnoreSpec:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from pytest_reproseed.bundle.source import notice_secrets
 from pytest_reproseed.candidate.issue import Issue
 from pytest_reproseed.candidate.ladder import Attempt
 from pytest_reproseed.candidate.layout import is_test_file
@@ -26,6 +27,7 @@ _MOST_FEEDBACK = 3
 
 
 def first_request(issue: Issue | None, tree: Tree, path: str) -> dict[str, Any]:
+    notice_secrets({name: entry.content or b"" for name, entry in tree.entries.items()})
     texts = {
         name: entry.content.decode(errors="replace")
         for name, entry in tree.entries.items()
@@ -37,7 +39,7 @@ def first_request(issue: Issue | None, tree: Tree, path: str) -> dict[str, Any]:
     room = _CONTEXT_CHARACTERS
     for name in ranked[:40]:
         if room >= min(len(texts[name]), 2000):
-            whole = redact_code(texts[name])
+            whole = redact_code(texts[name], name)
             content = whole[: min(room, _FILE_CHARACTERS)]
             files.append({"path": name, "content": content, "truncated": content != whole})
             room -= len(content)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pytest_reproseed.bundle.draft import Draft
 
+IF_MADE_UP = "If one is made up and the replay needs it, name its file with --include."
+
 
 def add_bundle_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument(
@@ -21,7 +23,10 @@ def add_bundle_arguments(parser: argparse.ArgumentParser, *, required: bool) -> 
     parser.add_argument(
         "--source", metavar="DIR", help="the project's root (default: the git checkout, if any)"
     )
-    for name, does in (("include", "store files that git ignores"), ("exclude", "leave files out")):
+    for name, does in (
+        ("include", "store files that git ignores, and one named by its exact path unmasked"),
+        ("exclude", "leave files out"),
+    ):
         parser.add_argument(
             f"--{name}",
             metavar="PATTERN",
@@ -43,7 +48,7 @@ def account(draft: "Draft", path: Path) -> Iterator[str]:
         rows.append(
             ("Left out", f"{some([name for name, its in source.left_out.items() if its == why])} ({why})")
         )
-    rows += [("Masked", f"a secret in {some(source.redacted)}")] if source.redacted else []
+    rows += [("Masked", f"a secret in {some(source.redacted)}. {IF_MADE_UP}")] if source.redacted else []
     rows += [("Unmasked", text) for text in manifest.security_exceptions]
     rows += [("Note", text) for text in manifest.notes]
     if manifest.obstacle:

@@ -18,16 +18,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.bundle.capturing import NotStarted, capture, notice_secrets_in
+    from pytest_reproseed.bundle.capturing import NotStarted, capture
     from pytest_reproseed.bundle.draft import check_destination
     from pytest_reproseed.bundle.source import root_for, take_source
+    from pytest_reproseed.evidence.secret_values import notice_command
 
     words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
     if not (words and words[0]):
         raise ReproseedError("There is no command. Put it after `--`: reproseed capture -o bug.zip -- pytest")
     path = Path(arguments.output)
     check_destination(path, force=arguments.force)
-    notice_secrets_in(words)
+    # The project's files may hold what the command is given, so this comes before they are read.
+    notice_command(words)
     root = root_for(Path.cwd(), arguments.source)
     source = take_source(root, include=arguments.include, exclude=arguments.exclude)
     try:

@@ -55,8 +55,7 @@ def test_planted_secrets_appear_nowhere_on_disk_and_the_run_still_replays(repo, 
     repo.save("max_calls:5")
     assert repo.agent("export", "run", "-o", ".reproseed/bundle", env=env).code == 0
     stored = repo.stored()
-    assert [name for name, secret in PLANTED.items() if secret in stored] == ["field"]
-    assert stored.count(PLANTED["field"]) == 1, "only the bundle's copy of the committed file has it"
+    assert [name for name, secret in PLANTED.items() if secret in stored] == []
     assert "private words" not in stored and DUMMY_KEY not in stored
     api.stop()
     (repo.path / ".env").unlink()

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.agent.model_api import shell, use
+from tests.planted import holding
 
 
 def rewrite(bundle, **changes):
@@ -110,16 +111,23 @@ def test_a_secret_that_was_unknown_when_recording_stops_the_export(repo):
     assert repo.agent("export", "run", env=known_now).code == 1 and not (repo.path / "run.zip").exists()
 
 
-def test_what_may_be_a_secret_in_the_projects_files_is_masked_or_named(repo, tmp_path):
-    repo.write("conf.yaml", "db:\n  password: hunter2\n")
+def test_passwords_are_in_no_saved_run_and_no_bundle_and_the_run_still_replays(repo, tmp_path):
+    repo.write("config/database.yml", "production:\n  user: app\n  password: Xk9vQ2mDummy7Lp4Zr8\n")
     repo.write("deploy.sh", "login maple-7731-heron\n")
     repo.commit()
     repo.write(".env", "DB_PASSWORD=maple-7731-heron\n")
-    repo.write("local.yaml", "password: swordfish7\n")
-    assert repo.record().says("local.yaml:1 may hold a secret, and is stored as it is")
-    ran = repo.agent("export", "run", "-o", tmp_path / "out")
-    assert ran.says("snapshot/conf.yaml:2: perhaps a secret") and ran.says("Masked a secret in deploy.sh")
-    assert (tmp_path / "out/snapshot/deploy.sh").read_text() == "login <redacted>\n"
+    repo.write("local.yml", "db:\n  password: Summer2026!\n")
+    repo.write("local.py", "DB_PASSWORD = 'swordfish'\nURL = 'redis://:walnut66@cache'\n")
+    write = use("write", path=f"{repo.path}/notes.txt", content="It was Summer2026!")
+    reading = shell("cat config/database.yml local.yml local.py; echo --password Egret-4410 -u ann:Otter-92")
+    assert repo.record(reading, write).says("local.yml holds a secret")
+    repo.save()
+    ran = repo.agent("export", "run", "-o", tmp_path / "out.zip")
+    assert ran.says("Masked a secret in config/database.yml, deploy.sh")
+    planted = ("Xk9vQ2m", "maple-7731", "Summer2026", "swordfish", "walnut66", "Egret-4410", "Otter-92")
+    for place in (repo.path / "agent_runs", repo.path / ".reproseed", tmp_path / "out.zip"):
+        assert holding(place, *planted) == {}
+    assert repo.json("run", "run")["calls"] == 3
 
 
 def test_the_commands_for_any_bundle_take_an_agent_run(bundle, repo, mark):

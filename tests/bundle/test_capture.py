@@ -10,6 +10,7 @@ import pytest
 from pytest_reproseed.bundle.format import STREAM_BYTES
 from pytest_reproseed.bundle.opened import open_bundle
 from tests.bundle.rig import TOKEN, as_json, states
+from tests.planted import holding
 
 CAPTURE = ("capture", "-o", "../bundle", "--")
 
@@ -47,6 +48,32 @@ def test_a_secret_from_the_arguments_or_a_dotenv_file_is_hidden_everywhere(proje
     assert project.reproseed(*CAPTURE, "env", "MAPS_KEY=dummy-maps-2", *words).code == 0
     assert stored().text("stdout.txt") == "<redacted>, <redacted>, hello-there-1, <redacted>, <redacted>\n"
     assert b"dummy" not in b"".join(stored().files.values())
+
+
+def test_passwords_in_common_flags_variables_and_files_are_not_stored(project, tmp_path):
+    project.write("settings.py", "DB_PASSWORD = 'planted'\nURL = 'mysql://app:Planted5@db'\n")
+    project.write("conf/db.yml", "password: Planted 6 words  # The real one.\n")
+    project.write(
+        "t.py",
+        """
+        import os, sys, settings
+        print(settings.DB_PASSWORD, "planted", sys.argv[2].split(":")[1], sys.argv[3][2:])
+        raise ValueError(os.environ["SLACK_HOOK"], os.environ["DB_PW"])
+        """,
+    )
+    env = {"SLACK_HOOK": "https://hooks.slack.com/services/T0/B0/Planted3", "DB_PW": "Planted4Pass"}
+    words = ("python3", "t.py", "-u", "admin:Planted1Pass", "-pPlanted2Pass")
+    assert project.reproseed("capture", "-o", "../b.zip", "--", *words, env=env).says("planted planted")
+    assert holding(tmp_path / "b.zip", "Planted", "planted", "words") == {}
+
+
+def test_a_made_up_token_is_stored_on_request_so_that_its_failure_replays(project, tmp_path):
+    project.write("test_x.py", f"def test_x():\n    assert len('{TOKEN}') == 1\n")
+    command = ("--force", *CAPTURE[1:], "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:playwright")
+    assert project.reproseed("capture", *command).says("name its file with --include")
+    assert holding(tmp_path / "bundle", TOKEN) == {}
+    assert project.reproseed("capture", "--include", "test_x.py", *command).says("Unmasked: test_x.py")
+    assert project.reproseed("replay", "../bundle").code == 0
 
 
 def test_a_command_that_is_not_found_leaves_no_bundle(project, tmp_path):

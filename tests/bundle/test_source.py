@@ -86,6 +86,21 @@ def test_a_token_in_a_file_is_masked_and_other_bytes_stay(root):
     assert (source.redacted, source.left_out["data.bin"]) == (["app.py"], "binary, and holds a secret")
 
 
+def test_a_password_is_masked_in_every_file_unless_it_is_also_a_name_there(root):
+    files = {
+        "compose.yml": "DB_PASSWORD: shopapp\nMAIL_PASSWORD: swordfish\n",
+        "app.py": "import shopapp\nAPPS = ['shopapp']\nlogin('ann', 'swordfish')\n",
+        "run.sh": "PGPASSWORD=Maple-7731 psql\n",
+    }
+    write(root, files)
+    stored = take_source(root).files
+    assert {name: stored[name].content.decode() for name in files} == {
+        "compose.yml": "DB_PASSWORD: <redacted>\nMAIL_PASSWORD: <redacted>\n",
+        "app.py": "import shopapp\nAPPS = ['shopapp']\nlogin('ann', '<redacted>')\n",
+        "run.sh": "PGPASSWORD='<redacted>' psql\n",
+    }
+
+
 def test_too_much_source_is_an_error_with_a_way_out(root, monkeypatch):
     monkeypatch.setattr(source_module, "_MOST_FILES", 3)
     with pytest.raises(ReproseedError, match="--exclude"):

@@ -1,4 +1,5 @@
 import json
+import re
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -11,10 +12,14 @@ from pytest_reproseed.evidence.redaction import (
     find_secrets,
     redact,
     redact_code,
+    redact_fact,
     redact_headers,
     redact_known,
+    redact_learned,
     remember_secret,
 )
+from pytest_reproseed.evidence.secret_learning import learn_headers, learn_stored
+from pytest_reproseed.evidence.secret_values import learn_secret, learned_secrets, notice_dotenv
 
 # Put together here, so that no scanner takes this file for a leak.
 GITHUB = "ghp" + "_" + "a1B2" * 9
@@ -144,6 +149,105 @@ def test_code_loses_only_what_is_surely_secret(monkeypatch):
     )
 
 
+# Each secret stands between « and ».
+IN_FILES = {
+    "a.py": [
+        "DB_PASSWORD = '«swordfish»'",
+        'SECRET_KEY: str = "«django-insecure-#x(1$k»"',
+        'connect(user="ann", password="«correct horse»")',
+        '{"api_key": "«a1b2»", "auth_token": "«planted-value»"}',
+        'os.environ.get("MAIL_PASSWORD", "«Summer2026»")',
+        'run(["app", "--password", "«hunter2»"])',
+        'page.fill("#password", "«swordfish»"); page.get_by_label("Password").fill("«a1b2»")',
+        'wait_for("#password", "visible"); check("Wrong password", "error-box")',
+        'if password == "«hunter2»": pass',
+        '"postgres://app:«swordfish»@db", "https://«a1b2c3d4e5f6g7h8»@host", "x://a:«P@$$w0rd»@b"',
+        'headers = {"Authorization": "Basic «YW5uOnB3ZA==»"}',
+        "x = 1  # The old password: «hunter2»",
+        'dsn = "host=db password=«hunter2» user=ann"',
+        "password = form.password; secret = sha256; token: Token2 = None; login(password=pw12345)",
+        'ask("Password: "), ask("Again"); query = "password=" + word + "&a=1"',
+        'RESET_PASSWORD = "reset-password"; labels = {"password": "Your password"}; token = "NEWLINE"',
+        'fields = ["password", "address1"]; make(password="testpass123"); url = f"x://a:{word}@b"',
+        f"SAMPLE = '{JWT}'  # pragma: allowlist secret",
+    ],
+    "a.yml": [
+        "  password: «swordfish»",
+        "  password: «two words!»  # Mind the space.",
+        "  - DB_PW=«hunter2»",
+        "  secret_key_base: «0a1b2c3d»",
+        "  password: ${{ secrets.DB }}\n  POSTGRES_PASSWORD: postgres\n  id-token: write\n  password: !vault |",
+    ],
+    "a.ini": ["password   = «hunter2»", "db.password=«swordfish»", "password =\nuser = annabel"],
+    "a.xml": ["<password>«swordfish»</password>", "<token>word</token>"],
+    "package.json": ['{"jsonwebtoken": "^9.0.0", "@inquirer/password": "4.0.1"}'],
+    "a.ts": ["let password: string; const apiKey = '«a1b2c3»'; token = next!;"],
+    "": [
+        "app --password «hunter2» --api-key='«a b c d»' --token $TOKEN",
+        "mysql -u root -p«swordfish» shop; curl -u ann:«swordfish» x; sshpass -p «swordfish» ssh -p 2222 x",
+        "pytest -p no:cacheprovider -ppytest_cov; docker run -u 1000:1000 -p8080:80 x; find -print0",
+        "password: «swordfish»",
+        "password: required",
+        r'{"content": "a = 1\nDB_PASSWORD = \"«swordfish»\"\n"}',
+        "«" + "0123456789abcdef" * 2 + "-us12» «" + "1234567890:" + "aB3" * 11 + "xy»",
+    ],
+}
+
+
+@pytest.mark.parametrize(("path", "text"), [(path, text) for path in IN_FILES for text in IN_FILES[path]])
+def test_a_file_loses_its_written_out_secrets_and_nothing_else(path, text):
+    expected = re.sub("«.*?»", "<redacted>", text)
+    plain = re.sub("[«»]", "", text)
+    assert redact_code(plain, path) == expected
+    assert not find_secrets(expected, in_code=True, path=path)
+
+
+def test_a_dotenv_file_is_read_as_its_own_loader_reads_it():
+    notice_dotenv('export A_TOKEN="one \\"two\\" 3"\nnot a setting\nB_SECRET=four five 6 # seven\nC=eight-9')
+    assert redact('one "two" 3, four five 6, seven, eight-9') == "<redacted>, <redacted>, seven, eight-9"
+
+
+def test_only_what_could_sign_somebody_in_is_learned():
+    learn_headers([("Cookie", "theme=dark; sid=a1b2c3; next=/checkout/address; x=0f93c1e07b55")])
+    learn_headers([("Authorization", "Basic YW5uOndhbG51dA=="), ("Accept", "text/html0123456")])
+    learn_stored(
+        "state", json.dumps({"user": {"email": "ann@example.com", "token": "heron"}, "todo": "Buy milk"})
+    )
+    assert learned_secrets() == ["0f93c1e07b55", "YW5uOndhbG51dA==", "a1b2c3", "heron", "walnut"]
+
+
+def test_a_learned_secret_changes_neither_a_verdict_nor_an_emitted_test():
+    learn_secret("Maple 7731")
+    assert redact("a Maple\n    7731") == redact_learned("a Maple+7731") == "a <redacted>"
+    assert redact_fact("Maple 7731") == redact_known("Maple 7731") == "Maple 7731"
+
+
+@pytest.mark.parametrize("secret", ["admin", "held", "passed", "save-the-record", "verified-one-minimal"])
+def test_a_common_learned_value_leaves_the_structure_alone(secret):
+    learn_secret(secret)
+    report = {
+        "status": "verified-one-minimal",
+        "keptStepIds": ["admin", "save-the-record"],
+        "testPath": "tests/admin/test_a.py",
+        "replays": [{"outcome": "passed", "fault": "held", "admin": 1}],
+    }
+    assert redact({**report, "message": f"Typed {secret}."}) == {**report, "message": "Typed <redacted>."}
+
+
+def test_what_a_real_pytest_leaves_of_a_secret_is_hidden(project):
+    learn_secret(secret := "Zq7Xw2Vk9Jm4Hb6Gd8Fc3Np5Rt1Ys0Lu")
+    cases = [f"'{'.' * before}' + S + '{'-' * after}'" for before in (0, 5, 8) for after in (0, 6, 9, 60)]
+    tests = [f"def test_{n}(): assert {case} == ''" for n, case in enumerate(cases)]
+    tests += ["def test_head(): assert '_' * 50 + S + 'a' == '_' * 50 + S + 'b'"]
+    tests += ["def test_tail(): assert 'a' + S + '_' * 50 == 'b' + S + '_' * 50"]
+    project.write("test_a.py", "\n".join(["import os; S = os.environ['S']", *tests]))
+    output = project.pytest("-p", "no:playwright", env={"S": secret, "CI": "", "BUILD_NUMBER": ""}).output
+    pieces = [secret[at : at + 3] for at in range(len(secret) - 2)]
+    assert any(piece in output.replace(secret, "") for piece in pieces)
+    assert [piece for piece in pieces if piece in redact(output)] == []
+    assert redact(f"cut at {secret[:20]}") == "cut at <redacted>"
+
+
 def test_headers_keep_their_names_and_order():
     pairs = [("Set-Cookie", "a"), ("Accept", "*/*"), ("X-CSRFToken", "b"), ("Referer", "/?token=c")]
     assert [value for _, value in redact_headers(pairs)] == [
@@ -172,7 +276,21 @@ def test_redacting_twice_changes_nothing(pieces):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "piece", ["eyJ", "sk-", "token=", 'token:"', "://a", "cookie: a", KEY[:31], "(token=a(", "a"]
+    "piece",
+    [
+        "eyJ",
+        "sk-",
+        "token=",
+        'token:"',
+        "://a",
+        "cookie: a",
+        KEY[:31],
+        "(token=a(",
+        "a",
+        "mysql ",
+        " -pA",
+        "a1.",
+    ],
 )
 def test_megabytes_of_near_misses_come_to_an_end(piece):
     """A search that went back over the text would take hours."""

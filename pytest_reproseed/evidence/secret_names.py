@@ -1,0 +1,69 @@
+"""Tell from a name whether its value is secret, and from a value whether it gives anything away."""
+
+import re
+
+_PASSWORD = r"secret|passw(?:or)?d[12]?|passphrase|passcode|password[_-]?confirm(?:ation)?"
+_KEY = (
+    r"(?:api|access|secret|private|signing|encryption|master|subscription|auth|account|service|client)"
+    r"[_-]?key(?:[_-]base)?"
+)
+_PASSWORD_NAME = re.compile(
+    rf"(?:{_PASSWORD}|{_KEY}|[_-]pwd?|(?:db|database|smtp|mail|admin|user)[_-]?pass)$"
+)
+_SECRET_NAME = re.compile(
+    rf"{_PASSWORD_NAME.pattern}"
+    r"|(?:token|credentials?|authorization|(?<![a-z])jwt|session[_-]?(?:id|key)|sessid|[_-]pass)$"
+)
+_SECRET_VARIABLE = re.compile(
+    r"(?:^|_)(?:SECRETS?|PASSWORD|TOKEN)_|_(?:KEY|PAT|DSN|AUTH|COOKIE|SALT|(?:WEB)?HOOK)$"
+)
+_ABOUT_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|URL|URI|NAME|TYPE|HEADER|ENDPOINT|LIMIT|TTL|LENGTH)$")
+
+# Named like a secret, and no secret: a fetch option, and the headers that concern it.
+_HARMLESS = {"", "true", "false", "null", "none", "undefined", "include", "omit", "same-origin"}
+_PLACEHOLDER = re.compile(r"(?:\w+ )?(?:<[\w :-]+>|\$\{?\w+\}?|\$?\{\{?[^{}]*\}\}?|\*+|%s)")
+# Containers, tutorials and tests set these. Hiding them would garble every log and protect nobody.
+_STAND_IN = re.compile(
+    r"postgres|pass(?:word|wd)?|secret|change-?me|default|enabled|disabled|root|admin|guest|x+"
+    r"|(?:test(?:ing)?|example|dummy|fake|wrong|bad|invalid|incorrect)"
+    r"(?:[_-]?(?:pass(?:word)?|pw|secret|token|key))?(?:1|123|1234)?"
+)
+
+
+def is_secret_name(name: str) -> bool:
+    """Judge the name of a field or a parameter. Its last word decides, so `token_type` is not secret."""
+    return bool(_SECRET_NAME.search(name[-40:].lower()))
+
+
+def is_password_name(name: str) -> bool:
+    """Say whether even a plain word is a secret under this name. Under `token`, it may be a parser's."""
+    return bool(_PASSWORD_NAME.search(name[-40:].lower()))
+
+
+def is_secret_variable(name: str) -> bool:
+    name = name.upper()
+    return is_secret_name(name) or bool(_SECRET_VARIABLE.search(name) and not _ABOUT_A_SECRET.search(name))
+
+
+def is_credential_header(name: str) -> bool:
+    name = name.lower()
+    return name in ("cookie", "set-cookie") or name.endswith("-auth") or is_secret_name(name)
+
+
+def is_word(value: str) -> bool:
+    """Say whether the value could as well be ordinary text."""
+    return len(value) <= 14 and value.isalpha()
+
+
+def may_be_a_name(value: str) -> bool:
+    """Say whether the value could as well be the name of a module or a variable."""
+    return bool(re.fullmatch(r"[A-Za-z_.-]{0,19}", value))
+
+
+def says_nothing(value: str) -> bool:
+    return value.lower() in _HARMLESS or bool(_PLACEHOLDER.fullmatch(value))
+
+
+def is_stand_in(value: str) -> bool:
+    """Say whether the value is one that everybody knows, such as `changeme` or `testpass123`."""
+    return bool(_STAND_IN.fullmatch(value.lower()))
