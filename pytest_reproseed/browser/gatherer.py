@@ -1,10 +1,8 @@
 """The observer that gathers the trace, the screenshot, the HAR and the anomalies of one replay."""
 
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from io import BytesIO
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,6 @@ from playwright.sync_api import BrowserContext, Page
 
 from pytest_reproseed.browser.har import Har
 from pytest_reproseed.browser.screenshot import screenshot
-from pytest_reproseed.evidence.secret_values import known_values
 from pytest_reproseed.runtime.anomalies import Anomalies
 from pytest_reproseed.runtime.network import Network
 
@@ -26,11 +23,9 @@ class Gatherer:
         self.anomalies = Anomalies()
         self.har = Har()
         self.traces: list[bytes] = []
-        """One for each context, that of the failure's page first."""
+        """One for each context, that of the failure's page first. They are not masked yet."""
         self.screenshot: bytes | None = None
         self.troubles: list[str] = []
-        self.signed_in = False
-        """A context began with cookies or storage."""
         self._network: Network | None = None
         self._traced: list[BrowserContext] = []
         self._listening = ExitStack()
@@ -72,7 +67,6 @@ class Gatherer:
             context.on(event, handler)
             self._listening.callback(context.remove_listener, event, handler)
         with self._trying("trace"):
-            self.signed_in |= any(context.storage_state().values())
             context.tracing.start(screenshots=True, snapshots=True)
             self._traced.append(context)
             # A context has one trace. A fixture that starts its own would fail, or overwrite the test's.
@@ -86,11 +80,3 @@ class Gatherer:
         except Exception as error:
             reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
             self.troubles.append(f"No {what} could be made: {reason}.")
-
-
-def holds_secrets(trace: bytes) -> bool:
-    """Whether a trace has a value that we were told is secret."""
-    signs = [one.spelling.encode(errors="replace") for one in known_values()]
-    with zipfile.ZipFile(BytesIO(trace)) as archive:
-        parts = (archive.read(name) for name in archive.namelist() if not name.endswith(".jpeg"))
-        return any(sign in part for part in parts for sign in signs)

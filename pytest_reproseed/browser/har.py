@@ -35,8 +35,13 @@ class _Entry:
     response: Response | None = None
     answered: float | None = None
     ended: float | None = None
-    snippet: str | None = None
+    body: bytes | None = None
+    """The start of an error reply. It is masked only at the end, when the most secrets are known."""
     size: int = 0
+
+    @property
+    def snippet(self) -> str | None:
+        return None if self.body is None else snippet_of(self.body)
 
 
 class Har:
@@ -75,7 +80,7 @@ class Har:
         if entry and entry.response and entry.response.status >= 400:
             with suppress(Error):
                 body = entry.response.body()
-                entry.size, entry.snippet = len(body), snippet_of(body)
+                entry.size, entry.body = len(body), body[:_READ]
 
     def complete(self, exchanges: Sequence[Exchange]) -> None:
         """Chromium never gives up a `no-store` body that the page did not read, but the gateway saw it."""
@@ -86,8 +91,8 @@ class Har:
             if entry.response and entry.response.status >= 400:
                 target = "/" + entry.request.url.split("/", 3)[-1]
                 alike = replies[entry.request.method, target, entry.response.status]
-                if alike and (reply := alike.pop(0)) and not entry.snippet:
-                    entry.snippet = snippet_of(body_of(reply)) or entry.snippet
+                if alike and (reply := alike.pop(0)) and not entry.body:
+                    entry.body = body_of(reply) or entry.body
 
     def as_data(self, version: str) -> dict[str, Any]:
         creator = {"name": "pytest-reproseed", "version": version}
@@ -127,8 +132,8 @@ def _as_data(entry: _Entry) -> dict[str, Any]:
         "size": entry.size or (int(length) if length.isdecimal() else 0),
         "mimeType": redact(headers.get("content-type", "x-unknown")),
     }
-    if entry.snippet is not None:
-        content |= {"text": entry.snippet, "comment": f"At most the first {SNIPPET} characters, redacted."}
+    if (snippet := entry.snippet) is not None:
+        content |= {"text": snippet, "comment": f"At most the first {SNIPPET} characters, redacted."}
     url = redact(request.url).replace("<", "%3C").replace(">", "%3E")
     data = {
         "startedDateTime": entry.started.isoformat(timespec="milliseconds"),

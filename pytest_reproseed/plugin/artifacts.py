@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from pytest_reproseed.browser.gatherer import Gatherer, holds_secrets
+from pytest_reproseed.browser.gatherer import Gatherer
+from pytest_reproseed.browser.trace_masking import masked_traces
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger
 from pytest_reproseed.engine.outcome import Outcome, Verdict
@@ -71,6 +72,8 @@ class Artifacts:
 
     def _keep(self, outcome: Outcome, result: Result) -> None:
         gatherer = self._gatherer
+        # This comes first, since the traces show secrets that the other files must not have either.
+        traces = masked_traces(gatherer.traces)
         self.anomalies = list(self._records())
         for trouble in gatherer.troubles:
             self._seen.warn(trouble)
@@ -78,15 +81,10 @@ class Artifacts:
             self._seen.warn(_missed(outcome, result))
         elif gatherer.screenshot:
             write_atomically(self._folder / SCREENSHOT, gatherer.screenshot)
+        for number, trace in enumerate(traces, 1):
+            write_atomically(self._folder / (TRACE if number == 1 else f"trace-{number}.zip"), trace)
         har = gatherer.har.as_data(environment_of(None, None).reproseed)
         write_atomically(self._folder / HAR, json.dumps(har, indent=1) + "\n")
-        for number, trace in enumerate(gatherer.traces, 1):
-            name = TRACE if number == 1 else f"trace-{number}.zip"
-            write_atomically(self._folder / name, trace)
-            if gatherer.signed_in or holds_secrets(trace):
-                self._seen.warn(
-                    f"{name} holds a secret value or a saved sign-in, and a trace is not redacted. Do not share it."
-                )
 
     def _records(self) -> Iterator[AnomalyRecord]:
         found, course = self._gatherer.anomalies.found, self._seen.courses.observed()

@@ -36,7 +36,6 @@ def test_a_strict_page_with_odd_frames_and_a_second_context_gives_everything(
     page.goto(app.origin + "/strict")
     gatherer.ends(page)
     assert (gatherer.troubles, gatherer.screenshot[:4]) == ([], b"\x89PNG")
-    assert gatherer.signed_in
     traced = [zipfile.ZipFile(BytesIO(trace)).read("trace.trace") for trace in gatherer.traces]
     assert [b"/strict" in text for text in traced] == [True, False]
     (gone,) = gatherer.anomalies.found
@@ -55,5 +54,5 @@ def test_a_page_whose_navigation_is_held_costs_only_the_screenshot(
     page.evaluate("void setTimeout(() => location = '/next', 50)")
     eventually(lambda: any(one.held for one in reproseed_network.gateway.traffic.pending()))
     gatherer.ends(page)
-    assert (gatherer.screenshot, len(gatherer.traces), gatherer.signed_in) == (None, 1, False)
+    assert (gatherer.screenshot, len(gatherer.traces)) == (None, 1)
     assert [one.partition(":")[0] for one in gatherer.troubles] == ["No screenshot could be made"]

@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.planted import holding
 from tests.project import EMAIL, OPEN, SAVE, Project, eventually
 from tests.tiny_app import PAGE, TinyApp
 
@@ -106,12 +107,9 @@ def test_each_anomaly_has_its_step_selector_and_source(race):
     assert race.ran.says("Anomaly: console.error: audit failed for <redacted> (after step second, #b, at ")
 
 
-def test_everything_but_the_trace_is_redacted_and_the_trace_says_so(race):
-    files = [*race.folder.iterdir(), race.project.path / "summary.md", race.project.path / "junit.xml"]
-    for secret in (TOKEN[:10], COOKIE, PASSWORD, race.app.credential):
-        assert {path.name for path in files if secret.encode() in path.read_bytes()} <= {"trace.zip"}
-    assert race.ran.says("trace.zip holds a secret value")
-    assert race.ran.says("trace.zip (not redacted)")
+def test_every_file_is_redacted(race):
+    for path in (race.folder, race.project.path / "summary.md", race.project.path / "junit.xml"):
+        assert holding(path, TOKEN[:10], COOKIE, PASSWORD, race.app.credential) == {}
 
 
 def test_the_screenshot_covers_a_token_that_the_page_shows(race, page):
@@ -300,7 +298,6 @@ def test_when_tracing_hides_the_failure_the_verdict_stands_and_no_old_picture_st
     assert ran.says("The replay with tracing on passed") and ran.says("The verdict stands.")
     assert "trace.zip" in report["artifacts"] and not (folder_of(short) / "failure.png").exists()
     assert report["timelines"][0]["phase"] == "verify"
-    assert not ran.says("holds a secret")
 
 
 @pytest.mark.slow
