@@ -45,7 +45,7 @@ test-lowest: $(INSTALLED)
 		--requirement pyproject.toml "jsonschema>=4.20"
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --no-deps --editable .
 	@$(LOWEST)/bin/python scripts/ensure_browser.py
-	$(LOWEST)/bin/pytest -m "" tests/test_lowest.py $(ARGS)
+	$(LOWEST)/bin/pytest -m "" $(or $(ARGS),tests/test_lowest.py)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """The examples' emitted tests, as the emitter writes them now.
 
-They carry a copy of `runtime/`, so any change there changes them. To bring them up to date:
+To bring them up to date after a change to the emitter:
 
     python -m tests.examples
 
@@ -29,11 +29,11 @@ def committed(name: str) -> Path:
     return ROOT / "examples" / name / f"test_{name}_minimized.py"
 
 
-def current(name: str) -> str:
+def current(name: str, *, standalone: bool = False) -> str:
     file = load(committed(name).with_name("scenario.yaml"), "scenario.yaml")
     steps = [step for step in file.scenario.steps if step.id in KEPT[name]]
     docstring = re.search(r'(?s)""".*?\n"""\n', committed(name).read_text(encoding="utf-8"))[0]
-    return stamp(as_test(file, steps, Style(), docstring), f"scenario.yaml::test_{name}")
+    return stamp(as_test(file, steps, Style(standalone), docstring), f"scenario.yaml::test_{name}")
 
 
 if __name__ == "__main__":

@@ -24,19 +24,19 @@ def test_minimizing_an_example_gives_the_committed_test(project, name, replays):
     assert project.emitted()[0].read_text() == committed(name).read_text()
 
 
-@pytest.mark.parametrize("plugin", [pytest.param("reproseed", marks=pytest.mark.slow), "no:reproseed"])
-def test_the_emitted_tests_are_red_on_the_bug_and_green_once_it_is_fixed(project, plugin):
+@pytest.mark.parametrize("name", KEPT)
+def test_the_committed_test_is_short_and_in_ruffs_default_style(project, name):
+    assert len(committed(name).read_text(encoding="utf-8").splitlines()) < 40
+    for command in (["check"], ["format", "--diff"]):
+        assert project.run("ruff", *command, "--isolated", "--no-cache", committed(name)).code == 0
+
+
+def test_the_emitted_tests_are_red_on_the_bug_and_green_once_it_is_fixed(project):
     shutil.copytree(ROOT / "examples", project.path / "suite", ignore=only_the_two_without_scenarios)
-    args = ["--strict-markers"]
-    if plugin.startswith("no:"):
-        args += ["-p", plugin]
-        project.write(
-            "conftest.py", "import sys\nsys.modules['pytest_reproseed'] = None  # Cannot be imported."
-        )
-    red = project.pytest(*args)
+    red = project.pytest("--strict-markers")
     assert red.outcomes == {"failed": 2}
     assert red.says("assert 2 == 1") and red.says("+ Results for alpha (outdated)")
-    assert project.pytest(*args, env={"FIXED": "1"}).outcomes == {"passed": 2}
+    assert project.pytest("--strict-markers", env={"FIXED": "1"}).outcomes == {"passed": 2}
 
 
 def only_the_two_without_scenarios(folder, names):

@@ -23,7 +23,7 @@ def test_a_scenario_is_minimized_with_its_artifacts(project):
     report = project.report()
     assert report["keptStepIds"] == [step["id"] for step in (OPEN, EMAIL, SAVE)]
     assert {"trace.zip", "report.html"} <= set(report["artifacts"])
-    assert project.pytest(*project.emitted(), env={"FIXED": "1"}).outcomes == {"passed": 1}
+    assert project.pytest("-p", "no:reproseed", *project.emitted(), env={"FIXED": "1"}).outcomes == {"passed": 1}
 
 
 def test_a_marked_test_is_minimized(project, app):
@@ -35,15 +35,15 @@ def test_a_marked_test_is_minimized(project, app):
 
         @pytest.mark.reproseed
         def test_save(page, reproseed_network):
+            page.goto("{app.origin}/?needless")
             page.goto("{app.origin}")
-            page.fill("#note", "needless")
             page.click("#save")
             expect(page.locator("#status")).to_have_text("Saved")
             reproseed_network.settle()
             assert reproseed_network.count("/api/records") == 1
         """,
     )
-    project.minimize()
+    project.minimize("--reproseed-shortest")
     (test,) = project.emitted()
     assert "needless" not in test.read_text()
     assert project.pytest(test).outcomes == {"failed": 1}

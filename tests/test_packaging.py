@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.examples import committed, current
+
 ROOT = Path(__file__).resolve().parent.parent
 # Each example, and what its emitted test says on the buggy app.
 RED = {"duplicate_submit": "assert 2 == 1", "stale_search": "assert 'Results for"}
@@ -120,10 +122,12 @@ def test_an_install_from_a_git_url_does_the_main_job(tmp_path: Path) -> None:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("example", RED)
-def test_an_emitted_test_needs_only_pytest_playwright(
+def test_a_standalone_test_needs_only_pytest_playwright(
     without_the_plugin: Venv, example: str, tmp_path: Path
 ) -> None:
-    assert_red_then_green(without_the_plugin, copy_example(example, tmp_path, without="scenario.yaml"))
+    folder = copy_example(example, tmp_path, without="scenario.yaml")
+    (folder / committed(example).name).write_text(current(example, standalone=True), encoding="utf-8")
+    assert_red_then_green(without_the_plugin, folder)
 
 
 def test_the_changelog_has_the_current_version() -> None:

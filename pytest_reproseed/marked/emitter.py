@@ -22,9 +22,10 @@ from pytest_reproseed.marked.markers import (
 from pytest_reproseed.marked.prune import pruned, without_other_methods
 from pytest_reproseed.marked.source import Source, is_docstring
 from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.subject.formatting import formatted
 from pytest_reproseed.subject.literals import literal
 from pytest_reproseed.subject.source_lines import span
-from pytest_reproseed.subject.standalone import MARK, runtime_copy
+from pytest_reproseed.subject.standalone import FIXTURES, MARK, runtime_copy
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Emitter:
         self._item = item
         self._path = located.path
         self._function = located.node
+        self._is_formatted = formatted(located.source.text) == located.source.text
         self.unnarrowed: list[str] = []
 
     def module(self, source: Source, style: Style, extras: Extras) -> str:
@@ -60,14 +62,20 @@ class Emitter:
         source = Source("\n\n".join([source.text, *extras.appended]))
         roots = {path[0], *classes[:1], *self._fixtures(), *ours}
         source = pruned(_importing_pytest(source), roots, self._is_test)
-        source = excusing_unused_names(others_switched_off(source, item, self._is_test), path, self._function)
-        with_app = "reproseed_app" in item.fixturenames
-        if not (style.standalone and (with_app or "reproseed_network" in source.text)):
-            return _documented(source, extras.docstring)
-        allow = ""
+        source = others_switched_off(source, item, self._is_test)
+        # Laid out first, so that a noqa comment lands on the line where its name stays.
+        source = excusing_unused_names(Source(self._laid_out(source.text)), path, self._function)
+        text = self._laid_out(_documented(source, extras.docstring))
+        uses_ours = any(name in item.fixturenames or name in source.text for name in FIXTURES)
+        if not (style.standalone and uses_ours):
+            return text
         if style.allow and "REPROSEED_TARGET" not in source.text:
-            allow = f'REPROSEED_TARGET = {{"allow": {literal(style.allow)}}}\n\n\n'
-        return f"{_documented(source, extras.docstring)}\n\n{allow}{runtime_copy(with_app=with_app)}"
+            text = self._laid_out(f'{text}\n\nREPROSEED_TARGET = {{"allow": {literal(style.allow)}}}\n')
+        return f"{text}\n\n{runtime_copy()}"
+
+    def _laid_out(self, text: str) -> str:
+        """A module in another style than ruff's default keeps its own."""
+        return formatted(text) if self._is_formatted else text
 
     def _fixtures(self) -> set[str]:
         """By their own names, and by those of their functions, under which they are imported."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from pytest_reproseed.plugin.options import pytest_addoption
 from pytest_reproseed.runtime.fixtures import (
     _reproseed_routing,
     _reproseed_target,
+    reproseed_anomalies,
     reproseed_app,
     reproseed_context,
     reproseed_network,
     reproseed_page,
+    reproseed_secret,
+    reproseed_user,
 )
-from pytest_reproseed.runtime.step_fixtures import reproseed_anomalies, reproseed_secret, reproseed_user
 
 __all__ = [
     "_reproseed_routing",
@@ -43,6 +46,12 @@ WITNESS_VARIABLE = "REPROSEED_WITNESS"
 def reproseed_reset() -> Any:
     """Override this to reset the app from Python. The app then needs no endpoints of ours."""
     return NotImplemented
+
+
+def withdraw_fixtures() -> None:
+    """Leave this process without our fixtures, so that a standalone test must get by with its own."""
+    for name in [name for name in globals() if name.lstrip("_").startswith("reproseed_")]:
+        del globals()[name]
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -88,6 +97,9 @@ def pytest_fixture_setup(
 
         in_use = request.config.option.reproseed_minimize or any(map(_is_ours, request.session.items))
         prepare_fixture(value, request.config, in_use=in_use)
+        if in_use and fixturedef.argname == "browser_type":
+            # A terminal sends Ctrl-C to Playwright's driver too. If that exits, every teardown fails.
+            vars(value)["launch"] = partial(value.launch, handle_sigint=False)
     return value
 
 

@@ -109,4 +109,5 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     flag("--reproseed-github-close", action="store_true", help=text)
 
     parser.addini("reproseed_allow", "Further origins that the gateway lets through, such as a CDN.", "args")
-    parser.addini("reproseed_standalone", "Emitted tests carry their own fixtures.", "bool", default=True)
+    text = "Emitted tests carry a copy of the fixtures, and so run without this plugin."
+    parser.addini("reproseed_standalone", text, "bool", default=False)

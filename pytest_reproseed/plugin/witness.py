@@ -13,9 +13,11 @@ import pytest
 from pytest_reproseed.browser.calls import Calls, Caps
 from pytest_reproseed.marked.failure import Comparisons, first_failure, portable
 from pytest_reproseed.marked.verdict import failing_statement, judge_emitted
+from pytest_reproseed.plugin import withdraw_fixtures
 from pytest_reproseed.plugin.children import ORDERS
 from pytest_reproseed.plugin.footprint import Footprint, use_own_test_databases
 from pytest_reproseed.subject.file_run import End, FileRun
+from pytest_reproseed.subject.standalone import has_runtime_copy
 
 # Options that select, spread, repeat or pause tests, or that write where the parent writes.
 _NEUTRAL: dict[str, object] = {
@@ -81,6 +83,8 @@ class Witness:
             if browser := self.orders.get("browser"):
                 options["browser"] = [browser]
             config.args = [f"{file}::{node}" if (node := self.orders.get("node")) else file]
+            if has_runtime_copy(Path(file)):
+                withdraw_fixtures()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if suffix := self.orders.get("database"):

@@ -1,6 +1,6 @@
 """All that an emitted test needs.
 
-Emitted tests carry a copy of these modules, pasted into one function. So they import only the
+Standalone tests carry a copy of these modules, pasted into one function. So they import only the
 standard library, pytest and Playwright, share one namespace, and hold no multi-line string literals
 other than docstrings.
 """

@@ -100,9 +100,6 @@ def prepare_fixture(value: object, config: pytest.Config, *, in_use: bool) -> No
     """Prepare pytest-playwright's `playwright` or `browser_type`. If we are not in use, only save a launch."""
     if isinstance(value, BrowserType):
         teach_to_find(value, explain=in_use, say=Notices(config).say)
-        if in_use:
-            # A terminal sends Ctrl-C to Playwright's driver too. If that exits, every teardown fails.
-            vars(value)["launch"] = partial(value.launch, handle_sigint=False)
     elif isinstance(value, Playwright) and in_use:
         for browser_type in (value.chromium, value.firefox, value.webkit):
             for name in ("connect", "connect_over_cdp"):

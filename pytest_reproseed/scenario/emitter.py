@@ -20,6 +20,7 @@ from pytest_reproseed.scenario.secrets import remember
 from pytest_reproseed.scenario.setting import seen_from
 from pytest_reproseed.scenario.steps import AnyStep
 from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.subject.formatting import formatted
 from pytest_reproseed.subject.literals import literal
 from pytest_reproseed.subject.standalone import runtime_copy
 
@@ -73,9 +74,8 @@ def as_test(
         "# The fixtures check that this is the app, on loopback, and reset it before the test.\n",
         f"REPROSEED_TARGET = {{\n{settings}}}\n\n\n" if settings else "REPROSEED_TARGET = {}\n\n\n",
         test,
-        "\n\n" + runtime_copy(with_app=True, uses=names) if style.standalone else "",
     ]
-    return "".join(parts)
+    return formatted("".join(parts)) + (f"\n\n{runtime_copy()}" if style.standalone else "")
 
 
 def _statements(

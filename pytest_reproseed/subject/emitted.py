@@ -15,6 +15,7 @@ from pytest_reproseed.evidence.volatile import fingerprint
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.subject.confirming import NOT_NEEDED
 from pytest_reproseed.subject.contract import Observations, Style
+from pytest_reproseed.subject.formatting import without_layout
 from pytest_reproseed.subject.literals import docstring, literal
 
 _HEADER = re.compile(
@@ -74,7 +75,7 @@ def stamp(source: str, origin: str) -> str:
     """`origin` is the node id, from the file name on, so that the folder can be moved."""
     # Python reads "coding: x" in a first-line comment as the file's encoding.
     named = json.dumps(origin).replace("coding", "\\u0063oding")
-    return f"# Written by pytest-reproseed from {named}. Checksum {_checksum(source)}.\n{source}"
+    return f"# Written by pytest-reproseed from {named}. Checksum {_checksum(without_layout(source))}.\n{source}"
 
 
 def _checksum(source: str) -> str:
@@ -148,7 +149,11 @@ def _origin_of(path: Path) -> str | None:
 
 def is_untouched(path: Path) -> bool:
     header = _HEADER.match(text := _read(path))
-    return bool(header and header[2] == _checksum(text[header.end() :]))
+    if not header:
+        return False
+    source = text[header.end() :]
+    # Version 0.2.0 summed the text itself.
+    return header[2] == _checksum(source) or header[2] == _checksum(without_layout(source))
 
 
 def _emitted_names(root: Path, outside: Path) -> set[str]:

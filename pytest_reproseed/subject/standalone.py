@@ -1,50 +1,43 @@
 """The copy of `runtime/` that lets an emitted test run without this plugin."""
 
 import ast
-import re
 import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Container, Iterable
 from importlib import resources
+from pathlib import Path
 
+from pytest_reproseed.runtime import fixtures
 from pytest_reproseed.subject.source_lines import drop_lines, span
 
 MARK = "# ---- Support code from pytest-reproseed follows. The test ends here. ----"
+FIXTURES = [name for name in vars(fixtures) if "reproseed_" in name]
 
 _PACKAGE = "pytest_reproseed.runtime"
-_NETWORK_FIXTURES = ("_reproseed_routing", "reproseed_network")
-_APP_FIXTURES = ("_reproseed_target", "reproseed_app", "reproseed_context", "reproseed_page")
-_STEP_FIXTURES = ("reproseed_user", "reproseed_anomalies", "reproseed_secret")
-# The plugin does this for every session from a hook, which a test module cannot have.
-_BROWSER_FIXTURE = """\
-@pytest.fixture(scope="session", autouse=True)
-def _reproseed_browser(browser_type: BrowserType, pytestconfig: pytest.Config) -> None:
-    teach_to_find(browser_type, say=Notices(pytestconfig).say)
-"""
+_LAST_LINE = 'pytest_plugins = _reproseed_support(globals().get("pytest_plugins", ()))\n'
 
 
-def runtime_copy(*, with_app: bool, uses: Container[str] = ()) -> str:
+def runtime_copy() -> str:
     """One function holds it all, so that none of its names can clash with the test's.
 
-    `uses` has the names in the test, by which the fixtures that few tests need are chosen.
+    Every fixture is copied, since a conftest or a test may ask for any of them while it runs.
     """
-    further = [name for name in _STEP_FIXTURES if name in uses]
-    fixtures = [*_NETWORK_FIXTURES, *(_APP_FIXTURES if with_app or further else ()), *further]
-    paste = _Paste(leave_out={*_APP_FIXTURES, *_STEP_FIXTURES}.difference(fixtures))
-    paste.add("browsers")
+    paste = _Paste()
     paste.add("fixtures")
-    if further:
-        paste.add("step_fixtures")
-    names = "".join(f"    {name},\n" for name in ["_reproseed_browser", *fixtures])
-    body = "\n".join([paste.imports(), *paste.bodies, _BROWSER_FIXTURE, f"return (\n{names})\n"])
-    return f"{MARK}\ndef _reproseed_support():\n{textwrap.indent(body, '    ')}\n\n(\n{names}) = _reproseed_support()\n"
+    paste.add("as_plugin")
+    names = "".join(f'    "{name}": {name},\n' for name in FIXTURES)
+    end = f"fixtures = {{\n{names}}}\nreturn as_plugin(fixtures, own_plugins)\n"
+    body = textwrap.indent("\n".join([paste.imports(), *paste.bodies, end]), "    ")
+    return f"{MARK}\n# fmt: off\ndef _reproseed_support(own_plugins):\n{body}\n\n{_LAST_LINE}"
+
+
+def has_runtime_copy(path: Path) -> bool:
+    return path.is_file() and b"\ndef _reproseed_support(own_plugins):" in path.read_bytes()
 
 
 class _Paste:
-    def __init__(self, leave_out: Iterable[str]) -> None:
+    def __init__(self) -> None:
         self.bodies: list[str] = []
-        self._leave_out = set(leave_out)
         self._added: set[str] = set()
         self._imports: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -57,9 +50,6 @@ class _Paste:
         tree = ast.parse(source)
         gone = set(span(tree.body[0]))
         for statement in tree.body[1:]:
-            if isinstance(statement, ast.FunctionDef) and statement.name in self._leave_out:
-                gone.update(span(statement))
-                continue
             for_typing = isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING"
             for node in ast.walk(statement):
                 if isinstance(node, ast.Import | ast.ImportFrom):
@@ -80,8 +70,6 @@ class _Paste:
     def imports(self) -> str:
         """Merged, in the order that ruff and isort want."""
         sections = []
-        # A fixture that was left out may have been the only one to need an import.
-        used = set(re.findall(r"\w+", "\n".join([*self.bodies, _BROWSER_FIXTURE])))
         for standard in (True, False):
             modules = [
                 m for m in sorted(self._imports) if (m.split(".")[0] in sys.stdlib_module_names) == standard
@@ -89,7 +77,7 @@ class _Paste:
             lines = [f"import {module}\n" for module in modules if "" in self._imports[module]]
             for module in modules:
                 names = sorted(
-                    self._imports[module] & used, key=lambda n: (not n.isupper(), n[0].islower(), n.lower())
+                    self._imports[module] - {""}, key=lambda n: (not n.isupper(), n[0].islower(), n.lower())
                 )
                 line = f"from {module} import {', '.join(names)}\n"
                 if len(line) > 80:

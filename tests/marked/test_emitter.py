@@ -9,6 +9,7 @@ from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.tracker import Selection
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.subject.formatting import formatted
 from tests.marked.rig import dedent, lint
 
 DOCSTRING = '"""Ours."""\n'
@@ -378,3 +379,45 @@ def test_what_cannot_be_minimized_is_refused_in_one_sentence(desk, source, sente
     with pytest.raises(ReproseedError, match=sentence) as raised:
         locate(desk.item(source))
     assert ". " not in str(raised.value)
+
+
+FORMATTED = """
+    import pytest
+
+    from helping import (
+        a_name_that_only_the_decoy_needs,
+        another_name_that_only_the_decoy_needs,
+        value,
+    )
+
+
+    class TestIt:
+        def test_other(self):
+            pass
+
+        @pytest.mark.parametrize("size", [1, 2])
+        def test_it(self, size):
+            decoy = [a_name_that_only_the_decoy_needs, another_name_that_only_the_decoy_needs]
+
+            a_name_so_long_that_its_line_only_just_fits_into_the_width = str(value + size)
+            print(decoy, a_name_so_long_that_its_line_only_just_fits_into_the_width)
+
+            assert value
+"""
+
+
+@pytest.mark.parametrize("is_formatted", [True, False])
+def test_the_module_is_in_ruffs_default_style_if_its_original_was(desk, is_formatted):
+    original = formatted(dedent(FORMATTED))
+    desk.pytester.syspathinsert()
+    desk.pytester.makepyfile(
+        helping="value = a_name_that_only_the_decoy_needs = another_name_that_only_the_decoy_needs = 1"
+    )
+    if not is_formatted:
+        original = original.replace("assert value", "assert value != 'own style'")
+    marker = f'@pytest.mark.filterwarnings("ignore:{"long " * 16}", "default")'
+    emitted = desk.emit(original.encode(), "test_it[2]", decorators=[marker])
+    assert (formatted(emitted) == emitted, marker in emitted) == (is_formatted, not is_formatted)
+    assert ("'own style'" in emitted) is not is_formatted
+    assert not lint(desk.path)
+    assert desk.passing() == ["TestIt::test_it[2]"]

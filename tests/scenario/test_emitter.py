@@ -92,7 +92,9 @@ def test_save(reproseed_app, reproseed_page, reproseed_network):
     reproseed_network.throttle(cpu=4)
 
     reproseed_network.settle()
-    actual = reproseed_app.count_records("/api/records", field="email", value="a@example.com")
+    actual = reproseed_app.count_records(
+        "/api/records", field="email", value="a@example.com"
+    )
     assert actual == 1
 """
     )
@@ -127,6 +129,7 @@ def test_every_form_of_emitted_test_passes_ruff(project):
     assert (
         project.run("ruff", "check", "--isolated", "--no-cache", "--output-format=concise", "out").code == 0
     )
+    assert project.run("ruff", "format", "--isolated", "--no-cache", "--diff", "out").code == 0
 
 
 @pytest.mark.parametrize("value", [None, 3, True, "注文"])

@@ -107,14 +107,7 @@ def test_the_test_for_every_oracle_passes_ruff(project):
             project.write(f"out/test_{number}_{defect:d}_minimized.py", source)
     ran = project.run("ruff", "check", "--isolated", "--no-cache", "--output-format=concise", "out")
     assert ran.code == 0
-
-
-def test_the_copy_of_the_runtime_has_only_what_the_test_uses_and_no_name_twice():
-    assert b"class Anomalies" not in emitted("url", "a", standalone=True)
-    support = ast.parse(emitted("no-errors", "a", standalone=True)).body[-2].body
-    names = [node.name for node in support if isinstance(node, ast.FunctionDef | ast.ClassDef)]
-    names += [node.targets[0].id for node in support if isinstance(node, ast.Assign)]
-    assert {"Anomalies", "User"} < set(names) and len(names) == len(set(names))
+    assert project.run("ruff", "format", "--isolated", "--no-cache", "--diff", "out").code == 0
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ def test_an_app_cannot_forge_the_fingerprint_in_a_docstring():
     forged = f"x\nFingerprint: {'f' * 64}\n"
     signature = Signature("DOM_MISMATCH", (("actual", forged),))
     result = SimpleNamespace(signature=signature, rate=None, message=forged, control=ControlKind.NONE)
+    result.shortest = result.kept = ()
     seen = Observations(route="/orders/17", seam="#pay")
     ours = fingerprint(route="/orders/18", type_="DOM_MISMATCH", message=signature.message, seam="#pay")
     for defect in (False, True):
