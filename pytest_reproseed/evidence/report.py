@@ -181,6 +181,9 @@ class Report(_Record):
     first_bad_revision: str | None = Field(default=None, description="The first commit at which they fail.")
     first_bad_subject: str | None = None
     first_bad_files: list[str] = Field(default=[], description="The files that that commit changed.")
+    passes_here: bool = Field(
+        default=False, description="The bug is fixed here, and was minimized in another version."
+    )
     provoked_only: bool = False
     finding: Finding | None = None
     finding_in_words: str | None = None

@@ -132,7 +132,7 @@ class Job:
         report = Report.model_validate(theirs.report)
         handover.source, handover.orders, handover.files = theirs.source, theirs.orders, theirs.files
         handover.checked = True
-        report.test_path = None
+        report.test_path, report.passes_here = None, True
         report.notes.insert(0, f"It was minimized {where}, with the working tree as the good build.")
         if report.status.verified and (head := repository.commit("HEAD")) and not revisions.app_at(head):
             report.good_revision = head

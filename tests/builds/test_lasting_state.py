@@ -1,0 +1,146 @@
+"""State that outlives a replay must not make a needed step look needless, and a dead app is no failure."""
+
+import threading
+
+import pytest
+
+from tests.builds.shop import Shop
+from tests.project import EMAIL, OPEN, SAVE
+
+ARCHIVE = """
+import json, os
+
+{storage}
+
+def create(name):
+    save(load() | {{name: "open"}})
+
+def archive(name):
+    save(load() | {{name: "archived"}} if name in load() else load())
+
+def listed():
+    return [name for name, state in load().items() if state != "archived" or {is_buggy}]
+"""
+IN_MEMORY = "PROJECTS = {}\nload, save = PROJECTS.copy, PROJECTS.update"
+ON_DISK = """
+def load():
+    return json.load(open({path})) if os.path.exists({path}) else {{}}
+
+def save(projects):
+    with open({path}, "w") as file:
+        json.dump(projects, file)
+"""
+TEST = """
+import pytest
+import projects
+
+
+@pytest.mark.reproseed
+def test_archive():
+    projects.create("Apollo")
+    projects.listed()
+    projects.archive("Apollo")
+    assert projects.listed() == []
+"""
+NEEDED = ['projects.create("Apollo")', 'projects.archive("Apollo")', "assert projects.listed() == []"]
+
+
+def break_archiving(shop: Shop, storage: str) -> None:
+    shop.write(".gitignore", "__pycache__/\n*.json\n")
+    shop.commit("Add projects", {"projects.py": ARCHIVE.format(storage=storage, is_buggy=False)})
+    shop.commit(
+        "Tidy up", {"projects.py": ARCHIVE.format(storage=storage, is_buggy=True), "test_projects.py": TEST}
+    )
+
+
+def test_state_in_a_module_is_cleared_by_a_process_for_each_replay(shop):
+    break_archiving(shop, IN_MEMORY)
+    shop.minimize()
+    assert (shop.report()["status"], shop.kept()) == ("verified-one-minimal", NEEDED)
+
+
+def test_state_that_changes_the_failure_is_cleared_too(shop):
+    shop.write(
+        "test_count.py",
+        """
+        import pytest
+
+        SEEN = []
+
+        @pytest.mark.reproseed
+        def test_count():
+            SEEN.append(1)
+            len(SEEN)
+            assert len(SEEN) == 0
+    """,
+    )
+    shop.minimize()
+    assert (shop.report()["signature"]["facts"]["actual"], shop.report()["shortestStepIds"]) == (
+        "1",
+        ["8", "10"],
+    )
+
+
+@pytest.mark.parametrize("where", ["in the project", "outside it"])
+def test_state_in_a_file_is_named_and_no_step_is_deleted(shop, tmp_path, where):
+    path = "projects.json" if where == "in the project" else str(tmp_path / "projects.json")
+    break_archiving(shop, ON_DISK.format(path=repr(path)))
+    shop.minimize()
+    report = shop.report()
+    assert (report["status"], len(report["keptStepIds"])) == ("unconfirmed", 4)
+    assert report["message"].startswith("State leaks")
+    assert "projects.json" in report["message"]
+
+
+def test_a_log_file_is_no_state(shop):
+    break_archiving(shop, f"{IN_MEMORY}\nprint('started', file=open('log.json', 'a'), flush=True)")
+    shop.minimize()
+    assert (shop.report()["status"], shop.kept()) == ("verified-one-minimal", NEEDED)
+
+
+def test_an_app_that_nothing_resets_gives_no_verified_result(served, app):
+    def save(handler):
+        app.records[:] = [{"email": "a@example.com"}] * 2
+        handler.answer(201, {})
+
+    app.routes["POST /api/records"] = save
+    app.records[:] = [{"email": "a@example.com"}] * 2
+    served.scenario(steps=[OPEN, EMAIL, SAVE], reset="none")
+    served.minimize("--reproseed-shortest")
+    report = served.report()
+    assert report["message"].startswith("State leaks")
+    assert (report["status"], report["keptStepIds"]) == ("unconfirmed", ["open", "email", "save"])
+
+
+@pytest.mark.parametrize(("fate", "message"), [("dies", "stopped answering"), ("hangs", "hangs")])
+def test_an_app_that_dies_or_hangs_during_the_search_is_an_error(project, app, fate, message):
+    def records(handler):
+        if len(app.seen("GET /api/records")) <= 5:
+            handler.answer(200, [])
+        elif fate == "hangs":
+            app.stopped.wait()
+        else:
+            handler.close_connection = True
+            app.socket.close()
+            threading.Thread(target=app.shutdown).start()
+
+    app.routes["GET /api/records"] = records
+    app.routes["GET /"] = "<p id=count></p><script>fetch('/api/records').then((r) => r.json())</script>"
+    project.write(
+        "test_count.py",
+        """
+        import pytest
+        from playwright.sync_api import expect
+
+        @pytest.mark.reproseed
+        def test_count(page):
+            page.goto("/")
+            page.locator("body").press("a")
+            page.locator("body").press("b")
+            expect(page.locator("#count")).to_have_text("1", timeout=500)
+    """,
+    )
+    project.minimize("--base-url", app.origin)
+    report = project.report()
+    assert (report["status"], project.emitted()) == ("error", [])
+    assert message in report["message"]
