@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.agent.model_api import shell, use
+from tests.bundle.rig import TOKEN
 from tests.planted import holding
 
 
@@ -128,6 +129,17 @@ def test_passwords_are_in_no_saved_run_and_no_bundle_and_the_run_still_replays(r
     for place in (repo.path / "agent_runs", repo.path / ".reproseed", tmp_path / "out.zip"):
         assert holding(place, *planted) == {}
     assert repo.json("run", "run")["calls"] == 3
+
+
+def test_a_made_up_secret_is_stored_on_request(repo, tmp_path):
+    repo.write("fixture.yml", "password: committed-4410\n")
+    repo.commit()
+    repo.write("new.py", f"SAMPLE = '{TOKEN}'  # pragma: allowlist secret\n")
+    assert not repo.record().says("holds a secret")
+    ran = repo.agent("export", "run", "--include", "fixture.yml", "-o", tmp_path / "out")
+    assert ran.says("Unmasked: fixture.yml") and not ran.says("Masked")
+    assert "committed-4410" in (tmp_path / "out/snapshot/fixture.yml").read_text()
+    assert TOKEN in (tmp_path / "out/snapshot/new.py").read_text()
 
 
 def test_the_commands_for_any_bundle_take_an_agent_run(bundle, repo, mark):
