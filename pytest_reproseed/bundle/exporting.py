@@ -14,6 +14,7 @@ from pytest_reproseed.bundle.format import COMMAND, Kind, objection_to
 from pytest_reproseed.bundle.portable import Portable
 from pytest_reproseed.bundle.recipe import RECIPE, Recipe
 from pytest_reproseed.bundle.source import Source, add_file, take_source
+from pytest_reproseed.bundle.typed_secrets import learn_again
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.folder import REPORT, SCREENSHOT, our_files
 from pytest_reproseed.evidence.redaction import redact_code
@@ -66,6 +67,7 @@ class Export:
 
     def draft(self, *, include_trace: bool, include: Sequence[str], exclude: Sequence[str]) -> Draft:
         report, test = self._report, self._test.relative_to(self.root).as_posix()
+        learn_again(self._rootdir, self._recipe.masked_lines if self._recipe else {})
         source = take_source(self.root, include=include, exclude=exclude)
         if self._folder.resolve().is_relative_to(self.root):
             _without_runs(source, self.root, self._folder.resolve().parent)
@@ -127,11 +129,7 @@ class Export:
                 continue
             if is_trace or path.name == SCREENSHOT:
                 draft.add(name, path.read_bytes())
-                shows = (
-                    "holds requests, cookies and typed text as they were"
-                    if is_trace
-                    else "shows the page as it was"
-                )
+                shows = "has pictures of the pages as they were" if is_trace else "shows the page as it was"
                 draft.manifest.security_exceptions.append(f"{name} {shows}.")
             else:
                 draft.add(

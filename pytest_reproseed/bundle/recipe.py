@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from pytest_reproseed.bundle.portable import Portable
+from pytest_reproseed.bundle.typed_secrets import masked_lines
 from pytest_reproseed.evidence.files import write_atomically
-from pytest_reproseed.evidence.redaction import redact_known
+from pytest_reproseed.evidence.redaction import redact_known, redact_learned
 from pytest_reproseed.evidence.snapshot import Record
 
 if TYPE_CHECKING:
@@ -35,18 +36,21 @@ class Recipe(Record):
     argv: list[str] = Field(description="Without the test. `{rootdir}` stands for that folder.")
     orders: dict[str, Any]
     address: str | None = Field(default=None, description="Of an app that pytest was told of.")
+    masked_lines: dict[str, list[str]] = Field(default={}, description="Those that hold a secret, by file.")
 
 
-def write_recipe(config: "pytest.Config", folder: Path, orders: dict[str, Any]) -> None:
+def write_recipe(config: "pytest.Config", folder: Path, orders: dict[str, Any], test_folder: Path) -> None:
     root = config.rootpath
     as_module = getattr(sys.modules["__main__"].__spec__, "name", "") == "pytest.__main__"
     portable = Portable({root: "{rootdir}"})
+    options = list(map(portable.text, _options(config)))
     recipe = Recipe(
         rootdir=_relative(root, folder),
         cwd=_relative(config.invocation_params.dir, root),
-        argv=[*(["python", "-m"] if as_module else []), "pytest", *map(portable.text, _options(config))],
-        orders=orders,
+        argv=[*(["python", "-m"] if as_module else []), "pytest", *redact_learned(options, words=False)],
+        orders=redact_learned(orders),
         address=os.environ.get("REPROSEED_ORIGIN") or config.getoption("base_url", None),
+        masked_lines=masked_lines(root, test_folder),
     )
     write_atomically(folder / RECIPE, json.dumps(redact_known(recipe.as_data()), indent=1) + "\n")
 

@@ -5,7 +5,7 @@ from pydantic import RootModel
 from pytest_reproseed.bundle.draft import Draft
 from pytest_reproseed.bundle.format import SOURCE, SourceFile, objection_to
 from pytest_reproseed.bundle.opened import Bundle, Damaged
-from pytest_reproseed.bundle.source import BINARY_SECRET, LOOKS_SECRET, without_secrets
+from pytest_reproseed.bundle.source import BINARY_SECRET, LOOKS_SECRET, notice_secrets, without_secrets
 from pytest_reproseed.candidate.report import CommitRecord, ObjectId
 from pytest_reproseed.candidate.tree import Entry, Mode, Tree, object_id, tree_id
 from pytest_reproseed.evidence.secret_files import is_secret_path
@@ -31,6 +31,7 @@ class _Trees(RootModel[dict[ObjectId, dict[str, _Listed]]]):
 def pack(draft: Draft, base: Tree, fixed: Tree | None) -> None:
     trees: dict[str, dict[str, _Listed]] = {}
     for tree in filter(None, (base, fixed)):
+        notice_secrets({path: entry.content or b"" for path, entry in tree.entries.items()})
         listed = trees[tree.id] = {}
         for path, entry in tree.entries.items():
             if tree is not base and base.entries.get(path) == entry:
@@ -62,7 +63,7 @@ def _storable(path: str, entry: Entry) -> tuple[bytes | None, str]:
         return None, "its name is not portable"
     if is_secret_path(path):
         return None, LOOKS_SECRET
-    return without_secrets(entry.content), BINARY_SECRET
+    return without_secrets(entry.content, path), BINARY_SECRET
 
 
 def unpack(bundle: Bundle, record: CommitRecord, base: Tree | None = None) -> tuple[Tree, list[str]]:

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_bundle_arguments(parser, required=False)
     parser.add_argument(
-        "--include-trace", action="store_true", help="store trace.zip too, which is not redacted"
+        "--include-trace", action="store_true", help="store trace.zip too, whose pictures are not masked"
     )
     parser.add_argument("--check", action="store_true", help="write nothing; list secrets and absolute paths")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")

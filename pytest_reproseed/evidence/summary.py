@@ -94,7 +94,7 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
             f"search {counts.search_replays}, verify {counts.verify_replays}, other {counts.other_replays}",
         )
     for label, path in paths.items():
-        yield f"{label + ':':<{_LABEL}}{path}{' (not redacted)' * (label == 'Trace')}"
+        yield f"{label + ':':<{_LABEL}}{path}"
 
 
 def shortest_steps(report: Report) -> list[StepRecord]:

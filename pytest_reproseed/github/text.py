@@ -19,7 +19,7 @@ _MOST = 56_000
 _ARTIFACTS = {
     "report.html": "the result, a timeline and every candidate",
     "report.json": "the same as data",
-    "trace.zip": "for `playwright show-trace`. It is not redacted",
+    "trace.zip": "for `playwright show-trace`",
     "failure.png": "the page at the failure",
     "network.har": "the requests",
     "minimized.scenario.json": "the kept steps as a scenario",

@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from pytest_reproseed.evidence.redaction import redact_learned
 from pytest_reproseed.marked.failure import Comparisons, first_failure, portable
 from pytest_reproseed.marked.likeness import Likeness
 from pytest_reproseed.marked.masks import Pattern
@@ -45,6 +46,11 @@ def failing_statement(file: Path, line: int) -> tuple[str, int]:
     return key, sum(statement_key(one.text) == key for one in outline.statements if one.line < statement.line)
 
 
+def _plain_and_masked(text: str) -> tuple[str, str]:
+    """A bundle has what is expected with its secrets masked."""
+    return text, redact_learned(text)
+
+
 def judge_emitted(
     expected: Mapping[str, Any], item: pytest.Item, error: BaseException, comparisons: Comparisons
 ) -> str | None:
@@ -57,12 +63,13 @@ def judge_emitted(
         and frame.f_code.co_name == getattr(item, "originalname", "")
     ]
     # A soft assertion is raised after the test has returned, and its values must vouch for it alone.
-    if lines and failing_statement(item.path, lines[0])[0] != expected["statement"]:
+    if lines and expected["statement"] not in _plain_and_masked(failing_statement(item.path, lines[0])[0]):
         return f"it failed at another statement, on line {lines[0]}"
     if type(error).__name__ != expected["type"]:
         return f"it failed with {type(error).__name__}, not with {expected['type']}"
     facts = comparisons.facts_of(error)
     for name, variants in expected["values"].items():
-        if not Pattern(tuple(variants)).accepts(portable(facts.get(name, "")), any_id=True):
+        texts = _plain_and_masked(portable(facts.get(name, "")))
+        if not any(Pattern(tuple(variants)).accepts(text, any_id=True) for text in texts):
             return f"the {name} value was {facts.get(name)!r}, not {variants[0]!r}"
     return None

@@ -15,6 +15,7 @@ import pytest
 
 from pytest_reproseed.builds.build import Build
 from pytest_reproseed.evidence.files import scratch_folder
+from pytest_reproseed.evidence.secret_values import learn_secret
 from pytest_reproseed.plugin import WITNESS_VARIABLE
 from pytest_reproseed.runtime.origins import is_listening
 from pytest_reproseed.runtime.processes import ProcessTree
@@ -76,6 +77,9 @@ def started_child(
                 return Child(None, tree.tail(), {}, time.monotonic() - began)
             told = {name: json.loads(path.read_text()) for name in _TOLD if (path := scratch / name).exists()}
             testimony = {**told.get(_TOLD[0], {}), "handovers": told.get(HANDOVERS, [])}
+            # The child's session had cookies of its own, which its output and its values may hold.
+            for secret in testimony.pop("secrets", ()):
+                learn_secret(secret)
             return Child(code, tree.tail(), testimony, time.monotonic() - began)
 
         try:

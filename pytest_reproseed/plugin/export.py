@@ -10,12 +10,12 @@ import pytest
 from pytest_reproseed.bundle.recipe import write_recipe
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.evidence.files import put_module, scratch_module, write_atomically
-from pytest_reproseed.evidence.redaction import redact_known
+from pytest_reproseed.evidence.redaction import redact_learned
 from pytest_reproseed.evidence.report import Report
 from pytest_reproseed.plugin.children import complaint_about, run_child
 from pytest_reproseed.plugin.handover import Handover
 from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.scenario.secrets import remember
+from pytest_reproseed.scenario.secrets import remember, with_variables
 from pytest_reproseed.subject.emitted import choose_path, earlier_tests, is_untouched, stamp
 
 
@@ -31,13 +31,16 @@ def export(config: pytest.Config, handover: Handover, report: Report, *, force: 
             folder, handover.names, handover.origin, config.rootpath, handover.source, force=force
         )
         if not handover.checked and (complaint := _complaint(config, handover, report, path)):
-            write_atomically(Path(handover.folder, "minimized.rejected.txt"), handover.source)
+            write_atomically(Path(handover.folder, "minimized.rejected.txt"), redact_learned(handover.source))
             report.status, report.message = Status.ERROR, complaint
             return None
         _put_in_place(handover, report, path)
         for name, text in handover.files.items():
-            write_atomically(Path(handover.folder, name), redact_known(text))
-        write_recipe(config, Path(handover.folder), handover.orders)
+            text, variables = with_variables(text)
+            write_atomically(Path(handover.folder, name), text)
+            if variables:
+                report.notes.append(f"{name} holds no secret. To run it, set {', '.join(variables)}.")
+        write_recipe(config, Path(handover.folder), handover.orders, folder)
     except (ReproseedError, OSError) as error:
         report.status, report.message = Status.ERROR, f"The test could not be written: {error}"
         return None

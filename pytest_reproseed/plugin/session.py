@@ -19,6 +19,7 @@ from pytest_reproseed.plugin.handover import Handover
 from pytest_reproseed.plugin.internals import wider_fixtures_kept
 from pytest_reproseed.plugin.interrupts import CtrlC
 from pytest_reproseed.plugin.job import Job
+from pytest_reproseed.plugin.secrets import Secrets
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import ScenarioSubject
@@ -35,6 +36,7 @@ class Minimizing:
         self._troubles: list[str] = []
         self._comparisons = Comparisons()
         config.pluginmanager.register(self._comparisons)
+        config.pluginmanager.register(Secrets(config, self._subject_maker))
         self._handovers: list[Handover] = []
         self._own_run: tuple[pytest.Item, Ending] | None = None
 

@@ -11,11 +11,13 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.browser.calls import Calls, Caps
+from pytest_reproseed.evidence.secret_values import learned_secrets
 from pytest_reproseed.marked.failure import Comparisons, first_failure, portable
 from pytest_reproseed.marked.verdict import failing_statement, judge_emitted
 from pytest_reproseed.plugin import withdraw_fixtures
 from pytest_reproseed.plugin.children import ORDERS
 from pytest_reproseed.plugin.footprint import Footprint, use_own_test_databases
+from pytest_reproseed.plugin.secrets import Secrets
 from pytest_reproseed.subject.file_run import End, FileRun
 from pytest_reproseed.subject.standalone import has_runtime_copy
 
@@ -72,6 +74,9 @@ class Witness:
         self._footprint = Footprint(**watch) if (watch := self.orders.get("watch")) else None
         config.pluginmanager.register(self._comparisons)
         config.stash[ORDERS] = (self.orders, self.scratch)
+        # A child that minimizes has this plugin anyway.
+        if "minimize" not in self.orders:
+            config.pluginmanager.register(Secrets(config, lambda item: True))
         options = vars(config.option)
         options.update(reproseed_minimize=False, reproseed_github=None, reproseed_github_close=False)
         options.update(self.orders.get("minimize", {}))
@@ -187,5 +192,5 @@ class Witness:
                 leftovers=sorted(footprint.leftovers),
             )
         (self.scratch / "testimony.json").write_text(
-            json.dumps({"complaints": self._complaints, "run": asdict(run)})
+            json.dumps({"complaints": self._complaints, "run": asdict(run), "secrets": learned_secrets()})
         )

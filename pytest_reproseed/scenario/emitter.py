@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from pytest_reproseed.evidence.redaction import redact_learned
 from pytest_reproseed.scenario.actions import Upload
 from pytest_reproseed.scenario.collector import name_for
 from pytest_reproseed.scenario.inputs import listed
@@ -121,4 +122,6 @@ def judge_emitted(expected: Mapping[str, Any], item: pytest.Item, error: BaseExc
     if "oracle" in expected:
         actual = ORACLES[expected["oracle"]].fact(actual)
     wanted = expected["actuals"]
-    return None if actual in wanted else f"it failed on {actual!r}, not on {wanted[0]!r}"
+    # A bundle has the wanted values with their secrets masked.
+    is_wanted = actual in wanted or redact_learned(actual) in wanted
+    return None if is_wanted else f"it failed on {actual!r}, not on {wanted[0]!r}"

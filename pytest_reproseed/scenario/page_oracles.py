@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from pydantic import Field, field_validator
 
 from pytest_reproseed.engine.signature import Fact, Signature
-from pytest_reproseed.evidence.redaction import redact
+from pytest_reproseed.evidence.redaction import redact_fact
 from pytest_reproseed.evidence.volatile import normalize
 from pytest_reproseed.runtime.anomalies import Anomalies, AnomalyKind
 from pytest_reproseed.scenario.base_oracle import Oracle, Reading, escaped, resembles
@@ -119,7 +119,7 @@ class Url(OnPage, Reading):
 
     @staticmethod
     def fact(actual: Any) -> str:
-        return normalize(redact(actual))
+        return normalize(redact_fact(actual))
 
     def judge(self, actual: Any) -> Signature | None:
         facts = (("expect", self.expect), ("actual", self.fact(actual)))
@@ -156,7 +156,7 @@ class NoErrors(Oracle):
 
     @staticmethod
     def fact(actual: Any) -> Fact:
-        return normalize(redact(actual[0])) if actual else None
+        return normalize(redact_fact(actual[0])) if actual else None
 
     def judge(self, actual: Any) -> Signature | None:
         if not actual:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pytest_reproseed.engine.result import ControlKind, Result
 from pytest_reproseed.engine.signature import Signature
+from pytest_reproseed.evidence.redaction import redact_learned
 from pytest_reproseed.evidence.summary import CONTROLS
 from pytest_reproseed.evidence.volatile import fingerprint
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -34,7 +35,8 @@ def describe(result: Result, seen: Observations, style: Style | None = None) -> 
     """The docstring of an emitted test. `seen` must have the result's route and seam by now."""
     signature, defect = result.signature, bool(style and style.defect)
     assert isinstance(signature, Signature)
-    paragraphs = [f"{'Passes while the app shows' if defect else 'Fails with'} {signature.spread_out(120)}"]
+    failure = redact_learned(signature.spread_out(120))
+    paragraphs = [f"{'Passes while the app shows' if defect else 'Fails with'} {failure}"]
     if defect:
         paragraphs.append(
             "This is a defect test. It asserts the bug, and so fails once that is fixed. What follows is "
@@ -65,7 +67,7 @@ def bug_of(text: str) -> tuple[str, bool] | None:
 
 
 def xfail_marker(result: Result, raises: str | None) -> str:
-    reason = literal(f"known bug: {str(result.signature)[:200]}")
+    reason = literal(f"known bug: {redact_learned(str(result.signature))[:200]}")
     # Some repeats of a flaky test pass, and a strict marker would fail those.
     strict = f"strict={not result.rate}, "
     return f"@pytest.mark.xfail({strict}{f'raises={raises}, ' if raises else ''}reason={reason})"
