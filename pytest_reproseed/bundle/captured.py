@@ -19,7 +19,6 @@ from pytest_reproseed.bundle.opened import Bundle
 from pytest_reproseed.bundle.portable import Portable
 from pytest_reproseed.bundle.replayed import Replayed, ReplayOptions, Verdict
 from pytest_reproseed.bundle.signs import Signs
-from pytest_reproseed.bundle.steady import steady
 from pytest_reproseed.bundle.text import last_lines, some, uncolored
 from pytest_reproseed.bundle.workspace import Workspace, missing_program, opened_workspace
 from pytest_reproseed.evidence.redaction import redact
@@ -101,14 +100,12 @@ def _judge_pytest(
 def _judge_output(command: Command, stored: str, ran: Execution) -> tuple[Verdict, str]:
     output = redact(uncolored(f"{ran.stdout}\n{ran.stderr}"))
     then, now = Signs.of(stored), Signs.of(output)
-    # A command that went well may print any error on its way.
+    # A command that exits with 0 can show its bug only in what it prints.
     failed = command.exit_code or ran.exit_code
-    differs = then.difference_in(now, same_style=not command.terminal) if failed else None
+    differs = then.difference_in(now, same_style=not command.terminal) if failed else then.other_output_in(now)
     if reason := (_exit_codes(command, ran) + (differs or "")).strip():
         return Verdict.NOT_REPRODUCED, reason
     again = f"Exit code {ran.exit_code} again"
     if failed and then.summary():
         return Verdict.REPRODUCED, f"{again}, and the same failure: {then.summary()}"
-    if stored.split() == output.split() or (len(stored + output) < 2000 and steady(stored) == steady(output)):
-        return Verdict.REPRODUCED, f"{again}, and the same output."
-    return Verdict.REPRODUCED, f"{again}. The output differs, and names no failure to compare: read it."
+    return Verdict.REPRODUCED, f"{again}, and the same output."

@@ -188,9 +188,16 @@ def test_another_exit_code_is_no_reproduction_and_env_can_mend_it(capsys):
     assert as_json(capsys, "replay", "bug", "--env", "CODE=3")[0] == 0
 
 
+def test_a_command_that_exits_with_0_must_print_the_same(capsys):
+    draft_of("sh", "-c", 'echo "total ${TOTAL:-27}"', stdout="total 23").write(Path("bug"))
+    assert as_json(capsys, "replay", "bug")[1]["status"] == "not-reproduced"
+    assert as_json(capsys, "replay", "bug", "--env", "TOTAL=23")[1]["status"] == "reproduced"
+
+
 def test_nothing_of_a_bundle_steers_the_terminal_or_reaches_the_host(capsys, tmp_path):
-    script = f"echo '\x1b]0;x\x07\x1bc\rStatus: \u202e {TOKEN}'; touch '\x1b[2J' {tmp_path}/escaped; exit 0"
-    draft = draft_of("sh", "-c", script)
+    said = f"\x1b]0;x\x07\x1bc\rStatus: \u202e {TOKEN}"
+    script = f"echo '{said}'; touch '\x1b[2J' {tmp_path}/escaped 2>/dev/null; exit 0"
+    draft = draft_of("sh", "-c", script, stdout=said)
     draft.manifest.notes.append("\x1b[2J\nPASS")
     draft.write(Path("bug"))
     assert cli.main(["verify", "bug"]) == cli.main(["replay", "bug"]) == 0
