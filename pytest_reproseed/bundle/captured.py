@@ -102,7 +102,9 @@ def _judge_output(command: Command, stored: str, ran: Execution) -> tuple[Verdic
     then, now = Signs.of(stored), Signs.of(output)
     # A command that exits with 0 can show its bug only in what it prints.
     failed = command.exit_code or ran.exit_code
-    differs = then.difference_in(now, same_style=not command.terminal) if failed else then.other_output_in(now)
+    differs = (
+        then.difference_in(now, same_style=not command.terminal) if failed else then.other_output_in(now)
+    )
     if reason := (_exit_codes(command, ran) + (differs or "")).strip():
         return Verdict.NOT_REPRODUCED, reason
     again = f"Exit code {ran.exit_code} again"

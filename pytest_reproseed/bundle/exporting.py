@@ -41,6 +41,10 @@ class Export:
             raise ReproseedError(
                 f"{folder}: the run ended as {report.status.value}, so it has no test to export."
             )
+        if report.passes_here:
+            raise ReproseedError(
+                f"{folder}: the bug is fixed in this checkout, so a bundle of it would not fail."
+            )
         self._recipe = _read(folder / RECIPE, Recipe) if (folder / RECIPE).exists() else None
         self._rootdir = self._find_rootdir(report.test_path, given_root)
         self._test = Path(os.path.normpath(self._rootdir / report.test_path))

@@ -55,8 +55,8 @@ class Sighting:
 
     @property
     def fingerprint(self) -> str | None:
-        """None unless the run ended with a test for a failure."""
-        digest = self.report.fingerprint or ""
+        """None unless the run ended with a test for a bug that is still there."""
+        digest = "" if self.report.passes_here else self.report.fingerprint or ""
         return digest if self.report.status.has_test and re.fullmatch("[0-9a-f]{64}", digest) else None
 
     def tally(self, filer: str = "") -> Tally:

@@ -71,14 +71,16 @@ class Filing:
     def _filings(self, finished: "list[Finished]") -> list[_Errand]:
         bugs: dict[str | None, list[Sighting]] = {}
         for one in finished:
-            if one.report.status.has_test:
+            if one.report.status.has_test and not one.report.passes_here:
                 sighting = sighting_of(one.report, one.folder, datetime.now(timezone.utc))
                 bugs.setdefault(sighting.fingerprint, []).append(sighting)
         return [(same[0].report.node_id, partial(_file, same)) for same in bugs.values()]
 
     def _closings(self, finished: "list[Finished]") -> list[_Errand]:
         errands: list[_Errand] = []
-        failing = {one.report.fingerprint: one.report.node_id for one in finished}
+        failing = {
+            one.report.fingerprint: one.report.node_id for one in finished if not one.report.passes_here
+        }
         for fingerprint, files in self._passes.by_bug().items():
             objections = [f"{name} {why}" for name, file in files.items() if (why := file.objection())]
             if fingerprint in failing:

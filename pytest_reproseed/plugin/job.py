@@ -69,12 +69,14 @@ class Job:
         self._rehearsal: Rehearsal | None = None
         self._subject: Subject
 
-    def run(self, make_subject: Callable[[], Subject]) -> Handover:
+    def run(self, make_subject: Callable[[], Subject], begun: Callable[[Handover], None]) -> Handover:
+        """`begun` is called once the folder no longer shows an earlier run."""
         item = self._item
         began, started_at = time.monotonic(), datetime.now(timezone.utc).replace(microsecond=0)
         handover = Handover(str(self._folder), test_folder=str(item.path.parent), origin=_origin(item))
         try:
             self._prepare_folder()
+            begun(handover)
             self._subject = make_subject()
             handover.names = list(self._subject.file_names())
             self._check_destination(handover)

@@ -12,7 +12,7 @@ from pytest_reproseed.evidence.folder import folder_name, prune
 from pytest_reproseed.evidence.summary import groups_summary, summary
 from pytest_reproseed.marked.failure import Comparisons
 from pytest_reproseed.marked.subject import MarkedSubject
-from pytest_reproseed.plugin.children import HANDOVERS, ORDERS, command_line
+from pytest_reproseed.plugin.children import HANDOVERS, ORDERS
 from pytest_reproseed.plugin.ci import Ci
 from pytest_reproseed.plugin.finishing import Finished, finish
 from pytest_reproseed.plugin.handover import Handover
@@ -21,6 +21,7 @@ from pytest_reproseed.plugin.interrupts import CtrlC
 from pytest_reproseed.plugin.job import Job
 from pytest_reproseed.plugin.secrets import Secrets
 from pytest_reproseed.plugin.settings import Settings
+from pytest_reproseed.plugin.workers import Workers
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import ScenarioSubject
 from pytest_reproseed.subject.contract import Ending, Subject
@@ -37,6 +38,8 @@ class Minimizing:
         self._comparisons = Comparisons()
         config.pluginmanager.register(self._comparisons)
         config.pluginmanager.register(Secrets(config, self._subject_maker))
+        self._workers = Workers(config)
+        config.pluginmanager.register(self._workers)
         self._handovers: list[Handover] = []
         self._own_run: tuple[pytest.Item, Ending] | None = None
 
@@ -53,15 +56,18 @@ class Minimizing:
             try:
                 done = yield
             except KeyboardInterrupt:
-                self._handovers.append(Job(item, self._settings, self._ctrl_c, Ending()).run(_interrupted))
+                self._run_job(item, Ending(), _interrupted)
                 raise
             (_, ending), self._own_run = self._own_run, None
             if not _was_skipped(ending):
-                self._handovers.append(
-                    Job(item, self._settings, self._ctrl_c, ending).run(partial(make_subject, ending))
-                )
+                self._run_job(item, ending, partial(make_subject, ending))
             self._ctrl_c.check()
         return done
+
+    def _run_job(self, item: pytest.Function, own_run: Ending, make_subject: Callable[[], Subject]) -> None:
+        job = Job(item, self._settings, self._ctrl_c, own_run)
+        self._handovers.append(job.run(make_subject, begun=self._workers.leave))
+        self._workers.leave(self._handovers[-1])
 
     def _subject_maker(self, item: pytest.Item) -> Callable[[Ending], Subject] | None:
         if isinstance(item.parent, ScenarioModule):
@@ -89,24 +95,16 @@ class Minimizing:
         # Its subclasses are how pytest and xdist stop for -x and for collection errors.
         self._ctrl_c.pressed |= excinfo.type is KeyboardInterrupt
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["reproseed_command"] = command_line(self._config)
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        sent = getattr(node, "workeroutput", {}).pop("reproseed", [])
-        self._handovers += [Handover(**data) for data in sent]
-
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        if output := getattr(self._config, "workeroutput", None) is not None:
-            vars(self._config)["workeroutput"]["reproseed"] = [asdict(one) for one in self._handovers]
+        if self._workers.is_worker:
+            self._workers.send(self._handovers)
         try:
             # The suite's fixtures end here at the latest.
             return (yield)
         finally:
-            if not output:
+            if not self._workers.is_worker:
+                self._handovers += self._workers.gathered()
                 self._finish()
                 if self._ctrl_c.pressed:
                     session.exitstatus = pytest.ExitCode.INTERRUPTED

@@ -112,8 +112,14 @@ TWO_FAILURES = {
         "python check.py",
         "import os, sys\nsys.exit('total is 23' if os.getenv('REGION') else 'Please set REGION')",
     ),
-    "bare assert": ("python check.py", "import os\nprint(os.urandom(8))\nassert os.getenv('REGION')\nassert 0"),
-    "own exception": ("python check.py", "import os\nclass Late(Exception): ...\nraise Late(os.getenv('REGION'))"),
+    "bare assert": (
+        "python check.py",
+        "import os\nprint(os.urandom(8))\nassert os.getenv('REGION')\nassert 0",
+    ),
+    "own exception": (
+        "python check.py",
+        "import os\nclass Late(Exception): ...\nraise Late(os.getenv('REGION'))",
+    ),
     "helper": (f"{PYTEST} --tb=no", IN_A_HELPER),
     "helper under xdist": pytest.param(f"{PYTEST} -n1", IN_A_HELPER, marks=pytest.mark.slow),
     "helper behind a shell": pytest.param(f"sh -c '{PYTEST}'", IN_A_HELPER, marks=pytest.mark.slow),
