@@ -10,7 +10,8 @@ from pytest_reproseed.marked.likeness import Likeness
 from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.replay import Run, blocked_hint
-from pytest_reproseed.subject.contract import Overdue, error_text
+from pytest_reproseed.subject.contract import error_text
+from pytest_reproseed.subject.overdue import Overdue
 
 _LEAK = "Reset that state in a function-scoped fixture."
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from types import FrameType
 
 import pytest
-from playwright.sync_api import Error
 
 from pytest_reproseed.engine.signature import Signature
 from pytest_reproseed.evidence.volatile import normalize
@@ -71,7 +70,7 @@ class Comparisons:
     def facts_of(self, error: BaseException) -> Facts:
         facts = self._values_of(error)
         # Playwright's failures are told apart by their locator.
-        if not (isinstance(error, Error) or _EXPECT.match(str(error))) and (origin := self._origin_of(error)):
+        if not (_is_playwrights(error) or _EXPECT.match(str(error))) and (origin := self._origin_of(error)):
             facts["origin"] = origin
         return facts
 
@@ -105,7 +104,7 @@ class Comparisons:
                     }
             # pytest goes on to print every object involved, with state that has nothing to do with it.
             message = message.partition("\n + ")[0]
-        elif isinstance(error, Error):
+        elif _is_playwrights(error):
             message = re.split(r"\n(Call log:|=+ logs|\s+at |\s+1\) )", message)[0]
         return {"error": message.strip()}
 
@@ -127,6 +126,10 @@ def portable(text: str) -> str:
 
 def anomaly(text: str) -> str:
     return normalize(portable(text.strip().partition("\n")[0]))
+
+
+def _is_playwrights(error: BaseException) -> bool:
+    return type(error).__module__.startswith("playwright.")
 
 
 def _is_in(frame: FrameType, *packages: str) -> bool:

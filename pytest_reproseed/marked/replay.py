@@ -26,7 +26,8 @@ from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.runtime.routing import Routing
 from pytest_reproseed.runtime.traffic import Exchange
-from pytest_reproseed.subject.contract import Overdue, Workbench, error_text
+from pytest_reproseed.subject.contract import Workbench, error_text
+from pytest_reproseed.subject.overdue import Overdue
 
 _NOT_FAILURES = (pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception, Overdue)
 

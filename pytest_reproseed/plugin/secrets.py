@@ -11,7 +11,7 @@ import pytest
 from pytest_reproseed.browser.secret_watch import SecretWatch
 from pytest_reproseed.evidence.redaction import redact_learned
 from pytest_reproseed.evidence.secret_values import learn_secret, learned_secrets
-from pytest_reproseed.subject.contract import Overdue
+from pytest_reproseed.subject.overdue import Overdue
 
 _FROM_A_WORKER = "reproseed_secrets"
 # These parts of a traceback are pytest's own, and a password such as "long" must not change them.

@@ -1,23 +1,21 @@
 """Inside a child pytest: keep it from touching the parent's files, and tell how its test ended."""
 
 import json
+import sys
 import traceback
 from collections.abc import Generator
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_reproseed.browser.calls import Calls, Caps
 from pytest_reproseed.evidence.secret_values import learned_secrets
 from pytest_reproseed.marked.failure import Comparisons, first_failure, portable
 from pytest_reproseed.marked.verdict import failing_statement, judge_emitted
 from pytest_reproseed.plugin import withdraw_fixtures
 from pytest_reproseed.plugin.children import ORDERS
 from pytest_reproseed.plugin.footprint import Footprint, use_own_test_databases
-from pytest_reproseed.plugin.secrets import Secrets
 from pytest_reproseed.subject.file_run import End, FileRun
 from pytest_reproseed.subject.standalone import has_runtime_copy
 
@@ -74,9 +72,6 @@ class Witness:
         self._footprint = Footprint(**watch) if (watch := self.orders.get("watch")) else None
         config.pluginmanager.register(self._comparisons)
         config.stash[ORDERS] = (self.orders, self.scratch)
-        # A child that minimizes has this plugin anyway.
-        if "minimize" not in self.orders:
-            config.pluginmanager.register(Secrets(config, lambda item: True))
         options = vars(config.option)
         options.update(reproseed_minimize=False, reproseed_github=None, reproseed_github_close=False)
         options.update(self.orders.get("minimize", {}))
@@ -94,6 +89,11 @@ class Witness:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if suffix := self.orders.get("database"):
             use_own_test_databases(session.config, suffix)
+        # A child that minimizes has this plugin anyway.
+        if _has_playwright() and "minimize" not in self.orders:
+            from pytest_reproseed.plugin.secrets import Secrets
+
+            session.config.pluginmanager.register(Secrets(session.config, lambda item: True))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -103,23 +103,21 @@ class Witness:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        if not self._footprint:
+        if not (self._footprint and _has_playwright()):
             return (yield)
+        from pytest_reproseed.browser.calls import Calls, Caps
+
         calls: Calls[pytest.Item] = Calls()
         calls.place = lambda: item
         calls.caps = Caps(*caps) if (caps := self.orders.get("caps")) else None
-        with ExitStack() as stack:
-            stack.enter_context(calls.installed())
-            stack.callback(self._note_addresses, item, calls)
-            return (yield)
-
-    def _note_addresses(self, item: pytest.Item, calls: Calls[pytest.Item]) -> None:
-        assert self._footprint
-        pages = [*calls.addresses, *(call.page for call in calls.made)]
-        fixtures = getattr(item, "funcargs", {})
-        if calls.made:
-            self._footprint.note_addresses([*pages, fixtures.get("reproseed_app")], of_pages=True)
-        self._footprint.note_addresses([fixtures.get("base_url")], of_pages=False)
+        try:
+            with calls.installed():
+                return (yield)
+        finally:
+            fixtures = getattr(item, "funcargs", {})
+            pages = [*calls.addresses, *(call.page for call in calls.made), fixtures.get("reproseed_app")]
+            self._footprint.note_addresses(pages if calls.made else [], of_pages=True)
+            self._footprint.note_addresses([fixtures.get("base_url")], of_pages=False)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_makereport(
@@ -194,3 +192,8 @@ class Witness:
         (self.scratch / "testimony.json").write_text(
             json.dumps({"complaints": self._complaints, "run": asdict(run), "secrets": learned_secrets()})
         )
+
+
+def _has_playwright() -> bool:
+    """A run starts many children, and importing Playwright would double the time of one that needs no browser."""
+    return "playwright.sync_api" in sys.modules

@@ -20,6 +20,7 @@ from pytest_reproseed.scenario.script import script
 from pytest_reproseed.scenario.secrets import remember
 from pytest_reproseed.scenario.setting import seen_from
 from pytest_reproseed.scenario.steps import AnyStep
+from pytest_reproseed.subject.confirming import NOT_NEEDED
 from pytest_reproseed.subject.contract import Style
 from pytest_reproseed.subject.formatting import formatted
 from pytest_reproseed.subject.literals import literal
@@ -31,6 +32,7 @@ _IMPORTS = {
     "Path": "from pathlib import Path",
     "unquote": "from urllib.parse import unquote",
 }
+_ROOM_BESIDE_A_COMMENT = 58
 _FIXTURES = ("reproseed_app", "reproseed_page", "reproseed_network")
 
 
@@ -45,15 +47,19 @@ def as_test(
     impatient: Container[str] = (),
     unanswered: Container[str] = (),
     actual: object = None,
+    spare: Container[str] = (),
 ) -> str:
-    """`impatient` is as for `script`, and `unanswered` as in `Run`. A defect test asserts `actual`."""
+    """`impatient` is as for `script`, and `unanswered` as in `Run`. A defect test asserts `actual`.
+
+    The steps in `spare` get a comment that the failure did not need them.
+    """
     scenario, oracle = file.scenario, file.scenario.oracle
     target = scenario.runtime_target(style.allow)
     settings = "".join(f"    {literal(key)}: {literal(value)},\n" for key, value in target.items())
     body = [
         *(str(line.call) for line in script(scenario.setup, ())),
         *(["reproseed_network.settle()", ""] if scenario.setup else []),
-        *oracle.around(list(_statements(steps, impatient, unanswered))),
+        *oracle.around(list(_statements(steps, impatient, unanswered, spare))),
         f"assert {oracle.defect(actual) if style.defect else oracle.assertion()}",
     ]
     names = {node.id for node in ast.walk(ast.parse("\n".join(body))) if isinstance(node, ast.Name)}
@@ -80,10 +86,16 @@ def as_test(
 
 
 def _statements(
-    steps: Sequence[AnyStep], impatient: Container[str], unanswered: Container[str]
+    steps: Sequence[AnyStep], impatient: Container[str], unanswered: Container[str], spare: Container[str]
 ) -> Iterator[str]:
     for step, line in zip(steps, script(steps, impatient), strict=True):
-        if step.id in unanswered:
+        # A formatter would break up a line that the comment makes too long, so that one gets it above.
+        is_short = len(str(line.call)) <= _ROOM_BESIDE_A_COMMENT and step.id not in unanswered
+        if step.id in spare and not is_short:
+            yield f"# {NOT_NEEDED}:"
+        if step.id in spare and is_short:
+            yield f"{line.call}  # {NOT_NEEDED}"
+        elif step.id in unanswered:
             # A correct app may answer, and the next step must not cut that short.
             yield str(replace(line.call, options={**line.call.options, "no_wait_after": True}))
             yield "reproseed_network.settle()  # The page that this asks for did not come in time."

@@ -26,7 +26,8 @@ from pytest_reproseed.scenario.fleet import Fleet, width_for
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.steps import AnyStep, Delay, Throttle, Wait
-from pytest_reproseed.subject.contract import Observations, Overdue, StepLabel, Workbench, error_text
+from pytest_reproseed.subject.contract import Observations, StepLabel, Workbench, error_text
+from pytest_reproseed.subject.overdue import Overdue
 
 # The CPU time of opening and closing a context.
 _OPENING_SECONDS = 0.1

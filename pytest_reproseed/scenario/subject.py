@@ -245,6 +245,8 @@ class ScenarioSubject:
             impatient=self._replays.impatient,
             unanswered=self._unanswered(),
             actual=failure and failure.actual,
+            spare={step.id for step in self._chosen(result.kept)}
+            - {step.id for step in self._chosen(result.shortest or result.kept)},
         )
 
     def expectation(self) -> dict[str, Any]:

@@ -21,10 +21,6 @@ from pytest_reproseed.subject.course import Courses
 from pytest_reproseed.subject.file_run import FileRun
 
 
-class Overdue(BaseException):
-    """Raised inside a replay that has run past its deadline. `except Exception` must not catch it."""
-
-
 @dataclass(frozen=True)
 class StepLabel:
     id: str

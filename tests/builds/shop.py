@@ -46,6 +46,9 @@ class Shop(Project):
         self.write(".gitignore", "__pycache__/\n.pytest_cache/\n")
         self.git("init", "-qb", "main")
 
+    def use_a_browser(self) -> None:
+        self.env["PYTEST_ADDOPTS"] += " -p pytest_playwright.pytest_playwright -p pytest_base_url.plugin"
+
     def git(self, *arguments: str, folder: Path | None = None) -> str:
         settings = [
             "user.name=Test",

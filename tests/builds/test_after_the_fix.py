@@ -95,11 +95,12 @@ def test_a_bad_revision_must_fail_and_the_tree_must_pass(shop):
 
 
 def test_a_scenario_is_finished_after_the_fix_too(shop):
-    del shop.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"], shop.env["PYTEST_ADDOPTS"]
+    shop.use_a_browser()
     scenario = shop.scenario(target=LAUNCHED)
     shop.commit("Add the app", {".gitignore": "__pycache__/\n*.log\n"})
     shop.minimize(scenario)
     assert (shop.report()["status"], len(shop.report()["keptStepIds"])) == ("unconfirmed", 4)
+    assert 'page.locator("#note").fill("hello")  # not needed to fail' in shop.emitted()[0].read_text()
 
     shop.write("app.py", (shop.path / "app.py").read_text().replace("if (!fixed) post();", ""))
     shop.minimize(scenario)

@@ -232,7 +232,7 @@ def test_old_migrations_never_reach_the_database_that_is_kept_for_reuse(shop, tm
 
 
 def test_a_scenario_launches_the_old_app(shop):
-    del shop.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"], shop.env["PYTEST_ADDOPTS"]
+    shop.use_a_browser()
     app = (ROOT / "tests" / "tiny_app.py").read_text()
     good = shop.commit("Add the app", {"app.py": app.replace("if (!fixed) post();", "")})
     shop.scenario(target=LAUNCHED)
@@ -244,7 +244,8 @@ def test_a_scenario_launches_the_old_app(shop):
 
 
 def test_an_app_that_was_started_by_hand_ends_the_search_at_once(shop, app):
-    shop.env = {"TMPDIR": shop.env["TMPDIR"], **app.env}
+    shop.use_a_browser()
+    shop.env |= app.env
     for message in "abcd":
         shop.commit(message)
     shop.scenario()
