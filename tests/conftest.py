@@ -8,7 +8,7 @@ from tests.project import Project
 from tests.tiny_app import TinyApp
 
 # These hold tests that fail on purpose. Other tests run them in processes of their own.
-collect_ignore = ["real", "flaky_cases", "samples"]
+collect_ignore = ["corpus", "real", "flaky_cases", "samples"]
 
 
 @pytest.fixture(scope="session", autouse=True)
