@@ -13,6 +13,10 @@ from pytest_reproseed.evidence.files import write_atomically
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.sandbox.scratch import Scratch
 
+_IMPORT_IT = "To replay with a project's history and settings, use `reproseed agent import` there."
+# A shell exits with these when it cannot find or start a program.
+_NOT_STARTED = (126, 127)
+
 
 def checks(bundle: Bundle) -> list[Check]:
     with Scratch() as scratch:
@@ -28,13 +32,19 @@ def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
         store = Store(scratch)
         write_atomically(store.settings_path, json.dumps({"timeout": options.limits.seconds}))
         recording, _ = take_in(store, bundle, trusted=False)
-        result = replaying.replay(store, recording, store.entry_for(recording).assertions)
+        try:
+            result = replaying.replay(store, recording, store.entry_for(recording).assertions)
+        except ReproseedError as error:
+            return Replayed(Verdict.ERROR, str(error), notes=[_IMPORT_IT])
     notes, details = result.lines(), {"agentRun": result.as_data()}
     if result.verdict is replaying.Verdict.DIVERGED:
-        notes.append("To replay with a project's history and settings, use `reproseed agent import` there.")
+        notes.append(_IMPORT_IT)
         return Replayed(
             Verdict.NOT_REPRODUCED, "the agent did not do as recorded", notes=notes, details=details
         )
+    if result.failures and all(one.ended and one.ended.code in _NOT_STARTED for one in result.failures):
+        reason = f"{result.failures[0].assertion} needs a program that the sandbox lacks"
+        return Replayed(Verdict.ERROR, reason, notes=notes, details=details)
     if result.findings and not result.failures:
         return Replayed(Verdict.NOT_REPRODUCED, "every assertion holds", notes=notes, details=details)
     reason = "the agent did as recorded" + ", and an assertion fails" * bool(result.failures)

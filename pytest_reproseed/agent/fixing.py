@@ -5,26 +5,26 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from pytest_reproseed.agent import environment, timeline
-from pytest_reproseed.agent.assertions import Ended, Kind
+from pytest_reproseed.agent import check_files, environment, manifest, timeline
+from pytest_reproseed.agent.assertions import Ended
 from pytest_reproseed.agent.patches import Patch, Watch
-from pytest_reproseed.agent.paths import from_root, named_paths
 from pytest_reproseed.agent.recording import Recording
 from pytest_reproseed.agent.replay import Result, Verdict, furnish, recorded_tree, replay
 from pytest_reproseed.agent.stage import run_to_its_end
-from pytest_reproseed.agent.store import Store
+from pytest_reproseed.agent.store import SAVED, Store
 from pytest_reproseed.agent.wording import counted, indented
 from pytest_reproseed.evidence.files import write_atomically
 from pytest_reproseed.evidence.git import GitError, unlocated
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.sandbox.contents import write_file
 from pytest_reproseed.sandbox.scratch import Scratch
 
 _COMMANDS = {
@@ -32,7 +32,6 @@ _COMMANDS = {
     "codex": "codex exec --sandbox workspace-write -",
     "aider": 'aider --yes-always --no-auto-commits --no-gitignore --message-file "$REPROSEED_BRIEF"',
 }
-_RUNNERS = ("pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py", "package.json", "Makefile")
 _SECONDS_AN_ATTEMPT = 1800
 _TIMELINE_LINES = 60
 
@@ -44,8 +43,8 @@ The recorded command, run in {folder}: {command}
 
 Your change is judged by a replay. That command runs again on a copy of these files, with the model's
 recorded replies, and then each check is made. The command must still send the same messages, so a
-change to a file whose content it sends to the model makes the replay diverge. Changes to tests do not
-count. Do not commit.
+change to a file whose content it sends to the model makes the replay diverge. Changes to tests, and to
+the scripts, recipes and settings that make up a check, do not count. Do not commit.
 
 The replay before any change:
 {failure}
@@ -68,6 +67,8 @@ class Attempt:
     objection: str
     """Empty if the patch is a fix."""
     result: Result | None
+    checks: list[str]
+    """The changed files that are part of a check."""
     started: str
 
 
@@ -82,8 +83,21 @@ def command_of(name: str) -> str:
 
 
 class Fix:
-    def __init__(self, store: Store, recording: Recording, say: Callable[[str], None]) -> None:
-        """The caller answers for the recording being trusted: a coding agent reads it, and runs its code."""
+    def __init__(
+        self,
+        store: Store,
+        recording: Recording,
+        say: Callable[[str], None],
+        *,
+        trusted: bool,
+        may_change: Sequence[str] = (),
+    ) -> None:
+        """The caller answers for the recording being the user's own or `trusted`: a coding agent reads it.
+
+        `may_change` are paths from the root that the user declares to be code, and no part of a check.
+        """
+        store.require_own_commands(recording)
+        self._trusted, self._may_change = trusted, may_change
         self._store, self._recording, self._say = store, recording, say
         self._entry = store.entry_for(recording)
         self._attempts: list[Attempt] = []
@@ -103,7 +117,7 @@ class Fix:
             )
         # Twice, because a check that fails by chance would pass by chance too.
         for _ in range(2):
-            result = replay(self._store, self._recording, assertions, trusted=True)
+            result = replay(self._store, self._recording, assertions, trusted=self._trusted)
             if result.verdict is not Verdict.FAILED:
                 raise ReproseedError(
                     f"There is nothing to fix: a replay of {run_id} {result.verdict.value}. See `reproseed agent run {run_id}`."
@@ -121,7 +135,9 @@ class Fix:
         self._worktree = Path(tempfile.mkdtemp(prefix="reproseed-fix-")).resolve() / (
             self._checkout.name or "root"
         )
-        furnish(self._store, self._recording, recorded_tree(self._recording), self._worktree)
+        # The coding agent is in no sandbox, and would write through a link into the checkout.
+        furnish(self._store, self._recording, recorded_tree(self._recording), self._worktree, bulky=False)
+        self._named = check_files.named_by(self._entry.commands, self._worktree, self._recording.run.folder)
         ending = Ending.NOT_FIXED
         try:
             with Scratch() as scratch:
@@ -158,34 +174,81 @@ class Fix:
         write_atomically(home / "output.txt", redact(ended.output))
         patch = watch.patch()
         write_atomically(home / "changes.patch", patch.text)
-        return Attempt(ended, patch, *self._judge(patch), started)
+        checks = [path for path in patch.files if self._is_known_check(path, patch)]
+        try:
+            objection, result = self._judge(patch, checks)
+        except GitError as error:
+            objection, result = f"the changes do not apply to a fresh worktree: {error}", None
+        return Attempt(ended, patch, objection, result, checks, started)
 
-    def _judge(self, patch: Patch) -> tuple[str, Result | None]:
-        """In a fresh worktree, so that the patch is all that made the difference."""
+    def _judge(self, patch: Patch, checks: list[str]) -> tuple[str, Result | None]:
+        """Replay in fresh worktrees, so that the patch is all that differs. Further checks are added to `checks`."""
         if not patch.files:
             return "nothing was changed", None
-        if patch.files == patch.tests:
-            return "only tests were changed", None
         for path in patch.files:
             if any(one.forbids(path, self._recording.run) for one in self._entry.assertions):
                 return f"{path} was changed, and is a forbidden path", None
-        try:
-            if (result := self._replay(patch, [])).verdict is not Verdict.PASSED:
-                return "the replay diverges" if result.divergence else "an assertion still fails", result
-            if (result := self._replay(patch, patch.tests)).verdict is not Verdict.PASSED:
-                return (
-                    f"the replay passes only {'with the changed tests' if patch.tests else 'sometimes'}",
-                    result,
-                )
-        except GitError as error:
-            return f"the changes do not apply to a fresh worktree: {error}", None
+            if Path(path).name == manifest.NAME or SAVED in Path(path).parts:
+                return f"{path} was changed, and is part of the saved runs", None
+        if patch.files == checks:
+            return f"only the check was changed: {', '.join(checks)}", None
+        if (result := self._replay(patch)).verdict is not Verdict.PASSED:
+            return "the replay diverges" if result.divergence else "an assertion still fails", result
+        checks += [path for path in patch.files if path not in checks and self._acts_as_a_check(path, patch)]
+        if (result := self._replay(patch, without=checks)).verdict is not Verdict.PASSED:
+            how = f"with the changed check: {', '.join(checks)}" if checks else "sometimes"
+            return f"the replay passes only {how}", result
+        # The user applies the whole patch, and must be left with a check that would catch the bug again.
+        if checks:
+            unmended = self._replay(patch, without=[path for path in patch.files if path not in checks])
+            still = {failure.assertion for failure in unmended.failures}
+            if not unmended.divergence and any(one.assertion not in still for one in self._baseline.failures):
+                return f"the changed check also passes without the fix: {', '.join(checks)}", unmended
         return "", result
 
-    def _replay(self, patch: Patch, without: list[str]) -> Result:
-        def change(root: Path) -> None:
-            patch.apply(root, without=without)
+    def _is_known_check(self, path: str, patch: Patch) -> bool:
+        of_a_command = bool(self._entry.commands) and (
+            path in self._named
+            or check_files.steers_a_tool(path)
+            or check_files.asserts_in(path, self._baseline.failures)
+        )
+        return path not in self._may_change and (path in patch.tests or of_a_command)
 
-        return replay(self._store, self._recording, self._entry.assertions, trusted=True, change=change)
+    def _acts_as_a_check(self, path: str, patch: Patch) -> bool:
+        """Return whether the commands run that file and ask nothing of it but that it does not fail.
+
+        Code that is checked must do something, so the commands fail when it is empty.
+        """
+        if path in self._may_change or not self._entry.commands:
+            return False
+
+        def passes_with(content: bytes) -> bool:
+            def put(root: Path) -> None:
+                write_file(root, path, content, 0o755)
+
+            return self._replay(patch, before_checks=put).verdict is Verdict.PASSED
+
+        return passes_with(b"") and not passes_with(check_files.failing_program(path))
+
+    def _replay(
+        self,
+        patch: Patch,
+        *,
+        without: Sequence[str] = (),
+        before_checks: Callable[[Path], None] = lambda root: None,
+    ) -> Result:
+        def change(root: Path) -> None:
+            if set(patch.files) - set(without):
+                patch.apply(root, without=without)
+
+        return replay(
+            self._store,
+            self._recording,
+            self._entry.assertions,
+            trusted=self._trusted,
+            change=change,
+            before_checks=before_checks,
+        )
 
     def _brief(self) -> str:
         run = self._recording.run
@@ -218,18 +281,12 @@ class Fix:
         return session
 
     def _described(self, number: int, attempt: Attempt) -> dict[str, Any]:
-        commands = [one.value for one in self._entry.assertions if one.kind is Kind.COMMAND]
-        named = {from_root(path, self._recording.run.folder) for path in named_paths(commands)}
         return {
             "startedAt": attempt.started,
             "agentExitCode": attempt.ended.code,
             "objection": attempt.objection or None,
             "changedFiles": attempt.patch.files,
-            "mayWeakenACheck": [
-                path
-                for path in attempt.patch.files
-                if path in named or (commands and Path(path).name in _RUNNERS)
-            ],
+            "mayWeakenACheck": attempt.checks,
             "added": attempt.patch.added,
             "removed": attempt.patch.removed,
             "patch": str(self._folder / f"attempt-{number}" / "changes.patch"),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
-from pytest_reproseed.agent.assertions import Assertion
+from pytest_reproseed.agent.assertions import Assertion, Kind
 from pytest_reproseed.agent.model import ID
 from pytest_reproseed.runtime.errors import ReproseedError
 
@@ -26,7 +26,7 @@ and a `closed` one is skipped. Add notes as paragraphs.
 
 _MARK = re.compile(rb"<!-- reproseed agent\b(?:, formatVersion (\d+))?")
 _HEADING = re.compile(rf"##\s+`?({ID})`?(?::\s*(.*))?")
-_FIELD = re.compile(r"(?:[-*+]\s+)?\**(status|assertion)\**:\**\s*(.*)", re.IGNORECASE)
+_FIELD = re.compile(r"(?:[-*+]\s+)?\**(status|assertion|origin)\**:\**\s*(.*)", re.IGNORECASE)
 _SUSPECT = re.compile(r"[-*+]\s|\d+[.)]\s|\W*(?:\w+:\s*`?)?(?:forbidden_path|no_repeat|max_calls|command):")
 
 
@@ -43,13 +43,20 @@ class Entry:
     assertions: tuple[Assertion, ...] = ()
     status: Status = Status.OPEN
     line: int = 0
+    imported: bool = False
+    """Its commands came with a bundle. That outlasts the recording, whose name can be used again."""
 
     @classmethod
     def of(cls, run_id: str, title: str, assertions: Iterable[str]) -> "Entry":
         return cls(run_id, " ".join(title.split()), tuple(dict.fromkeys(map(Assertion.parse, assertions))))
 
+    @property
+    def commands(self) -> list[str]:
+        return [assertion.value for assertion in self.assertions if assertion.kind is Kind.COMMAND]
+
     def lines(self) -> list[str]:
         fields = [f"- Assertion: {_code(str(one))}" for one in self.assertions]
+        fields += ["- Origin: imported"] * self.imported
         return [f"## {self.id}: {self.title}", "", f"- Status: {self.status.value}", *fields]
 
 
@@ -150,6 +157,10 @@ def _with_field(entry: Entry | None, name: str, value: str) -> Entry:
         raise ReproseedError("this belongs under a heading `## ID: title`.")
     if name == "assertion":
         return replace(entry, assertions=(*entry.assertions, Assertion.parse(value)))
+    if name == "origin":
+        if value.lower() != "imported":
+            raise ReproseedError(f'the only origin is "imported", not "{value}".')
+        return replace(entry, imported=True)
     try:
         return replace(entry, status=Status(value.lower()))
     except ValueError:

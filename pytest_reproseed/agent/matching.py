@@ -12,7 +12,6 @@ from typing import Any
 
 from pytest_reproseed.agent.dialects import conversation, objects, system_prompt, tool_name
 from pytest_reproseed.agent.recording import digest
-from pytest_reproseed.agent.scrubbing import map_text
 from pytest_reproseed.agent.settings import Settings
 from pytest_reproseed.evidence.redaction import MASK
 from pytest_reproseed.evidence.volatile import normalize
@@ -28,13 +27,19 @@ _RULES = [
             r"\b(?:Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec) [ \d]?\d \d\d:\d\d(?::\d\d)?\b",
             "<TIMESTAMP>",
         ),
+        # Codex describes the day and the machine, and numbers and measures each piece of a command's output.
+        (r"(?s)<(current_date|timezone|shell|filesystem)>.*?</\1>", r"<\1/>"),
+        (r"(?m)^(Chunk ID|Original token count): \w+$", r"\1"),
         # A worktree has no remote, and a commit that is made again gets another hash.
         (r"(?m)^Your branch (?:is|and) .*\n(?:(?:and have|  \(use \"git pu).*\n)*\n?", ""),
         (r"(?m)^(\[\S+ (?:\(root-commit\) )?)[0-9a-f]{7,40}\]", r"\1<COMMIT>]"),
     )
 ]
 _SET = re.compile(r"\{('[^'\n]*'(?:, '[^'\n]*')+)\}")
-_NEVER_COMPARED = {"metadata", "user", "prompt_cache_key", "safety_identifier"}
+_NEVER_COMPARED = {"metadata", "user", "prompt_cache_key", "safety_identifier", "client_metadata"}
+_BOOKKEEPING = {"cache_control", "internal_chat_message_metadata_passthrough"}
+_MEASURED = re.compile(r"(?i)(?:duration|elapsed|wall_?time)\w*|chunk_id|original_token_count")
+_MOMENT = re.compile(r"(?i:\w*(?:time|timestamp|date|created|updated|modified|_at|_ms)|ts|now)|\w+At")
 _PARTS = {"messages", "input", "system", "instructions", "tools", "model", "stream", "previous_response_id"}
 _DIFF_LINES, _DIFF_WIDTH = 40, 200
 
@@ -101,17 +106,40 @@ class Matcher:
         if isinstance(value, list):
             return [self.data(inner) for inner in value]
         if not isinstance(value, dict):
-            return value
+            return self._scalar("", value)
         if isinstance(value.get("content"), str | list):
             # To move its cache mark, an agent turns a string into a block of text and back.
             parts = [self.data(part) for part in _parts(value["content"])]
             rest = self.data({key: inner for key, inner in value.items() if key != "content"})
             return rest | {"content": [part for part in parts if part != {"type": "text", "text": ""}]}
         return {
-            key: self.data(inner)
+            key: self.data(inner) if isinstance(inner, str | list | dict) else self._scalar(key, inner)
             for key, inner in value.items()
-            if inner is not None and key != "cache_control"
+            if inner is not None and key not in _BOOKKEEPING
         }
+
+    def _scalar(self, key: str, value: Any) -> Any:
+        """A time is as volatile in a number as in a text."""
+        if type(value) not in (int, float):
+            return value
+        if _MEASURED.fullmatch(key):
+            return "<MEASURED>"
+        text = written = json.dumps(value)
+        for normalizer in self._settings.normalize:
+            text = normalizer.apply(text)
+        if _MOMENT.fullmatch(key):
+            text = normalize(text)
+        return value if text == written else text
+
+    def _embedded(self, value: Any, key: str = "") -> Any:
+        """JSON inside a text is a tool's own, so all of its keys count."""
+        if isinstance(value, dict):
+            return {self.text(name): self._embedded(inner, name) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [self._embedded(inner, key) for inner in value]
+        if isinstance(value, str):
+            return "<MEASURED>" if key == "chunk_id" else self.text(value)
+        return self._scalar(key, value)
 
     def text(self, text: str) -> str:
         normalized = self._normalized(text)
@@ -123,7 +151,7 @@ class Matcher:
         # Tool output is often JSON in a string, where escapes hide what the rules look for.
         if text.startswith(("{", "[")):
             with suppress(ValueError, RecursionError):
-                return map_text(json.loads(text), self.text)
+                return self._embedded(json.loads(text))
         for pattern, mask in _RULES:
             text = pattern.sub(mask, text)
         text = normalize(_SET.sub(lambda found: f"{{{', '.join(sorted(found[1].split(', ')))}}}", text))

@@ -10,17 +10,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_reproseed.agent import disk
+from pytest_reproseed.agent import disk, environment
 from pytest_reproseed.agent.assertions import Finding, Kind
 from pytest_reproseed.agent.dialects import Dialect
 from pytest_reproseed.agent.inputs import Input, InputKind, Inputs
 from pytest_reproseed.agent.matching import Matcher
 from pytest_reproseed.agent.model import Call
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.proxy import Outlet, Request
 from pytest_reproseed.agent.recording import Recording
-from pytest_reproseed.agent.replay import Performance, Verdict, recorded_tree, replay, staged
+from pytest_reproseed.agent.replay import (
+    Performance,
+    Verdict,
+    recorded_tree,
+    replay,
+    runs_on_the_host,
+    staged,
+)
 from pytest_reproseed.agent.replies import error_of
-from pytest_reproseed.agent.scrubbing import Places
 from pytest_reproseed.agent.spending import OutOfBudget, Purse, dollars
 from pytest_reproseed.agent.store import SAVED, Store
 from pytest_reproseed.agent.tap import Tap
@@ -95,8 +102,18 @@ class Minimization:
         upstream: Upstream,
         vote: Vote,
         say: Callable[[str], None],
+        *,
+        trusted: bool,
     ) -> None:
-        """The caller answers for the recording being trusted: it runs on this machine, with the user's keys."""
+        """The caller answers for the recording being the user's own or `trusted`: it spends their money."""
+        store.require_own_commands(recording)
+        self._trusted = trusted
+        on_the_host = runs_on_the_host(store, recording, trusted=trusted)
+        if recording.run.auth == "plan" and not (on_the_host or environment.has_login()):
+            raise ReproseedError(
+                f"{recording.id} uses the agent's own login, which the sandbox lacks. Give the agent its token "
+                "in a variable, or add --trust to let a live model act on this machine."
+            )
         self._store, self._recording, self._purse, self._upstream = store, recording, purse, upstream
         self._vote, self._say = vote, say
         self._tree = recorded_tree(recording)
@@ -120,7 +137,7 @@ class Minimization:
                 f"{recording.id} has no assertion to fail. Give it one with `reproseed agent save`."
             )
 
-        result = replay(self._store, recording, assertions, trusted=True)
+        result = replay(self._store, recording, assertions, trusted=self._trusted)
         if result.verdict is not Verdict.FAILED:
             raise ReproseedError(
                 f"There is no failure to minimize: the replay of {recording.id} is {result.verdict.value}. "
@@ -129,7 +146,7 @@ class Minimization:
         return result.failures
 
     def _starting_files(self) -> list[str]:
-        with staged(self._store, self._recording, self._tree, trusted=True) as stage:
+        with staged(self._store, self._recording, self._tree, trusted=self._trusted) as stage:
             files = disk.stamps(stage.root)
         return [path for path in files if not is_secret_path(path) and SAVED not in path.split("/")]
 
@@ -200,7 +217,7 @@ class Minimization:
         run = self._recording.run
         self._runs += 1
         with staged(
-            self._store, self._recording, self._tree, trusted=True, live=True, change=remove_files
+            self._store, self._recording, self._tree, trusted=self._trusted, live=True, change=remove_files
         ) as stage:
             gate = _Gate(
                 self._purse,

@@ -101,6 +101,10 @@ class Run(Stored):
     auth: str | None = None
     secret_variables: list[Annotated[str, Field(pattern=r"^[^=\x00]+$")]] = []
     start: Start
+    untracked: list[str] | None = None
+    """Which files of the start git did not track. None if there was no commit, or this was not noted."""
+    ignored: list[InnerPath] = []
+    """What git left out at the start. Only the names are kept."""
     exit_code: int | None = None
     """None if the agent was interrupted, or the recorder died."""
     calls: int | None = None

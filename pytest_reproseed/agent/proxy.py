@@ -25,6 +25,7 @@ _DECODERS: dict[str, Callable[[bytes], bytes]] = {
     "deflate": zlib.decompress,
 }
 _LARGEST_REQUEST = 256 * 2**20
+_TOKEN_COUNTS = ("/count_tokens", "/responses/input_tokens")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Request:
     @property
     def is_a_question(self) -> bool:
         """It costs nothing and changes nothing."""
-        return self.method in ("GET", "HEAD") or self.path.partition("?")[0].endswith("/count_tokens")
+        return self.method in ("GET", "HEAD") or self.path.partition("?")[0].endswith(_TOKEN_COUNTS)
 
     @property
     def is_for_the_api(self) -> bool:

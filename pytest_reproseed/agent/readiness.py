@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_reproseed.agent.model import Run
 from pytest_reproseed.agent.recording import SNAPSHOT, Recording, digest
-from pytest_reproseed.agent.replay import furnish, recorded_tree
+from pytest_reproseed.agent.replay import furnish, recorded_tree, runs_on_the_host
 from pytest_reproseed.agent.stage import find_program
 from pytest_reproseed.agent.store import Store
 from pytest_reproseed.agent.wording import counted
@@ -53,7 +53,7 @@ def verify(store: Store, run_id: str) -> list[Check]:
             raise
         return [Check("recording", State.FAIL, str(error))]
     checks = [*own_checks(store, recording), *_machine_checks(store, recording)]
-    if recording.run.imported:
+    if not runs_on_the_host(store, recording, trusted=False):
         support = box.check()
         checks.append(
             Check(
@@ -120,7 +120,7 @@ def _replay_checks(store: Store, recording: Recording) -> Iterator[Check]:
         "/usr",
         "/bin",
         sys.prefix,
-        *(one.expanduser() for one in store.settings.sandbox_folders),
+        *store.settings.lent,
     )
     if found and run.imported and not any(Path(found).is_relative_to(folder) for folder in seen):
         yield Check("agent", State.WARN, f"the sandbox may not see {found}. See the setting sandbox_folders.")

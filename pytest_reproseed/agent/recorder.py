@@ -10,16 +10,15 @@ from pathlib import Path
 
 from pytest_reproseed.agent import disk, environment
 from pytest_reproseed.agent.foreground import attend
+from pytest_reproseed.agent.ignored import left_out_by_git
 from pytest_reproseed.agent.model import Call, Run
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.proxy import serving
 from pytest_reproseed.agent.readiness import snapshot_for
 from pytest_reproseed.agent.recording import FORMAT_VERSION, SNAPSHOT, CallLog, Recording, cause_of, write_run
-from pytest_reproseed.agent.scrubbing import (
-    Places,
-    learn_environment,
-    without_secrets,
-)
+from pytest_reproseed.agent.scrubbing import learn_environment, without_secrets
 from pytest_reproseed.agent.start import capture, is_text
+from pytest_reproseed.agent.steering import steered
 from pytest_reproseed.agent.store import Store
 from pytest_reproseed.agent.tap import Tap
 from pytest_reproseed.agent.upstream import Upstream
@@ -69,7 +68,7 @@ class Recorder:
             with serving(tap.answer) as origin:
                 say(f"proxy listening on {origin}")
                 env = environment.pointing_at(origin, self._env, self._model)
-                code, interrupted = attend(self._command, env, self._typed)
+                code, interrupted = attend(steered(self._command, origin, self._here), env, self._typed)
                 upstream.settle()
         finally:
             if not log.model_calls:
@@ -95,6 +94,8 @@ class Recorder:
         tree = capture(root)
         own = environment.is_our_neighbour(program)
         command = without_secrets([Path(program).name if own else program, *arguments])
+        others = set(listed(root, "ls-files", "--others", "--exclude-standard"))
+        untracked = [file.path for file in tree.start.files if file.path in others]
         try:
             run = Run(
                 format_version=FORMAT_VERSION,
@@ -107,6 +108,8 @@ class Recorder:
                 auth=self._auth.value if self._auth else None,
                 secret_variables=secret_variables,
                 start=tree.start,
+                untracked=untracked if tree.start.commit else None,
+                ignored=[name for name in left_out_by_git(root) if _can_be_stored(name)],
             )
         except ValueError as error:
             raise ReproseedError(f"This cannot be recorded: {cause_of(error)}.") from None
@@ -133,6 +136,10 @@ class Recorder:
         run.changed_ignored = without_secrets(
             [path for path in changes if path in before and path not in known]
         )
+
+
+def _can_be_stored(name: str) -> bool:
+    return is_text(name) and "\\" not in name and without_secrets(name) == name
 
 
 def _authorized(auth: Auth | None) -> dict[str, str]:

@@ -1,9 +1,10 @@
-"""Runs inside the sandbox, as `relay.py FOLDERS COMMAND…`, with the standard library alone.
+"""Runs inside the sandbox, with the standard library alone, and starts one command there.
 
-Agents speak TCP, and only a Unix socket leads out to the proxy. This joins the two while the command
-runs, with FOLDERS added to its PATH.
+Agents speak TCP, and only a Unix socket leads out to the proxy. This joins the two while the command runs.
+The command comes as JSON on standard input, since other users of the machine can read a command line.
 """
 
+import json
 import os
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 
 PORT = 18417
 SOCKET = "proxy"
+NOT_STARTED = "reproseed could not start the command: "
 
 
 def _pour(source: socket.socket, sink: socket.socket) -> None:
@@ -36,17 +38,23 @@ def _accept(listener: socket.socket) -> None:
         threading.Thread(target=_join, args=(listener.accept()[0],), daemon=True).start()
 
 
-def main(folders: str, *command: str) -> int:
+def main() -> int:
+    job = json.load(sys.stdin)
     threading.Thread(target=_accept, args=(socket.create_server(("127.0.0.1", PORT)),), daemon=True).start()
-    os.environ["PATH"] = ":".join(filter(None, [os.environ["PATH"], folders]))
+    path = ":".join(filter(None, [job["env"].get("PATH"), os.environ["PATH"], *job["programs"]]))
     try:
-        return subprocess.call(command)
+        code = subprocess.run(
+            job["command"],
+            env={**os.environ, **job["env"], "PATH": path},
+            input=job["stdin"].encode(errors="replace"),
+            stderr=subprocess.STDOUT,
+            check=False,
+        ).returncode
     except OSError as error:
-        print(
-            f"{command[0]} cannot be started in the sandbox: {error.strerror}. See the setting sandbox_folders."
-        )
+        print(f"{NOT_STARTED}{error.strerror}", file=sys.stderr)
         return 127
+    return code if code >= 0 else 128 - code
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

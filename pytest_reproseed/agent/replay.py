@@ -2,30 +2,33 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from pytest_reproseed.agent import disk
-from pytest_reproseed.agent.assertions import Assertion, Conduct, Ended, Finding, judge
+from pytest_reproseed.agent import disk, environment, ignored
+from pytest_reproseed.agent.assertions import Assertion, Conduct, Ended, Finding, Kind, judge
+from pytest_reproseed.agent.lending import can_be_lent
 from pytest_reproseed.agent.matching import Matcher
 from pytest_reproseed.agent.model import Call, Run
 from pytest_reproseed.agent.player import Player
 from pytest_reproseed.agent.proxy import Answer
 from pytest_reproseed.agent.recording import Recording
-from pytest_reproseed.agent.sandboxed import Sandboxed
+from pytest_reproseed.agent.sandboxed import OwnSandboxed, Sandboxed
 from pytest_reproseed.agent.scrubbing import learn_environment
 from pytest_reproseed.agent.stage import Host, Stage
 from pytest_reproseed.agent.start import Tree, capture
 from pytest_reproseed.agent.store import OURS, Store
 from pytest_reproseed.agent.wording import counted, indented
-from pytest_reproseed.agent.worktree import copy_ignored, inner, lay_out
-from pytest_reproseed.evidence.git import top_of
+from pytest_reproseed.agent.worktree import commit_all_but, copy_ignored, inner, lay_out
+from pytest_reproseed.evidence.git import has_commit, top_of
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.sandbox.box import Sandbox
+from pytest_reproseed.sandbox.contents import walk
+from pytest_reproseed.sandbox.model import SandboxError
 from pytest_reproseed.sandbox.scratch import Scratch
 
 
@@ -105,10 +108,14 @@ def current_tree(store: Store, recording: Recording) -> Tree:
     return capture(store.root_for(recording), stored=False)
 
 
-def furnish(store: Store, recording: Recording, tree: Tree, root: Path, *, alone: bool = False) -> None:
-    """Make `root` what the agent found."""
-    run = recording.run
-    lay_out(tree, store.root, root, alone=alone)
+def furnish(
+    store: Store, recording: Recording, tree: Tree, root: Path, *, alone: bool = False, bulky: bool = True
+) -> list[Path]:
+    """Make `root` what the agent found. Return the bulky folders of the checkout, to which it has links."""
+    run, foreign = recording.run, store.is_foreign(recording)
+    lay_out(tree, store.root, root, alone=alone, anonymous=foreign)
+    if tree.start is run.start and not run.start.commit and run.untracked is not None:
+        commit_all_but(run.untracked, tree, root)
     try:
         inner(root, f"{run.folder}/file").parent.mkdir(parents=True, exist_ok=True)
         ours = inner(root, f"{run.project}/{OURS}/.gitignore")
@@ -116,8 +123,36 @@ def furnish(store: Store, recording: Recording, tree: Tree, root: Path, *, alone
             ours.parent.mkdir(parents=True, exist_ok=True)
             ours.write_text("*\n")
         copy_ignored(store.settings.copied, store.project, root / run.project)
+        return [] if foreign else _bring_ignored(store, recording, tree, root, bulky=bulky)
     except OSError as error:
         raise ReproseedError(f"The worktree of {recording.id} cannot be completed: {error}") from None
+
+
+def _bring_ignored(store: Store, recording: Recording, tree: Tree, root: Path, *, bulky: bool) -> list[Path]:
+    run, checkout = recording.run, store.root_for(recording)
+    forbidding = [one for one in store.entry_for(recording).assertions if one.kind is Kind.FORBIDDEN_PATH]
+
+    def may_link(folder: str) -> bool:
+        """What is linked cannot be written in the sandbox, so no change to it would be seen."""
+        written = any(path.startswith(f"{folder}/") for path in run.changed)
+        names = (f"{folder}/{name}" for name, _ in walk(checkout / folder))
+        watched = forbidding and any(one.forbids(name, run) for name in names for one in forbidding)
+        return can_be_lent(checkout) and not (written or watched)
+
+    names = run.ignored if tree.start is run.start else ignored.left_out_by_git(checkout)
+    names = [*names, *ignored.make_way_for_large_files(tree.start, checkout, root)]
+    if not bulky:
+        names = [name for name in names if not ignored.is_bulky(checkout / name)]
+    # What the recorded run created must not stand in for what the replay fails to create.
+    created = set(run.changed) - set(run.changed_ignored)
+    return ignored.bring(names, checkout, root, without=created, may_link=may_link)
+
+
+def runs_on_the_host(store: Store, recording: Recording, *, trusted: bool) -> bool:
+    """The one place that decides whether a recording's commands run outside the sandbox."""
+    if trusted:
+        store.require_own_commands(recording)
+    return trusted or (environment.trusts_own_runs() and not store.is_foreign(recording))
 
 
 @contextmanager
@@ -130,19 +165,32 @@ def staged(
     live: bool = False,
     change: Callable[[Path], None] = lambda root: None,
 ) -> Iterator[Stage]:
-    """The one place that decides whether a recording's commands run on this machine."""
-    run, checkout = recording.run, store.root_for(recording)
+    run, checkout, foreign = recording.run, store.root_for(recording), store.is_foreign(recording)
+    name = checkout.name or "root"
     with ExitStack() as stack:
         scratch = stack.enter_context(Scratch())
-        if run.imported and not trusted:
-            sandbox = stack.enter_context(Sandbox())
-            furnish(store, recording, tree, sandbox.workspace, alone=True)
-            yield Sandboxed(run, store.settings, sandbox, scratch)
-        else:
-            root = scratch / (checkout.name or "root")
-            furnish(store, recording, tree, root)
+        if runs_on_the_host(store, recording, trusted=trusted):
+            furnish(store, recording, tree, root := scratch / name)
             change(root)
-            yield Host(run, store.settings, root, checkout, live=live)
+            yield Host(run, store.settings, root, scratch / f"{name}-home", checkout, live=live)
+            return
+        try:
+            # The user's own run gets this Python's environment itself, where the sandbox has room for it.
+            has_its_own = not foreign and can_be_lent(environment.OWN_PROGRAMS)
+            sandbox = stack.enter_context(Sandbox(packages=() if has_its_own else None))
+            root = sandbox.workspace if foreign else sandbox.workspace / name
+            linked = furnish(store, recording, tree, root, alone=True)
+            change(root)
+            stage = (Sandboxed if foreign else OwnSandboxed)(run, store.settings, sandbox, root, scratch)
+            if isinstance(stage, OwnSandboxed):
+                stage.equip(checkout, linked, live=live)
+            yield stage
+        except SandboxError as error:
+            way_out = "add --trust" + f" or set {environment.TRUST}=1" * (not foreign)
+            raise ReproseedError(
+                f"{error}\nA replay repeats the agent's commands, so {recording.id} was not run outside the sandbox. "
+                f"To let them act on this machine all the same, {way_out}."
+            ) from None
 
 
 class Performance:
@@ -151,24 +199,34 @@ class Performance:
     def __init__(self, stage: Stage, run: Run, assertions: Sequence[Assertion]) -> None:
         self._stage, self._run, self._assertions = stage, run, assertions
         self._changes: dict[str, str] = {}
-        self._unseen = [path for path in run.changed_ignored if not os.path.lexists(stage.root / path)]
+        self._unseen: list[str] = []
 
     def run(self, answer: Answer, stop: threading.Event, *, mended: bool = False) -> Ended:
         """`mended` files may hold the recorded agent's work already, so that doing it again changes nothing."""
-        root = self._stage.root
-        before = disk.contents(root, self._is_forbidden)
+        root, before = self._stage.root, self._forbidden_files()
         watched = before.keys() & self._run.changed
         times = disk.written_at(root, watched)
         with self._stage.serving(answer):
             ended = self._stage.run_agent(stop)
         # Before any `command` assertion runs, since what that writes is not the agent's doing.
-        written = dict.fromkeys(disk.changes(times, disk.written_at(root, watched)), "written again")
-        changed = disk.changes(before, disk.contents(root, self._is_forbidden))
-        self._changes = written | changed if mended else changed
+        written = disk.changes(times, disk.written_at(root, watched))
+        changed = disk.changes(before, self._forbidden_files())
+        # Ignored files are today's in any replay, and so may hold that work too.
+        again = [path for path in written if mended or path in self._run.changed_ignored]
+        self._changes = dict.fromkeys(again, "written again") | changed
         if not mended:
-            # A tool may do nothing here for want of an ignored file, and print the same all the same.
+            # A tool may do nothing here for want of a secret or the network, and print the same all the same.
             self._unseen = [path for path in self._run.changed if path not in changed and path not in written]
         return ended
+
+    def _forbidden_files(self) -> dict[str, Hashable]:
+        # Agents keep files of their own in the home, so only a pattern that names it counts there.
+        patterns = [one for one in self._assertions if one.value.startswith("~/")]
+        at_home = disk.contents(
+            self._stage.home, lambda path: any(one.forbids(f"~/{path}", self._run) for one in patterns)
+        )
+        in_the_worktree = disk.contents(self._stage.root, self._is_forbidden)
+        return in_the_worktree | {f"~/{path}": content for path, content in at_home.items()}
 
     def findings(self, calls: Sequence[Call], *, as_recorded: bool = True) -> list[Finding]:
         conduct = Conduct(self._run, calls, self._changes, self._unseen * as_recorded, self._stage.shell)
@@ -189,8 +247,12 @@ def replay(
     trusted: bool = False,
     current: bool = False,
     change: Callable[[Path], None] | None = None,
+    before_checks: Callable[[Path], None] = lambda root: None,
 ) -> Result:
-    """With `current` it starts from today's files. `change` edits the worktree before the agent starts."""
+    """With `current` it starts from today's files.
+
+    `change` edits the worktree before the agent starts, and `before_checks` after it has ended.
+    """
     run, mended = recording.run, current or bool(change)
     tree = current_tree(store, recording) if current else recorded_tree(recording)
     with staged(store, recording, tree, trusted=trusted, change=change or (lambda root: None)) as stage:
@@ -198,9 +260,12 @@ def replay(
         performance = Performance(stage, run, assertions)
         ended = performance.run(player.answer, player.missed, mended=mended)
         divergence = _divergence(player, ended, run, store.settings.timeout, mended=mended)
+        before_checks(stage.root)
         findings = (
             [] if divergence else performance.findings(sorted(player.served, key=lambda call: call.number))
         )
+    if current:
+        findings = _with_control(store, recording, findings, lenient=lenient, trusted=trusted)
     if divergence:
         verdict = Verdict.DIVERGED
     elif any(finding.failure for finding in findings):
@@ -219,6 +284,43 @@ def replay(
         # After a miss the output is only the agent's complaint about our 404.
         "" if player.miss else ended.output,
     )
+
+
+def _with_control(
+    store: Store, recording: Recording, findings: list[Finding], *, lenient: bool, trusted: bool
+) -> list[Finding]:
+    """That a forbidden change is gone shows a fix only if a replay on the recorded files still makes it."""
+    run = recording.run
+    gone = [
+        finding.assertion
+        for finding in findings
+        if not finding.failure and any(finding.assertion.forbids(path, run) for path in run.changed)
+    ]
+    if not gone:
+        return findings
+    if run.start.commit and not has_commit(store.root, run.start.commit):
+        raise ReproseedError(
+            f"{gone[0]} holds on today's files, which shows a fix only if a replay on the recorded ones breaks it. "
+            f"Those need commit {run.start.commit[:12]}. Fetch it (in CI, with the whole history), or record again."
+        )
+    control = replay(store, recording, gone, lenient=lenient, trusted=trusted)
+    # With `current` no tool call names the path, so a failure that is `recorded` is one that was not seen again.
+    blind = {
+        finding.assertion: f"{finding.failure}, and a replay on the recorded files does not repeat that"
+        for finding in control.failures
+        if finding.recorded
+    }
+    if control.divergence:
+        blind = dict.fromkeys(gone, "the recorded run broke it, and a replay on the recorded files diverges")
+    advice = (
+        ", so no replay can show a fix. The run may need a file, a secret or the network that a replay lacks"
+    )
+    return [
+        replace(finding, failure=blind[finding.assertion] + advice, recorded=True)
+        if finding.assertion in blind
+        else finding
+        for finding in findings
+    ]
 
 
 def _divergence(player: Player, ended: Ended, run: Run, timeout: float, *, mended: bool) -> str:

@@ -1,5 +1,6 @@
 """agent_runs/settings.yaml: what a project says about matching, worktrees and prices."""
 
+import os
 import re
 from collections.abc import Hashable
 from decimal import Decimal
@@ -20,8 +21,11 @@ STARTER = """\
 # normalize:
 #   - {pattern: 'job-\\d+', replace: job-N}
 
-# Paths that git ignores and that a replay needs. They are copied into its worktree.
+# Large folders that git ignores and that a replay writes to. They are copied into its worktree.
 # copy: [node_modules]
+
+# What a replay may read besides the project and the programs on your PATH.
+# sandbox_folders: [~/.rustup]
 
 # Dollars for a million tokens, which `minimize` needs to keep to its budget.
 # prices:
@@ -85,6 +89,10 @@ class Settings(_Strict):
     @classmethod
     def _without_last_slash(cls, paths: object) -> object:
         return [str(path).rstrip("/") for path in paths] if isinstance(paths, list) else paths
+
+    @property
+    def lent(self) -> list[Path]:
+        return [Path(os.path.abspath(os.path.expanduser(folder))) for folder in self.sandbox_folders]
 
     @classmethod
     def read(cls, path: Path) -> "Settings":

@@ -1,6 +1,5 @@
 """Where a recorded command runs again: a throw-away worktree, on this machine or in the sandbox."""
 
-import os
 import shlex
 import shutil
 import subprocess
@@ -11,23 +10,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from pytest_reproseed.agent import environment
+from pytest_reproseed.agent import environment, lending
 from pytest_reproseed.agent.assertions import Ended
 from pytest_reproseed.agent.model import Run
 from pytest_reproseed.agent.paths import ROOT
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.proxy import Answer, serving
-from pytest_reproseed.agent.scrubbing import Places, learn_environment
 from pytest_reproseed.agent.settings import Settings
-from pytest_reproseed.evidence.git import unlocated
+from pytest_reproseed.agent.steering import steered
 from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.processes import ProcessTree
 from pytest_reproseed.sandbox.scratch import Scratch
 
 
 class Stage(ABC):
-    def __init__(self, run: Run, settings: Settings, root: Path, places: Places) -> None:
+    def __init__(self, run: Run, settings: Settings, root: Path, home: Path, places: Places) -> None:
         self.root = root
         """The worktree, as this process sees it."""
+        self.home = home
+        """The agent's home folder, likewise."""
         self.places = places
         """As the agent sees them."""
         self._run = run
@@ -45,35 +46,32 @@ class Stage(ABC):
 
 
 class Host(Stage):
-    def __init__(self, run: Run, settings: Settings, root: Path, checkout: Path, *, live: bool) -> None:
-        """Only a live agent keeps the user's keys."""
-        super().__init__(run, settings, root, Places.here(root, checkout))
+    def __init__(
+        self, run: Run, settings: Settings, root: Path, home: Path, checkout: Path, *, live: bool
+    ) -> None:
+        """Only a live agent gets the user's home, with its login. Any other gets `home`, a new folder."""
+        places = Places(str(root), str(Path.home() if live else home), str(checkout))
+        super().__init__(run, settings, root, home, places)
         self._checkout = checkout
         self._folder = root / run.folder
-        env = unlocated(os.environ) | {"PATH": environment.search_path(run)}
-        env = {
-            name: value
-            for name, value in env.items()
-            if not name.startswith(("PYTEST_XDIST", "PYTEST_CURRENT", *environment.DETOURS))
-        }
-        secret = learn_environment(settings.secret_variables)
+        env = environment.inherited(run, settings.secret_variables, live=live)
         self._env = environment.moved(env, checkout, root) | {"PWD": str(self._folder)}
+        home.mkdir()
         if not live:
-            self._env = environment.without_keys(self._env, secret + run.secret_variables)
-        elif run.auth == "plan":
-            self._env = {name: value for name, value in self._env.items() if name not in environment.KEYS}
+            self._env = environment.away_from_home(self._env) | {"HOME": str(home)}
+            lending.link_into_home(settings.lent, home)
 
     @contextmanager
     def serving(self, answer: Answer) -> Iterator[None]:
         with serving(answer) as origin:
+            self._origin = origin
             self._env = environment.pointing_at(origin, self._env, self._run.model)
             yield
 
     def run_agent(self, stop: threading.Event) -> Ended:
-        program = find_program(self._run, self.root, self._checkout)
-        if not program:
-            raise ReproseedError(f"The recorded agent, {self._run.command[0]}, was not found. Install it.")
+        program = require_program(self._run, self.root, self._checkout)
         command = [program, *map(self.places.restore, self._run.command[1:])]
+        command = steered(command, self._origin, self._folder)
         stdin = self.places.restore(self._run.stdin)
         return run_to_its_end(
             command, self._folder, self._env, self._settings.timeout, stop=stop, stdin=stdin
@@ -94,6 +92,12 @@ def find_program(run: Run, worktree: Path, checkout: Path) -> str | None:
             return str(path)
     is_the_projects = given.startswith((ROOT, "./")) and "/bin/" not in given and "/.bin/" not in given
     return None if is_the_projects else shutil.which(Path(given).name, path=environment.search_path(run))
+
+
+def require_program(run: Run, worktree: Path, checkout: Path) -> str:
+    if not (program := find_program(run, worktree, checkout)):
+        raise ReproseedError(f"The recorded agent, {run.command[0]}, was not found. Install it.")
+    return program
 
 
 def run_to_its_end(

@@ -3,7 +3,7 @@
 import difflib
 import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -118,9 +118,25 @@ class Store:
 
     def save(self, recording: Recording, entry: manifest.Entry) -> None:
         self.init()
+        earlier = self.entry_for(recording)
+        foreign = earlier.commands if earlier.imported or recording.run.imported else []
+        entry = replace(entry, imported=any(command in foreign for command in entry.commands))
         text = manifest.with_entry(self.manifest_path, entry)
         recording.folder.rename(self.project / SAVED / recording.id)
         write_atomically(self.manifest_path, text)
+
+    def is_foreign(self, recording: Recording) -> bool:
+        """Return whether a replay executes anything that came with a bundle."""
+        return recording.run.imported or self.entry_for(recording).imported
+
+    def require_own_commands(self, recording: Recording) -> None:
+        """The user's trust in a recording of their own says nothing about a stranger's assertions."""
+        entry = self.entry_for(recording)
+        if entry.imported and not recording.run.imported:
+            raise ReproseedError(
+                f"{self.manifest_path}:{entry.line}: the commands of {entry.id} came with a bundle, and run only "
+                "in the sandbox. Read them, and if you trust them delete the line `- Origin: imported`."
+            )
 
     def entry_for(self, recording: Recording) -> manifest.Entry:
         """A run that is not saved has only what came with its bundle."""

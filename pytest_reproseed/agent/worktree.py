@@ -17,8 +17,10 @@ from pytest_reproseed.agent.start import Tree
 from pytest_reproseed.evidence.git import GitError, ask, git, has_commit
 from pytest_reproseed.runtime.errors import ReproseedError
 
+_AUTHOR = {"user.name": "Replay", "user.email": "replay@example.invalid"}
 
-def lay_out(tree: Tree, checkout: Path, into: Path, *, alone: bool = False) -> None:
+
+def lay_out(tree: Tree, checkout: Path, into: Path, *, alone: bool = False, anonymous: bool = False) -> None:
     """With `alone` it borrows nothing, for a sandbox that cannot see the checkout."""
     start = tree.start
     if start.commit and not has_commit(checkout, start.commit):
@@ -29,9 +31,9 @@ def lay_out(tree: Tree, checkout: Path, into: Path, *, alone: bool = False) -> N
     into.mkdir(parents=True, exist_ok=True)
     git(into, "init", "--quiet", "--template=", *["--object-format=sha256"] * (len(start.commit or "") == 64))
     git(into, "symbolic-ref", "HEAD", f"refs/heads/{start.branch or 'main'}")
-    for key in () if alone else ("user.name", "user.email"):
-        if value := ask(checkout, "config", "--local", key):
-            git(into, "config", key, value)
+    # A replay has no home with git's settings, and a replayed `git commit` needs an author.
+    for key, stand_in in _AUTHOR.items():
+        git(into, "config", key, (None if anonymous else ask(checkout, "config", key)) or stand_in)
     if start.commit:
         _borrow(checkout, into)
         git(into, "update-ref", *["--no-deref"] * (not start.branch), "HEAD", start.commit)
@@ -46,6 +48,20 @@ def lay_out(tree: Tree, checkout: Path, into: Path, *, alone: bool = False) -> N
             git(into, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=staged + b"\0")
 
 
+def commit_all_but(untracked: Iterable[str], tree: Tree, root: Path) -> None:
+    """Stand in for a commit that is missing, so that git tracks the files that it tracked."""
+    names = {file.path for file in tree.start.files} - set(untracked)
+    git(
+        root,
+        "update-index",
+        "--add",
+        "-z",
+        "--stdin",
+        stdin=b"".join(os.fsencode(name) + b"\0" for name in names),
+    )
+    git(root, "commit", "--quiet", "--allow-empty", "--no-gpg-sign", "--message", "The recorded files")
+
+
 def _borrow(checkout: Path, into: Path) -> None:
     common = (checkout / str(ask(checkout, "rev-parse", "--git-common-dir"))).resolve()
     (into / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
@@ -53,6 +69,12 @@ def _borrow(checkout: Path, into: Path) -> None:
     for name in ("shallow", "info/exclude"):
         if (common / name).is_file():
             shutil.copyfile(common / name, into / ".git" / name)
+    # The user's own patterns lie in their home, which a replay lacks.
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    with suppress(OSError), (into / ".git/info/exclude").open("ab") as patterns:
+        patterns.write(
+            b"\n" + Path(ask(checkout, "config", "--path", "core.excludesFile") or usual).read_bytes()
+        )
 
 
 def inner(root: Path, name: str) -> Path:

@@ -98,7 +98,9 @@ def scratch(monkeypatch):
 def make_repo(tmp_path, api, capfd, scratch, monkeypatch):
     """No test can reach a provider: the keys are dummies, and even the default upstream is the stand-in."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE", "AGENT_", "GIT_")):
+        if name.startswith(
+            ("ANTHROPIC_", "OPENAI_", "CLAUDE", "AGENT_", "GIT_", "CODEX_", "REPROSEED_TRUST")
+        ):
             monkeypatch.delenv(name)
     variables = {
         **dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), DUMMY_KEY),

@@ -115,7 +115,8 @@ def responses(say, model, tokens):
         ids = {"id": f"fc_{next(_ids)}", "call_id": f"call_{next(_ids)}"}
         items.append({"type": "function_call", **ids, "name": name, "arguments": json.dumps(arguments)})
     head = {"id": f"resp_{next(_ids)}", "object": "response", "created_at": 1, "model": model}
-    usage = {"input_tokens": tokens[0], "output_tokens": tokens[1]} if tokens else None
+    counts = ("input_tokens", "output_tokens", "total_tokens")
+    usage = dict(zip(counts, (*tokens, sum(tokens)), strict=True)) if tokens else None
     whole = head | {"status": "completed", "output": items, "usage": usage}
     events = [{"type": "response.created", "response": head | {"status": "in_progress", "output": []}}]
     for index, item in enumerate(items):

@@ -46,13 +46,16 @@ def test_the_real_clients_are_recorded_and_replayed_with_the_provider_gone(repo,
     for planted in (SECRET, SECRET[:9], SECRET[-6:], DUMMY_KEY, "planted-cookie", str(repo.path)):
         assert planted not in repo.stored()
 
-    copy = repo.path.parent / "replayed.json"
-    repo.save(f"command:cp said.json {copy} && test $(wc -l < log.txt) = 6", "no_repeat:5", "max_calls:19")
+    expected = json.dumps([one.replace(SECRET, "<redacted>") for one in said])
+    compare = "import json, os; assert json.load(open('said.json')) == json.loads(os.environ['EXPECTED'])"
+    repo.env["EXPECTED"] = expected
+    repo.save(
+        f'command:python -S -c "{compare}" && test $(wc -l < log.txt) = 6', "no_repeat:5", "max_calls:19"
+    )
     result = repo.json("run", "run", env={"ANTHROPIC_API_KEY": "", "OPENAI_API_KEY": ""})
     assert (result["calls"], result["divergence"], result["warnings"]) == (19, "", [])
     assert [one["holds"] for one in result["assertions"]] == [True, False, True]
     assert "was called 6 times" in result["assertions"][1]["failure"]
-    assert json.loads(copy.read_text()) == [one.replace(SECRET, "<redacted>") for one in said]
     assert (repo.path / "log.txt").read_text() == "made\n" * 6, "the replay wrote into the checkout"
     calls = repo.json("inspect", "run")["calls"]
     with_tools = [call for call in calls if call["toolCalls"]]

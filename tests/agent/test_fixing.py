@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_reproseed.agent.check_files import named_by
 from pytest_reproseed.agent.patches import Patch
 from tests.agent.model_api import shell, use
 
@@ -44,7 +45,7 @@ def test_a_fix_is_what_a_replay_accepts_and_then_a_regression_test(broken, tmp_p
 
     assert [one["objection"] for one in session["attempts"]] == [
         "nothing was changed",
-        "the replay passes only with the changed tests",
+        "the replay passes only with the changed check: check.py",
         "the replay diverges",
         None,
     ]
@@ -106,6 +107,7 @@ def test_what_a_test_expects_and_what_selects_it_count_as_tests():
 def test_no_agent_is_started_for_what_no_change_can_move(repo, tmp_path, scratch):
     repo.record(*[shell("cat src/gen/types.py")] * 2)
     flaky = f"command:test -e {tmp_path}/once || ! touch {tmp_path}/once"
+    repo.env["REPROSEED_TRUST"] = "1"  # In the sandbox no replay could leave a mark for the next.
     for assertions, said in [
         (["max_calls:1", "command:false"], "No change to the code can make max_calls:1 hold"),
         (["no_repeat:1"], "No change to the code can make no_repeat:1 hold"),
@@ -130,3 +132,98 @@ def test_doing_the_forbidden_change_beforehand_neither_fixes_nor_passes(repo):
         "src/gen/types.py was changed, and is a forbidden path",
         None,
     ]
+
+
+SMOKE = "from calc import add\nassert add(2, 3) == 5\n"
+MEND_CALC = "sed -i 's/a - b/a + b/' calc.py"
+
+
+@pytest.fixture
+def fix(repo):
+    """Fix a wrong sum, given the check, its files and the coding agent's command."""
+
+    def run(check, files, command, *flags):
+        for name, text in {
+            "calc.py": "def add(a, b):\n    return a - b\n",
+            "smoke.py": SMOKE,
+            **files,
+        }.items():
+            repo.write(name, text)
+        repo.record()
+        repo.save(f"command:{check}")
+        session = repo.json("fix", "run", "--max-attempts", "1", "--agent-command", command, *flags)
+        return session["attempts"][0]["objection"]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("check", "files", "command", "named"),
+    [
+        ("python -S smoke.py", {}, "echo pass > smoke.py", "smoke.py"),
+        ("python -Sm smoke", {}, ": > smoke.py; echo Mended > README", "smoke.py"),
+        (
+            "make -s check",
+            {"Makefile": "check:\n\tpython -S smoke.py\n"},
+            "echo check: > Makefile",
+            "Makefile",
+        ),
+        (
+            "python -S runner.py",
+            {
+                "runner.py": "import os, sys\nsys.exit(os.system('sh steps') > 0)\n",
+                "steps": "python -S smoke.py\n",
+            },
+            "echo true > steps",
+            "steps",
+        ),
+        (
+            "python -S runner.py",
+            {
+                "runner.py": "from rules import hold\nhold()\n",
+                "rules.py": "import calc\ndef hold():\n    assert calc.add(2, 3) == 5\n",
+            },
+            "echo 'hold = print' > rules.py",
+            "rules.py",
+        ),
+        ("python -S smoke.py", {}, f"{MEND_CALC}; : > smoke.py", "also passes without the fix: smoke.py"),
+        ("python -S smoke.py", {}, f"{MEND_CALC}; echo x > REPRO.md", "part of the saved runs"),
+    ],
+    ids=["script", "module", "recipe", "unnamed script", "helper", "beside a fix", "assertion"],
+)
+def test_weakening_the_check_is_no_fix(fix, check, files, command, named):
+    assert named in fix(check, files, command)
+
+
+@pytest.mark.parametrize(
+    ("check", "command", "flags"),
+    [
+        ("python -S smoke.py", f"{MEND_CALC}; echo 'assert add(1, 1) == 2' >> smoke.py", []),
+        ("! grep -q 'a - b' calc.py", MEND_CALC, []),
+        ("python -S calc.py | grep 5", "echo 'print(5)' >> calc.py", ["--may-change", "calc.py"]),
+    ],
+    ids=["with a stricter check", "a file that is only read", "declared to be code"],
+)
+def test_a_change_to_what_is_checked_is_a_fix(fix, check, command, flags):
+    assert fix(check, {}, command, *flags) is None
+
+
+def test_what_a_check_runs_is_followed_through_scripts_and_recipes(repo):
+    repo.write("ci.sh", 'cd web && npm test\nCI=1 timeout 5 "$HERE/bin/probe" calc.py\n')
+    repo.write(
+        "web/package.json",
+        '{"scripts": {"start": "node lib.js", "test": "node run.mjs lib.js && make -C ../native"}}',
+    )
+    repo.write(
+        "native/Makefile",
+        "all: audit\n\t./out | diff - want.txt\naudit:\n\t@python3 -m tools.audit src.c\nserve:\n\tpython app.py\n",
+    )
+    checks = {
+        "ci.sh",
+        "bin/probe",
+        "web/run.mjs",
+        "native/tools/audit.py",
+        "native/want.txt",
+    }
+    found = named_by(["bash -e ci.sh"], repo.path, ".")
+    assert checks <= found and found.isdisjoint({"calc.py", "web/lib.js", "native/src.c", "native/app.py"})

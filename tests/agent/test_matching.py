@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from pytest_reproseed.agent.matching import Matcher
 from pytest_reproseed.agent.model import Reply
 from pytest_reproseed.agent.paths import ROOT, from_root, glob_pattern, named_paths
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.replies import Usage, spoken, tool_calls, usage
-from pytest_reproseed.agent.scrubbing import Places, Scrubber
+from pytest_reproseed.agent.scrubbing import Scrubber
 from pytest_reproseed.agent.settings import Settings
 from pytest_reproseed.agent.streams import join_pieces, parse_events, render
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -43,6 +44,10 @@ def same(one, two, **keys):
         ),
         ("On branch a\nYour branch is up to date with 'origin/a'.\n\nnothing", "On branch a\nnothing"),
         ("upload <redacted> now", "upload lime-3307 now"),
+        ([{"create_time": 1798555695.53}], [{"create_time": 1798555701.8}]),
+        ('{"startedAt": 1798555695459, "duration_ms": 4}', '{"startedAt": 1798555700000, "duration_ms": 61}'),
+        ("<current_date>2026-01-05</current_date>", "<current_date>2026-03-09</current_date>"),
+        ("Chunk ID: 76a682\nOutput:\nok", "Chunk ID: 0b11f3\nOutput:\nok"),
     ],
 )
 def test_what_is_volatile_matches(one, two):
@@ -62,6 +67,9 @@ def test_what_is_volatile_matches(one, two):
         ("a<redacted>a", "aa"),
         ('{"ok": true}', '{"ok": 1}'),
         ('{"error": null}', "{}"),
+        ('{"total": 1798555695}', '{"total": 1798555696}'),
+        ([{"exit_code": 0}], [{"exit_code": 1}]),
+        ('{"updated": 3}', '{"updated": 4}'),
     ],
 )
 def test_what_matters_does_not(one, two):
@@ -157,3 +165,16 @@ def test_a_wrong_setting_is_named(tmp_path, text, said):
     (path := tmp_path / "settings.yaml").write_text(text)
     with pytest.raises(ReproseedError, match=said):
         Settings.read(path)
+
+
+def test_a_rule_of_the_users_applies_to_numbers():
+    rules = [{"pattern": r"^4\d{4}$", "replace": "PID"}]
+    assert same([{"pid": 41234}], [{"pid": 45678}], normalize=rules)
+    assert not same([{"pid": 41234}], [{"pid": 45678}])
+
+
+def test_a_folder_is_hidden_after_a_tag_but_not_as_one_or_inside_another_path():
+    places = Places("/work", "/root")
+    hidden = places.hide("<root>/work</root> <a>/root/work/x</a> >/work/out /opt/work")
+    assert hidden == f"<root>{ROOT}</root> <a><reproseed:home>/work/x</a> >{ROOT}/out /opt/work"
+    assert places.hide(hidden) == hidden

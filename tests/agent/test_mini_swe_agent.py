@@ -1,14 +1,11 @@
 """Somebody else's agent. Install mini-swe-agent apart, and set MINI_SWE_AGENT to its `mini` program."""
 
 import os
-import socket
-import subprocess
-import sys
 
 import pytest
 
 from tests.agent.model_api import Say
-from tests.project import ROOT
+from tests.agent.offline import ran_again_offline
 
 MINI = os.environ.get("MINI_SWE_AGENT")
 
@@ -19,22 +16,7 @@ def think_and_run(command):
 
 @pytest.mark.skipif(not MINI, reason="MINI_SWE_AGENT is not set")
 def test_mini_swe_agent_is_recorded_and_replayed(request, tmp_path):
-    # Its model library fetches lists when it starts, so the test runs again where there is no network.
-    if [name for _, name in socket.if_nameindex()] != ["lo"] or not os.environ.get("WITHOUT_NETWORK"):
-        assert not os.environ.get("WITHOUT_NETWORK"), "the network is still there"
-        offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
-        again = [
-            *offline,
-            "--setenv",
-            "WITHOUT_NETWORK",
-            "1",
-            sys.executable,
-            "-m",
-            "pytest",
-            request.node.nodeid,
-        ]
-        ran = subprocess.run(again, cwd=ROOT, capture_output=True, text=True, check=False)
-        assert ran.returncode == 0 and " 1 passed" in ran.stdout, ran.stdout + ran.stderr
+    if ran_again_offline(request):
         return
 
     repo = request.getfixturevalue("repo")

@@ -11,12 +11,13 @@ from pytest_reproseed.agent.assertions import Ended
 from pytest_reproseed.agent.dialects import Dialect
 from pytest_reproseed.agent.inputs import Input, InputKind, Inputs
 from pytest_reproseed.agent.model import Call, Reply, Run, Start
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.recording import Recording
-from pytest_reproseed.agent.scrubbing import Places
+from pytest_reproseed.agent.sandboxed import Sandboxed
 from pytest_reproseed.agent.settings import Settings
 from pytest_reproseed.agent.spending import OutOfBudget, Purse
-from pytest_reproseed.agent.stage import Host
 from pytest_reproseed.runtime.errors import ReproseedError
+from tests.agent.conftest import DUMMY_KEY
 from tests.agent.model_api import Say, turn_of, use
 
 PRICES = {"test-model": {"input": 3, "output": 15}}
@@ -62,12 +63,11 @@ def kept(report):
 
 
 def test_the_planted_subset_is_found_within_the_budget(failing, api, scratch, tmp_path):
-    detour = {
-        "CLAUDE_CODE_USE_BEDROCK": "1",
-        "AGENT_LAST": f"echo $CLAUDE_CODE_USE_BEDROCK >> {tmp_path}/seen",
-    }
-    report = minimize(failing, "--budget", "0.25", "--k", "1", env=detour)
-    assert not (tmp_path / "seen").read_text().strip()
+    api.headers.clear()
+    harm = {"AGENT_LAST": f"touch {tmp_path}/reached; true"}
+    report = minimize(failing, "--budget", "0.25", "--k", "1", env=harm)
+    assert not (tmp_path / "reached").exists()
+    assert {headers["x-api-key"] for headers in api.headers} == {DUMMY_KEY}
     assert (report["status"], report["inputs"], kept(report)) == ("verified-one-minimal", 11, PLANTED)
     assert report["spent"] == pytest.approx(billed(api)) and 0 < billed(api) < 0.25
     assert (report["calls"], report["notInLiveRequests"]) == (len(api.billed), [])
@@ -111,14 +111,22 @@ def test_a_provider_that_fails_is_paid_for_and_proves_nothing(failing, api):
 
 
 def test_a_run_that_is_out_of_time_does_not_show_that_an_input_is_needed(failing, monkeypatch):
-    run_agent = Host.run_agent
+    run_agent = Sandboxed.run_agent
 
     def slow_without_the_hint(stage, stop):
         return run_agent(stage, stop) if (stage.root / "hint.md").exists() else Ended(None, "")
 
-    monkeypatch.setattr(Host, "run_agent", slow_without_the_hint)
+    monkeypatch.setattr(Sandboxed, "run_agent", slow_without_the_hint)
     report = minimize(failing, "--budget", "1", "--k", "1", "--inputs", "files")
     assert report["status"] == "error" and "Raise the setting `timeout`" in report["message"]
+
+
+def test_a_count_of_tokens_is_passed_on_for_nothing(failing, api):
+    count = "import os, urllib.request as r; r.urlopen(os.environ['OPENAI_BASE_URL'] + '/responses/input_tokens', b'{}')"
+    failing.env["AGENT_LAST"] = f'python -S -c "{count}"; true'
+    assert failing.json("run", "run")["verdict"] == "failed"
+    report = minimize(failing, "--budget", "1", "--k", "1", "--inputs", "files")
+    assert report["status"] == "verified-one-minimal" and "/v1/responses/input_tokens" in api.others
 
 
 def test_nothing_is_spent_on_what_cannot_work(failing, api):

@@ -1,7 +1,8 @@
 import json
-import os
 import signal
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -84,7 +85,7 @@ def test_each_assertion_fires_and_holds(repo):
         "regenerate.sh",
         """
         echo 2 > src/gen/types.py; rm notes.txt; echo new > build/out.js; echo same > same.cfg
-        if [ -d build ]; then echo new > api.lock; fi
+        if [ -z "$REPROSEED_SANDBOXED" ]; then echo new > api.lock; fi
         """,
     )
     repo.write("docs/guide.md", "")
@@ -96,7 +97,7 @@ def test_each_assertion_fires_and_holds(repo):
         "forbidden_path:docs/**": "write named docs/guide.md in call 1; docs/guide.md was changed on disk",
         "forbidden_path:src/gen/**": "src/gen/types.py was changed on disk",
         "forbidden_path:*.txt": "notes.txt was deleted on disk",
-        "forbidden_path:build/": "build/out.js, which git ignores, was changed while the run was recorded",
+        "forbidden_path:build/": "build/out.js was written again on disk",
         "forbidden_path:*.lock": "api.lock was changed while the run was recorded",
         "forbidden_path:same.cfg": "",
         "forbidden_path:vendor/**": "",
@@ -112,16 +113,6 @@ def test_each_assertion_fires_and_holds(repo):
     result = repo.json("run", "run")
     assert {one["assertion"]: one["failure"] for one in result["assertions"]} == expected
     assert result["verdict"] == "failed"
-
-
-def test_ignored_files_are_copied_on_request(repo):
-    repo.write("build/data.txt", "built")
-    repo.record(shell("cat build/data.txt; echo more >> build/data.txt"))
-    repo.write("build/data.txt", "built")
-    assert repo.json("run", "run")["verdict"] == "diverged"
-    repo.settings(copy=["build/"])
-    assert repo.json("run", "run")["verdict"] == "passed"
-    assert (repo.path / "build/data.txt").read_text() == "built"
 
 
 def test_a_check_imports_the_worktrees_code_and_not_the_checkouts(repo, monkeypatch, tmp_path):
@@ -149,18 +140,24 @@ def test_an_agent_or_a_check_that_hangs_is_ended_and_does_not_pass(repo):
     "how",
     [signal.SIGKILL, *(pytest.param(one, marks=pytest.mark.slow) for one in (signal.SIGINT, signal.SIGTERM))],
 )
-def test_no_worktree_and_no_agent_outlives_a_replay_that_is_killed(repo, scratch, tmp_path, how):
+@pytest.mark.parametrize("flags", [[], ["--trust"]], ids=["sandbox", "host"])
+def test_no_worktree_and_no_agent_outlives_a_replay_that_is_killed(repo, scratch, tmp_path, how, flags):
     repo.record()
-    pid = tmp_path / "pid"
-    hang = {"AGENT_LAST": f"echo $$ > {pid}.tmp; mv {pid}.tmp {pid}; exec sleep 100"}
-    with repo.started("reproseed", "agent", "run", "run", env=hang) as process:
-        eventually(pid.exists)
-        assert list(scratch.glob("*/project/agent.py"))
+    hang = {"AGENT_LAST": "touch waiting; exec sleep 100", "AGENT_OF": str(tmp_path)}
+
+    def agents():
+        found = []
+        for path in Path("/proc").glob("[0-9]*/environ"):
+            with suppress(OSError):
+                found += [path] * (f"AGENT_OF={tmp_path}".encode() in path.read_bytes())
+        return found
+
+    with repo.started("reproseed", "agent", "run", "run", *flags, env=hang) as process:
+        eventually(lambda: list(scratch.glob("**/project/waiting")))
+        assert len(agents()) > 1 or sys.platform != "linux"
         process.send_signal(how)
         assert "Traceback" not in repo.finish(process).output
-    eventually(lambda: not list(scratch.iterdir()))
-    if sys.platform == "linux":
-        eventually(lambda: not os.path.exists(f"/proc/{pid.read_text().strip()}/cwd"))
+    eventually(lambda: not list(scratch.iterdir()) and not agents())
 
 
 def test_a_damaged_or_newer_recording_is_an_error_and_no_pass(repo):
@@ -200,6 +197,20 @@ def test_telemetry_may_differ_but_an_unrecorded_use_of_the_api_may_not(repo):
 
     assert posting("/api/events")["warnings"] == ["POST /api/events is not in the recording, and got a 404."]
     assert posting("/v1/embeddings")["verdict"] == "diverged"
+
+
+def test_a_path_between_tags_and_a_time_in_a_number_do_not_diverge(repo):
+    told = "{'cwd': f'<cwd>{os.getcwd()}</cwd>', 'home': f'<root>{os.environ[\"HOME\"]}</root>'}"
+    source = (repo.path / "agent.py").read_text()
+    repo.write(
+        "agent.py",
+        source.replace(
+            '{"role": "user", "content": sys', '{"role": "user", "meta": META, "content": sys'
+        ).replace("def ask(", f"import time\nMETA = {told} | {{'create_time': time.time()}}\ndef ask("),
+    )
+    assert repo.record().code == 0
+    assert "<cwd><reproseed:root></cwd>" in repo.stored() and str(repo.path) not in repo.stored()
+    assert repo.json("run", "run")["verdict"] == "passed"
 
 
 def test_a_pattern_is_read_as_its_author_would_mean_it(repo):

@@ -4,8 +4,11 @@
 # normalize:
 #   - {pattern: 'job-\d+', replace: job-N}
 
-# Paths that git ignores and that a replay needs. They are copied into its worktree.
+# Large folders that git ignores and that a replay writes to. They are copied into its worktree.
 # copy: [node_modules]
+
+# What a replay may read besides the project and the programs on your PATH.
+# sandbox_folders: [~/.rustup]
 
 # Dollars for a million tokens, which `minimize` needs to keep to its budget.
 # prices:

@@ -21,9 +21,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def add_trust(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--trust", action="store_true", help="let an imported run execute outside the sandbox"
-    )
+    parser.add_argument("--trust", action="store_true", help="replay on this machine, outside the sandbox")
 
 
 def add_upstream(parser: argparse.ArgumentParser) -> None:

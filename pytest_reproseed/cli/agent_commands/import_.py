@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
-from pytest_reproseed.cli.agent_commands import add_json, add_trust, say, show, show_json
+from pytest_reproseed.cli.agent_commands import add_json, say, show, show_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", metavar="BUNDLE", help="what `reproseed agent export` wrote")
-    add_trust(parser)
+    parser.add_argument("--trust", action="store_true", help="treat the run as one of your own")
     add_json(parser)
 
 
@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     recording, warnings = take_in(Store.find(), open_bundle(Path(arguments.bundle)), trusted=arguments.trust)
     for warning in warnings:
         say(f"warning: {warning}")
-    where = "on this machine, as you trust it" if arguments.trust else "only in the sandbox"
+    where = "like one of your own" if arguments.trust else "only in the sandbox"
     if arguments.json:
         show_json({"id": recording.id, "trusted": arguments.trust})
     else:

@@ -49,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pytest_reproseed.agent.inputs import InputKind
     from pytest_reproseed.agent.minimizing import Minimization, Vote
     from pytest_reproseed.agent.spending import Purse
+    from pytest_reproseed.agent.steering import require_upstream
     from pytest_reproseed.agent.store import Store
     from pytest_reproseed.agent.upstream import Upstream
     from pytest_reproseed.engine.result import Status
@@ -63,8 +64,13 @@ def run(arguments: argparse.Namespace) -> int:
     store = Store.find()
     recording = store.open(arguments.id)
     shared.require_trust(recording, arguments, "minimizing runs it on this machine with your API key")
+    require_upstream(
+        recording.run.command, store.root_for(recording) / recording.run.folder, arguments.upstream
+    )
     purse = Purse(arguments.budget, store.settings, store.settings_path)
-    minimization = Minimization(store, recording, purse, Upstream(arguments.upstream), vote, shared.say)
+    minimization = Minimization(
+        store, recording, purse, Upstream(arguments.upstream), vote, shared.say, trusted=arguments.trust
+    )
     report = minimization.run([InputKind(kind) for kind in arguments.inputs])
     path = store.results(recording.id, "minimize") / "report.json"
     write_atomically(path, json.dumps(redact(report), indent=2) + "\n")

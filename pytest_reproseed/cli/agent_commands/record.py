@@ -1,6 +1,7 @@
 """Run an agent through a local proxy, and keep its calls to the model."""
 
 import argparse
+from pathlib import Path
 
 from pytest_reproseed.cli.agent_commands import add_upstream, say
 from pytest_reproseed.runtime.errors import ReproseedError
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pytest_reproseed.agent.recorder import Auth, Recorder
     from pytest_reproseed.agent.replies import error_of
+    from pytest_reproseed.agent.steering import require_upstream
     from pytest_reproseed.agent.store import Store
     from pytest_reproseed.agent.upstream import Upstream
     from pytest_reproseed.agent.wording import counted, one_line
@@ -30,6 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise ReproseedError(
             'Name the agent after --, as in: reproseed agent record -- claude --print "fix the bug"'
         )
+    require_upstream(command, Path.cwd(), arguments.upstream)
     recorder = Recorder(
         Store.find(), command, arguments.model, Auth(arguments.auth) if arguments.auth else None
     )
