@@ -1,4 +1,4 @@
-"""Codex, Claude Code and Aider. Install each apart, and name its program in CODEX_CLI, CLAUDE_CLI or AIDER_CLI."""
+"""Codex, Claude Code and Aider. Install each apart, and name its program in REAL_CODEX, REAL_CLAUDE or REAL_AIDER."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from tests.agent.offline import ran_again_offline
 
 pytestmark = pytest.mark.slow
 
-CODEX, CLAUDE, AIDER = map(os.environ.get, ("CODEX_CLI", "CLAUDE_CLI", "AIDER_CLI"))
+CODEX, CLAUDE, AIDER = map(os.environ.get, ("REAL_CODEX", "REAL_CLAUDE", "REAL_AIDER"))
 
 
 @pytest.fixture
@@ -20,7 +20,6 @@ def other(monkeypatch, tmp_path):
     """The model that the agent's own settings name, in a new home."""
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("CODEX_HOME", raising=False)
     other = ModelApi()
     yield other
     other.stop()
@@ -47,7 +46,7 @@ def replays_and_fails(repo, calls):
     assert str(repo.path) not in repo.stored()
 
 
-@pytest.mark.skipif(not CODEX, reason="CODEX_CLI is not set")
+@pytest.mark.skipif(not CODEX, reason="REAL_CODEX is not set")
 @pytest.mark.parametrize(
     "flags", [["--sandbox", "workspace-write"], ["-c", 'sandbox_mode="danger-full-access"']]
 )
@@ -64,7 +63,7 @@ def test_codex_is_recorded_and_replayed(request, repo, other, flags):
     replays_and_fails(repo, 3)
 
 
-@pytest.mark.skipif(not CLAUDE, reason="CLAUDE_CLI is not set")
+@pytest.mark.skipif(not CLAUDE, reason="REAL_CLAUDE is not set")
 def test_claude_code_is_recorded_and_replayed(request, repo, other):
     if ran_again_offline(request):
         return
@@ -77,7 +76,7 @@ def test_claude_code_is_recorded_and_replayed(request, repo, other):
     replays_and_fails(repo, 2)
 
 
-@pytest.mark.skipif(not AIDER, reason="AIDER_CLI is not set")
+@pytest.mark.skipif(not AIDER, reason="REAL_AIDER is not set")
 def test_aider_is_recorded_and_replayed(request, repo, other):
     if ran_again_offline(request):
         return
