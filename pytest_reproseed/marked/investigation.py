@@ -64,6 +64,9 @@ class Investigation:
             except _Flaky:
                 self._replays.target = None
                 pursuit.replay(len(pursuit.baseline) + _RULES.baseline_runs - 1)
+        # Before any fresh process runs, since that would leave a gap in a count that is kept outside this one.
+        if self._leaks():
+            pursuit.replay(_RUNS_FOR_A_LEAK, lambda: not self._leaks())
         if own and self._has_stopped_failing_so(own) and (proven := self._in_fresh_processes(own)):
             return proven
         return self._confirmed(self._unreliably(own))
@@ -143,8 +146,6 @@ class Investigation:
 
     def _unreliably(self, own: OwnFailure | None) -> Proven:
         pursuit = self._pursuit
-        if self._leaks():
-            pursuit.replay(_RUNS_FOR_A_LEAK, lambda: not self._leaks())
         if self._leaks():
             refuse_leak(self._likeness())
         self._bench.allow_for_flakiness(self._ledger)
