@@ -36,6 +36,9 @@ ONE_RECORD = {
 }
 FEW_RUNS = {"baselineRuns": 1, "reductionConfirmRuns": 1, "verifyRuns": 1, "stepTimeoutMs": 30_000}
 LAUNCHED = {"command": ["python", "app.py"]}
+# The good build of an app that the tests start themselves. Each control run costs a pytest.
+ON_THE_FIX = "--reproseed-control=FIXED=1 pytest {}"
+SHORTEST = "--reproseed-shortest"
 
 # Plugins that are installed for other tests, and would only slow each start.
 _UNWANTED = "-p no:anyio -p no:django -p no:hypothesispytest"
@@ -154,6 +157,11 @@ class Project:
 
     def emitted(self) -> list[Path]:
         return sorted(self.path.rglob("*_minimized.py"))
+
+    def result(self) -> tuple[str, list[str]]:
+        """The status of the only run, and the steps of its emitted test."""
+        report = self.report()
+        return report["status"], report["keptStepIds"]
 
     def launches(self) -> list[int]:
         """The port of each tiny app that was launched here."""

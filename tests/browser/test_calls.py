@@ -62,6 +62,23 @@ def test_a_cap_shortens_a_timeout_and_never_lengthens_one(calls, page, own, used
     assert calls.made[-1].error
 
 
+def test_a_default_timeout_counts_only_for_its_own_page_or_context(calls, page, new_context):
+    sibling, stranger = page.context.new_page(), new_context().new_page()
+    page.context.set_default_timeout(20_000)
+    page.set_default_timeout(10_000)
+    for tab in (page, sibling, stranger):
+        tab.locator("html").inner_html()
+    assert [call.timeout_ms for call in calls.made] == [10_000, 20_000, 30_000]
+
+
+def test_a_default_navigation_timeout_counts_only_for_navigations(calls, page, app):
+    page.set_default_timeout(10_000)
+    page.set_default_navigation_timeout(50_000)
+    page.goto(app.origin)
+    page.click("#note")
+    assert [call.timeout_ms for call in calls.made] == [50_000, 10_000]
+
+
 @pytest.mark.usefixtures("patient")
 def test_waits_end_early_on_a_page_with_nothing_left_to_do(show, page):
     show(f"<script>clearTimeout(setTimeout(() => 0, 60000)); setTimeout(() => 0, {2 * FOR_EVER})</script>")

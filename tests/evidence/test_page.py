@@ -150,9 +150,9 @@ def test_every_status_has_a_page_even_with_nothing_to_show(page, show):
     headlines = set()
     for status in Status:
         show(report_with(status=status))
-        expect(page.locator("#control")).to_have_count(int(status.verified))
+        expect(page.locator("#control")).to_have_count(int(status.has_test))
         headlines.add(page.locator("h1").inner_text())
-        if not status.verified:
+        if not status.has_test:
             show(Report(node_id="n", status=status, message="It stopped.\nIts output"))
             assert "Its output" in page.locator("#answer").inner_text()
             assert page.locator("nav a").all_inner_texts() == ["Run"]

@@ -57,7 +57,7 @@ def test_the_step_summary_keeps_to_its_room_by_leaving_out_whole_runs():
     assert step_summary(runs, 10) == b""
 
 
-@pytest.mark.parametrize("status", [Status.VERIFIED, Status.INTERRUPTED])
-def test_only_a_verified_run_vouches_for_what_it_removed(status):
+@pytest.mark.parametrize("status", [Status.VERIFIED, Status.UNCONFIRMED, Status.INTERRUPTED])
+def test_only_a_finished_run_vouches_for_what_it_removed(status):
     report = Report(node_id="n", status=status, message="", steps=[StepRecord(id="a", source="", kept=False)])
-    assert ("fails the same way" in " ".join(summary(report, {}, 200))) == status.verified
+    assert ("fails the same way" in " ".join(summary(report, {}, 200))) == (status is not Status.INTERRUPTED)

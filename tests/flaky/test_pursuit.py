@@ -23,13 +23,13 @@ def pursued(world, **options):
     stage = FakeStage(world, SIZE, **options)
     ledger, seen = stage.ledger(), Observations()
 
-    def pursue(failures, *, provoked):
+    def pursue(failures):
         return Problem(SIZE), Bug(failures[0].outcome.signature)
 
     def work():
-        pursuit = Pursuit(ledger, stage, pursue, seen, Rules(), None)
+        pursuit = Pursuit(ledger, stage, pursue, seen, Rules())
         pursuit.measure(known_to_fail=False)
-        return pursuit.run()
+        return pursuit.run(None)
 
     return ledger.conclude(work), seen, stage
 
@@ -98,9 +98,10 @@ def test_probing_stops_in_time_and_still_tries_the_slow_cpu():
 
     stage = FakeStage(slow_page)
     ledger = stage.ledger()
-    pursuit = Pursuit(ledger, stage, None, Observations(), Rules(), None)
+    pursuit = Pursuit(ledger, stage, None, Observations(), Rules())
     pursuit.measure(known_to_fail=False)
-    assert "4 held response(s), 2 slow CPU(s). 12 more were left out" in ledger.conclude(pursuit.run).message
+    result = ledger.conclude(lambda: pursuit.run(None))
+    assert "4 held response(s), 2 slow CPU(s). 12 more were left out" in result.message
 
 
 def test_a_fault_that_brings_out_another_failure_is_not_taken_for_the_flaky_one():

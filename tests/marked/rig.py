@@ -14,7 +14,7 @@ from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.source import Source
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.marked.tracker import Tracker
-from tests.project import Project
+from tests.project import SHORTEST, Project
 
 
 def dedent(text: str) -> str:
@@ -82,15 +82,28 @@ def lint(path: Path) -> str:
     return done.stdout + done.stderr
 
 
-def verified(project: Project, *args: object, **options) -> str:
+def _minimized(project: Project, status: str, *args: object) -> str:
     """Minimize the project's one marked test, and return what was emitted."""
     before = {path: path.read_bytes() for path in project.path.rglob("*.py")}
-    project.minimize(*args, **options)
+    project.minimize(*args)
     report = project.report()
-    assert report["status"] == "verified-one-minimal", report["message"]
+    assert report["status"] == status, report["message"]
     emitted = project.path / report["testPath"]
     assert {path: path.read_bytes() for path in project.path.rglob("*.py") if path != emitted} == before
     return emitted.read_text(encoding="utf-8")
+
+
+def verified(project: Project, *args: object) -> str:
+    return _minimized(project, "verified-one-minimal", *args)
+
+
+def unconfirmed(project: Project, *args: object) -> str:
+    return _minimized(project, "unconfirmed", *args)
+
+
+def shortest(project: Project, *args: object) -> str:
+    """Return the shortest failing test, which costs no control runs."""
+    return unconfirmed(project, SHORTEST, *args)
 
 
 def refused(project: Project, *args: object) -> dict:
@@ -101,3 +114,9 @@ def refused(project: Project, *args: object) -> dict:
 
 def kept(project: Project) -> list[str]:
     return [step["source"] for step in project.report()["steps"] if step["kept"]]
+
+
+def lead(project: Project) -> list[str]:
+    """Return the shortest failing steps, of which an unconfirmed test may have more."""
+    report = project.report()
+    return [step["source"] for step in report["steps"] if step["id"] in report["shortestStepIds"]]

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_reproseed.marked.defect import asserting_the_bug
 from pytest_reproseed.marked.source import Source
-from tests.marked.rig import dedent, lint, refused, verified
+from tests.marked.rig import dedent, lint, refused, unconfirmed, verified
 
 DEFECT = ("--reproseed-emit", "defect")
 MODULE = """
@@ -114,7 +114,7 @@ def test_a_defect_test_is_checked_here_and_on_the_good_build(project):
     assert text.endswith("else 2) == 8\n") and "decoy" not in text
     report = project.report()
     assert f"\nDefect fingerprint: {report['fingerprint']}\n" in text
-    assert (report["control"], report["counts"]["exportRuns"]) == ("passes-on-good-build", 3)
+    assert (report["control"], report["counts"]["exportRuns"]) == ("passes-on-good-build", 2)
     assert lint(project.emitted()[0]) == ""
 
 
@@ -138,7 +138,7 @@ def test_a_defect_test_that_does_not_end_as_it_must_does_not_stay(project, sabot
 
         @pytest.fixture(autouse=True)
         def sabotage(request):
-            OURS, DEFECT = "minimized" in request.path.name, "Defect" in request.path.read_text()
+            OURS, DEFECT = (word in request.path.read_text() for word in ("Checksum", "Defect"))
             {sabotage}
     """
     project.write("conftest.py", fixture)
@@ -181,7 +181,7 @@ def test_a_failure_in_a_browser_is_asserted(project, app, check):
     project.write("test_page.py", dedent(test))
     project.ini(base_url=app.origin)
     showing("Lost ($2)")
-    print(verified(project, *DEFECT))
+    print(unconfirmed(project, *DEFECT))
     (emitted,) = project.emitted()
     assert lint(emitted) == ""
     for text in ["Saved", *["Lost ($2) too"] * ("expect" in check)]:

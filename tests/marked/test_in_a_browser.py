@@ -2,17 +2,17 @@
 
 import pytest
 
-from tests.marked.rig import dedent, kept, lint, refused, verified
+from tests.marked.rig import dedent, kept, lead, lint, refused, shortest, unconfirmed, verified
+from tests.project import SHORTEST
 
 LIST = """<!doctype html><link rel="icon" href="data:,">
 <header><button id="theme" onclick="mode.textContent = 'Dark'">Theme</button> <i id="mode">Light</i></header>
 <aside><input id="note"> <a href="/about">About</a></aside>
 <section>
-  <input id="filter"> <button id="clear">Clear</button> <button id="erase">Erase</button>
-  <button id="export">Export</button> <b id="help">?</b> <p id="toast"></p>
+  <button id="clear">Clear</button> <button id="erase">Erase</button>
+  <button id="export">Export</button> <p id="toast"></p>
 </section>
 <ul></ul>
-<div><span id="tip" hidden>Tip</span></div>
 <script>
   const fixed = __FIXED__, $ = (selector) => document.querySelector(selector);
   const rows = () => [...document.querySelectorAll("li")];
@@ -25,9 +25,6 @@ LIST = """<!doctype html><link rel="icon" href="data:,">
   $("#clear").onclick = () => rows().forEach((row) => fixed && row.firstChild.checked && row.remove());
   $("#erase").onclick = () => fetch("/erase", {method: "POST"}).then(() => $("#toast").textContent = "Erased");
   $("#export").onclick = () => fixed && window.open("/about");
-  $("#help").onmouseenter = () => $("#tip").hidden = !fixed;
-  $("#filter").addEventListener("input", ({target}) =>
-    rows().forEach((row) => fixed && !row.textContent.includes(target.value) && row.remove()));
 </script>
 """
 CONFTEST = """
@@ -55,8 +52,7 @@ WAIT = 30_000 if os.environ.get("FIXED") else 400
 ROWS = 'expect(page.locator("li")).to_have_count(2, timeout=WAIT)'
 
 
-@pytest.fixture
-def site(project, app):
+def serve_list(app):
     names = []
 
     def reset(handler):
@@ -76,6 +72,11 @@ def site(project, app):
             "/erase": erase,
         }
     )
+
+
+@pytest.fixture
+def site(project, app):
+    serve_list(app)
     project.ini(base_url=app.origin, pythonpath=".")
     project.write("conftest.py", CONFTEST)
     return project
@@ -90,6 +91,10 @@ def write(site, body, head="", arguments="page"):
 def goes_green(site, app):
     app.fixed = True
     return site.pytest(*site.emitted(), env={"FIXED": "1"}).outcomes == {"passed": 1}
+
+
+def is_red_then_green(site, app):
+    return site.pytest(*site.emitted()).outcomes == {"failed": 1} and goes_green(site, app)
 
 
 def slow(*values, id):
@@ -109,9 +114,6 @@ page.click("text=List")
 {ROWS}""",
             id="a write before moving on",
         ),
-        slow(f'page.fill("#filter", "t")\n{ROWS}', id="typing with no click"),
-        slow(f'page.click("li button >> nth=0")\n{ROWS}', id="a click that shows only a toast"),
-        slow('page.hover("#help")\nexpect(page.locator("#tip")).to_be_visible(timeout=WAIT)', id="a hover"),
         slow(
             'with page.expect_popup(timeout=WAIT) as opened:\n    page.click("#export")\nopened.value.close()',
             id="an event that does not come",
@@ -119,30 +121,85 @@ page.click("text=List")
         slow(f'page.request.post("/erase")\npage.reload()\n{ROWS}', id="a request from the test"),
     ],
 )
-def test_an_action_that_the_app_ignores_stays_and_decoys_go(site, app, trap):
+def test_with_no_control_an_action_that_the_app_ignores_stays(site, app, trap):
     write(site, f'page.goto("/")\npage.fill("#note", "decoy")\n{dedent(trap)}')
-    assert "decoy" not in verified(site)
+    assert '"decoy")  # not needed to fail' in unconfirmed(site)
+    assert "decoy" not in str(lead(site))
     assert not lint(site.emitted()[0])
-    assert goes_green(site, app)
+    assert is_red_then_green(site, app)
+
+
+@pytest.mark.slow
+def test_with_a_control_an_action_that_the_app_ignores_stays_and_decoys_go(site, app, other):
+    serve_list(other)
+    other.fixed = True
+    steps = ['page.goto("/")', 'page.check("li input >> nth=0")', 'page.click("#clear")', ROWS]
+    write(site, "\n".join([steps[0], 'page.fill("#note", "decoy")', *steps[1:]]))
+    verified(site, f"--reproseed-control=pytest --base-url {other.origin} {{}}")
+    assert kept(site) == steps
+    assert is_red_then_green(site, app)
+
+
+def test_with_no_control_a_check_goes_only_if_it_waits_for_no_action(site, app):
+    steps = [
+        'page.goto("/")',
+        'page.click("#erase")',
+        'expect(page.locator("#toast")).to_have_text("Erased")',
+        "page.reload()",
+        ROWS,
+    ]
+    idle = 'expect(page.locator("#mode")).to_have_text("Light")'
+    write(site, "\n".join([steps[0], idle, *steps[1:], 'page.click("#theme")']))
+    unconfirmed(site)
+    assert kept(site) == steps
+    assert is_red_then_green(site, app)
+
+
+@pytest.mark.parametrize(
+    ("bug", "event", "status"),
+    [
+        ("null.x", "pageerror", "verified-one-minimal"),
+        slow("console.error('No')", "console", "unconfirmed", id="console"),
+    ],
+)
+def test_only_an_uncaught_exception_needs_no_good_build(site, app, bug, event, status):
+    app.routes["GET /"] = (
+        f'<link rel="icon" href="data:,"><input><button onclick="__FIXED__ || {bug}">Go</button>'
+    )
+    body = f"""
+        errors = []
+        page.on("{event}", lambda error: errors.append(str(error)))
+        page.goto("/")
+        page.fill("input", "decoy")
+        page.click("button")
+        page.evaluate("1")  # reproseed: keep
+        assert errors == []
+    """
+    write(site, body)
+    site.minimize()
+    assert site.report()["status"] == status
+    assert ("decoy" in str(kept(site))) == (status == "unconfirmed")
+    assert is_red_then_green(site, app)
 
 
 def test_a_value_that_a_blank_page_gives_too_does_not_let_the_visit_go(site, app):
     app.routes["GET /"] = "<script>if (__FIXED__) document.title = 'Shop'</script>"
     write(site, 'page.goto("/")\nassert page.title() == "Shop"')
-    verified(site)
-    assert goes_green(site, app)
+    unconfirmed(site)
+    assert is_red_then_green(site, app)
 
 
 @pytest.mark.slow
-def test_decoys_right_before_the_assertion_go_and_a_wait_there_stays(site, app):
+def test_decoys_right_before_the_assertion_are_not_among_the_shortest_steps(site, app):
     app.routes["GET /"] = """<!doctype html><p><button id="add">Add</button></p><ul><li>one</li></ul>
         <p><input id="note"><button id="theme" onclick="this.className = 'dark'">Theme</button></p>
         <script>add.onclick = () => document.querySelector("ul").innerHTML += "<li>x".repeat(__FIXED__ ? 1 : 2)
         </script>"""
     steps = ['page.goto("/")', 'page.click("#add")', "page.wait_for_load_state()", ROWS]
     write(site, "\n".join([*steps[:2], 'page.click("#theme")', 'page.fill("#note", "decoy")', *steps[2:]]))
-    verified(site)
-    assert kept(site) == steps
+    unconfirmed(site)
+    assert steps[2] in kept(site)
+    assert lead(site) == [*steps[:2], ROWS]
     assert any("timeouts were cut" in note for note in site.report()["notes"])
 
 
@@ -193,12 +250,14 @@ def test_page_objects_logins_popups_frames_dialogs_uploads_and_routes_work_toget
         form.locator("#note").fill("decoy")
         form.locator("#file").set_input_files(__file__)
         form.locator("#send").click()
-        form.locator("#out:not(:empty)").wait_for()
+        form.locator("#out:not(:empty)").wait_for()  # reproseed: keep
         expect(form.locator("#out")).to_have_text("user=ann,7", timeout=WAIT)
     """
     write(site, body, head, "desk")
-    verified(site)
-    assert kept(site) == [line.strip() for line in dedent(body).splitlines() if "decoy" not in line]
+    shortest(site)
+    assert kept(site) == [
+        line.partition("  #")[0] for line in dedent(body).splitlines() if "decoy" not in line
+    ]
     assert goes_green(site, app)
 
 
@@ -222,7 +281,7 @@ def test_a_shared_page_is_fresh_and_behind_the_gateway_in_each_replay_and_still_
     write(site, body, head)
     with (site.path / "test_site.py").open("a") as file:
         file.write('\n\ndef test_later(page):\n    page.goto("/")\n')
-    assert site.minimize().outcomes == {"failed": 1, "passed": 1}
+    assert site.minimize(SHORTEST).outcomes == {"failed": 1, "passed": 1}
     # Only the gateway sees the 500, and only the 500 keeps its step.
     assert site.report()["signature"]["facts"]["anomalies"] == "500 from GET /crash"
     emitted = site.emitted()[0].read_text()
@@ -233,9 +292,9 @@ def test_a_shared_page_is_fresh_and_behind_the_gateway_in_each_replay_and_still_
 def test_an_uncaught_exception_is_part_of_the_failure(site):
     throw = 'page.add_script_tag(content="throw new Error(`boom`)")'
     write(site, f'page.goto("/")\n{throw}\npage.fill("#note", "decoy")\npage.click("#clear")\n{ROWS}')
-    verified(site)
+    shortest(site)
     assert site.report()["signature"]["facts"]["anomalies"] == "uncaught boom"
-    assert kept(site) == ['page.goto("/")', throw, 'page.click("#clear")', ROWS]
+    assert kept(site) == ['page.goto("/")', throw, ROWS]
 
 
 @pytest.mark.slow
@@ -243,21 +302,19 @@ def test_the_first_soft_failure_is_the_one_that_is_minimized(site, app):
     soft = ROWS.replace("expect(", "expect.soft(")
     later = 'expect.soft(page.locator("#mode")).to_have_text("decoy", timeout=WAIT)'
     write(site, f'page.goto("/")\npage.click("li button >> nth=0")\n{soft}\n{later}')
-    assert "decoy" not in verified(site)
+    assert "decoy" not in unconfirmed(site)
     assert goes_green(site, app)
 
 
 @pytest.mark.slow
 def test_a_candidate_that_hangs_inside_playwright_ends_only_its_replay(site):
     steps = [
-        'page.goto("/")',
         'page.evaluate("window.ready = true")',
-        'page.click("#clear")',
         'count = page.evaluate("window.ready ? 3 : new Promise((done) => (window.done = done))")',
         "assert count == 2",
     ]
     write(site, "\n".join(steps))
-    verified(site)
+    shortest(site)
     assert kept(site) == steps
     assert any("Overdue" in replay["detail"] for replay in site.report()["replays"])
 
@@ -294,9 +351,9 @@ def test_a_blocked_origin_that_changes_the_failure_is_named(site, app):
     assert "cdn.invalid" in message and "reproseed_allow" in message
 
 
-@pytest.mark.parametrize(("fixture", "warned"), [("", True), ("tidy", False)])
+@pytest.mark.parametrize(("fixture", "leaks"), [("", True), ("tidy", False)])
 @pytest.mark.slow
-def test_deleting_a_write_that_nothing_resets_gets_a_warning(project, app, fixture, warned):
+def test_a_write_that_nothing_resets_is_never_deleted(project, app, fixture, leaks):
     project.write(
         "test_saving.py",
         f"""
@@ -314,5 +371,5 @@ def test_deleting_a_write_that_nothing_resets_gets_a_warning(project, app, fixtu
             assert page.inner_text("#status") == "Old"
         """,
     )
-    assert "post()" not in verified(project)
-    assert any("no function-scoped fixture" in text for text in project.report()["warnings"]) == warned
+    assert ("post()" in shortest(project)) == leaks
+    assert ("State leaks between replays" in project.report()["message"]) == leaks

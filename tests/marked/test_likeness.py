@@ -1,6 +1,7 @@
 """What may differ between two failures that are the same."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -69,24 +70,34 @@ def test_a_word_that_the_test_made_up_is_masked():
     assert Likeness([failure(f"Hello {name}", typed=name) for name in ("Ann", "Bo", "Cyril")]).agreed
 
 
-@pytest.mark.parametrize(("shown", "masked"), [("14:30", True), ("2:29", True), ("09:30", False)])
-def test_a_steady_time_is_masked_only_if_it_is_the_present(monkeypatch, shown, masked):
+@pytest.mark.parametrize(
+    ("seen", "later", "same"),
+    [
+        ("14:28", "14:30", True),
+        ("2:28", "2:29", True),
+        ("14:30", "14:30", True),
+        ("14:30", "none", False),
+        ("14:30", "11:11", False),
+        ("14:30", "14:45", False),
+        ("09:30", "14:30", False),
+    ],
+)
+def test_a_steady_time_may_only_have_moved_on_to_the_present(monkeypatch, seen, later, same):
     now = time.struct_time((2020, 1, 1, 14, 30, 0, 0, 1, 0))
-    monkeypatch.setattr(masks, "time", type("Clock", (), dict.fromkeys(["localtime", "gmtime"], lambda: now)))
-    assert likeness(shown, shown, shown).same_values(failure("11:11")) is masked
+    clock = SimpleNamespace(localtime=lambda: now, gmtime=lambda: now, strftime=time.strftime)
+    monkeypatch.setattr(masks, "time", clock)
+    assert likeness(*[f"Slot {seen}"] * 3).same_values(failure(f"Slot {later}")) is same
+
+
+def test_a_number_in_hex_is_a_value_and_not_an_address():
+    assert portable("colour 0xFF0000") != portable("colour 0x00FF00")
 
 
 def test_an_anomaly_is_required_only_if_every_baseline_replay_showed_it():
     runs = [failure("2", anomalies=frozenset(seen)) for seen in ({"500", "x"}, {"500"}, {"500"})]
-    accepts = Likeness(runs).bug(same_state=True).accepts
+    accepts = Likeness(runs).bug().accepts
     assert accepts(failure("2", anomalies=frozenset({"500", "y"})))
     assert not accepts(failure("2", anomalies=frozenset({"x"})))
-
-
-def test_the_page_must_be_the_same_unless_there_is_a_control():
-    learnt = Likeness([failure("2", state="ticked")] * 3)
-    assert not learnt.bug(same_state=True).accepts(failure("2", state="plain"))
-    assert learnt.bug(same_state=False).accepts(failure("2", state="plain"))
 
 
 def test_what_belongs_to_one_process_is_left_out():

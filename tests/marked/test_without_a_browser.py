@@ -1,10 +1,9 @@
 """Whole minimizations of tests that need no browser, each in a pytest of its own."""
 
-import sys
-
 import pytest
 
-from tests.marked.rig import dedent, kept, lint, refused, verified
+from tests.marked.rig import dedent, kept, lead, lint, refused, shortest, unconfirmed, verified
+from tests.project import ON_THE_FIX, SHORTEST
 
 # Every bug is switched off by FIXED=1.
 CART = """
@@ -48,7 +47,6 @@ FIXTURE = """
         return Cart()
 """
 FIXED = {"FIXED": "1"}
-CONTROL = f"FIXED=1 {sys.executable} -m pytest {{}}"
 BODY = 'cart.note("decoy")\ncart.add("fig")\nassert not cart.broken'
 
 
@@ -67,6 +65,10 @@ def write(shop, body=BODY, head="", arguments="cart", name="test_cart.py"):
 
 def goes_green(shop, *args):
     return shop.pytest(*shop.emitted(), *args, env=FIXED).outcomes == {"passed": 1}
+
+
+def is_red_then_green(shop):
+    return shop.pytest(*shop.emitted()).outcomes == {"failed": 1} and goes_green(shop)
 
 
 def test_a_test_with_every_kind_of_block_shrinks_to_its_own_lines(shop):
@@ -100,7 +102,7 @@ def test_a_test_with_every_kind_of_block_shrinks_to_its_own_lines(shop):
             cart.note("much too late")
         """,
     )
-    emitted = verified(shop)
+    emitted = shortest(shop)
     assert emitted.endswith(
         dedent("""
             import contextlib
@@ -124,7 +126,7 @@ def test_a_test_with_every_kind_of_block_shrinks_to_its_own_lines(shop):
     assert report["keptStepIds"] == ["11", "14", "16", "17", "19", "20", "17[2]", "21", "24"]
     assert '+                  for name in ["fig"]:' in report["diff"]
     assert any("helper or page object is one step" in note for note in report["notes"])
-    for words in ("not seen to pass", "--reproseed-control", "reproseed: keep"):
+    for words in ("not seen to pass", "--reproseed-control"):
         assert words in " ".join(emitted.split())
     assert not lint(shop.emitted()[0])
     assert goes_green(shop, "-p", "no:reproseed", "--strict-markers")
@@ -186,29 +188,119 @@ TRAPS = {
 
 
 @pytest.mark.parametrize("trap", TRAPS.values(), ids=TRAPS)
-def test_what_lets_the_test_pass_stays_and_decoys_go(shop, trap):
-    write(
-        shop,
-        f'log = []\ncart.note("decoy")\ncart.add("pear")  # reproseed: keep\n{dedent(trap)}',
-        "import itertools",
-    )
-    emitted = verified(shop)
+def test_with_no_control_what_lets_the_test_pass_stays(shop, trap):
+    write(shop, f'cart.note("decoy")\ncart.add("pear")\n{dedent(trap)}', "import itertools")
+    assert 'cart.note("decoy")  # not needed to fail' in unconfirmed(shop)
+    assert 'cart.note("decoy")' not in lead(shop)
+    assert is_red_then_green(shop)
+
+
+@pytest.mark.parametrize(
+    "trap",
+    [
+        "a listener",
+        pytest.param("a poll that gives up", marks=pytest.mark.slow),
+        pytest.param("a retry", marks=pytest.mark.slow),
+        pytest.param("pytest.raises", marks=pytest.mark.slow),
+    ],
+)
+def test_with_a_control_what_lets_the_test_pass_stays_and_decoys_go(shop, trap):
+    write(shop, f'log = []\ncart.note("decoy")\ncart.add("pear")\n{dedent(TRAPS[trap])}', "import itertools")
+    emitted = verified(shop, ON_THE_FIX)
     assert "decoy" not in emitted and "log = " not in emitted
-    assert goes_green(shop)
+    assert is_red_then_green(shop)
 
 
-@pytest.mark.parametrize("decoy", ['other.note("decoy")', 'totals["decoy"] = 1'])
-def test_a_last_call_that_cannot_bear_on_the_assertion_is_not_pinned(shop, decoy):
-    body = (
-        f'other = Cart()\ntotals = dict(own=0)\ncart.add("fig")\n{decoy}\nassert cart.broken == totals["own"]'
-    )
-    write(shop, body, "from cart import Cart")
-    assert "decoy" not in verified(shop)
+@pytest.mark.parametrize("control", [[], [ON_THE_FIX]], ids=["alone", "with a control"])
+def test_an_item_that_a_later_one_replaces_stays(shop, control):
+    head = """
+        from cart import FIXED
+
+        def put(cart, name):
+            cart.items = [*cart.items, name] if FIXED else [name]
+    """
+    steps = ['put(cart, "mug")', 'put(cart, "pot")', "assert len(cart.items) == 2"]
+    write(shop, "\n".join(steps), head)
+    (verified if control else unconfirmed)(shop, *control)
+    assert kept(shop) == steps
+    assert is_red_then_green(shop)
+
+
+CHECKED = """
+    class Till:
+        def __init__(self, cart):
+            self.cart = cart
+
+        def ring(self, name):
+            self.cart.items.append(name)
+            return True
+
+        @property
+        def receipt(self):
+            return self.ring("receipt")
+
+        def __contains__(self, name):
+            return self.ring(name)
+"""
+
+
+def test_with_no_control_only_checks_that_call_nothing_and_what_follows_the_failure_go(shop):
+    stay = [
+        "till = Till(cart)",
+        'assert till.ring("pear")',
+        "assert till.receipt",
+        'assert "plum" in till',
+        "assert (count := 1)",
+        "assert cart.notes == []  # reproseed: keep",
+        'cart.remove("pear")',
+    ]
+    go = ["assert len(cart.items) == 3", "assert all(name for name in cart.items)", "assert not cart.broken"]
+    failing = "assert (len(cart.items) == 2) is True"
+    write(shop, "\n".join([*stay[:-1], *go, stay[-1], failing, 'cart.note("too late")']), CHECKED)
+    body = unconfirmed(shop).partition("def test_it(cart):\n")[2]
+    lines = [line.strip().removesuffix("  # not needed to fail") for line in body.splitlines()]
+    assert lines == [*stay, failing]
+    assert is_red_then_green(shop)
+
+
+SERVER = """
+    from types import SimpleNamespace
+
+    from cart import FIXED
+
+    def post(cart, buggy):
+        return SimpleNamespace(status_code=(201 if cart.notes else 422) if FIXED else buggy)
+"""
+
+
+@pytest.mark.parametrize(
+    ("answer", "check", "status", "control"),
+    [
+        (500, "< 500", "verified-one-minimal", "crash"),
+        (500, "== 201", "unconfirmed", "none"),
+        (404, "< 400", "unconfirmed", "none"),
+    ],
+)
+def test_only_a_test_that_asserts_no_more_than_that_there_is_no_5xx_needs_no_good_build(
+    shop, answer, check, status, control
+):
+    write(shop, f'cart.note("name")\nreply = post(cart, {answer})\nassert reply.status_code {check}', SERVER)
+    shop.minimize()
+    assert (shop.report()["status"], shop.report()["control"]) == (status, control)
+    # Without that step the fixed app answers 422.
+    assert ('cart.note("name")' in kept(shop)) == (control == "none")
+    assert is_red_then_green(shop)
+
+
+def test_an_exception_in_python_is_no_crash(shop):
+    write(shop, 'cart.add("pear")\ncart.remove("pear")\n["empty"][len(cart.items)]')
+    unconfirmed(shop)
+    assert is_red_then_green(shop)
 
 
 def test_a_control_keeps_the_steps_that_the_good_build_needs(shop):
     write(shop, 'cart.add("pear")\ncart.remove("pear")\ncart.note("decoy")\nassert len(cart.items) == 0')
-    emitted = verified(shop, "--reproseed-control", CONTROL)
+    emitted = verified(shop, ON_THE_FIX)
     assert [step["why"] for step in shop.report()["steps"]][1:3] == ["control", None]
     assert "passes-on-good-build" in emitted and "not seen to pass" not in emitted
 
@@ -216,19 +308,19 @@ def test_a_control_keeps_the_steps_that_the_good_build_needs(shop):
 def test_a_control_gets_the_branch_that_only_the_good_build_takes(shop):
     body = 'gone = False\ncart.add("fig")\nif not cart.broken:\n    gone = True\nassert gone'
     write(shop, body)
-    assert "gone = True" in verified(shop, "--reproseed-control", CONTROL)
+    assert "gone = True" in verified(shop, ON_THE_FIX)
 
 
 def test_a_strict_xfail_is_red_only_once_the_bug_is_fixed(shop):
     write(shop, head="@pytest.mark.xfail(reason='theirs')")
-    assert "theirs" not in verified(shop, "--reproseed-xfail")
+    assert "theirs" not in shortest(shop, "--reproseed-xfail")
     assert shop.pytest(*shop.emitted()).outcomes == {"xfailed": 1}
     assert shop.pytest(*shop.emitted(), env=FIXED).outcomes == {"failed": 1}
 
 
 def test_an_xfail_test_is_minimized_and_stays_one(shop):
     write(shop, head="@pytest.mark.xfail(reason='theirs')")
-    emitted = verified(shop)
+    emitted = shortest(shop)
     assert "theirs" in emitted and "decoy" not in emitted
 
 
@@ -263,7 +355,7 @@ def test_decorators_with_and_without_wraps_and_patches_apply_in_every_replay(sho
             assert (cart.broken, cart.notes) == (False, ["wrapped"])
         """,
     )
-    assert "decoy" not in verified(shop)
+    assert "decoy" not in shortest(shop)
     assert goes_green(shop)
 
 
@@ -290,7 +382,7 @@ def test_a_unittest_case_is_set_up_afresh_for_each_replay(shop):
                 self.assertEqual((self.cart.broken, len(self.cart.items)), (False, 1))
         """,
     )
-    assert "decoy" not in verified(shop)
+    assert "decoy" not in shortest(shop)
     assert shop.report()["signature"]["facts"]["actual"] == "(True, 1)"
     assert goes_green(shop)
 
@@ -314,15 +406,15 @@ def test_each_failing_parameter_set_and_class_gets_a_file_of_its_own_under_xdist
                 assert cart.broken * n == 0
         """,
     )
-    assert shop.minimize("-n", 2).outcomes == {"failed": 2}
-    assert [report["status"] for report in shop.reports()] == ["verified-one-minimal"] * 2
+    assert shop.minimize(SHORTEST, "-n", 2).outcomes == {"failed": 2}
+    assert [report["status"] for report in shop.reports()] == ["unconfirmed"] * 2
     ran = shop.pytest(*shop.emitted(), "-v", env=FIXED)
     assert ran.outcomes == {"passed": 2} and ran.says("[fig-one]") and ran.says("[fig-two]")
 
 
 def test_reruns_and_a_timeout_on_the_same_test_do_not_disturb_it(shop):
     write(shop, head="@pytest.mark.flaky(reruns=2)\n@pytest.mark.timeout(200)")
-    emitted = verified(shop, "--reruns", 1)
+    emitted = shortest(shop, "--reruns", 1)
     assert "mark.flaky" not in emitted and "mark.timeout(200)" in emitted
 
 
@@ -333,7 +425,7 @@ def test_relative_imports_work_in_a_package_under_each_import_mode(shop, mode):
     shop.write("suite/data.py", "FRUIT, OTHER = 'fig', 'decoy'")
     body = "cart.note(OTHER)\ncart.add(FRUIT)\nassert not cart.broken"
     write(shop, body, "from .data import FRUIT, OTHER", name="suite/test_cart.py")
-    assert "from .data import FRUIT\n" in verified(shop)
+    assert "from .data import FRUIT\n" in shortest(shop)
 
 
 def test_modules_of_one_name_in_two_folders_give_files_that_can_be_collected_together(shop):
@@ -349,7 +441,7 @@ def test_a_latin_1_file_with_crlf_and_tabs_is_minimized_and_left_untouched(shop)
         "\tcart.note('decoy')\n\tcart.note('é'); cart.add('fig')\n\tassert (cart.broken, 'é') == (0, 'é')\n"
     )
     shop.write("test_cart.py", (head + body).replace("\n", "\r\n").encode("latin-1"))
-    assert "test_it(cart):\n\tcart.note('é'); cart.add('fig')\n" in verified(shop)
+    assert "test_it(cart):\n\tcart.note('é'); cart.add('fig')\n" in shortest(shop)
 
 
 @pytest.mark.parametrize("ending", ["pytest.exit('x')", "pytest.skip()", "sys.exit()", "time.sleep(999)"])
@@ -357,14 +449,14 @@ def test_a_candidate_that_exits_skips_or_hangs_ends_only_its_replay(shop, ending
     head = f"import sys, time\ndef add(cart):\n    cart.notes or {ending}\n    cart.add('fig')"
     write(shop, 'cart.note("needed")\ncart.add("decoy")\nadd(cart)\nassert not cart.broken', head)
     shop.write("test_later.py", "def test_later(): pass")
-    assert shop.minimize().outcomes == {"failed": 1, "passed": 1}
+    assert shop.minimize(SHORTEST).outcomes == {"failed": 1, "passed": 1}
     assert kept(shop) == ['cart.note("needed")', "add(cart)", "assert not cart.broken"]
 
 
 def test_a_failure_elsewhere_in_a_helper_is_not_the_bug(shop):
     shop.write("checks.py", "def check(cart):\n    assert cart.notes\n    assert not cart.broken")
     write(shop, 'cart.note("needed")\ncart.add("fig")\ncheck(cart)', "from checks import check")
-    verified(shop)
+    shortest(shop)
     assert goes_green(shop)
 
 
@@ -376,21 +468,30 @@ def test_ids_and_times_that_differ_in_every_run_are_masked(shop):
         assert f"{order} {cart.broken}" == f"{order} False"
     """
     write(shop, body, "import datetime, uuid")
-    assert "decoy" not in verified(shop)
+    assert "decoy" not in shortest(shop)
     assert shop.report()["signature"]["facts"]["actual"] == "'<*> at <*> True'"
 
 
-def test_state_that_leaks_is_named_and_nothing_is_emitted(shop):
-    write(shop, "ROWS.append(1)\nassert len(ROWS) == 0", "ROWS = [1]")
+def test_state_that_leaks_within_a_process_is_met_with_fresh_processes(shop):
+    write(shop, 'cart.note("decoy")\nROWS.append(1)\nassert len(ROWS) == 0', "ROWS = [1]")
+    shortest(shop)
+    assert kept(shop) == ["ROWS.append(1)", "assert len(ROWS) == 0"]
+    assert shop.report()["signature"]["facts"]["actual"] == "2"
+    assert any("a pytest of its own" in note for note in shop.report()["notes"])
+
+
+def test_state_that_leaks_from_process_to_process_is_named_and_nothing_is_emitted(shop):
+    head = 'from pathlib import Path\nROWS = Path("rows.txt")'
+    shop.write("rows.txt", "x")
+    write(shop, 'ROWS.write_text(ROWS.read_text() + "x")\nassert len(ROWS.read_text()) == 0', head)
     report = refused(shop)
     assert "State leaks" in report["message"] and "3, 4, 5" in report["message"]
 
 
-def test_a_result_that_leans_on_what_earlier_replays_left_is_not_verified(shop):
+def test_a_step_for_which_an_earlier_replay_stands_in_stays(shop):
     write(shop, "SEEN.add(1)\ncart.note('x')\nassert not SEEN", "SEEN = set()")
-    shop.minimize()
-    assert all("SEEN.add(1)" in path.read_text() for path in shop.emitted())
-    assert shop.report()["status"].startswith("verified") == bool(shop.emitted())
+    shortest(shop)
+    assert kept(shop) == ["SEEN.add(1)", "assert not SEEN"]
 
 
 def test_a_failing_fixture_is_not_blamed_on_the_test(shop):

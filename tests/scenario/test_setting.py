@@ -13,7 +13,7 @@ from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.runtime.storage import context_options
 from pytest_reproseed.runtime.target import opened_app
 from pytest_reproseed.runtime.traffic import Exchange
-from pytest_reproseed.scenario.drift import gist, unreset_writes
+from pytest_reproseed.scenario.drift import accepted_writes, gist
 from pytest_reproseed.scenario.fleet import obstacle
 from pytest_reproseed.scenario.loader import load
 from tests.project import LAUNCHED, eventually, is_listening
@@ -123,19 +123,13 @@ def test_copies_run_side_by_side_only_if_each_is_clean_by_itself(loaded, way, me
     assert said in why if said else why is None
 
 
-def test_only_writes_that_nothing_undoes_are_warned_of(loaded):
+def test_only_a_write_that_the_server_took_counts_as_one():
     sent = [
         Exchange("POST", "/kept?a=1", status=201),
         Exchange("PUT", "/refused", status=422),
         Exchange("POST", "/held"),
     ]
-    unreset = loaded(reset="none").scenario
-    assert "send POST /kept. " in unreset_writes(unreset, (), sent)
-    assert (
-        unreset_writes(unreset, {"reproseed_reset"}, sent)
-        is unreset_writes(loaded().scenario, (), sent)
-        is None
-    )
+    assert accepted_writes(sent) == ["POST /kept"]
 
 
 def test_answers_are_compared_by_what_they_say():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pytest_reproseed.scenario.loader import load
-from tests.project import OPEN
+from tests.project import OPEN, SHORTEST
 
 PASSWORD = "c0rrect horse&battery"
 LOGIN = """<link rel="icon" href="data:,"><input id="password" type="password">
@@ -47,10 +47,11 @@ def desk(served, app):
 
 def test_a_known_bug_behind_a_login_is_minimized_and_its_secret_is_written_nowhere(desk, app):
     desk.scenario(setup=SIGN_IN, steps=STEPS, oracle={"id": "no-errors"}, xfail="Ticket 12")
-    ran = desk.minimize()
+    desk.ini(reproseed_standalone="true")
+    ran = desk.minimize(SHORTEST)
     assert ran.outcomes == {"xfailed": 1}
     report = desk.report()
-    assert (report["status"], report["keptStepIds"]) == ("verified-one-minimal", ["open", "confirm", "pay"])
+    assert (report["status"], report["keptStepIds"]) == ("unconfirmed", ["open", "confirm", "pay"])
     assert report["signature"]["facts"] == {"message": "No <redacted> for <UUID>"}
     assert (report["route"], report["seam"]) == ("/", "#pay")
     assert report["setup"][1] == 'locator("#password").fill(reproseed_secret("DESK_WORD"))'

@@ -205,7 +205,7 @@ def test_a_double_submit_of_a_classic_form_is_minimized(served, app, classic):
     )
     assert "note" not in served.report()["keptStepIds"]
     app.fixed = True
-    assert served.pytest(*served.emitted(), "-p", "no:reproseed").outcomes == {"passed": 1}
+    assert served.pytest(*served.emitted()).outcomes == {"passed": 1}
 
 
 NOISY = """<button id="log" onclick="console.error('Bad', Date.now())">1</button>

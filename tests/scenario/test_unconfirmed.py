@@ -1,4 +1,4 @@
-"""A scenario's emitted test passes once the app is fixed, also where deleting steps changes no value."""
+"""With no good build, a scenario's emitted test still passes once the app is fixed."""
 
 import pytest
 
@@ -6,9 +6,9 @@ from tests.project import EMAIL, NOTE, ONE_RECORD, OPEN, SAVE
 
 SHOP = """<!doctype html>
 <link rel="icon" href="data:,">
-<input id="note"> <input id="city"> <p id="total">0</p> <p id="aside"></p> <p id="result">None</p>
+<input id="note"> <p id="total">0</p> <p id="aside"></p> <p id="result">None</p>
 <button id="add">Add</button> <button id="coupon">Coupon</button> <button id="help">Help</button>
-<button id="rename">Rename</button> <button id="find">Find</button> <button id="late" hidden>Late</button>
+<button id="find">Find</button> <button id="late" hidden>Late</button>
 <button id="send">Send</button>
 <script>
   const fixed = __FIXED__;
@@ -18,7 +18,6 @@ SHOP = """<!doctype html>
   field("add").onclick = () => show("total", "10");
   field("coupon").onclick = () => fixed && show("total", "8");
   field("help").onclick = () => show("aside", "Ask us");
-  field("rename").onclick = () => (show("aside", "Renamed"), fixed && show("result", field("city").value));
   field("find").onclick = () => (show("result", "Busy"), setTimeout(() => fixed && show("result", "Found"), 1000));
   field("late").onclick = () => show("result", fixed ? "Right" : "Wrong");
   field("send").onclick = async () => {
@@ -39,35 +38,48 @@ def wait(ms):
     return {"id": "wait", "kind": "wait", "ms": ms}
 
 
-CITY = {"id": "city", "kind": "fill", "selector": "#city", "value": "Leeds"}
 OUTAGE = {"id": "outage", "kind": "fail", "urlIncludes": "/api/records", "nth": 1, "status": 503}
 CASES = {
-    "an ignored last click": ([click("help"), click("add"), click("coupon")], "#total", "8", "add coupon"),
-    "a value that is not saved": ([CITY, click("rename"), click("help")], "#result", "Leeds", "city rename"),
-    "a wait that a correct app needs": ([click("find"), wait(1300)], "#result", "Found", "find wait"),
+    "an ignored last click": (
+        [click("help"), click("add"), click("coupon")],
+        "#total",
+        "8",
+        "unconfirmed",
+        "note help add coupon",
+    ),
+    "a wait that a correct app needs": (
+        [click("find"), wait(1300)],
+        "#result",
+        "Found",
+        "unconfirmed",
+        "note find wait",
+    ),
     "a retry after a failed request": (
         [OUTAGE, click("send"), wait(500), click("retry", "send")],
         "#result",
         "Saved",
+        "verified-one-minimal",
         "outage send wait retry",
     ),
 }
 
 
 @pytest.mark.parametrize(
-    ("steps", "selector", "expected", "kept"),
+    ("steps", "selector", "expected", "status", "kept"),
     [
         pytest.param(*case, id=name, marks=[pytest.mark.slow] if number else [])
         for number, (name, case) in enumerate(CASES.items())
     ],
 )
-def test_the_result_can_go_green_and_still_loses_its_decoys(served, app, steps, selector, expected, kept):
+def test_the_result_is_red_and_then_green(served, app, steps, selector, expected, status, kept):
     app.routes["GET /"] = SHOP
     served.scenario(
         steps=[OPEN, NOTE, *steps], oracle={"id": "dom-text", "selector": selector, "expect": expected}
     )
     served.minimize()
-    assert served.report()["keptStepIds"] == ["open", *kept.split()]
+    assert served.result() == (status, ["open", *kept.split()])
+    assert "note" not in served.report()["shortestStepIds"]
+    assert served.pytest(*served.emitted()).outcomes == {"failed": 1}
     app.fixed = True
     assert served.pytest(*served.emitted()).outcomes == {"passed": 1}
 
@@ -78,7 +90,7 @@ def test_a_wait_is_not_called_needed_because_the_search_was_in_a_hurry(served, a
     oracle = {"id": "dom-text", "selector": "#result", "expect": "Right"}
     served.scenario(steps=[OPEN | {"path": "/?late"}, wait(2200), click("late")], oracle=oracle)
     served.minimize("--reproseed-real-time")
-    assert served.report()["keptStepIds"] == ["open", "late"]
+    assert served.report()["shortestStepIds"] == ["open", "late"]
 
 
 def test_a_field_that_no_record_has_is_pointed_out(served):
