@@ -104,7 +104,7 @@ def marked(title: str, case: str, effort: Effort) -> Row:
         ]
         if others := [ran for ran in plain if not _failed(ran)]:
             raise Unmeasurable(f"The long test did not fail.\n{others[0].output[-3000:]}")
-        ours = minimize(folder, "test_journey.py").require_verified()
+        ours = minimize(folder, "test_journey.py", "--reproseed-control=FIXED=1 pytest {}").require_verified()
         test, tries = ours.report["testPath"], effort.times(5)
         failures = sum(_failed(run_pytest(folder, test)) for _ in range(tries))
         passes = run_pytest(folder, test, env={"FIXED": "1"}).code == 0

@@ -1,4 +1,4 @@
-"""Ordinary suites with bugs in third-party apps, minimized unchanged and with no control command."""
+"""Ordinary suites with bugs in third-party apps, minimized unchanged, with a control and without."""
 
 import json
 import os
@@ -28,6 +28,8 @@ def pytest_runtest_call(item):
 """
 REPEAT = "def pytest_generate_tests(metafunc):\n    metafunc.fixturenames.append('n')\n    metafunc.parametrize('n', range(5))\n"
 CASES = ["flask_admin_double_save", "todomvc_loop", "django_admin_stale_total"]
+CONTROL = "--reproseed-control=FIXED=1 pytest {}"
+CONTROLS = [((CONTROL,), "verified-one-minimal"), ((), "unconfirmed")]
 
 pytestmark = pytest.mark.slow
 
@@ -46,13 +48,14 @@ def install(project, case, monkeypatch):
 
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize("case", CASES)
-def test_the_result_is_red_on_the_bug_green_once_fixed_and_short(project, case, monkeypatch):
+@pytest.mark.parametrize(("flags", "status"), CONTROLS)
+def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags, status, monkeypatch):
     install(project, case, monkeypatch)
     project.write("count_actions.py", COUNT_ACTIONS)
     original = (project.path / "test_journey.py").read_bytes()
 
-    assert project.minimize().outcomes == {"failed": 1}
-    assert project.report()["status"] == "verified-one-minimal"
+    assert project.minimize(*flags).outcomes == {"failed": 1}
+    assert project.report()["status"] == status
     assert (project.path / "test_journey.py").read_bytes() == original
     (emitted,) = project.emitted()
     assert project.pytest(emitted, "-p", "repeat", "-p", "no:reproseed").outcomes == {"failed": 5}
@@ -61,9 +64,8 @@ def test_the_result_is_red_on_the_bug_green_once_fixed_and_short(project, case, 
         assert project.pytest(test, "-p", "count_actions", env={"FIXED": "1"}).outcomes == {"passed": 1}
         return json.loads((project.path / "actions.json").read_text())
 
-    # The invoice's row shows its customer, so the three actions that add one stay with the page's state.
-    extra = 3 if case == "django_admin_stale_total" else 0
-    assert 0 < actions_when_fixed(emitted) <= actions_when_fixed("reference.py::test_deletion_only") + extra
+    most = "reference.py::test_deletion_only" if flags else "test_journey.py"
+    assert 0 < actions_when_fixed(emitted) <= actions_when_fixed(most)
 
 
 @pytest.mark.timeout(1500)
@@ -79,11 +81,11 @@ def test_a_scenario_gives_such_a_result_too(project, case, needed, most, monkeyp
     project.env["SHOP_PASSWORD"] = "test-only"
     scenario = shutil.copy(ROOT / "tests" / "real" / "scenarios" / f"{case}.yaml", project.path)
 
-    assert project.minimize(scenario).outcomes == {"failed": 1}
+    assert project.minimize(scenario, CONTROL).outcomes == {"failed": 1}
     report = project.report()
     assert report["status"] == "verified-one-minimal"
     assert needed <= set(report["keptStepIds"]) and len(report["keptStepIds"]) <= most
     (emitted,) = project.emitted()
-    repeated = (emitted, "-p", "repeat", "-p", "no:reproseed")
+    repeated = (emitted, "-p", "repeat")
     assert project.pytest(*repeated).outcomes == {"failed": 5}
     assert project.pytest(*repeated, env={"FIXED": "1"}).outcomes == {"passed": 5}

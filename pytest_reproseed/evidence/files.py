@@ -13,13 +13,15 @@ from typing import IO
 # It hears of paths until its input closes, which happens when we end, however we end. A child process that
 # is being killed at that moment may still write, hence the rounds.
 _SWEEPER = """
-import os, shutil, sys, time
+import contextlib, os, shutil, sys, time
 paths = [os.fsdecode(path) for path in sys.stdin.buffer.read().split(b"\\0")[:-1]]
 for _ in range(5):
     if not (paths := list(filter(os.path.lexists, paths))):
         break
     for path in paths:
-        shutil.rmtree(path, ignore_errors=True) if os.path.isdir(path) else os.unlink(path)
+        shutil.rmtree(path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            os.unlink(path)
     time.sleep(0.2)
 """
 

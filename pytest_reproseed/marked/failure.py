@@ -97,7 +97,7 @@ class Comparisons:
                 actual, expected = map("; ".join, zip(*last[1].values(), strict=True))
                 return {"actual": actual, "expected": expected}
             for frame, _ in frames:
-                if _is_in(frame, "unittest") and {"first", "second"} <= frame.f_locals.keys():
+                if _is_in(frame, "unittest") and {"first", "second"} <= set(frame.f_locals):
                     return {
                         "actual": _in_full(frame.f_locals["first"]),
                         "expected": _in_full(frame.f_locals["second"]),

@@ -105,10 +105,20 @@ class Revisions:
             return Showing.PASSES
         return Showing.FAILS if run.at_expected_statement else Showing.CANNOT_RUN
 
-    def find_good(self, tip: str, source: str, expected: Mapping[str, Any], seconds: float) -> str:
-        """Return a commit at which the test passes. Otherwise raise, with all that was tried."""
+    def find_good(
+        self,
+        tip: str,
+        source: str,
+        expected: Mapping[str, Any],
+        seconds: float,
+        here: Showing = Showing.FAILS,
+    ) -> str:
+        """Return a commit at which the test passes. Otherwise raise, with all that was tried.
+
+        `here` is how it ends in the working tree, and so in any revision with the same app.
+        """
         deadline, most = time.monotonic() + seconds, self._count + _MOST_RUNS
-        known: list[tuple[Changes, Showing]] = [({}, Showing.FAILS)]
+        known: list[tuple[Changes, Showing]] = [({}, here)]
         tried: dict[str, list[str]] = {}
 
         def probe(commit: str) -> Showing:
@@ -172,7 +182,8 @@ class Revisions:
         if showings.get(tip) is Showing.CANNOT_RUN:
             raise ReproseedError(f"At {tip[:7]} {self.last_run}.")
         if not (good and self.repository.is_ancestor(good, tip)):
-            good = self.find_good(tip, source, expected, seconds)
+            here = Showing.PASSES if report.passes_here else Showing.FAILS
+            good = self.find_good(tip, source, expected, seconds, here)
         found = bisect(self.repository, good, tip, probe)
         if found.skipped:
             commits = ", ".join(commit[:7] for commit in found.skipped)
