@@ -19,11 +19,14 @@ def test_every_module_can_be_imported():
 def test_a_scenario_is_minimized_with_its_artifacts(project):
     project.ini(reproseed_artifacts="true", reproseed_standalone="true")
     project.scenario(target=LAUNCHED)
-    project.minimize()
+    project.minimize("--reproseed-control=FIXED=1 pytest {}")
     report = project.report()
+    assert report["status"] == "verified-one-minimal"
     assert report["keptStepIds"] == [step["id"] for step in (OPEN, EMAIL, SAVE)]
     assert {"trace.zip", "report.html"} <= set(report["artifacts"])
-    assert project.pytest("-p", "no:reproseed", *project.emitted(), env={"FIXED": "1"}).outcomes == {"passed": 1}
+    assert project.pytest("-p", "no:reproseed", *project.emitted(), env={"FIXED": "1"}).outcomes == {
+        "passed": 1
+    }
 
 
 def test_a_marked_test_is_minimized(project, app):
