@@ -9,9 +9,9 @@ from enum import Enum
 
 from pytest_reproseed.agent.dialects import Json, conversation, inside, is_system, objects, tool_name
 from pytest_reproseed.agent.paths import from_root, named_paths
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.recording import Recording
 from pytest_reproseed.agent.replies import tool_calls
-from pytest_reproseed.agent.scrubbing import Places
 from pytest_reproseed.evidence.redaction import redact
 from pytest_reproseed.evidence.volatile import normalize
 

@@ -16,7 +16,11 @@ _MOST_LINKS = 10
 
 def can_be_lent(path: Path) -> bool:
     """Return whether the sandbox has room for it at its own path."""
-    return path.is_absolute() and path != Path(path.root) and not str(path).startswith(_THE_SANDBOXS_OWN)
+    return (
+        path.is_absolute()
+        and path != Path(path.root)
+        and not any(map(path.is_relative_to, _THE_SANDBOXS_OWN))
+    )
 
 
 def programs_in(folders: Iterable[str], checkout: Path) -> list[Path]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pytest_reproseed.agent import scrubbing
 from pytest_reproseed.agent.paths import HOME, ROOT
 
 # A path may follow a tag, a redirection, a colour code or an escaped line break, but not another path.
@@ -16,7 +15,12 @@ _NO_CLOSING_TAG = r"(?!(?<=<)/\w+>)"
 
 
 @dataclass(frozen=True)
-class Places(scrubbing.Places):
+class Places:
+    root: str
+    home: str
+    checkout: str | None = None
+    """In a replay, the user's own folder, which files and tools may still name."""
+
     @classmethod
     def here(cls, root: Path, checkout: Path | None = None) -> "Places":
         return cls(str(root), str(Path.home()), str(checkout) if checkout else None)
@@ -38,3 +42,6 @@ class Places(scrubbing.Places):
         folders = "|".join(map(re.escape, self._marks))
         whole = rf"{_BEGINS}{_NO_CLOSING_TAG}(?:{folders})(?![\w-]|\.\w)"
         return re.sub(whole, lambda found: self._marks[found[0]], text)
+
+    def restore(self, text: str) -> str:
+        return text.replace(ROOT, self.root).replace(HOME, self.home)

@@ -7,10 +7,11 @@ from typing import Any
 
 from pytest_reproseed.agent.matching import Form, Matcher
 from pytest_reproseed.agent.model import Call, Reply
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.proxy import Outlet, Request
 from pytest_reproseed.agent.recording import Recording
 from pytest_reproseed.agent.replies import tool_calls
-from pytest_reproseed.agent.scrubbing import Places, Scrubber, map_text
+from pytest_reproseed.agent.scrubbing import Scrubber, map_text
 from pytest_reproseed.agent.streams import render
 
 _CHANGED = {

@@ -8,13 +8,12 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pytest_reproseed.agent.dialects import tool_results, walk
 from pytest_reproseed.agent.model import Reply
-from pytest_reproseed.agent.paths import HOME, ROOT, from_root, named_paths
+from pytest_reproseed.agent.paths import from_root, named_paths
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.replies import ToolCall, drop_token_lists, tool_calls, tool_calls_in
 from pytest_reproseed.evidence.redaction import MASK, for_a_shell, redact, redact_code, remember_secret
 from pytest_reproseed.evidence.secret_files import is_secret_path
@@ -99,32 +98,6 @@ def without_secrets(value: Any, path: str = "") -> Any:
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         notice_command(value)
     return redact_code(map_text(value, lambda text: _learn(text, path)), path)
-
-
-@dataclass(frozen=True)
-class Places:
-    """Where the agent works, and its home folder."""
-
-    root: str
-    home: str
-    checkout: str | None = None
-    """In a replay, the user's own folder, which files and tools may still name."""
-
-    @classmethod
-    def here(cls, root: Path, checkout: Path | None = None) -> "Places":
-        return cls(str(root), str(Path.home()), str(checkout) if checkout else None)
-
-    def hide(self, text: str) -> str:
-        marks = {self.home: HOME, self.checkout or self.root: ROOT, self.root: ROOT}
-        for path in sorted(marks, key=len, reverse=True):
-            for spelling in {path, json.dumps(path)[1:-1]} if len(path) > 1 else ():
-                if spelling in text:
-                    whole = rf"(?:(?<![\w.>-])|(?<=\\[nrt])|(?<=\dm)|(?<=[ \d>]>)){re.escape(spelling)}(?![\w-]|\.\w)"
-                    text = re.sub(whole, marks[path], text)
-        return text
-
-    def restore(self, text: str) -> str:
-        return text.replace(ROOT, self.root).replace(HOME, self.home)
 
 
 class Scrubber:

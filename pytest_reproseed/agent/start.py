@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_reproseed.agent.model import FileKind, Start, StartFile
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.recording import digest
-from pytest_reproseed.agent.scrubbing import Places, learn_secret_file, without_secrets
+from pytest_reproseed.agent.scrubbing import learn_secret_file, without_secrets
 from pytest_reproseed.agent.store import OURS, SAVED
 from pytest_reproseed.bundle.source import notice_secrets
 from pytest_reproseed.evidence.git import ask, listed, top_of

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 
 from pytest_reproseed.agent.model import Call, Reply
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.proxy import Outlet, Request
-from pytest_reproseed.agent.scrubbing import Places, Scrubber, learn_headers
+from pytest_reproseed.agent.scrubbing import Scrubber, learn_headers
 from pytest_reproseed.agent.upstream import Upstream
 
 

@@ -206,7 +206,8 @@ class Sandbox:
 def _read_only(mounts: Mapping[str, Path]) -> list[Mount]:
     for target in mounts:
         # A command could have left a link there, which the next mount would follow.
-        if not target.startswith("/") or posixpath.normpath(target).startswith((WORKSPACE, RESULTS, VENV)):
+        inside = (f"{folder}/" for folder in (WORKSPACE, RESULTS, VENV))
+        if not target.startswith("/") or f"{posixpath.normpath(target)}/".startswith(tuple(inside)):
             raise ValueError(f"{target} must be an absolute path outside the writable folders")
     return [Mount(source.resolve(), target) for target, source in mounts.items()]
 

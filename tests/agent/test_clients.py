@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from pytest_reproseed.agent.places import Places
 from pytest_reproseed.agent.proxy import serving
 from pytest_reproseed.agent.replies import error_of, spoken
-from pytest_reproseed.agent.scrubbing import Places
 from pytest_reproseed.agent.tap import Tap
 from pytest_reproseed.agent.upstream import Upstream
 from tests.agent.conftest import DUMMY_KEY, PROGRAMS

@@ -80,7 +80,7 @@ def test_a_zip_replays_at_its_commit_under_a_new_name(bundle, repo, tmp_path):
         assert (result["sandboxed"], result["verdict"]) == (True, "passed")
     repo.write("draft.txt", "another\n")
     assert repo.agent("run", name, "--current").says("Call 2 differs")
-    assert not repo.json("run", repo.json("import", "run.zip", "--trust")["id"])["sandboxed"]
+    assert not repo.json("run", repo.json("import", "run.zip", "--trust")["id"], "--trust")["sandboxed"]
 
 
 def test_a_bundle_that_is_damaged_or_reaches_out_of_its_worktree_is_refused(bundle, repo, tmp_path):
