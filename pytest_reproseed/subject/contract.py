@@ -71,7 +71,7 @@ class Observations:
 class Style:
     """How a test is to be written."""
 
-    standalone: bool = True
+    standalone: bool = False
     xfail: bool = False
     allow: tuple[str, ...] = ()
     defect: bool = False
