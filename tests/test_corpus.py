@@ -58,6 +58,8 @@ def test_the_emitted_test_is_red_on_the_bug_and_green_once_fixed(tmp_path, case,
     if has_a_good_build:
         assert (report["status"], report["goodRevision"]) == ("verified-one-minimal", first)
         assert statements(*shop.emitted()) <= CASES[case] + 1
+        # Its assertion reads the API once, so without this wait it would pass only by luck.
+        assert case != "api_assert" or "row.wait_for()" in shop.kept()
     else:
         assert (report["status"], report["control"]) == ("unconfirmed", "none")
     assert shop.pytest(*shop.emitted()).outcomes == {"failed": 1}

@@ -140,6 +140,16 @@ def waits_before(run: Run) -> Iterator[Place]:
             yield place
 
 
+def wait_for_a_read(run: Run) -> list[Place]:
+    """Return the longest of those waits, if the failing statement looks only once.
+
+    Without it the test would race with the app, and could pass on the good build by luck.
+    """
+    if any(call.error and call.place == run.place for call in run.calls):
+        return []
+    return sorted(waits_before(run), key=run.visited.__getitem__)[-1:]
+
+
 def asserts_no_crash(failure: Failure, statements: Collection[Statement]) -> bool:
     """Return whether the failing statement says only that there is no 5xx, or no uncaught exception in the page."""
     text = failure.fact("statement")

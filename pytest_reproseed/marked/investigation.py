@@ -12,12 +12,19 @@ from pytest_reproseed.engine.result import Proven, Status, Stop, Unstable
 from pytest_reproseed.flaky.pursuit import Pursuit
 from pytest_reproseed.flaky.stage import Trace
 from pytest_reproseed.marked.baseline import OwnFailure, in_words, refuse_hang, refuse_leak, require_likeness
-from pytest_reproseed.marked.caution import asserts_no_crash, up_to_the_failure, waits_before, without_checks
+from pytest_reproseed.marked.caution import (
+    asserts_no_crash,
+    up_to_the_failure,
+    wait_for_a_read,
+    waits_before,
+    without_checks,
+)
 from pytest_reproseed.marked.failure import Failure
 from pytest_reproseed.marked.fresh import FreshReplays
 from pytest_reproseed.marked.likeness import Likeness
 from pytest_reproseed.marked.replay import Run
 from pytest_reproseed.marked.replays import Replays, runs_of
+from pytest_reproseed.marked.tracker import Place
 from pytest_reproseed.marked.verdict import expectation_of
 from pytest_reproseed.subject.confirming import confirmed, despite_a_leak
 from pytest_reproseed.subject.contract import Observations, Workbench
@@ -125,9 +132,9 @@ class Investigation:
             "Resetting that state in a function-scoped fixture would be much faster."
         )
         self._look_for_a_good_build()
-        proven = Minimizer(self._begin([]), ledger, _RULES, self._good_build).reduce(
-            likeness.bug(), Outcome.failed(failures[0])
-        )
+        proven = Minimizer(
+            self._begin(runs_of(self._pursuit.baseline)), ledger, _RULES, self._good_build
+        ).reduce(likeness.bug(), Outcome.failed(failures[0]))
         if ledger.best == self._start:
             return self._confirmed(proven)
         return self._unless_state_lasts(proven, fresh.runs[ledger.best])
@@ -205,20 +212,19 @@ class Investigation:
         # A replay that passed shows how long the failing statement needs when it does succeed.
         replays.fit_timeouts([*runs, *runs_of(self._pursuit.baseline)])
         self._seen.route, self._seen.seam = runs[0].route, runs[0].seam
-        return self._begin(
-            [] if self._good_build or not self._pursuit.sometimes_passes else runs
-        ), self.likeness.bug()
+        return self._begin(runs), self.likeness.bug()
 
-    def _begin(self, lucky_runs: Sequence[Run]) -> Problem:
-        """Go to the steps up to the failure. `lucky_runs` are given if the control is on the same build."""
+    def _begin(self, runs: Sequence[Run]) -> Problem:
+        """Go to the steps up to the failure, and pin those that no replay could show to be needless."""
         table, place = self._replays.table, self.likeness.first.place
         assert place
-        pins = {
-            index: "a wait before the failure"
-            for run in lucky_runs[:1]
-            for wait in waits_before(run)
-            for index in table.at(wait)
-        }
+        waits: list[Place] = []
+        if run := next((run for run in runs if run.place and run.place.statement is place.statement), None):
+            if self._good_build:
+                waits = wait_for_a_read(run)
+            elif self._pursuit.sometimes_passes:
+                waits = list(waits_before(run))
+        pins = {index: "a wait before the failure" for wait in waits for index in table.at(wait)}
         self._seen.pins = pins | dict.fromkeys(table.at(place), "the failing statement")
         problem = table.problem()
         self._problem = problem = replace(problem, pinned=problem.pinned | set(self._seen.pins))
