@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_reproseed.engine.result import Status
 from tests.github.checkout import GO, HEALTHY, NO_ERRORS, PAY, Checkout
 from tests.project import EMAIL, OPEN, SAVE
 from tests.tiny_app import PAGE
@@ -12,7 +13,7 @@ pytestmark = pytest.mark.slow
 def fingerprint(project, *args):
     project.minimize(*args)
     report = project.report()
-    assert report["status"] == "verified-one-minimal", report["message"]
+    assert Status(report["status"]).has_test, report["message"]
     assert f"\nFingerprint: {report['fingerprint']}\n" in project.emitted()[0].read_text()
     return report["fingerprint"]
 

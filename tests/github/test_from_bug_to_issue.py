@@ -174,5 +174,5 @@ def test_a_rehearsed_defect_test_is_still_run_itself_and_on_the_good_build(proje
     control = f"FIXED=1 {sys.executable} -m pytest {{}}"
     project.minimize("--reproseed-emit", "defect", "--reproseed-instances", 2, "--reproseed-control", control)
     report = project.report()
-    assert (report["control"], report["counts"]["exportRuns"]) == ("passes-on-good-build", 3)
+    assert (report["control"], report["counts"]["exportRuns"]) == ("passes-on-good-build", 2)
     assert f"Defect fingerprint: {report['fingerprint']}" in project.emitted()[0].read_text()

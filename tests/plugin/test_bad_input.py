@@ -211,7 +211,7 @@ def test_the_credential_is_in_no_file_and_no_output_even_if_the_app_shows_it(ser
         """,
     )
     ran = served.minimize("-l", trace, "-vv", "--junitxml=junit.xml")
-    assert [report["status"] for report in served.reports()][:3] == ["verified-one-minimal", "error", "error"]
+    assert [report["status"] for report in served.reports()][:3] == ["unconfirmed", "error", "error"]
     assert ran.outcomes == {"failed": 4, "errors": 2}
     assert leaks(served, ran, app.credential) == []
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.project import LAUNCHED, eventually
+from tests.project import LAUNCHED, SHORTEST, eventually
 from tests.tiny_app import PAGE
 
 # Leaves a file once a chosen run of the test is blocked, inside Playwright or in plain Python.
@@ -59,7 +59,7 @@ def slow(*values):
 )
 def test_ctrl_c_ends_with_an_interrupted_report_and_no_test_and_stops_the_app(project, stall, send):
     """A terminal sends it to the whole process group, Playwright's driver included."""
-    ran = signalled(project, stall, send, signal.SIGINT, "--reproseed-minimize")
+    ran = signalled(project, stall, send, signal.SIGINT, "--reproseed-minimize", SHORTEST)
     report = project.report()
     assert (ran.code, report["status"], report["testPath"]) == (2, "interrupted", None)
     assert (project.emitted(), project.running_apps()) == ([], [])

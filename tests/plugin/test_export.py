@@ -107,7 +107,7 @@ def test_scenarios_of_one_name_in_two_folders_give_tests_that_one_pytest_collect
     served.minimize("-k", "scenario", "admin", "my shop")
     paths = [report["testPath"] for report in served.reports()]
     assert paths == [f"admin/{NAME}", "my shop/test_save_my_shop_minimized.py"]
-    assert served.pytest("-p", "no:reproseed", "--strict-markers").outcomes == {"failed": 2}
+    assert served.pytest("--strict-markers", "--ignore-glob=*.json").outcomes == {"failed": 2}
 
 
 def test_each_node_id_gets_a_plain_folder_name_of_its_own():

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.project import EMAIL, LAUNCHED, NOTE, OPEN, SAVE, Project
+from tests.project import EMAIL, LAUNCHED, NOTE, ON_THE_FIX, OPEN, SAVE, Project
 from tests.tiny_app import PAGE, TinyApp
 
 KEPT = ["open", "email", "save"]
@@ -18,7 +18,7 @@ SAVED = {"id": "dom-text", "selector": "#status", "expect": "Saved"}
 
 def test_a_failing_scenario_becomes_a_test_that_is_red_on_the_bug_and_green_after_the_fix(project):
     project.scenario(target=LAUNCHED, budget={"baselineRuns": 2, "verifyRuns": 2})
-    ran = project.minimize("--junitxml=junit.xml")
+    ran = project.minimize(ON_THE_FIX, "--junitxml=junit.xml")
     report = project.report()
 
     assert (report["status"], report["keptStepIds"]) == ("verified-one-minimal", KEPT)
@@ -30,14 +30,15 @@ def test_a_failing_scenario_becomes_a_test_that_is_red_on_the_bug_and_green_afte
     assert report["testPath"] == "test_save_minimized.py"
     counts = report["counts"]
     assert (counts["baselineReplays"], counts["verifyReplays"], counts["exportRuns"]) == (2, 2, 1)
-    assert counts["replayExecutions"] == len(report["replays"]) == 4 + counts["searchReplays"]
+    searched = counts["searchReplays"] + counts["otherReplays"]
+    assert counts["replayExecutions"] == len(report["replays"]) == 4 + searched
 
     labels = re.findall(r"^(\w+):  ?", ran.stdout.partition("= reproseed =")[2], re.MULTILINE)
     assert " ".join(labels) == "Status Claim Failure Control Kept Removed Replays Test Scenario Page Report"
     assert ran.says("reproseed: verify, replay")
     assert (ran.code, ran.outcomes) == (1, {"failed": 1})
     assert len(ElementTree.parse(project.path / "junit.xml").findall(".//testcase")) == 1
-    assert (len(project.launches()), project.running_apps()) == (2, [])
+    assert (len(project.launches()), project.running_apps()) == (2 + counts["otherReplays"], [])
 
     last_failed = json.loads((project.path / ".pytest_cache/v/cache/lastfailed").read_text())
     assert list(last_failed) == ["save.scenario.json::test_save[chromium]"]
@@ -93,14 +94,13 @@ def test_a_needed_fault_is_kept_with_its_control_and_an_idle_one_goes(served, ap
     assert report["signature"]["facts"]["actual"] == "Refused"
 
 
-def test_a_pinned_step_stays(served):
-    served.scenario(steps=[OPEN, NOTE | {"keep": True}, EMAIL, SAVE])
-    ran = served.minimize(
-        "-p", "no:cacheprovider", "-p", "no:timeout", "-W", "error::pytest.PytestCacheWarning"
-    )
-    assert served.report()["keptStepIds"] == ["open", "note", "email", "save"]
+def test_a_pinned_step_stays(project):
+    project.scenario(target=LAUNCHED, steps=[OPEN, NOTE | {"keep": True}, EMAIL, SAVE])
+    flags = ["-p", "no:cacheprovider", "-p", "no:timeout", "-W", "error::pytest.PytestCacheWarning"]
+    ran = project.minimize(ON_THE_FIX, *flags)
+    assert project.report()["keptStepIds"] == ["open", "note", "email", "save"]
     assert ran.says("No single unpinned step")
-    assert not (served.path / ".pytest_cache").exists()
+    assert not (project.path / ".pytest_cache").exists()
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,8 @@ def test_too_few_records_end_in_a_test_that_can_go_green(served, app, bug):
     served.scenario(steps=[OPEN, NOTE, EMAIL, SAVE | {"dependsOn": ["open"]}])
     served.minimize()
     report = served.report()
-    assert (report["signature"]["code"], report["keptStepIds"]) == ("COUNT_MISMATCH", KEPT)
+    assert (report["signature"]["code"], report["status"]) == ("COUNT_MISMATCH", "unconfirmed")
+    assert report["keptStepIds"] == report["inputStepIds"] != report["shortestStepIds"]
     app.routes.update(healthy)
     assert served.pytest(*served.emitted()).outcomes == {"passed": 1}
 
@@ -167,7 +168,7 @@ def test_under_xdist_each_worker_launches_an_app_of_its_own(project):
         "test_a_minimized.py",
         "test_b_minimized.py",
     ]
-    assert (ran.outcomes, ran.stdout.count("verified-one-minimal")) == ({"failed": 2}, 2)
+    assert (ran.outcomes, len(re.findall("Status: +unconfirmed", ran.stdout))) == ({"failed": 2}, 2)
     assert (len(project.launches()), project.running_apps()) == (4, [])
 
 

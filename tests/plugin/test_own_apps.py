@@ -6,9 +6,9 @@ import secrets
 import pytest
 
 from tests.frameworks import FRAMEWORKS, django, snippet
-from tests.project import EMAIL, LAUNCHED, NOTE, OPEN, SAVE
+from tests.project import EMAIL, LAUNCHED, NOTE, OPEN, SAVE, SHORTEST
 
-VERIFIED = "verified-one-minimal"
+UNCONFIRMED = "unconfirmed"
 SESSION, TOKEN = "dummy-session-91c7e2", "dummy-token-5b20aa"
 # The bug shows only when signed in, on a narrow screen, and with the second server's script.
 PICKY = """<!doctype html><link rel="icon" href="data:,">
@@ -51,9 +51,10 @@ def test_the_whole_setting_reaches_the_copies_the_emitted_test_and_the_minimized
     project, picky, other
 ):
     picky(budget={"verifyRuns": 2})
-    ran = project.minimize("--reproseed-instances=2", "--device=Desktop Chrome")
+    project.ini(reproseed_standalone="true")
+    ran = project.minimize(SHORTEST, "--reproseed-instances=2", "--device=Desktop Chrome")
     report = project.report()
-    assert (report["status"], report["keptStepIds"]) == (VERIFIED, ["open", "save"])
+    assert (report["status"], report["keptStepIds"]) == (UNCONFIRMED, ["open", "save"])
     assert ran.says("ran side by side") and not ran.says("disagreed")
     assert set(map(int, (project.path / "resets.log").read_text().split())) == set(project.launches())
     assert {str(one) for one in other.requests} == {"GET /ready.js"}
@@ -78,10 +79,13 @@ ARMED = """<!doctype html><link rel="icon" href="data:,"><button id="arm">Arm</b
 
 @pytest.fixture
 def unreset(project, app):
-    app.routes["GET /"] = ARMED
-    steps = [OPEN, {"id": "arm", "kind": "click", "selector": "#arm"}, CLICK]
-    project.scenario(reset="none", steps=steps, oracle=SAVED, budget={"baselineRuns": 2})
-    return lambda: project.minimize("--base-url", app.origin)
+    def minimize(*decoys):
+        app.routes["GET /"] = ARMED
+        steps = [OPEN, *decoys, {"id": "arm", "kind": "click", "selector": "#arm"}, CLICK]
+        project.scenario(reset="none", steps=steps, oracle=SAVED, budget={"baselineRuns": 2})
+        return project.minimize(SHORTEST, "--base-url", app.origin)
+
+    return minimize
 
 
 def test_with_no_reset_state_that_outlives_a_replay_ends_the_run(project, app, unreset):
@@ -93,15 +97,15 @@ def test_with_no_reset_state_that_outlives_a_replay_ends_the_run(project, app, u
 
 
 @pytest.mark.slow
-def test_with_no_reset_a_server_that_keeps_nothing_is_minimized_with_a_warning(project, app, unreset):
+def test_with_no_reset_a_server_that_takes_writes_keeps_every_step(project, app, unreset):
     app.routes["GET /api/armed"] = lambda handler: handler.answer(200, {"tip": secrets.token_hex(4)})
     app.routes["POST /api/armed"] = "ok"
-    ran = unreset()
+    ran = unreset({"id": "decoy", "kind": "click", "selector": "#status"})
     assert (project.report()["status"], project.report()["keptStepIds"]) == (
-        VERIFIED,
-        ["open", "arm", "save"],
+        UNCONFIRMED,
+        ["open", "decoy", "arm", "save"],
     )
-    assert ran.says("reset is none, but the steps send POST /api/armed")
+    assert ran.says("outlives the tests, and nothing resets it")
     assert app.seen("GET /__reproseed") == app.seen("POST /__reproseed") == []
 
 
@@ -126,9 +130,9 @@ def test_scenarios_that_share_a_reset_command_take_turns_under_xdist(project):
 @pytest.mark.parametrize("name", FRAMEWORKS)
 def test_an_app_with_the_middleware_is_minimized(project, name):
     project.scenario(target={"command": FRAMEWORKS[name](project)})
-    project.minimize()
+    project.minimize(SHORTEST)
     assert (project.report()["status"], project.report()["keptStepIds"]) == (
-        VERIFIED,
+        UNCONFIRMED,
         ["open", "email", "save"],
     )
 
@@ -138,7 +142,7 @@ def test_djangos_flush_serves_as_the_reset_command(project):
     reset = {"command": ["python", "manage.py", "flush", "--no-input"]}
     project.scenario(target={"command": django(project)}, reset=reset, steps=[OPEN, EMAIL, SAVE])
     project.minimize()
-    assert project.report()["status"] == VERIFIED
+    assert project.report()["status"] == UNCONFIRMED
 
 
 @pytest.mark.slow
@@ -150,8 +154,8 @@ def test_pytest_djangos_live_server_serves_the_scenario_and_the_emitted_test(pro
     project.scenario(steps=[OPEN, EMAIL, SAVE])
     project.minimize()
     report = project.report()
-    assert (report["status"], report["counts"]["exportRuns"]) == (VERIFIED, 1)
-    assert "localhost:" not in project.emitted()[0].read_text().partition("# ----")[0]
+    assert (report["status"], report["counts"]["exportRuns"]) == (UNCONFIRMED, 1)
+    assert "localhost:" not in project.emitted()[0].read_text()
 
 
 def test_files_in_upper_case_and_other_scripts_are_collected(project):

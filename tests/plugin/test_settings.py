@@ -93,9 +93,10 @@ def test_an_app_with_no_endpoints_of_ours_is_found_by_base_url_and_reset_from_py
             connection.close()
         """,
     )
+    project.ini(reproseed_standalone="true")
     project.minimize()
     report = project.report()
-    assert report["status"] == "verified-one-minimal"
+    assert report["status"] == "unconfirmed"
     assert len(app.seen("POST /wipe")) == report["counts"]["replayExecutions"] + 1
     app.fixed = True
     assert project.pytest("-p", "no:reproseed").outcomes == {"passed": 1}
@@ -130,11 +131,11 @@ def test_an_allowed_origin_is_reached_without_the_credential_also_by_the_emitted
     app.routes["GET /"] = PAGE.partition("<script>")[0] + "".join(
         f'<script src="{url}"></script>' for url in (f"{blocked}/ad.js", f"{other.origin}/page.js")
     )
-    served.ini(reproseed_allow=other.origin)
+    served.ini(reproseed_allow=other.origin, reproseed_standalone="true")
     served.scenario(steps=[OPEN, EMAIL, SAVE])
     served.minimize()
     report = served.report()
-    assert (report["status"], report["signature"]["code"]) == ("verified-one-minimal", "DUPLICATE")
+    assert (report["status"], report["signature"]["code"]) == ("unconfirmed", "DUPLICATE")
     assert blocked in report["blockedOrigins"]
     assert f'"allow": ["{other.origin}"]' in served.emitted()[0].read_text()
     assert {(one.target, app.credential in str(one.headers)) for one in other.requests} == {
@@ -144,7 +145,7 @@ def test_an_allowed_origin_is_reached_without_the_credential_also_by_the_emitted
 
 @pytest.mark.slow
 def test_a_short_xfail_test_uses_the_plugins_fixtures_and_turns_red_when_the_bug_is_fixed(served, app):
-    served.ini(reproseed_standalone="false", python_files="check_*.py")
+    served.ini(python_files="check_*.py")
     served.scenario(steps=[OPEN, EMAIL, SAVE])
     served.minimize("--reproseed-xfail")
     (test,) = served.emitted()

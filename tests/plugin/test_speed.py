@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.project import EMAIL, LAUNCHED, NOTE, OPEN, SAVE
+from tests.project import EMAIL, LAUNCHED, NOTE, OPEN, SAVE, SHORTEST
 from tests.tiny_app import PAGE
 
 KEPT = ["open", "email", "save"]
@@ -30,9 +30,9 @@ def test_a_timer_of_the_page_follows_the_skipped_time(served, app):
         PAGE + '<script>setTimeout(() => field("status").textContent = "Expired", 1500)</script>'
     )
     served.scenario(steps=[OPEN, NOTE, wait("idle", 1700)], oracle=STATUS_IS_NEW)
-    served.minimize()
+    served.minimize(SHORTEST)
     report = served.report()
-    assert (report["status"], report["keptStepIds"]) == ("verified-one-minimal", ["open", "idle"])
+    assert (report["status"], report["keptStepIds"]) == ("unconfirmed", ["open", "idle"])
     assert phases(report, "skipping") >= {"calibrate", "search"}
     assert phases(report, "alone") == {"baseline", "proof", "verify"}
 
@@ -51,10 +51,10 @@ def test_a_bug_that_needs_a_timer_on_the_server_is_searched_in_real_time(served,
 
     app.routes.update({"GET /": page, "POST /api/records": save})
     served.scenario(steps=[OPEN, NOTE, EMAIL, wait("idle", 2600), SAVE])
-    ran = served.minimize()
+    ran = served.minimize(SHORTEST)
     report = served.report()
     assert (report["status"], report["keptStepIds"]) == (
-        "verified-one-minimal",
+        "unconfirmed",
         ["open", "email", "idle", "save"],
     )
     assert phases(report, "skipping") == {"calibrate"}
@@ -64,7 +64,7 @@ def test_a_bug_that_needs_a_timer_on_the_server_is_searched_in_real_time(served,
 @pytest.mark.slow
 def test_real_time_turns_skipping_off(served):
     served.scenario(steps=[OPEN, EMAIL, wait("pause", 300), SAVE])
-    served.minimize("--reproseed-real-time")
+    served.minimize(SHORTEST, "--reproseed-real-time")
     assert served.report()["keptStepIds"] == KEPT
     assert phases(served.report(), "skipping") == set()
 
@@ -72,9 +72,9 @@ def test_real_time_turns_skipping_off(served):
 def test_an_isolated_app_is_replayed_on_copies_which_all_end(project):
     isolated(project)
     project.ini(reproseed_artifacts="true")
-    project.minimize()
+    project.minimize(SHORTEST)
     report = project.report()
-    assert (report["status"], report["keptStepIds"]) == ("verified-one-minimal", KEPT)
+    assert (report["status"], report["keptStepIds"]) == ("unconfirmed", KEPT)
     assert phases(report, "parallel") >= {"baseline", "verify", "artifacts"}
     assert {"trace.zip", "failure.png", "network.har"} <= set(report["artifacts"])
     assert report["counts"]["exportRuns"] == 1
@@ -92,7 +92,7 @@ def test_an_isolated_app_is_replayed_on_copies_which_all_end(project):
 def test_an_app_that_is_not_declared_isolated_gets_copies_only_on_request(project, flags, parallel):
     project.scenario(target=LAUNCHED, budget=TWO_RUNS)
     project.minimize(*flags)
-    assert project.report()["status"] == "verified-one-minimal"
+    assert project.report()["status"] == "unconfirmed"
     assert bool(phases(project.report(), "parallel")) == parallel
 
 
@@ -100,9 +100,11 @@ def test_an_app_that_is_not_declared_isolated_gets_copies_only_on_request(projec
 def test_a_reset_fixture_rules_copies_out(project):
     isolated(project, steps=[OPEN], oracle=STATUS_IS_NEW | {"expect": "Old"})
     project.write("conftest.py", "import pytest\n\n@pytest.fixture\ndef reproseed_reset():\n    pass\n")
-    assert project.minimize().says("because your fixture reproseed_reset could serve only one of them")
+    assert project.minimize(SHORTEST).says(
+        "because your fixture reproseed_reset could serve only one of them"
+    )
     assert (project.report()["status"], phases(project.report(), "parallel")) == (
-        "verified-one-minimal",
+        "unconfirmed",
         set(),
     )
 
@@ -123,9 +125,9 @@ def test_a_run_that_ran_out_of_budget_goes_on_from_its_best_list(served):
     )
     served.minimize("--reproseed-resume", "--reproseed-max-replays=1")
     assert served.report()["keptStepIds"] == stopped["keptStepIds"]
-    served.minimize("--reproseed-resume")
+    served.minimize(SHORTEST, "--reproseed-resume")
     report = served.report()
-    assert (report["status"], report["keptStepIds"]) == ("verified-one-minimal", KEPT)
+    assert (report["status"], report["keptStepIds"]) == ("unconfirmed", KEPT)
     assert report["replays"][1]["stepIds"] == stopped["keptStepIds"]
 
 
@@ -134,5 +136,5 @@ def test_a_changed_scenario_is_not_resumed(served):
     served.scenario(steps=[OPEN, NOTE, NOTE | {"id": "more"}, EMAIL, SAVE])
     served.minimize("--reproseed-max-replays=3")
     served.scenario()
-    assert served.minimize("--reproseed-resume").says("The steps have changed")
+    assert served.minimize(SHORTEST, "--reproseed-resume").says("The steps have changed")
     assert served.report()["keptStepIds"] == KEPT
