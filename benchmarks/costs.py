@@ -67,7 +67,7 @@ def memory(effort: Effort) -> Row:
             "duplicate_submit", steps=steps, oracle=oracle, budget={"verifyRuns": count}
         ) as folder:
             limits = (NO_REPLAY_LIMIT, "--reproseed-max-seconds=3600")
-            result = minimize(folder, SCENARIO, *limits, sampling=Sampling.DENSE).require_verified()
+            result = minimize(folder, SCENARIO, *limits, sampling=Sampling.DENSE).require_a_test()
         row.runs.append(result.as_run(f"{count} verifying replays"))
     few, many = (run.peak_mb or 0 for run in row.runs)
     measured = f"{few:.0f} MB to {many:.0f} MB ({many / few - 1:+.0%})"

@@ -41,13 +41,20 @@ class Minimized:
         return self.report["status"] == "verified-one-minimal" or self.report["message"] == FINISHED
 
     def require_verified(self) -> "Minimized":
-        if not self.verified:
+        return self._require(self.verified)
+
+    def require_a_test(self) -> "Minimized":
+        return self._require(bool(self.report["testPath"]))
+
+    def _require(self, holds: bool) -> "Minimized":
+        if not holds:
             raise Unmeasurable(f"The run ended as {self.report['status']}.\n{self.ran.output[-3000:]}")
         return self
 
     def as_run(self, name: str) -> Run:
         replays = self.report["counts"]["replayExecutions"]
-        return Run(name, self.ran.seconds, replays, len(self.kept), self.ran.peak_mb, not self.verified)
+        stopped = not (self.verified or self.report["testPath"])
+        return Run(name, self.ran.seconds, replays, len(self.kept), self.ran.peak_mb, stopped)
 
 
 @contextmanager
