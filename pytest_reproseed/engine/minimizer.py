@@ -184,9 +184,11 @@ class Minimizer:
     def _confirm_at_once(self, trials: Trials, proof: Proof, kind: ControlKind) -> None:
         """Ask for every replay that the confirmation needs, supposing that the current list is the result."""
         rules, ledger, steps = self._rules, self._ledger, trials.current
-        likely = dict.fromkeys(trials.problem.pinned, Reason(Why.PINNED))
-        claim = claim_of(likely, kind, rules.verify_runs)
-        ledger.foresee(ledger.result_of(Proven(Status.VERIFIED, claim, likely, kind)))
+        # With no control, the subject decides later what is written, and any forecast would be wrong.
+        if kind is not ControlKind.NONE:
+            likely = dict.fromkeys(trials.problem.pinned, Reason(Why.PINNED))
+            claim = claim_of(likely, kind, rules.verify_runs)
+            ledger.foresee(ledger.result_of(Proven(Status.VERIFIED, claim, likely, kind)))
         wishes = [Wish(Phase.VERIFY, steps, trials.bug.shown_by)] * rules.verify_runs + proof.wishes()
         for control in trials.controls:
             wishes += control.wishes(steps, rules.confirm_runs) if isinstance(control, WithoutFault) else []
