@@ -14,7 +14,7 @@ def fingerprint(project, *args):
     project.minimize(*args)
     report = project.report()
     assert Status(report["status"]).has_test, report["message"]
-    assert f"\nFingerprint: {report['fingerprint']}\n" in project.emitted()[0].read_text()
+    assert f"\nFingerprint: {report['fingerprint']}\n" in (project.path / report["testPath"]).read_text()
     return report["fingerprint"]
 
 

@@ -97,7 +97,7 @@ def test_a_needed_fault_is_kept_with_its_control_and_an_idle_one_goes(served, ap
 def test_a_pinned_step_stays(project):
     project.scenario(target=LAUNCHED, steps=[OPEN, NOTE | {"keep": True}, EMAIL, SAVE])
     flags = ["-p", "no:cacheprovider", "-p", "no:timeout", "-W", "error::pytest.PytestCacheWarning"]
-    ran = project.minimize(ON_THE_FIX, *flags)
+    ran = project.minimize(f"{ON_THE_FIX} -p no:cacheprovider", *flags)
     assert project.report()["keptStepIds"] == ["open", "note", "email", "save"]
     assert ran.says("No single unpinned step")
     assert not (project.path / ".pytest_cache").exists()

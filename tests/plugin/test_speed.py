@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.project import EMAIL, LAUNCHED, NOTE, OPEN, SAVE, SHORTEST
+from tests.project import EMAIL, LAUNCHED, NOTE, ON_THE_FIX, OPEN, SAVE, SHORTEST
 from tests.tiny_app import PAGE
 
 KEPT = ["open", "email", "save"]
@@ -69,12 +69,17 @@ def test_real_time_turns_skipping_off(served):
     assert phases(served.report(), "skipping") == set()
 
 
-def test_an_isolated_app_is_replayed_on_copies_which_all_end(project):
+@pytest.mark.parametrize(
+    ("flag", "status"),
+    [(ON_THE_FIX, "verified-one-minimal"), (SHORTEST, "unconfirmed")],
+    ids=["with a control", "alone"],
+)
+def test_an_isolated_app_is_replayed_on_copies_which_all_end(project, flag, status):
     isolated(project)
     project.ini(reproseed_artifacts="true")
-    project.minimize(SHORTEST)
+    project.minimize(flag)
     report = project.report()
-    assert (report["status"], report["keptStepIds"]) == ("unconfirmed", KEPT)
+    assert (report["status"], report["keptStepIds"]) == (status, KEPT)
     assert phases(report, "parallel") >= {"baseline", "verify", "artifacts"}
     assert {"trace.zip", "failure.png", "network.har"} <= set(report["artifacts"])
     assert report["counts"]["exportRuns"] == 1
