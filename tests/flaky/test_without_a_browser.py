@@ -11,7 +11,6 @@ SHOP = """
     dice = random.Random(1)
     LUCKY = int(os.environ.get("LUCKY", 0))
     orders = 0
-    runs = iter(range(10_000))
 
 
     def total(cart):
@@ -23,6 +22,13 @@ SHOP = """
 
     def stock():
         return dice.random() > 0.15
+
+
+    def is_warm():
+        # False only once, also across processes.
+        was = os.path.exists("warm")
+        open("warm", "w").close()
+        return was
 """
 FUNCTION = """
     import pytest
@@ -98,9 +104,9 @@ def test_a_rarer_failure_is_listed_and_not_pursued(project):
 
 
 def test_it_is_said_when_the_result_is_not_the_failure_that_pytest_reported(project):
-    once = FUNCTION.replace("cart = []", "assert next(runs)\n        cart = []")
+    once = FUNCTION.replace("cart = []", "assert is_warm()\n        cart = []")
     project.write(
-        "test_cart.py", once.replace("from shop import stock, total", "from shop import runs, total")
+        "test_cart.py", once.replace("from shop import stock, total", "from shop import is_warm, total")
     )
     assert project.minimize().says("In its own run the test failed at line 7 with AssertionError")
     assert project.report()["signature"]["facts"]["statement"] == "assert total(cart) == 10"
