@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.planted import holding
-from tests.project import OPEN, Project, eventually, is_listening
+from tests.project import OPEN, PATIENCE, Project, eventually, is_listening
 
 PASSWORD = "Maple&Heron 7731"
 # The app makes each of these anew or in its page, so no file of the project has one.
@@ -77,16 +77,21 @@ def base_url():
 def account():
     return ("ann", "{PASSWORD}")
 """
+# A helper is one step, which keeps the replays few.
 MARKED = """
 import pytest
 
-@pytest.mark.reproseed
-def test_hello(page, account):
+def sign_in(page, account):
     page.goto("/")
     page.fill("#user", account[0])
-    page.locator("#word").press_sequentially(account[1])  # reproseed: keep
+    page.locator("#word").press_sequentially(account[1])
     page.click("#in")
-    print(page.locator("#said:not(:empty)").inner_text())  # reproseed: keep
+    page.wait_for_selector("#said:not(:empty)")
+    print(page.inner_text("#said"))
+
+@pytest.mark.reproseed
+def test_hello(page, account):
+    sign_in(page, account)  # reproseed: keep
     assert page.inner_text("#hello") == "Hello, ann"
 """
 
@@ -132,12 +137,13 @@ def test_the_masked_trace_opens_in_playwrights_viewer(marked, page):
     viewer = ("show-trace", "--host", "127.0.0.1", "--port", port, marked.folder / "trace.zip")
     with marked.project.started("playwright", *viewer, env={"BROWSER": "none", "PWTEST_UNDER_TEST": "1"}):
         eventually(lambda: is_listening(port))
+        page.set_default_timeout(PATIENCE * 500)
         page.goto(f"http://127.0.0.1:{port}")
         page.get_by_role("treeitem").filter(has_text="#word").click()
         shown = page.frame_locator("iframe.snapshot-visible")
         assert shown.locator("h1").evaluate("h1 => getComputedStyle(h1).color") == "rgb(0, 128, 0)"
         assert shown.locator("#user").count() == 1
-        page.get_by_role("treeitem").filter(has_text="#hello").click()
+        page.get_by_role("treeitem").filter(has_text="#said:not").click()
         shown.get_by_text("Hello, <redacted> of the dark shop").wait_for()
         page.get_by_role("tab", name="Network").click()
         page.get_by_text("audit", exact=True).click()
@@ -176,10 +182,10 @@ def test_a_child_pytests_own_cookie_is_masked_in_its_output(tmp_path):
     project.ini(pythonpath=".")
     project.write("conftest.py", CONFTEST)
     # Only the emitted file fails here, with a cookie that the parent never saw, which pytest shortens.
-    trap = """if "minimized" in __name__: assert page.inner_text("#said").split()[3] * 2 == ""  # reproseed: keep"""
-    project.write("test_hello.py", MARKED.replace("    assert page", f"    {trap}\n    assert page"))
+    trap = """assert __name__ == "test_hello" or page.inner_text("#said").split()[3] * 2 == ''"""
+    project.write("test_hello.py", MARKED.replace("    print(", f"    {trap}\n    print("))
     ran = project.minimize()
-    assert project.report()["status"] == "error" and "assert '<redacted>" in project.report()["message"]
+    assert ran.says("'<redacted>' == ''")
     assert leaks(project, ran) == {}
 
 
