@@ -13,7 +13,7 @@ from benchmarks.commands import Sampling, Unmeasurable
 from benchmarks.races import Effort
 from benchmarks.results import Check, Row
 from benchmarks.workloads import example_copy, scenario_of, started_by_hand, warm_up, with_peer_plugin
-from pytest_reproseed.runtime.browsers import teach_to_find
+from pytest_reproseed.runtime.browsers import patch_launch
 
 MOST = 0.2
 RUNS = {"duplicate_submit": 9, "stale_search": 9, "long_journey": 3}
@@ -45,7 +45,7 @@ def overhead(effort: Effort) -> Row:
 def _bare_ms(scenario: Mapping[str, Any], env: Mapping[str, str], runs: int) -> float:
     times = []
     with sync_playwright() as playwright:
-        teach_to_find(playwright.chromium)
+        patch_launch(playwright.chromium)
         browser = playwright.chromium.launch()
         for _ in range(1 + runs):
             began = time.perf_counter()

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from pytest_reproseed.evidence.files import write_atomically
+from pytest_reproseed.files import write_atomically
 
 OURS = "pytest-reproseed"
 

@@ -20,8 +20,8 @@ import yaml
 from benchmarks.commands import ROOT, Ran, Sampling, Unmeasurable, environment, run_pytest
 from benchmarks.peers import FINISHED
 from benchmarks.results import Run
-from pytest_reproseed.runtime.launcher import free_port
 from pytest_reproseed.runtime.origins import is_listening
+from pytest_reproseed.runtime.target import free_port
 
 SCENARIO = "scenario.yaml"
 NO_REPLAY_LIMIT = "--reproseed-max-replays=1000000"

@@ -8,14 +8,14 @@ import sys
 import pytest
 from playwright.sync_api import Error, sync_playwright
 
-from pytest_reproseed.runtime.browsers import teach_to_find
+from pytest_reproseed.runtime.browsers import patch_launch
 
 
 def complaint() -> str | None:
     """Launch it as the plugin would: a browser on PATH may be a stub, or lack a library."""
     try:
         with sync_playwright() as playwright:
-            teach_to_find(playwright.chromium)
+            patch_launch(playwright.chromium)
             playwright.chromium.launch().close()
     except (Error, pytest.fail.Exception) as error:
         return str(error)

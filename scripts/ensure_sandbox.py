@@ -24,7 +24,7 @@ def main() -> str | None:
         return None
     if missing := [package for program, package in PACKAGES.items() if not shutil.which(program)]:
         install(missing)
-    from pytest_reproseed.sandbox.box import check
+    from pytest_reproseed.extras.sandbox.box import check
 
     return check().problem
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from pytest_reproseed.runtime.browsers import teach_to_find
+from pytest_reproseed.runtime.browsers import patch_launch
 
 ROOT = Path(__file__).resolve().parent.parent
 PICTURE = ROOT / "docs" / "report.png"
@@ -29,7 +29,7 @@ def minimize(folder: Path) -> Path:
 
 def photograph(report: Path) -> None:
     with sync_playwright() as playwright:
-        teach_to_find(playwright.chromium)
+        patch_launch(playwright.chromium)
         page = playwright.chromium.launch().new_page(viewport={"width": 1160, "height": 600})
         page.goto(report.as_uri())
         # The answer and the race, which is what fits into a README.

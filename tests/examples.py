@@ -12,7 +12,7 @@ That keeps their steps and docstrings. If those have changed, minimize the examp
 import re
 from pathlib import Path
 
-from pytest_reproseed.evidence.files import put_module
+from pytest_reproseed.files import put_module
 from pytest_reproseed.scenario.emitter import as_test
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.subject.contract import Style

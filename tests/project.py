@@ -18,7 +18,7 @@ from typing import Any
 import jsonschema
 import pytest
 
-from pytest_reproseed.evidence.report import Report
+from pytest_reproseed.report.model import Report
 
 ROOT = Path(__file__).parent.parent
 # Reached only when something hangs.

@@ -19,7 +19,7 @@ import yaml
 import pytest_reproseed
 from pytest_reproseed import cli, plugin
 from pytest_reproseed.engine.result import ControlKind, Status, Why
-from pytest_reproseed.evidence.report import Report
+from pytest_reproseed.report.model import Report
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.model import json_schema
 

@@ -5,8 +5,8 @@ import shutil
 
 import jsonschema
 
-from pytest_reproseed.evidence.report import Report
-from pytest_reproseed.evidence.volatile import fingerprint
+from pytest_reproseed.report.model import Report
+from pytest_reproseed.scrub.volatile import fingerprint
 from pytest_reproseed.subject.emitted import is_untouched
 from tests.project import ROOT
 

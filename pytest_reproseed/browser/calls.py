@@ -14,7 +14,7 @@ import pytest
 from playwright import sync_api as api
 from playwright.sync_api._generated import LocatorAssertions, PageAssertions
 
-from pytest_reproseed.browser.patience import Patience
+from pytest_reproseed.browser.idle import Idleness
 
 Where = TypeVar("Where")
 
@@ -114,7 +114,7 @@ class Caps:
 
     action: float
     expect: float
-    patience: Patience | None = None
+    patience: Idleness | None = None
 
 
 class Calls(Generic[Where]):

@@ -19,8 +19,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from playwright.sync_api import Error, Request, Response
 
-from pytest_reproseed.evidence.redaction import redact, redact_headers
 from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.scrub.redaction import redact, redact_headers
 
 SNIPPET = 500
 # Far more than the snippet, since a secret that is cut in two would no longer be known.

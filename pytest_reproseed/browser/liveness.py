@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
-from pytest_reproseed.evidence.volatile import normalize
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.origins import Origin, is_listening, is_loopback, open_socket
 from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.scrub.volatile import normalize
 
 _ANSWER_SECONDS = 10
 _NO_CONNECTION = re.compile(

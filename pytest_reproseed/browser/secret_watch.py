@@ -8,8 +8,14 @@ from typing import Any
 import pytest
 from playwright.sync_api import Browser, BrowserContext, BrowserType, Error, Page, Request, Response
 
-from pytest_reproseed.evidence.secret_learning import learn_cookies, learn_headers, learn_stored
-from pytest_reproseed.evidence.secret_values import forget_learned, learn_secret, learned_secrets
+from pytest_reproseed.scrub.secret_values import (
+    forget_learned,
+    learn_cookies,
+    learn_headers,
+    learn_secret,
+    learn_stored,
+    learned_secrets,
+)
 
 _BINDING = "__reproseedTell"
 # The page reports by itself, since a question from here would slow each step and hang on a held navigation.

@@ -12,9 +12,8 @@ from io import BytesIO
 from pathlib import PurePosixPath
 from typing import Any
 
-from pytest_reproseed.evidence.redaction import MASK, redact, redact_code, redact_learned
-from pytest_reproseed.evidence.secret_learning import learn_headers, learn_stored
-from pytest_reproseed.evidence.secret_values import learn_secret
+from pytest_reproseed.scrub.redaction import MASK, redact, redact_code, redact_learned
+from pytest_reproseed.scrub.secret_values import learn_headers, learn_secret, learn_stored
 
 _LOGS = (".trace", ".network", ".stacks")
 _PICTURES = (".jpeg", ".jpg", ".png", ".webp")

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from pytest_reproseed.builds import redirect
 from pytest_reproseed.builds.repository import EXECUTABLE, LINK, Changes, File, Repository
-from pytest_reproseed.evidence.files import scratch_folder
-from pytest_reproseed.evidence.git import git, unlocated
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.files import scratch_folder
+from pytest_reproseed.git import git, unlocated
 from pytest_reproseed.runtime.processes import ProcessTree
 
 _MOST_GIB = 4

@@ -15,11 +15,11 @@ from pydantic import BaseModel, ValidationError
 from pytest_reproseed.builds.build import is_environment
 from pytest_reproseed.builds.repository import Changes, File, Repository
 from pytest_reproseed.builds.suite import Suite
-from pytest_reproseed.evidence.files import write_atomically
-from pytest_reproseed.evidence.folder import FAILED_STATE
-from pytest_reproseed.evidence.redaction import MASK, redact
-from pytest_reproseed.evidence.secret_files import is_secret_path
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.files import write_atomically
+from pytest_reproseed.report.folder import FAILED_STATE
+from pytest_reproseed.scrub.redaction import MASK, redact
+from pytest_reproseed.scrub.secret_names import is_secret_path
 
 _MOST_MIB = 20
 

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_reproseed.evidence.git import GitError, git
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.git import GitError, git
 
 LINK, EXECUTABLE, REGULAR, _SUBMODULE = "120000", "100755", "100644", "160000"
 # A partial clone would otherwise fetch the files that it lacks.

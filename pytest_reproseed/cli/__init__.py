@@ -9,7 +9,7 @@ from importlib.metadata import version
 from types import ModuleType
 from typing import NoReturn
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 # In the order of `--help`.
 _MODULES = (

@@ -4,7 +4,7 @@ import argparse
 import sys
 from importlib import import_module
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 _NAMES = "init record run save test list inspect diff explain minimize export import verify fix"
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.wording import printable
+    from pytest_reproseed.extras.agent.wording import printable
 
     if sys.platform == "win32":
         raise ReproseedError("Agent runs need a POSIX system. Use WSL 2.")

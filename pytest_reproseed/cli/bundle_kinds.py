@@ -7,18 +7,18 @@ Its module has `replay(bundle, options)`. It may have `checks(bundle)`, which ar
 from importlib import import_module
 from types import ModuleType
 
-from pytest_reproseed.bundle.checks import Check, State, passed
-from pytest_reproseed.bundle.format import Kind
-from pytest_reproseed.bundle.opened import Bundle, Damaged
-from pytest_reproseed.bundle.verifying import content_checks
-from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.sandbox.box import check as sandbox_support
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.extras.bundle.checks import Check, State, passed
+from pytest_reproseed.extras.bundle.format import Kind
+from pytest_reproseed.extras.bundle.opened import Bundle, Damaged
+from pytest_reproseed.extras.bundle.verifying import content_checks
+from pytest_reproseed.extras.sandbox.box import check as sandbox_support
 
 _OWNERS = {
-    Kind.COMMAND: "pytest_reproseed.bundle.captured",
+    Kind.COMMAND: "pytest_reproseed.extras.bundle.captured",
     Kind.RUN: "pytest_reproseed.cli.exported_run",
-    Kind.CANDIDATE: "pytest_reproseed.candidate.replay",
-    Kind.AGENT_RUN: "pytest_reproseed.agent.bundled",
+    Kind.CANDIDATE: "pytest_reproseed.extras.from_issue.replay",
+    Kind.AGENT_RUN: "pytest_reproseed.extras.agent.bundled",
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pytest_reproseed.bundle.draft import Draft
+    from pytest_reproseed.extras.bundle.draft import Draft
 
 IF_MADE_UP = "If one is made up and the replay needs it, name its file with --include."
 
@@ -39,8 +39,9 @@ def add_bundle_arguments(parser: argparse.ArgumentParser, *, required: bool) -> 
 def account(draft: "Draft", path: Path) -> Iterator[str]:
     from shlex import quote
 
-    from pytest_reproseed.bundle.text import printable, some
-    from pytest_reproseed.evidence.redaction import redact
+    from pytest_reproseed.extras.bundle.text import some
+    from pytest_reproseed.report.summary import printable
+    from pytest_reproseed.scrub.redaction import redact
 
     source, manifest = draft.source, draft.manifest
     rows = [("Bundle", f"{path}, with {len(source.files)} source files")]

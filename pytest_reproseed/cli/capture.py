@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_reproseed.cli.bundle_options import account, add_bundle_arguments
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,10 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.bundle.capturing import NotStarted, capture
-    from pytest_reproseed.bundle.draft import check_destination
-    from pytest_reproseed.bundle.source import root_for, take_source
-    from pytest_reproseed.evidence.secret_values import notice_command
+    from pytest_reproseed.extras.bundle.capturing import NotStarted, capture
+    from pytest_reproseed.extras.bundle.draft import check_destination
+    from pytest_reproseed.extras.bundle.source import root_for, take_source
+    from pytest_reproseed.scrub.secret_values import notice_command
 
     words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
     if not (words and words[0]):

@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.evidence.redaction import redact
-    from pytest_reproseed.scenario.checkup import Checkup, State
+    from pytest_reproseed.scenario.doctor import Checkup, State
+    from pytest_reproseed.scrub.redaction import redact
 
     checks = Checkup(Path(arguments.file), arguments.base_url).run()
     healthy = all(check.state is not State.FAIL for check in checks)

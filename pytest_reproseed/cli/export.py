@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from pytest_reproseed.cli.bundle_options import account, add_bundle_arguments
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.bundle.exporting import Export
-    from pytest_reproseed.bundle.format import is_bundle
-    from pytest_reproseed.bundle.opened import read_bundle
-    from pytest_reproseed.evidence.redaction import redact
+    from pytest_reproseed.extras.bundle.exporting import Export
+    from pytest_reproseed.extras.bundle.format import is_bundle
+    from pytest_reproseed.extras.bundle.opened import read_bundle
+    from pytest_reproseed.scrub.redaction import redact
 
     folder = Path(arguments.folder)
     if arguments.check and is_bundle(folder):
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(files: dict[str, bytes], root: Path | None, as_json: bool) -> int:
-    from pytest_reproseed.bundle.scan import Severity, scan
+    from pytest_reproseed.extras.bundle.scan import Severity, scan
 
     findings = sorted(scan(files, root), key=lambda one: one.severity is not Severity.HIGH)
     high = sum(one.severity is Severity.HIGH for one in findings)

@@ -5,31 +5,31 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_reproseed.bundle.captured import dependencies_check
-from pytest_reproseed.bundle.checks import Check, State, machine_checks
-from pytest_reproseed.bundle.command import Command
-from pytest_reproseed.bundle.exporting import RUN
-from pytest_reproseed.bundle.format import COMMAND
-from pytest_reproseed.bundle.opened import Bundle, Damaged
-from pytest_reproseed.bundle.replayed import Replayed, ReplayOptions, Verdict
-from pytest_reproseed.bundle.text import last_lines
-from pytest_reproseed.bundle.workspace import opened_workspace
-from pytest_reproseed.evidence.folder import REPORT
-from pytest_reproseed.evidence.report import Report
-from pytest_reproseed.evidence.snapshot import Record
+from pytest_reproseed.extras.bundle.captured import dependencies_check
+from pytest_reproseed.extras.bundle.checks import Check, State, machine_checks
+from pytest_reproseed.extras.bundle.command import Command
+from pytest_reproseed.extras.bundle.exporting import RUN
+from pytest_reproseed.extras.bundle.format import COMMAND
+from pytest_reproseed.extras.bundle.opened import Bundle, Damaged
+from pytest_reproseed.extras.bundle.replayed import Replayed, ReplayOptions, Verdict
+from pytest_reproseed.extras.bundle.snapshot import Record
+from pytest_reproseed.extras.bundle.text import last_lines
+from pytest_reproseed.extras.bundle.workspace import opened_workspace
+from pytest_reproseed.extras.sandbox.contents import read_file, write_file
+from pytest_reproseed.extras.sandbox.model import RESULTS, WORKSPACE, Execution
 from pytest_reproseed.plugin import WITNESS_VARIABLE
 from pytest_reproseed.plugin.children import Child, complaint_about
-from pytest_reproseed.sandbox.contents import read_file, write_file
-from pytest_reproseed.sandbox.model import RESULTS, WORKSPACE, Execution
+from pytest_reproseed.report.folder import REPORT
+from pytest_reproseed.report.model import Report
 
 _LENT = ("pytest-reproseed", "playwright")
 _START_BROWSER = """
 import sys
 from playwright.sync_api import sync_playwright
-from pytest_reproseed.runtime.browsers import teach_to_find
+from pytest_reproseed.runtime.browsers import patch_launch
 with sync_playwright() as playwright:
     try:
-        teach_to_find(kind := playwright[sys.argv[1]])
+        patch_launch(kind := playwright[sys.argv[1]])
         print(kind.launch().version)
     except BaseException as error:
         sys.exit(str(error).partition("\\n")[0])

@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 if TYPE_CHECKING:
-    from pytest_reproseed.candidate.generators import Generator
-    from pytest_reproseed.candidate.inquiry import Inquiry
-    from pytest_reproseed.candidate.report import CandidateReport
+    from pytest_reproseed.extras.from_issue.generators import Generator
+    from pytest_reproseed.extras.from_issue.inquiry import Inquiry
+    from pytest_reproseed.extras.from_issue.report import CandidateReport
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,10 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.bundle.draft import check_destination
-    from pytest_reproseed.candidate.inquiry import default_place
-    from pytest_reproseed.evidence.files import keep_out_of_git
-    from pytest_reproseed.sandbox.box import check
+    from pytest_reproseed.extras.bundle.draft import check_destination
+    from pytest_reproseed.extras.from_issue.inquiry import default_place
+    from pytest_reproseed.extras.sandbox.box import check
+    from pytest_reproseed.files import keep_out_of_git
 
     _check_options(arguments)
     generator = _generator(arguments)
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check_options(arguments: argparse.Namespace) -> None:
-    from pytest_reproseed.candidate.model import FEWEST_RUNS, MOST_RUNS
+    from pytest_reproseed.extras.from_issue.model import FEWEST_RUNS, MOST_RUNS
 
     if not (arguments.url or arguments.repo):
         raise ReproseedError("Give the URL of an issue, or --repo PATH for a local clone.")
@@ -92,8 +92,8 @@ def _check_options(arguments: argparse.Namespace) -> None:
 
 
 def _generator(arguments: argparse.Namespace) -> "Generator":
-    from pytest_reproseed.candidate.generators import Command, GivenFile
-    from pytest_reproseed.candidate.providers import PROVIDERS
+    from pytest_reproseed.extras.from_issue.generators import Command, GivenFile
+    from pytest_reproseed.extras.from_issue.providers import PROVIDERS
 
     if arguments.provider:
         return PROVIDERS[arguments.provider](arguments.model)
@@ -103,12 +103,12 @@ def _generator(arguments: argparse.Namespace) -> "Generator":
 
 
 def _inquiry(arguments: argparse.Namespace, generator: "Generator") -> "Inquiry":
-    from pytest_reproseed.candidate.inquiry import Inquiry, Pinned
-    from pytest_reproseed.candidate.issue import Issue
-    from pytest_reproseed.candidate.repository import Clone
-    from pytest_reproseed.github.api import Unanswered
-    from pytest_reproseed.sandbox.model import MIB, Limits
-    from pytest_reproseed.sandbox.scratch import Scratch
+    from pytest_reproseed.extras.from_issue.inquiry import Inquiry, Pinned
+    from pytest_reproseed.extras.from_issue.issue import Issue
+    from pytest_reproseed.extras.from_issue.repository import Clone
+    from pytest_reproseed.extras.github.api import Unanswered
+    from pytest_reproseed.extras.sandbox.model import MIB, Limits
+    from pytest_reproseed.extras.sandbox.scratch import Scratch
 
     given = arguments.candidate_file is not None
     issue = Issue.at(arguments.url) if arguments.url else None
@@ -136,15 +136,15 @@ def _inquiry(arguments: argparse.Namespace, generator: "Generator") -> "Inquiry"
 
 
 def _say(text: str) -> None:
-    from pytest_reproseed.bundle.text import printable
-    from pytest_reproseed.evidence.redaction import redact
+    from pytest_reproseed.report.summary import printable
+    from pytest_reproseed.scrub.redaction import redact
 
     print(printable(redact(text)), file=sys.stderr, flush=True)
 
 
 def _show(report: "CandidateReport", sandbox: str, place: Path, as_json: bool) -> None:
-    from pytest_reproseed.bundle.text import printable
-    from pytest_reproseed.candidate.inquiry import PATCH, REPORT, facts
+    from pytest_reproseed.extras.from_issue.inquiry import PATCH, REPORT, facts
+    from pytest_reproseed.report.summary import printable
 
     zipped = place.suffix.lower() == ".zip"
     paths = {

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from pytest_reproseed.cli.record import add_shared_arguments, report
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import shlex
 import textwrap
 from pathlib import Path
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 _STARTER = """\
 # Steps that show a bug, and a check that defines it.
@@ -70,8 +70,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _with_lists(text: str) -> str:
+    from pytest_reproseed.scenario.errors import words_for
     from pytest_reproseed.scenario.oracles import AnyOracle
-    from pytest_reproseed.scenario.spelling import words_for
     from pytest_reproseed.scenario.steps import AnyStep
 
     for mark, words in (("KINDS", words_for([AnyStep], "kind")), ("ORACLES", words_for([AnyOracle], "id"))):

@@ -7,12 +7,12 @@ from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 if TYPE_CHECKING:
     import pytest
 
-    from pytest_reproseed.evidence.report import Report
+    from pytest_reproseed.report.model import Report
 
 _CODES = {
     "verified-one-minimal": 0,

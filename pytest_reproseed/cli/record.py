@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 if TYPE_CHECKING:
     from pytest_reproseed.recording.draft import Draft
@@ -90,9 +90,9 @@ def report(saved: "Saved", lines: list[str], as_json: dict[str, object] | None) 
 
 def _save(draft: "Draft", path: Path, host: "Host | None", *, force: bool) -> "Saved":
     """A recording is somebody's work, so it is kept whatever has happened meanwhile."""
-    from pytest_reproseed.evidence.files import write_atomically
-    from pytest_reproseed.evidence.redaction import redact_known
+    from pytest_reproseed.files import write_atomically
     from pytest_reproseed.recording.saving import Unloadable, save
+    from pytest_reproseed.scrub.redaction import redact_known
 
     def free(wanted: Path) -> Path:
         names = (

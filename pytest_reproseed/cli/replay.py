@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pytest_reproseed.bundle.outcome import Outcome
-    from pytest_reproseed.bundle.replayed import ReplayOptions
+    from pytest_reproseed.extras.bundle.outcome import Outcome
+    from pytest_reproseed.extras.bundle.replayed import ReplayOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,9 +53,9 @@ def _variable(text: str) -> tuple[str, str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.bundle.outcome import Outcome
-    from pytest_reproseed.bundle.replayed import Replayed, Verdict
-    from pytest_reproseed.runtime.errors import ReproseedError
+    from pytest_reproseed.errors import ReproseedError
+    from pytest_reproseed.extras.bundle.outcome import Outcome
+    from pytest_reproseed.extras.bundle.replayed import Replayed, Verdict
 
     try:
         outcome = _replay(Path(arguments.bundle), _options(arguments))
@@ -68,11 +68,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _options(arguments: argparse.Namespace) -> "ReplayOptions":
-    from pytest_reproseed.bundle.replayed import ReplayOptions
-    from pytest_reproseed.evidence.redaction import redact, remember_secret
-    from pytest_reproseed.evidence.secret_values import is_secret_variable
-    from pytest_reproseed.evidence.summary import printable
-    from pytest_reproseed.sandbox.model import MIB, Limits
+    from pytest_reproseed.extras.bundle.replayed import ReplayOptions
+    from pytest_reproseed.extras.sandbox.model import MIB, Limits
+    from pytest_reproseed.report.summary import printable
+    from pytest_reproseed.scrub.redaction import redact
+    from pytest_reproseed.scrub.secret_names import is_secret_variable
+    from pytest_reproseed.scrub.secret_values import remember_secret
 
     def say(text: str) -> None:
         # A log that grew meanwhile would count as a change to the checkout.
@@ -87,13 +88,13 @@ def _options(arguments: argparse.Namespace) -> "ReplayOptions":
 
 
 def _replay(path: Path, options: "ReplayOptions") -> "Outcome":
-    from pytest_reproseed.bundle.checks import State
-    from pytest_reproseed.bundle.opened import read_bundle
-    from pytest_reproseed.bundle.outcome import Outcome
-    from pytest_reproseed.bundle.replayed import Replayed, Verdict
-    from pytest_reproseed.bundle.untouched import Checkout, is_untouched
     from pytest_reproseed.cli.bundle_kinds import owner_of, verify
-    from pytest_reproseed.runtime.errors import ReproseedError
+    from pytest_reproseed.errors import ReproseedError
+    from pytest_reproseed.extras.bundle.checks import State
+    from pytest_reproseed.extras.bundle.opened import read_bundle
+    from pytest_reproseed.extras.bundle.outcome import Outcome
+    from pytest_reproseed.extras.bundle.replayed import Replayed, Verdict
+    from pytest_reproseed.extras.bundle.untouched import Checkout, is_untouched
 
     bundle = read_bundle(path)
     checks = verify(bundle, with_trials=False)

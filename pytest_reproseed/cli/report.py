@@ -9,11 +9,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 if TYPE_CHECKING:
-    from pytest_reproseed.github.text import Sighting
-    from pytest_reproseed.github.tracker import Filed
+    from pytest_reproseed.extras.github.text import Sighting
+    from pytest_reproseed.extras.github.tracker import Filed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,10 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.github.api import Api, Refused
-    from pytest_reproseed.github.checkout import Checkout
-    from pytest_reproseed.github.repository import Repository
-    from pytest_reproseed.github.tracker import NO_FAILURE, Tracker
+    from pytest_reproseed.extras.github.api import Api, Refused
+    from pytest_reproseed.extras.github.checkout import Checkout
+    from pytest_reproseed.extras.github.repository import Repository
+    from pytest_reproseed.extras.github.tracker import NO_FAILURE, Tracker
 
     sightings = [_sighting(path) for path in arguments.runs]
     if hasattr(sys.stdout, "reconfigure"):
@@ -70,7 +70,7 @@ def _wait(seconds: float) -> None:
 
 
 def _sighting(given: Path) -> "Sighting":
-    from pytest_reproseed.github.runs import read_run, sighting_of
+    from pytest_reproseed.extras.github.runs import read_run, sighting_of
     from pytest_reproseed.subject.emitted import is_untouched
     from pytest_reproseed.subject.standalone import MARK
 

@@ -16,8 +16,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _schema(name: str) -> dict[str, Any]:
-    from pytest_reproseed.candidate import report
-    from pytest_reproseed.evidence.report import Report
+    from pytest_reproseed.extras.from_issue import report
+    from pytest_reproseed.report.model import Report
     from pytest_reproseed.scenario import model
 
     if name == "report":

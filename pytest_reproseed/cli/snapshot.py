@@ -6,7 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.evidence.files import write_atomically
-    from pytest_reproseed.evidence.snapshot import take_snapshot
-    from pytest_reproseed.evidence.summary import printable
+    from pytest_reproseed.extras.bundle.snapshot import take_snapshot
+    from pytest_reproseed.files import write_atomically
+    from pytest_reproseed.report.summary import printable
 
     snapshot = take_snapshot(Path.cwd())
     as_json = json.dumps(snapshot.as_data(), indent=2)

@@ -11,11 +11,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.bundle.checks import Check, State, checks_as_data, passed
-    from pytest_reproseed.bundle.format import ONLY_DAMAGE
-    from pytest_reproseed.bundle.opened import read_bundle
     from pytest_reproseed.cli.bundle_kinds import verify
-    from pytest_reproseed.runtime.errors import ReproseedError
+    from pytest_reproseed.errors import ReproseedError
+    from pytest_reproseed.extras.bundle.checks import Check, State, checks_as_data, passed
+    from pytest_reproseed.extras.bundle.format import ONLY_DAMAGE
+    from pytest_reproseed.extras.bundle.opened import read_bundle
 
     try:
         bundle = read_bundle(Path(arguments.bundle))

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pytest_reproseed.engine.batch import Wish
 from pytest_reproseed.engine.control import Control, OnGoodBuild, WithoutFault
 from pytest_reproseed.engine.events import Phase, Replayed
-from pytest_reproseed.engine.flaky import FlakyReduction
-from pytest_reproseed.engine.flaky_trials import FlakyTrials
+from pytest_reproseed.engine.flaky import FlakyReduction, FlakyTrials
 from pytest_reproseed.engine.ledger import Bug, Ledger, Replay
 from pytest_reproseed.engine.measurement import Group, Measurement, measure
 from pytest_reproseed.engine.outcome import Outcome, Verdict

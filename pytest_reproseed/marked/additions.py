@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from pytest_reproseed.flaky.stage import Fault
 from pytest_reproseed.marked.source import Source
+from pytest_reproseed.provoke.stage import Fault
 
 _NETWORK = "reproseed_network"
 

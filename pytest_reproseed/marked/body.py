@@ -12,8 +12,7 @@ from pytest_reproseed.marked.outline import Outline, Statement, Suite
 from pytest_reproseed.marked.source import Source, is_plain_display
 from pytest_reproseed.marked.tracker import Loop, Selection
 from pytest_reproseed.subject.confirming import NOT_NEEDED
-from pytest_reproseed.subject.literals import literal
-from pytest_reproseed.subject.source_lines import span
+from pytest_reproseed.subject.python_source import literal, span
 
 _PURE = ("range", "enumerate", "zip", "sorted", "reversed")
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pytest_reproseed.marked.masks import MASK, tokens
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import Source
 from pytest_reproseed.marked.verdict import statement_key
-from pytest_reproseed.subject.literals import literal
+from pytest_reproseed.scrub.patterns import MASK, tokens
+from pytest_reproseed.subject.python_source import literal
 
 Values = Mapping[str, Sequence[str]]
 

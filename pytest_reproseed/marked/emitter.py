@@ -22,9 +22,7 @@ from pytest_reproseed.marked.markers import (
 from pytest_reproseed.marked.prune import pruned, without_other_methods
 from pytest_reproseed.marked.source import Source, is_docstring
 from pytest_reproseed.subject.contract import Style
-from pytest_reproseed.subject.formatting import formatted
-from pytest_reproseed.subject.literals import literal
-from pytest_reproseed.subject.source_lines import span
+from pytest_reproseed.subject.python_source import formatted, literal, span
 from pytest_reproseed.subject.standalone import FIXTURES, MARK, runtime_copy
 
 

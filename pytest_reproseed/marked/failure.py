@@ -10,9 +10,9 @@ from types import FrameType
 
 import pytest
 
-from pytest_reproseed.engine.signature import Signature
-from pytest_reproseed.evidence.volatile import normalize
+from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.marked.tracker import Place
+from pytest_reproseed.scrub.volatile import normalize
 
 Facts = dict[str, str]
 

@@ -13,11 +13,11 @@ from types import CodeType
 import pytest
 from _pytest.assertion.rewrite import rewrite_asserts
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
 from pytest_reproseed.marked.source import is_plain_display
 from pytest_reproseed.marked.tracker import Tracker
-from pytest_reproseed.runtime.errors import ReproseedError
 
 _TRACKER = "_reproseed_tracker_"
 

@@ -9,8 +9,6 @@ from pytest_reproseed.engine.minimizer import Minimizer, Rules
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.result import Proven, Status, Stop, Unstable
-from pytest_reproseed.flaky.pursuit import Pursuit
-from pytest_reproseed.flaky.stage import Trace
 from pytest_reproseed.marked.baseline import OwnFailure, in_words, refuse_hang, refuse_leak, require_likeness
 from pytest_reproseed.marked.caution import (
     asserts_no_crash,
@@ -26,6 +24,8 @@ from pytest_reproseed.marked.replay import Run
 from pytest_reproseed.marked.replays import Replays, runs_of
 from pytest_reproseed.marked.tracker import Place
 from pytest_reproseed.marked.verdict import expectation_of
+from pytest_reproseed.provoke.pursuit import Pursuit
+from pytest_reproseed.provoke.stage import Trace
 from pytest_reproseed.subject.confirming import confirmed, despite_a_leak
 from pytest_reproseed.subject.contract import Observations, Workbench
 from pytest_reproseed.subject.file_run import FileRun

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from pytest_reproseed.engine.ledger import Bug
 from pytest_reproseed.marked.failure import Failure
-from pytest_reproseed.marked.masks import drift, learn, tokens
+from pytest_reproseed.scrub.patterns import drift, learn, tokens
 
 
 def kind_of(failure: Failure) -> Hashable:

@@ -11,9 +11,9 @@ from types import FunctionType
 
 import pytest
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.marked.source import Source
-from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.subject.source_lines import span
+from pytest_reproseed.subject.python_source import span
 
 
 @dataclass(frozen=True)

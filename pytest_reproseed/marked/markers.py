@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.marked.source import Edit, Source, is_plain_display, is_plain_value
-from pytest_reproseed.subject.literals import literal
+from pytest_reproseed.subject.python_source import literal
 
 RETRIES_AND_OURS = ("reproseed", "flaky", "retry", "repeat")
 

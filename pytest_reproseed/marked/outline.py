@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pytest_reproseed.marked.source import Source, is_docstring
-from pytest_reproseed.subject.source_lines import span
+from pytest_reproseed.subject.python_source import span
 
 _KEEP = re.compile(r"#\s*reproseed:\s*keep\b")
 _TRY = (ast.Try, getattr(ast, "TryStar", ast.Try))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from pytest_reproseed.marked.names import bound_by, names_of, parameters
 from pytest_reproseed.marked.source import Edit, Source, is_docstring
-from pytest_reproseed.subject.source_lines import span
+from pytest_reproseed.subject.python_source import span
 
 # Names that pytest, unittest or our fixtures look up by themselves.
 _CALLED_FROM_OUTSIDE = re.compile(

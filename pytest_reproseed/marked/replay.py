@@ -11,9 +11,9 @@ import pytest
 from playwright.sync_api import BrowserContext, Page
 
 from pytest_reproseed.browser.calls import Call, Calls, Caps, Kind
+from pytest_reproseed.browser.idle import WATCH_ACTIVITY
 from pytest_reproseed.browser.liveness import Liveness, origins_among
 from pytest_reproseed.browser.observer import Observer
-from pytest_reproseed.browser.patience import WATCH_ACTIVITY
 from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.result import Status, Stop
 from pytest_reproseed.marked.failure import Comparisons, Failure, anomaly, first_failure, portable
@@ -22,9 +22,8 @@ from pytest_reproseed.marked.locate import Located
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.shared_pages import SharedPages
 from pytest_reproseed.marked.tracker import Loop, Place, Selection, Tracker
-from pytest_reproseed.runtime.network import Network
+from pytest_reproseed.runtime.network import Network, Routing
 from pytest_reproseed.runtime.origins import is_loopback
-from pytest_reproseed.runtime.routing import Routing
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.subject.contract import Workbench, error_text
 from pytest_reproseed.subject.overdue import Overdue

@@ -9,14 +9,12 @@ from functools import partial
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from pytest_reproseed.browser.calls import Call, Caps, Kind
+from pytest_reproseed.browser.idle import Idleness, is_obstruction
 from pytest_reproseed.browser.observer import Observer
-from pytest_reproseed.browser.patience import Patience, is_obstruction
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Replay
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.flaky.finding import before_read, before_replay
-from pytest_reproseed.flaky.stage import Fault, Read, Trace, Treatment, arrival
 from pytest_reproseed.marked.baseline import failure_in_words, in_words
 from pytest_reproseed.marked.caution import Checks
 from pytest_reproseed.marked.failure import Failure
@@ -24,6 +22,8 @@ from pytest_reproseed.marked.likeness import Likeness, kind_of
 from pytest_reproseed.marked.replay import Plan, Replayer, Run
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.marked.tracker import Place
+from pytest_reproseed.provoke.finding import before_read, before_replay
+from pytest_reproseed.provoke.stage import Fault, Read, Trace, Treatment, arrival
 from pytest_reproseed.subject.contract import StepLabel
 from pytest_reproseed.subject.course import Course, Courses, Stretch
 
@@ -49,7 +49,7 @@ class Replays:
         self.caps: Caps | None = None
         self.fresh: Replay | None = None
         """If this is set, each replay runs in a process of its own."""
-        self.checks = Checks(Patience(replayer.network).is_idle)
+        self.checks = Checks(Idleness(replayer.network).is_idle)
         self._replayer = replayer
         self._courses = courses
         self._longest = first.seconds
@@ -189,7 +189,7 @@ class Replays:
             action, expect = (
                 max(_LEAST_TIMEOUT_MS, _TIMEOUT_FACTOR * 1000 * slowest[checks]) for checks in (False, True)
             )
-            self.caps = Caps(action, expect, Patience(self._replayer.network))
+            self.caps = Caps(action, expect, Idleness(self._replayer.network))
 
 
 def runs_of(traces: Sequence[Trace[Run]]) -> list[Run]:

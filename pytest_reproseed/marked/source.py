@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from pytest_reproseed.subject.source_lines import lines_of, span
+from pytest_reproseed.subject.python_source import lines_of, span
 
 Edit = tuple[int, int, str]
 """Replace the text between two offsets."""

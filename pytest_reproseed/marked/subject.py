@@ -17,6 +17,7 @@ from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Replay, ReplayError
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result, Stop
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.marked.additions import (
     asking_for_network,
     fault_fixture,
@@ -33,11 +34,10 @@ from pytest_reproseed.marked.locate import locate
 from pytest_reproseed.marked.replay import Plan, Replayer, Run, aimed_elsewhere
 from pytest_reproseed.marked.replays import Replays
 from pytest_reproseed.marked.verdict import expectation_of
-from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.subject.contract import Ending, Observations, StepLabel, Style, Workbench, error_text
 from pytest_reproseed.subject.emitted import describe, repeats_for, xfail_marker
-from pytest_reproseed.subject.literals import identifier
+from pytest_reproseed.subject.python_source import identifier
 
 
 class MarkedSubject:

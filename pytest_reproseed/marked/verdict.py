@@ -8,13 +8,13 @@ from typing import Any
 
 import pytest
 
-from pytest_reproseed.evidence.redaction import redact_learned
 from pytest_reproseed.marked.failure import Comparisons, first_failure, portable
 from pytest_reproseed.marked.likeness import Likeness
-from pytest_reproseed.marked.masks import Pattern
 from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.source import Source
-from pytest_reproseed.subject.source_lines import span
+from pytest_reproseed.scrub.patterns import Pattern
+from pytest_reproseed.scrub.redaction import redact_learned
+from pytest_reproseed.subject.python_source import span
 
 
 def statement_key(text: str) -> str:

@@ -70,7 +70,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     # Registered first, so that its end of the session comes after the reports are written.
     if config.option.reproseed_github is not None or config.option.reproseed_github_close:
-        from pytest_reproseed.plugin.filing import Filing
+        from pytest_reproseed.extras.github.hooks import Filing
 
         config.pluginmanager.register(Filing(config))
     if config.option.reproseed_minimize:

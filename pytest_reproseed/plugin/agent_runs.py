@@ -24,7 +24,7 @@ def pytest_collection(session: pytest.Session) -> None:
 def pytest_collect_agent_runs(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.name != _NAME or not _lists_runs(file_path):
         return None
-    from pytest_reproseed.agent.collector import SavedRuns
+    from pytest_reproseed.extras.agent.collector import SavedRuns
 
     return SavedRuns.from_parent(parent, path=file_path)
 

@@ -5,18 +5,17 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from pytest_reproseed.browser.gatherer import Gatherer
+from pytest_reproseed.browser.artifacts import ArtifactRecorder
 from pytest_reproseed.browser.trace_masking import masked_traces
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result, Status, Stop
-from pytest_reproseed.evidence.environment import environment_of
-from pytest_reproseed.evidence.files import write_atomically
-from pytest_reproseed.evidence.folder import HAR, SCREENSHOT, TRACE
-from pytest_reproseed.evidence.redaction import redact
-from pytest_reproseed.evidence.report import AnomalyRecord
+from pytest_reproseed.files import write_atomically
+from pytest_reproseed.report.folder import HAR, SCREENSHOT, TRACE
+from pytest_reproseed.report.model import AnomalyRecord, environment_of
+from pytest_reproseed.scrub.redaction import redact
 from pytest_reproseed.subject.contract import Subject
 
 _FLAKY_TRIES = 5
@@ -26,7 +25,7 @@ _NONE = "There is no trace, screenshot or HAR"
 
 
 class Artifacts:
-    def __init__(self, subject: Subject, ledger: Ledger, folder: Path, early: Gatherer) -> None:
+    def __init__(self, subject: Subject, ledger: Ledger, folder: Path, early: ArtifactRecorder) -> None:
         """`early` has watched the replay, if that rode along with the verification."""
         self.anomalies: list[AnomalyRecord] = []
         self._subject = subject
@@ -64,7 +63,7 @@ class Artifacts:
         return outcome
 
     def _replay(self, steps: Steps, phase: Phase) -> Outcome:
-        with closing(Gatherer()) as self._gatherer:
+        with closing(ArtifactRecorder()) as self._gatherer:
             return self._subject.observed(self._gatherer)(steps, phase)
 
     def _shows_the_bug(self, outcome: Outcome) -> bool:

@@ -12,10 +12,10 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.builds.build import Build
-from pytest_reproseed.evidence.files import write_atomically
-from pytest_reproseed.evidence.folder import FAILED_STATE, REPORT, our_files
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.files import write_atomically
 from pytest_reproseed.plugin.children import browser_of, database_suffix, run_child
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.report.folder import FAILED_STATE, REPORT, our_files
 
 
 def minimized_in(build: Build, item: pytest.Function, folder: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 from playwright.sync_api import Browser, BrowserContext, Page
 
-from pytest_reproseed.browser.gatherer import Gatherer
+from pytest_reproseed.browser.artifacts import ArtifactRecorder
 from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.budget import Budget, Limits
 from pytest_reproseed.engine.events import Event
@@ -43,7 +43,7 @@ class Bench:
         self.tune = settings.tune
         self.speed = settings.speed
         self.stack = ExitStack()
-        self.gatherer = self.stack.enter_context(closing(Gatherer()))
+        self.gatherer = self.stack.enter_context(closing(ArtifactRecorder()))
         self.observer: Observer | None = self.gatherer if settings.artifacts else None
         self.ledger: Ledger | None = None
         self.processes = FreshRuns(item, own_run.began, own_run.seconds, self.end_servers)

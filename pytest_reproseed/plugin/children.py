@@ -14,11 +14,11 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.builds.build import Build
-from pytest_reproseed.evidence.files import scratch_folder
-from pytest_reproseed.evidence.secret_values import learn_secret
+from pytest_reproseed.files import scratch_folder
 from pytest_reproseed.plugin import WITNESS_VARIABLE
 from pytest_reproseed.runtime.origins import is_listening
 from pytest_reproseed.runtime.processes import ProcessTree
+from pytest_reproseed.scrub.secret_values import learn_secret
 from pytest_reproseed.subject.file_run import End, FileRun
 
 _LIKE_THE_SCRIPT = "import sys; sys.path[:] = filter(None, sys.path); import pytest; sys.exit(pytest.main())"

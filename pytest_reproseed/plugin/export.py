@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from pytest_reproseed.bundle.recipe import write_recipe
 from pytest_reproseed.engine.result import Status
-from pytest_reproseed.evidence.files import put_module, scratch_module, write_atomically
-from pytest_reproseed.evidence.redaction import redact_learned
-from pytest_reproseed.evidence.report import Report
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.extras.bundle.recipe import write_recipe
+from pytest_reproseed.files import put_module, scratch_module, write_atomically
 from pytest_reproseed.plugin.children import complaint_about, run_child
 from pytest_reproseed.plugin.handover import Handover
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.report.model import Report
 from pytest_reproseed.scenario.secrets import remember, with_variables
+from pytest_reproseed.scrub.redaction import redact_learned
 from pytest_reproseed.subject.emitted import choose_path, earlier_tests, is_untouched, stamp
 
 

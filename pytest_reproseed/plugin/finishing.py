@@ -8,7 +8,12 @@ from pathlib import Path
 import pytest
 
 from pytest_reproseed.engine.result import Status
-from pytest_reproseed.evidence.folder import (
+from pytest_reproseed.plugin.export import export
+from pytest_reproseed.plugin.handover import Handover
+from pytest_reproseed.plugin.interrupts import CtrlC
+from pytest_reproseed.plugin.progress import Progress
+from pytest_reproseed.plugin.resume import UNFINISHED
+from pytest_reproseed.report.folder import (
     FAILED_STATE,
     HAR,
     ORDERS,
@@ -18,13 +23,8 @@ from pytest_reproseed.evidence.folder import (
     TRACE,
     our_files,
 )
-from pytest_reproseed.evidence.page import write_page
-from pytest_reproseed.evidence.report import Report
-from pytest_reproseed.plugin.export import export
-from pytest_reproseed.plugin.handover import Handover
-from pytest_reproseed.plugin.interrupts import CtrlC
-from pytest_reproseed.plugin.progress import Progress
-from pytest_reproseed.plugin.resume import UNFINISHED
+from pytest_reproseed.report.model import Report
+from pytest_reproseed.report.page import write_page
 from pytest_reproseed.scenario.subject import MINIMIZED_NAME
 from pytest_reproseed.subject.standalone import MARK
 

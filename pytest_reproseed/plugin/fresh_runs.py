@@ -12,10 +12,10 @@ import pytest
 from pytest_reproseed.browser.calls import Caps
 from pytest_reproseed.builds.build import Build, Copy, walk
 from pytest_reproseed.builds.repository import Repository
-from pytest_reproseed.evidence.files import scratch_module
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.files import scratch_module
 from pytest_reproseed.plugin.children import Child, browser_of, database_suffix, run_child
-from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.runtime.target import turn_on
+from pytest_reproseed.runtime.target import file_lock
 from pytest_reproseed.subject.file_run import End, FileRun
 
 # What runs write there is no state of the app's.
@@ -96,7 +96,7 @@ class FreshRuns:
                 # Workers have ports and databases of their own, but their children all have the same.
                 Path(config.option.basetemp).parent.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(
-                    turn_on(Path(config.option.basetemp).with_name("reproseed-children.lock"))
+                    file_lock(Path(config.option.basetemp).with_name("reproseed-children.lock"))
                 )
             path = stack.enter_context(scratch_module(build.place(folder) if build else folder, source))
             orders: dict[str, Any] = {

@@ -17,11 +17,11 @@ from pytest_reproseed.engine.ledger import Replay, ReplayError
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Status, Stop
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.plugin.children import Child, orders_of
 from pytest_reproseed.plugin.fresh_runs import FreshRuns
 from pytest_reproseed.plugin.revisions import Revisions
 from pytest_reproseed.plugin.settings import Settings
-from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.subject.file_run import End
 
 SEARCH_SHARE = 0.2

@@ -17,11 +17,8 @@ from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.events import Event, Moved
 from pytest_reproseed.engine.ledger import Ledger, ReplayError
 from pytest_reproseed.engine.result import ControlKind, Counts, Result, Status
-from pytest_reproseed.evidence.environment import environment_of
-from pytest_reproseed.evidence.files import keep_out_of_git
-from pytest_reproseed.evidence.folder import FAILED_STATE, folder_name, our_files
-from pytest_reproseed.evidence.redaction import redact_known
-from pytest_reproseed.evidence.report import AnomalyRecord, EnvironmentRecord, Report
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.files import keep_out_of_git
 from pytest_reproseed.plugin import internals
 from pytest_reproseed.plugin.artifacts import Artifacts
 from pytest_reproseed.plugin.bad_build import minimized_in
@@ -35,7 +32,9 @@ from pytest_reproseed.plugin.rehearsal import Rehearsal
 from pytest_reproseed.plugin.resume import carry_over, earlier_steps, records_of, resumed, unfinished
 from pytest_reproseed.plugin.revisions import Revisions
 from pytest_reproseed.plugin.settings import Settings
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.report.folder import FAILED_STATE, folder_name, our_files
+from pytest_reproseed.report.model import AnomalyRecord, EnvironmentRecord, Report, environment_of
+from pytest_reproseed.scrub.redaction import redact_known
 from pytest_reproseed.subject.contract import Ending, Subject
 from pytest_reproseed.subject.emitted import choose_path, repeats_for, stamp
 from pytest_reproseed.subject.reporting import report_of

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from pytest_reproseed.evidence.files import scratch_module
+from pytest_reproseed.files import scratch_module
 from pytest_reproseed.plugin.children import complaint_about, started_child
 
 # After that the usual run, at the end of the session, decides.

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Status
-from pytest_reproseed.evidence.report import Report, StepRecord
+from pytest_reproseed.report.model import Report, StepRecord
 from pytest_reproseed.subject.contract import StepLabel
 
 UNFINISHED = "The run ended before its result was verified."

@@ -12,10 +12,10 @@ from pytest_reproseed.builds.build import Build, Copy
 from pytest_reproseed.builds.history import Showing, bisect, find_good
 from pytest_reproseed.builds.repository import Changes, Repository
 from pytest_reproseed.builds.suite import Suite
-from pytest_reproseed.evidence.redaction import redact
-from pytest_reproseed.evidence.report import Report
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.plugin.fresh_runs import FreshRuns
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.report.model import Report
+from pytest_reproseed.scrub.redaction import redact
 from pytest_reproseed.subject.file_run import End, FileRun
 
 _MOST_RUNS = 12

@@ -9,8 +9,8 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.browser.secret_watch import SecretWatch
-from pytest_reproseed.evidence.redaction import redact_learned
-from pytest_reproseed.evidence.secret_values import learn_secret, learned_secrets
+from pytest_reproseed.scrub.redaction import redact_learned
+from pytest_reproseed.scrub.secret_values import learn_secret, learned_secrets
 from pytest_reproseed.subject.overdue import Overdue
 
 _FROM_A_WORKER = "reproseed_secrets"

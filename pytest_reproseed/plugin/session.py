@@ -8,8 +8,6 @@ from typing import Any
 
 import pytest
 
-from pytest_reproseed.evidence.folder import folder_name, prune
-from pytest_reproseed.evidence.summary import groups_summary, summary
 from pytest_reproseed.marked.failure import Comparisons
 from pytest_reproseed.marked.subject import MarkedSubject
 from pytest_reproseed.plugin.children import HANDOVERS, ORDERS
@@ -22,6 +20,8 @@ from pytest_reproseed.plugin.job import Job
 from pytest_reproseed.plugin.secrets import Secrets
 from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.plugin.workers import Workers
+from pytest_reproseed.report.folder import folder_name, prune
+from pytest_reproseed.report.summary import groups_summary, summary
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import ScenarioSubject
 from pytest_reproseed.subject.contract import Ending, Subject

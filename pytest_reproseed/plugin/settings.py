@@ -9,8 +9,8 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.engine.budget import Budget
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.plugin.options import above_zero, count_or_auto, days, kind_of_test
-from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.subject.contract import Speed, Style
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import pytest
 
-from pytest_reproseed.evidence.secret_values import learned_secrets
 from pytest_reproseed.marked.failure import Comparisons, first_failure, portable
 from pytest_reproseed.marked.verdict import failing_statement, judge_emitted
 from pytest_reproseed.plugin import withdraw_fixtures
 from pytest_reproseed.plugin.children import ORDERS
 from pytest_reproseed.plugin.footprint import Footprint, use_own_test_databases
+from pytest_reproseed.scrub.secret_values import learned_secrets
 from pytest_reproseed.subject.file_run import End, FileRun
 from pytest_reproseed.subject.standalone import has_runtime_copy
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import pytest
 
-from pytest_reproseed.evidence.files import scratch_folder, write_atomically
-from pytest_reproseed.evidence.folder import REPORT
+from pytest_reproseed.files import scratch_folder, write_atomically
 from pytest_reproseed.plugin.children import command_line
 from pytest_reproseed.plugin.handover import Handover
+from pytest_reproseed.report.folder import REPORT
 
 _SPOOL, _OUTPUT = "reproseed_spool", "reproseed"
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from pytest_reproseed.evidence.volatile import normalize
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.passwords import Passwords
-from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.origins import Origin
+from pytest_reproseed.scrub.volatile import normalize
 
 Step = dict[str, Any]
 """As it stands in the file."""

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from pytest_reproseed.errors import ReproseedError, Secret
 from pytest_reproseed.recording.draft import Draft, origin_of
 from pytest_reproseed.runtime.app import IDENTITY_PATH, App
-from pytest_reproseed.runtime.errors import ReproseedError, Secret
-from pytest_reproseed.runtime.launcher import Launched
 from pytest_reproseed.runtime.origins import Origin, is_listening, is_loopback
+from pytest_reproseed.runtime.target import Launched
 
 _WAYS_TO_RESET = (
     "add our middleware, a reset.command or a reproseed_reset fixture (docs/preparing-an-app.md)."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.devtools import Conversion
 from pytest_reproseed.recording.devtools_export import Exported, read_export
 from pytest_reproseed.recording.draft import Draft, origin_of
@@ -10,7 +11,6 @@ from pytest_reproseed.recording.hosting import Host, given_origin
 from pytest_reproseed.recording.markup import field_kinds
 from pytest_reproseed.recording.saving import Saved, save
 from pytest_reproseed.recording.trace import draft_from_trace
-from pytest_reproseed.runtime.errors import ReproseedError
 
 
 def import_recording(source: Path, path: Path, host: Host | None = None) -> Saved:

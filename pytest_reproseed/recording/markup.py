@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from html.parser import HTMLParser
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.app import App
-from pytest_reproseed.runtime.errors import ReproseedError
 
 _MOST_PAGES = 20
 

@@ -8,8 +8,8 @@ import math
 import re
 from collections.abc import Iterator
 
-from pytest_reproseed.evidence.volatile import normalize
 from pytest_reproseed.recording.draft import NAVIGATIONS, Action, Draft, Fetch, Step
+from pytest_reproseed.scrub.volatile import normalize
 
 SLOW_MS = 300
 # Anything longer is taken for a long poll or a stream.

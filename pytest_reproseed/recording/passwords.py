@@ -4,10 +4,10 @@ import os
 import re
 from urllib.parse import unquote_plus
 
-from pytest_reproseed.evidence.redaction import redact_code, remember_secret
-from pytest_reproseed.evidence.secret_shapes import is_word
-from pytest_reproseed.evidence.secret_values import is_secret_variable
-from pytest_reproseed.runtime.errors import is_secret
+from pytest_reproseed.errors import is_secret
+from pytest_reproseed.scrub.redaction import redact_code
+from pytest_reproseed.scrub.secret_names import is_secret_variable, is_word
+from pytest_reproseed.scrub.secret_values import remember_secret
 
 _VARIABLE = "REPROSEED_PASSWORD"
 _HINT = re.compile(

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 from playwright.sync_api import Error, Frame, Page, Request, Response
 
-from pytest_reproseed.evidence.redaction import redact
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.draft import Draft, Fetch, origin_of
 from pytest_reproseed.recording.intentions import draft_of
 from pytest_reproseed.recording.saving import Saved, require_free, save
 from pytest_reproseed.recording.visit import Tab, Visit
 from pytest_reproseed.runtime.anomalies import Anomalies
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.scrub.redaction import redact
 
 if TYPE_CHECKING:
     from playwright.async_api import Page as AsyncPage

@@ -13,13 +13,13 @@ from urllib.parse import unquote_plus
 
 import yaml
 
-from pytest_reproseed.evidence.files import write_atomically
-from pytest_reproseed.evidence.redaction import redact
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.files import write_atomically
 from pytest_reproseed.recording.draft import Draft, Step
 from pytest_reproseed.recording.hosting import Host, given_origin
 from pytest_reproseed.recording.pacing import paced
-from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.scenario.loader import load
+from pytest_reproseed.scrub.redaction import redact
 
 _USUAL_VIEWPORT = {"width": 1280, "height": 720}
 _ORDER = ("kind", "selector")

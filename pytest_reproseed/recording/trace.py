@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.draft import Action, Draft, Step, origin_of, placed
 from pytest_reproseed.recording.trace_actions import Actions, acts
 from pytest_reproseed.recording.trace_archive import KNOWN_VERSIONS, TracedCall, TracedContext, read_trace
 from pytest_reproseed.recording.trace_checks import as_oracle, as_wait, name_of_check
-from pytest_reproseed.runtime.errors import ReproseedError
 
 _HOUSEKEEPING = re.compile(
     r"newPage|dispose|setDefault.*|updateSubscription|setTestId.*|bringToFront|.*[tT]racing.*|ariaSnapshot.*|screenshot"

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.draft import Fetch
-from pytest_reproseed.runtime.errors import ReproseedError
 
 MAX_ARCHIVE_BYTES = 1_000_000_000
 MAX_EXPANDED_BYTES = 500_000_000

@@ -10,10 +10,10 @@ from threading import Event
 import pytest
 from playwright.sync_api import Browser, Error, Playwright, sync_playwright
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.draft import origin_of
 from pytest_reproseed.recording.recorder import Recorder
-from pytest_reproseed.runtime.browsers import teach_to_find
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.runtime.browsers import patch_launch
 from pytest_reproseed.runtime.origins import is_loopback
 
 
@@ -54,7 +54,7 @@ def record(url: str, when_open: Callable[[], object]) -> Recorder:
 
 
 def _launch(playwright: Playwright) -> Browser:
-    teach_to_find(playwright.chromium)
+    patch_launch(playwright.chromium)
     try:
         return playwright.chromium.launch(
             headless=False, handle_sigint=False, handle_sigterm=False, handle_sighup=False

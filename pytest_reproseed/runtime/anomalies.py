@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -11,6 +12,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import BrowserContext, ConsoleMessage, Error, Page, Response, WebError
 
 from pytest_reproseed.runtime.faults import FAULT_HEADER
+from pytest_reproseed.runtime.network import Network
 
 
 class AnomalyKind(str, Enum):
@@ -100,3 +102,35 @@ class Anomalies:
         message = f"{status} from {method} {url.path}{'?' * bool(url.query)}{url.query}"
         more = {"method": method, "url": response.url, "status": status, "response": response}
         self._add(AnomalyKind.RESPONSE, message, page, **more)
+
+
+# Between the delays that timers commonly have, so that none of them ends just as this does.
+LINGER_SECONDS = 0.7
+
+
+def linger(network: Network, is_over: Callable[[], object]) -> None:
+    """An error often comes from a short timer. Otherwise it would take other steps to pass that time."""
+    network.settle()
+    end = time.monotonic() + LINGER_SECONDS
+    while not is_over() and time.monotonic() < end:
+        network.pause()
+    network.settle()
+
+
+@contextmanager
+def watch_anomalies(
+    context: BrowserContext, network: Network, ignore: Iterable[str] = ()
+) -> Iterator[list[str]]:
+    found: list[str] = []
+    anomalies = Anomalies(ignore)
+    anomalies.listeners.append(lambda anomaly: found.append(str(anomaly)))
+    anomalies.watch(context)
+    try:
+        yield found
+        linger(network, lambda: found)
+    except Error:
+        # A step that cannot run after an anomaly is only its consequence.
+        if not found:
+            raise
+    finally:
+        anomalies.stop()

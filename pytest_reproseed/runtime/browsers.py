@@ -41,7 +41,7 @@ class Notices:
             terminalreporter.write_line(f"reproseed: {text}")
 
 
-def teach_to_find(
+def patch_launch(
     browser_type: BrowserType, explain: bool = True, say: Callable[[str], object] = say_on_stderr
 ) -> None:
     """Wrap `launch` itself, so that no fixture which the user overrides has to be replaced.
@@ -99,7 +99,7 @@ def teach_to_find(
 def prepare_fixture(value: object, config: pytest.Config, *, in_use: bool) -> None:
     """Prepare pytest-playwright's `playwright` or `browser_type`. If we are not in use, only save a launch."""
     if isinstance(value, BrowserType):
-        teach_to_find(value, explain=in_use, say=Notices(config).say)
+        patch_launch(value, explain=in_use, say=Notices(config).say)
     elif isinstance(value, Playwright) and in_use:
         for browser_type in (value.chromium, value.firefox, value.webkit):
             for name in ("connect", "connect_over_cdp"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, BrowserContext, Page
@@ -44,7 +44,7 @@ def optional_fixture(request: pytest.FixtureRequest, name: str, default: Any) ->
 # A wider scope is set up earlier, and this must come before a plain `page` wherever that is listed.
 @pytest.fixture(scope="class")
 def _reproseed_routing(request: pytest.FixtureRequest) -> Iterator["Network"]:
-    from pytest_reproseed.runtime.routing import Routing
+    from pytest_reproseed.runtime.network import Routing
 
     if Routing.current and Routing.current.always:
         yield Routing.current.network
@@ -116,8 +116,8 @@ def reproseed_context(
     new_context: Callable[[], "BrowserContext"],
 ) -> "BrowserContext":
     """A fresh context that can reach only the app."""
-    from pytest_reproseed.runtime.routing import Routing
-    from pytest_reproseed.runtime.storage import context_options
+    from pytest_reproseed.runtime.network import Routing
+    from pytest_reproseed.runtime.target import context_options
 
     if not browser.is_connected():
         pytest.fail("The browser crashed or was closed. See whether it ran out of memory.", pytrace=False)
@@ -149,9 +149,9 @@ def reproseed_anomalies(
     reproseed_context: "BrowserContext", reproseed_network: "Network"
 ) -> Callable[..., AbstractContextManager[list[str]]]:
     """`with reproseed_anomalies(ignore=[...]) as found:` lists what went wrong in the pages meanwhile."""
-    from pytest_reproseed.runtime.vigil import vigil
+    from pytest_reproseed.runtime.anomalies import watch_anomalies
 
-    return partial(vigil, reproseed_context, reproseed_network)
+    return partial(watch_anomalies, reproseed_context, reproseed_network)
 
 
 @pytest.fixture

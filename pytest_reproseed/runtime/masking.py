@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from pytest_reproseed.runtime.errors import Secret
+from pytest_reproseed.errors import Secret
 
 
 class Masking:

@@ -5,7 +5,7 @@ import socket
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 # A server that listens on every interface prints this address, and connecting to it reaches this machine.

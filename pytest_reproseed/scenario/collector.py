@@ -9,18 +9,18 @@ import pytest
 from playwright.sync_api import Page
 
 from pytest_reproseed.engine.outcome import Verdict
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.app import App
-from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.fixtures import without_traceback
 from pytest_reproseed.runtime.network import Network
-from pytest_reproseed.scenario.actions import Upload
-from pytest_reproseed.scenario.complaints import quoted
-from pytest_reproseed.scenario.drift import Drift
-from pytest_reproseed.scenario.inputs import FromEnv, listed
+from pytest_reproseed.scenario.errors import quoted
+from pytest_reproseed.scenario.fields import FromEnv, listed
 from pytest_reproseed.scenario.loader import ScenarioFile, load
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.secrets import remember
-from pytest_reproseed.subject.literals import identifier
+from pytest_reproseed.scenario.state_leak import Drift
+from pytest_reproseed.scenario.steps import Upload
+from pytest_reproseed.subject.python_source import identifier
 
 PLAN = pytest.StashKey[Run]()
 """On a re-run item: the steps to replay instead of all."""

@@ -1,9 +1,8 @@
 """A scenario's replay as a course, for the report's timeline."""
 
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.scenario.actions import WaitFor
 from pytest_reproseed.scenario.replay import Run
-from pytest_reproseed.scenario.steps import Wait
+from pytest_reproseed.scenario.steps import Wait, WaitFor
 from pytest_reproseed.subject.course import Course, Courses, Stretch
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.scenario import slips
 
 Place = tuple[str | int, ...]

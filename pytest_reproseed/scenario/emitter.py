@@ -10,20 +10,18 @@ from typing import Any
 
 import pytest
 
-from pytest_reproseed.evidence.redaction import redact_learned
-from pytest_reproseed.scenario.actions import Upload
 from pytest_reproseed.scenario.collector import name_for
-from pytest_reproseed.scenario.inputs import listed
+from pytest_reproseed.scenario.fields import listed
 from pytest_reproseed.scenario.loader import ScenarioFile
+from pytest_reproseed.scenario.model import seen_from
 from pytest_reproseed.scenario.oracles import ORACLES
 from pytest_reproseed.scenario.script import script
 from pytest_reproseed.scenario.secrets import remember
-from pytest_reproseed.scenario.setting import seen_from
-from pytest_reproseed.scenario.steps import AnyStep
+from pytest_reproseed.scenario.steps import AnyStep, Upload
+from pytest_reproseed.scrub.redaction import redact_learned
 from pytest_reproseed.subject.confirming import NOT_NEEDED
 from pytest_reproseed.subject.contract import Style
-from pytest_reproseed.subject.formatting import formatted
-from pytest_reproseed.subject.literals import literal
+from pytest_reproseed.subject.python_source import formatted, literal
 from pytest_reproseed.subject.standalone import runtime_copy
 
 _IMPORTS = {

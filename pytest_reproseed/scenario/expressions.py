@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from pytest_reproseed.runtime.errors import Secret
-from pytest_reproseed.subject.literals import arguments, literal
+from pytest_reproseed.errors import Secret
+from pytest_reproseed.subject.python_source import arguments, literal
 
 if TYPE_CHECKING:
     from playwright.sync_api import Page

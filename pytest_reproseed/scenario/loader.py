@@ -11,17 +11,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pytest_reproseed.errors import ReproseedError, is_secret
 from pytest_reproseed.runtime.app import require_header_text
-from pytest_reproseed.runtime.errors import ReproseedError, is_secret
 from pytest_reproseed.runtime.origins import Origin, is_loopback
-from pytest_reproseed.runtime.storage import read_state
-from pytest_reproseed.scenario.complaints import complaint, did_you_mean, quoted
+from pytest_reproseed.runtime.target import read_state
 from pytest_reproseed.scenario.document import Document, Place
+from pytest_reproseed.scenario.errors import complaint, did_you_mean, quoted, respelled, words_for
 from pytest_reproseed.scenario.fields import as_text
 from pytest_reproseed.scenario.model import Scenario
 from pytest_reproseed.scenario.oracles import AnyOracle
-from pytest_reproseed.scenario.saved_state import remember_state
-from pytest_reproseed.scenario.spelling import respelled, words_for
+from pytest_reproseed.scenario.secrets import remember_state
 
 MAX_STEPS = 2000
 _LISTS = ("setup", "steps")

@@ -6,18 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from playwright.sync_api import Error, Response
 
-from pytest_reproseed.browser.patience import WATCH_ACTIVITY, Patience, is_obstruction
-from pytest_reproseed.browser.quick_click import may_be_forced
-from pytest_reproseed.browser.skipping import LEAST_MS, SkippedTime
+from pytest_reproseed.browser.idle import WATCH_ACTIVITY, Idleness, is_obstruction
+from pytest_reproseed.browser.skipped_time import LEAST_MS, SkippedTime, may_be_forced
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.runtime.vigil import LINGER_SECONDS, linger
-from pytest_reproseed.scenario.actions import Click
-from pytest_reproseed.scenario.complaints import quoted
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.runtime.anomalies import LINGER_SECONDS, linger
+from pytest_reproseed.scenario.errors import quoted
 from pytest_reproseed.scenario.expressions import Scope
 from pytest_reproseed.scenario.script import Line, script
 from pytest_reproseed.scenario.secrets import conceal
-from pytest_reproseed.scenario.steps import AnyStep, Wait
+from pytest_reproseed.scenario.steps import AnyStep, Click, Wait
 from pytest_reproseed.scenario.timeouts import Timeouts
 
 if TYPE_CHECKING:
@@ -155,7 +153,7 @@ class Player:
         if self._time:
             self._time.drain()
         if self._anomalies:
-            hurried, patience = self._run.hurried, Patience(network)
+            hurried, patience = self._run.hurried, Idleness(network)
             linger(
                 network, lambda: self._has_anomaly() or (hurried and patience.is_still(LINGER_SECONDS * 1000))
             )

@@ -9,20 +9,19 @@ from playwright.sync_api import Page
 from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.outcome import Outcome, Verdict
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.anomalies import Anomaly
 from pytest_reproseed.runtime.app import App
-from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.faults import Match
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.runtime.user import User
-from pytest_reproseed.scenario.base_step import Role
-from pytest_reproseed.scenario.complaints import quoted
+from pytest_reproseed.scenario.errors import quoted
 from pytest_reproseed.scenario.expressions import Scope
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.player import Player, Span
 from pytest_reproseed.scenario.secrets import conceal
-from pytest_reproseed.scenario.steps import AnyStep
+from pytest_reproseed.scenario.steps import AnyStep, Role
 
 
 @dataclass

@@ -13,19 +13,17 @@ from pytest_reproseed.browser.observer import Observer
 from pytest_reproseed.engine.batch import Granted, Wish
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Replay, ReplayError
-from pytest_reproseed.engine.outcome import Outcome, Verdict
+from pytest_reproseed.engine.outcome import Outcome, Signature, Verdict
 from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.engine.signature import Signature
-from pytest_reproseed.flaky.finding import before_read, before_replay
-from pytest_reproseed.flaky.stage import Fault, Read, Trace, Treatment
-from pytest_reproseed.runtime.errors import ReproseedError
-from pytest_reproseed.scenario.base_step import Role
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.provoke.finding import before_read, before_replay
+from pytest_reproseed.provoke.stage import Fault, Read, Trace, Treatment
+from pytest_reproseed.scenario.app_pool import AppPool, width_for
 from pytest_reproseed.scenario.collector import PLAN
 from pytest_reproseed.scenario.course import note_course
-from pytest_reproseed.scenario.fleet import Fleet, width_for
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Run
-from pytest_reproseed.scenario.steps import AnyStep, Delay, Throttle, Wait
+from pytest_reproseed.scenario.steps import AnyStep, Delay, Role, Throttle, Wait
 from pytest_reproseed.subject.contract import Observations, StepLabel, Workbench, error_text
 from pytest_reproseed.subject.overdue import Overdue
 
@@ -92,7 +90,7 @@ class Replays:
         ]
         return width_for(_OPENING_SECONDS + sum(busy), self.idle_seconds(steps))
 
-    def batch(self, fleet: Fleet, instances: int | None, wishes: Sequence[Wish]) -> list[Granted]:
+    def batch(self, fleet: AppPool, instances: int | None, wishes: Sequence[Wish]) -> list[Granted]:
         width = instances or self.width(wishes[0].steps)
         # A second wave would sit out every hold again, which costs more than some crowding does.
         utmost = instances or min(round(_CROWDING * width), _USUAL_BATCH)

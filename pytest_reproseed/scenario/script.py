@@ -3,10 +3,8 @@
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
-from pytest_reproseed.scenario.actions import Click, Press
-from pytest_reproseed.scenario.base_step import Need, Role
 from pytest_reproseed.scenario.expressions import USER, Call
-from pytest_reproseed.scenario.steps import AnyStep, Delay
+from pytest_reproseed.scenario.steps import AnyStep, Click, Delay, Need, Press, Role
 
 _TOUCH_NO_PAGE = (Role.PAUSE, Role.FAULT, Role.ANSWER)
 

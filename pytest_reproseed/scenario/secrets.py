@@ -1,12 +1,15 @@
-"""The values that a scenario gives as `{env: NAME}`, and those that it should have given so."""
+"""The secrets of a scenario: its `{env: NAME}` values, those that should be such, and its storage state."""
 
 import json
 import os
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import unquote
 
-from pytest_reproseed.evidence.redaction import redact_learned
-from pytest_reproseed.evidence.secret_values import known_values, learned_secrets, remember_secret
+from pytest_reproseed.scrub.redaction import redact_learned
+from pytest_reproseed.scrub.secret_values import known_values, learned_secrets, remember_secret
 
 
 def remember(variables: Iterable[str]) -> None:
@@ -33,3 +36,23 @@ def with_variables(scenario: str) -> tuple[str, list[str]]:
             names.append("SECRET_" + re.sub(r"\W", "_", step["id"], flags=re.ASCII).upper())
             step["value"] = {"env": names[-1]}
     return json.dumps(redact_learned(data, words=False), indent=2, ensure_ascii=False) + "\n", names
+
+
+# Values such as "true" and "dark" occur in any report, and sign nobody in.
+_SHORTEST = 6
+# An app may store a whole JSON document, and echo only the token in it.
+_TOKEN_IN_JSON = re.compile(r'"([\w.+/=~-]{20,})"(?!\s*:)')
+
+
+def remember_state(state: Mapping[str, Any], public: str) -> None:
+    """What stands in the text `public` is no secret, and a test could not be written without it."""
+    for entry in [*state["cookies"], *(entry for one in state["origins"] for entry in one["localStorage"])]:
+        plain = unquote(entry["value"])
+        for value in (entry["value"], plain, *_TOKEN_IN_JSON.findall(plain)):
+            if len(value) >= _SHORTEST and value not in public:
+                remember_secret(str(value))
+
+
+def expired_cookies(state: Mapping[str, Any]) -> list[str]:
+    ends = ((one["name"], one.get("expires")) for one in state["cookies"])
+    return [name for name, end in ends if isinstance(end, int | float) and 0 <= end < time.time()]

@@ -3,13 +3,13 @@
 from collections import Counter
 from functools import partial
 
-from pytest_reproseed.browser.quick_click import SAVED_SECONDS
+from pytest_reproseed.browser.skipped_time import SAVED_SECONDS
 from pytest_reproseed.engine.events import Pace, Replayed
 from pytest_reproseed.engine.ledger import Ledger
-from pytest_reproseed.scenario.actions import Click
-from pytest_reproseed.scenario.fleet import Fleet, obstacle
+from pytest_reproseed.scenario.app_pool import AppPool, obstacle
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replays import Replays
+from pytest_reproseed.scenario.steps import Click
 from pytest_reproseed.subject.contract import Observations, Workbench
 
 # Below this, the extra replay that checks the shortcut costs more than the shortcut saves.
@@ -29,7 +29,7 @@ def speed_up(
     if why := obstacle(file, bench, replays.traces[0].run.exchanges if replays.traces else ()):
         seen.notes.append(f"No copies of the app were run side by side, because {why}.")
         return
-    ledger.batch = partial(replays.batch, Fleet(file, bench), speed.instances)
+    ledger.batch = partial(replays.batch, AppPool(file, bench), speed.instances)
     if isolated and not bench.tune:
         ledger.foresee, ledger.wants_artifacts = bench.rehearse, bench.observer is not None
 

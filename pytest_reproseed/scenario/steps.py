@@ -1,14 +1,318 @@
-"""The kinds of step: the actions, the wait and the faults."""
+"""The kinds of step. Each is one call, which a replay makes and an emitted test spells out."""
 
-from typing import Annotated, Literal
+from abc import abstractmethod
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from pytest_reproseed.scenario.actions import AnyAction
-from pytest_reproseed.scenario.base_step import BaseStep, Role
-from pytest_reproseed.scenario.expressions import NETWORK, PAGE, Call
-from pytest_reproseed.scenario.fields import Flag, Milliseconds, Positive, as_value
-from pytest_reproseed.scenario.inputs import OfRequests
+from pytest_reproseed.scenario.expressions import NETWORK, PAGE, USER, Attribute, Beside, Call, Expression
+from pytest_reproseed.scenario.fields import (
+    Address,
+    AppPath,
+    Flag,
+    FromEnv,
+    Milliseconds,
+    Name,
+    OfRequests,
+    OnPage,
+    Positive,
+    Section,
+    Texts,
+    Typed,
+    TypedOrSeveral,
+    as_argument,
+    as_value,
+    listed,
+)
+
+
+class Role(Enum):
+    LOAD = auto()
+    TRIGGER = auto()
+    """A click or a key, which may send a form."""
+    CHOICE = auto()
+    """A tick or a selection, which may act at once or be part of a form."""
+    ENTRY = auto()
+    POINT = auto()
+    ANSWER = auto()
+    AWAIT = auto()
+    PAUSE = auto()
+    FAULT = auto()
+
+
+@dataclass(frozen=True)
+class Need:
+    """An element that a call waits for."""
+
+    locator: Expression
+    visible: bool = True
+
+
+class BaseStep(Section):
+    role: ClassVar[Role]
+
+    id: Name
+    depends_on: list[Name] = Field(
+        default=[], description="Ids of steps without which this one is never replayed."
+    )
+    keep: Flag = Field(default=False, description="Never delete this step.")
+
+    @abstractmethod
+    def call(self) -> Call: ...
+
+    @property
+    def is_fault(self) -> bool:
+        return self.role is Role.FAULT
+
+    @property
+    def acts_on(self) -> str | None:
+        """The selector of the element that gets its input."""
+        return None
+
+    def need(self) -> Need | None:
+        return None
+
+    def values(self) -> list[str | FromEnv]:
+        """What it enters."""
+        return []
+
+
+_LOADED = "domcontentloaded"
+
+
+class Action(OnPage, BaseStep):
+    pass
+
+
+class Goto(Action):
+    role = Role.LOAD
+
+    kind: Literal["goto"]
+    path: AppPath
+
+    def call(self) -> Call:
+        where = USER.call("tab", self.page) if self.page > 1 and not self.frame else self.document()
+        return where.call("goto", self.path, wait_until=_LOADED)
+
+
+class Travel(Action):
+    role = Role.LOAD
+
+    kind: Literal["reload", "back"]
+
+    @model_validator(mode="after")
+    def _moves_a_whole_page(self) -> "Travel":
+        if self.frame:
+            raise ValueError('acts on a whole page, so it takes no "frame"')
+        return self
+
+    def call(self) -> Call:
+        return self.tab().call("go_back" if self.kind == "back" else "reload", wait_until=_LOADED)
+
+
+class OnElement(Action):
+    needs_to_see: ClassVar[bool] = True
+
+    selector: Name
+
+    @property
+    def acts_on(self) -> str:
+        return self.selector
+
+    def need(self) -> Need:
+        return Need(self.element(), self.needs_to_see)
+
+    def element(self) -> Call:
+        return self.locate(self.selector)
+
+
+class Click(OnElement):
+    role = Role.TRIGGER
+
+    kind: Literal["click"]
+    button: Literal["left", "right", "middle"] | None = None
+    modifiers: list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]] | None = None
+
+    def call(self) -> Call:
+        button = None if self.button == "left" else self.button
+        return self.element().call("click", button=button, modifiers=self.modifiers or None)
+
+
+class DoubleClick(OnElement):
+    role = Role.TRIGGER
+
+    kind: Literal["dblclick"]
+
+    def call(self) -> Call:
+        return self.element().call("dblclick")
+
+
+class Tick(OnElement):
+    role = Role.CHOICE
+
+    kind: Literal["check", "uncheck"]
+
+    def call(self) -> Call:
+        return self.element().call(self.kind)
+
+
+class Hover(OnElement):
+    role = Role.POINT
+
+    kind: Literal["hover"]
+
+    def call(self) -> Call:
+        return self.element().call("hover")
+
+
+class Fill(OnElement):
+    role = Role.ENTRY
+
+    kind: Literal["fill"]
+    value: Typed
+
+    def call(self) -> Call:
+        return self.element().call("fill", as_argument(self.value))
+
+    def values(self) -> list[str | FromEnv]:
+        return [self.value]
+
+
+class Select(OnElement):
+    role = Role.CHOICE
+
+    kind: Literal["select"]
+    value: TypedOrSeveral = Field(description="An option's value or label, or a list of them.")
+
+    def call(self) -> Call:
+        options = [as_argument(one) for one in self.values()]
+        return self.element().call("select_option", options[0] if len(options) == 1 else options)
+
+    def values(self) -> list[str | FromEnv]:
+        return listed(self.value)
+
+
+class Upload(OnElement):
+    role = Role.ENTRY
+    needs_to_see = False
+
+    kind: Literal["upload"]
+    files: Texts = Field(description="A path from this file's folder, or a list of them.")
+
+    def call(self) -> Call:
+        paths = [Beside(path) for path in listed(self.files)]
+        return self.element().call("set_input_files", paths[0] if len(paths) == 1 else paths)
+
+    def values(self) -> list[str | FromEnv]:
+        return [path.rpartition("/")[2] for path in listed(self.files)]
+
+
+class OnKeyboard(Action):
+    selector: Name | None = Field(default=None, description="Without it, whatever has the focus.")
+
+    @property
+    def acts_on(self) -> str | None:
+        return self.selector
+
+    def need(self) -> Need | None:
+        return Need(self.locate(self.selector), visible=False) if self.selector else None
+
+
+class Type(OnKeyboard):
+    role = Role.ENTRY
+
+    kind: Literal["type"]
+    value: Typed
+
+    def call(self) -> Call:
+        if self.selector:
+            return self.locate(self.selector).call("press_sequentially", as_argument(self.value))
+        return Attribute(self.tab(), "keyboard").call("type", as_argument(self.value))
+
+    def values(self) -> list[str | FromEnv]:
+        return [self.value]
+
+
+class Press(OnKeyboard):
+    role = Role.TRIGGER
+
+    kind: Literal["press"]
+    key: Name = Field(description="Such as Enter, a or Control+A.")
+
+    def call(self) -> Call:
+        receiver = self.locate(self.selector) if self.selector else Attribute(self.tab(), "keyboard")
+        return receiver.call("press", self.key)
+
+
+class WaitFor(Action):
+    role = Role.AWAIT
+
+    kind: Literal["waitFor"]
+    selector: Name | None = None
+    state: Literal["visible", "hidden", "attached", "detached"] = "visible"
+    url: Address | None = Field(default=None, description="* stands for any text without /, and ** for any.")
+
+    @model_validator(mode="after")
+    def _waits_for_one_thing(self) -> "WaitFor":
+        if (self.selector is None) == (self.url is None):
+            raise ValueError('needs either "selector" or "url"')
+        if self.url and self.state != "visible":
+            raise ValueError('takes "state" only with a "selector"')
+        return self
+
+    def call(self) -> Call:
+        if not self.selector:
+            return self.document().call("wait_for_url", self.url, wait_until=_LOADED)
+        state = None if self.state == "visible" else self.state
+        return Attribute(self.locate(self.selector), "first").call("wait_for", state=state)
+
+    def need(self) -> Need | None:
+        if self.selector and self.state in ("visible", "attached"):
+            return Need(self.call().on, self.state == "visible")
+        return None
+
+
+class Dialog(Action):
+    """Answers the next alert, confirm or prompt, whichever page opens it."""
+
+    role = Role.ANSWER
+
+    kind: Literal["dialog"]
+    accept: Flag = True
+    value: Typed | None = Field(default=None, description="The answer to a prompt.")
+
+    @model_validator(mode="after")
+    def _answers_only_by_accepting(self) -> "Dialog":
+        if self.value is not None and not self.accept:
+            raise ValueError('takes a "value" only if it accepts')
+        return self
+
+    def call(self) -> Call:
+        return USER.call(
+            "accept_dialog" if self.accept else "dismiss_dialog", *map(as_argument, self.values())
+        )
+
+    def values(self) -> list[str | FromEnv]:
+        return listed(self.value)
+
+
+AnyAction = (
+    Goto
+    | Travel
+    | Click
+    | DoubleClick
+    | Tick
+    | Hover
+    | Fill
+    | Select
+    | Upload
+    | Type
+    | Press
+    | WaitFor
+    | Dialog
+)
 
 
 class Wait(BaseStep):

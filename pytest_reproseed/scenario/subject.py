@@ -17,19 +17,19 @@ from pytest_reproseed.engine.measurement import Measurement
 from pytest_reproseed.engine.minimizer import Minimizer, Rules
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.result import ControlKind, Proven, Result, Status
-from pytest_reproseed.flaky.pursuit import Pursuit
-from pytest_reproseed.flaky.stage import Trace
-from pytest_reproseed.flaky.tuning import Timed, passes_once, tune
+from pytest_reproseed.provoke.pursuit import Pursuit
+from pytest_reproseed.provoke.stage import Trace
+from pytest_reproseed.provoke.tuning import Timed, passes_once, tune
 from pytest_reproseed.runtime.anomalies import AnomalyKind
 from pytest_reproseed.scenario import emitter
 from pytest_reproseed.scenario.collector import PLAYED, name_for, require_inputs
-from pytest_reproseed.scenario.complaints import quoted
-from pytest_reproseed.scenario.drift import accepted_writes
+from pytest_reproseed.scenario.errors import quoted
 from pytest_reproseed.scenario.loader import ScenarioFile
-from pytest_reproseed.scenario.page_oracles import NoErrors
+from pytest_reproseed.scenario.oracles import NoErrors
 from pytest_reproseed.scenario.replay import Run
 from pytest_reproseed.scenario.replays import Replays
 from pytest_reproseed.scenario.shortcuts import note_pace, speed_up
+from pytest_reproseed.scenario.state_leak import accepted_writes
 from pytest_reproseed.scenario.steps import AnyStep, Delay, Fail, Offline, Wait
 from pytest_reproseed.subject.confirming import confirmed, despite_a_leak
 from pytest_reproseed.subject.contract import (
@@ -40,7 +40,7 @@ from pytest_reproseed.subject.contract import (
     Workbench,
 )
 from pytest_reproseed.subject.emitted import describe, repeats_for, xfail_marker
-from pytest_reproseed.subject.literals import identifier, literal
+from pytest_reproseed.subject.python_source import identifier, literal
 
 MINIMIZED_NAME = "minimized.scenario.json"
 

@@ -2,10 +2,10 @@
 
 import time
 
-from pytest_reproseed.browser.patience import Patience
+from pytest_reproseed.browser.idle import Idleness
 from pytest_reproseed.runtime.faults import Hold
-from pytest_reproseed.scenario.base_step import Need
 from pytest_reproseed.scenario.expressions import Scope
+from pytest_reproseed.scenario.steps import Need
 
 
 class Timeouts:
@@ -34,7 +34,7 @@ class Timeouts:
         locator = need.locator.evaluate(self._scope)
         if need.visible or not locator.count():
             began = time.monotonic()
-            timeout = Patience(network).timeout_for(locator, allowed, cut_by_ms)
+            timeout = Idleness(network).timeout_for(locator, allowed, cut_by_ms)
             if timeout < allowed:
                 self.cut_short &= (time.monotonic() - began) * 1000 >= allowed
                 self._set(timeout)

@@ -16,7 +16,7 @@ from pytest_reproseed.engine.ledger import Ledger, Replay
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Result
-from pytest_reproseed.evidence.report import Finding
+from pytest_reproseed.report.model import Finding
 from pytest_reproseed.subject.course import Courses
 from pytest_reproseed.subject.file_run import FileRun
 

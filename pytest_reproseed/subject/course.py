@@ -7,7 +7,7 @@ from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Bug
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.evidence.summary import plain_selector
+from pytest_reproseed.report.summary import plain_selector
 from pytest_reproseed.runtime.traffic import Exchange
 
 

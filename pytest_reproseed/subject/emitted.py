@@ -8,16 +8,15 @@ from collections.abc import Iterable
 from itertools import chain, count
 from pathlib import Path
 
+from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.engine.result import ControlKind, Result
-from pytest_reproseed.engine.signature import Signature
-from pytest_reproseed.evidence.redaction import redact_learned
-from pytest_reproseed.evidence.summary import CONTROLS
-from pytest_reproseed.evidence.volatile import fingerprint
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.report.summary import CONTROLS
+from pytest_reproseed.scrub.redaction import redact_learned
+from pytest_reproseed.scrub.volatile import fingerprint
 from pytest_reproseed.subject.confirming import NOT_NEEDED
 from pytest_reproseed.subject.contract import Observations, Style
-from pytest_reproseed.subject.formatting import without_layout
-from pytest_reproseed.subject.literals import docstring, literal
+from pytest_reproseed.subject.python_source import docstring, literal, without_layout
 
 _HEADER = re.compile(
     r'^# Written by pytest-reproseed from (".*")\. Checksum ([0-9a-f]{12})\.\n', re.MULTILINE
@@ -77,7 +76,9 @@ def stamp(source: str, origin: str) -> str:
     """`origin` is the node id, from the file name on, so that the folder can be moved."""
     # Python reads "coding: x" in a first-line comment as the file's encoding.
     named = json.dumps(origin).replace("coding", "\\u0063oding")
-    return f"# Written by pytest-reproseed from {named}. Checksum {_checksum(without_layout(source))}.\n{source}"
+    return (
+        f"# Written by pytest-reproseed from {named}. Checksum {_checksum(without_layout(source))}.\n{source}"
+    )
 
 
 def _checksum(source: str) -> str:

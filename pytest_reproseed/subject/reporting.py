@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from pytest_reproseed.engine.events import Evaluated, Replayed
 from pytest_reproseed.engine.ledger import Bug, Ledger
+from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.engine.result import Reason, Result, Why
-from pytest_reproseed.engine.signature import Signature
-from pytest_reproseed.evidence.report import (
+from pytest_reproseed.report.model import (
     CountsRecord,
     RateRecord,
     ReplayRecord,
@@ -15,7 +15,7 @@ from pytest_reproseed.evidence.report import (
     StepRecord,
     UnreplayedRecord,
 )
-from pytest_reproseed.evidence.volatile import fingerprint
+from pytest_reproseed.scrub.volatile import fingerprint
 from pytest_reproseed.subject.contract import Subject
 from pytest_reproseed.subject.timeline import timelines_of
 

@@ -8,12 +8,12 @@ from importlib import resources
 from pathlib import Path
 
 from pytest_reproseed.runtime import fixtures
-from pytest_reproseed.subject.source_lines import drop_lines, span
+from pytest_reproseed.subject.python_source import drop_lines, span
 
 MARK = "# ---- Support code from pytest-reproseed follows. The test ends here. ----"
 FIXTURES = [name for name in vars(fixtures) if "reproseed_" in name]
 
-_PACKAGE = "pytest_reproseed.runtime"
+_PACKAGE = "pytest_reproseed"
 _LAST_LINE = 'pytest_plugins = _reproseed_support(globals().get("pytest_plugins", ()))\n'
 
 
@@ -23,8 +23,8 @@ def runtime_copy() -> str:
     Every fixture is copied, since a conftest or a test may ask for any of them while it runs.
     """
     paste = _Paste()
-    paste.add("fixtures")
-    paste.add("as_plugin")
+    paste.add("runtime/fixtures")
+    paste.add("runtime/as_plugin")
     names = "".join(f'    "{name}": {name},\n' for name in FIXTURES)
     end = f"fixtures = {{\n{names}}}\nreturn as_plugin(fixtures, own_plugins)\n"
     body = textwrap.indent("\n".join([paste.imports(), *paste.bodies, end]), "    ")
@@ -63,7 +63,7 @@ class _Paste:
             self._imports[node.names[0].name].add("")
         elif node.module and node.module.startswith(_PACKAGE):
             if not for_typing:
-                self.add(node.module.rpartition(".")[2])
+                self.add("/".join(node.module.split(".")[1:]))
         elif node.module:
             self._imports[node.module].update(n.name for n in node.names if n.name != "TYPE_CHECKING")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pytest_reproseed.engine.ledger import Bug
 from pytest_reproseed.engine.outcome import Verdict
 from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.evidence.report import RequestRecord, StretchRecord, TimelineRecord
+from pytest_reproseed.report.model import RequestRecord, StretchRecord, TimelineRecord
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.subject.course import Course, Courses
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import Error, Page, expect
 
 from pytest_reproseed.browser.calls import Calls, Caps, Kind
-from pytest_reproseed.browser.patience import Patience
+from pytest_reproseed.browser.idle import Idleness
 
 # Longer than the test may run, so a wait that is not ended early fails it.
 FOR_EVER = 10_000_000
@@ -23,7 +23,7 @@ def calls(show):
 
 @pytest.fixture
 def patient(calls, reproseed_network):
-    calls.caps = Caps(FOR_EVER, FOR_EVER, Patience(reproseed_network))
+    calls.caps = Caps(FOR_EVER, FOR_EVER, Idleness(reproseed_network))
 
 
 def test_calls_are_noted_with_their_kind_selector_and_text(calls, show, page):

@@ -6,8 +6,8 @@ from io import BytesIO
 
 import pytest
 
-from pytest_reproseed.browser import screenshot
-from pytest_reproseed.browser.gatherer import Gatherer
+from pytest_reproseed.browser import artifacts as screenshot
+from pytest_reproseed.browser.artifacts import ArtifactRecorder
 from pytest_reproseed.runtime.origins import Origin
 from tests.project import eventually
 
@@ -15,7 +15,7 @@ from tests.project import eventually
 @pytest.fixture
 def gatherer(reproseed_network, app):
     reproseed_network.app = Origin.parse(app.origin, "the test")
-    with closing(Gatherer()) as gatherer:
+    with closing(ArtifactRecorder()) as gatherer:
         gatherer.attach(reproseed_network)
         yield gatherer
 

@@ -5,8 +5,8 @@ import threading
 import pytest
 from playwright.sync_api import Error
 
-from pytest_reproseed.browser.patience import is_obstruction
-from pytest_reproseed.browser.quick_click import may_be_forced
+from pytest_reproseed.browser.idle import is_obstruction
+from pytest_reproseed.browser.skipped_time import may_be_forced
 
 BUTTON = '<button id="go" {}><b>Go</b></button>'
 PLAIN = BUTTON.format("")

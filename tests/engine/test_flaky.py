@@ -6,7 +6,7 @@ import pytest
 
 from pytest_reproseed import minimize
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.flaky_trials import FlakyTrials
+from pytest_reproseed.engine.flaky import FlakyTrials
 from pytest_reproseed.engine.ledger import Bug
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem

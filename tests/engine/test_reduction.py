@@ -7,9 +7,9 @@ import pytest
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Bug
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.prior import Prior
 from pytest_reproseed.engine.problem import Problem
 from pytest_reproseed.engine.result import Reason, Status, Why
+from pytest_reproseed.engine.search import Prior
 from pytest_reproseed.engine.trials import Trials
 from tests.engine.rig import BUG, PASS, Rig, needs, requires, scripted, whys, with_parents
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_reproseed.marked import masks
 from pytest_reproseed.marked.failure import Comparisons, Failure, portable
 from pytest_reproseed.marked.likeness import Likeness
+from pytest_reproseed.scrub import patterns as masks
 
 
 def failure(actual, expected="1", **rest):

@@ -4,8 +4,8 @@ import ast
 
 import pytest
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.marked.names import names_of
-from pytest_reproseed.runtime.errors import ReproseedError
 from tests.marked.rig import Sample
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_reproseed.browser.gatherer import Gatherer
+from pytest_reproseed.browser.artifacts import ArtifactRecorder
 from pytest_reproseed.engine.budget import Limits
 from pytest_reproseed.engine.ledger import Bug, Ledger
 from pytest_reproseed.engine.outcome import Outcome
@@ -32,7 +32,7 @@ def test_a_flaky_result_gets_five_tries_and_the_files_are_of_the_last(
     ledger.bug = Bug("bug")
     status = Status.VERIFIED_FLAKY if rate else Status.VERIFIED
     result = Result(status, "", (0,), "bug", Counts.of([]), rate=rate)
-    Artifacts(subject, ledger, tmp_path, Gatherer()).make(result)
+    Artifacts(subject, ledger, tmp_path, ArtifactRecorder()).make(result)
     assert len(watched) == tries
     assert [path.read_bytes() for path in tmp_path.glob("*.png")] == ([picture] if picture else [])
     assert ["The verdict stands" in text for text in subject.seen.warnings] == ([] if picture else [True])

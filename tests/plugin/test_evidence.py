@@ -256,16 +256,16 @@ WHEN_TRACED = """
 
     @pytest.fixture(autouse=True)
     def when_traced(browser, reproseed_page, reproseed_app):
-        from pytest_reproseed.browser.gatherer import Gatherer
-        attach = Gatherer.attach
+        from pytest_reproseed.browser.artifacts import ArtifactRecorder
+        attach = ArtifactRecorder.attach
 
         def trouble(self, network):
             attach(self, network)
             {}
 
-        Gatherer.attach = trouble
+        ArtifactRecorder.attach = trouble
         yield
-        Gatherer.attach = attach
+        ArtifactRecorder.attach = attach
 """
 KILL = """os.kill(*(one["id"] for one in browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"] if one["type"] == "browser"), signal.SIGKILL)"""
 

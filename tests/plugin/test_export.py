@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_reproseed.plugin.job import folder_name
+from pytest_reproseed.report.folder import folder_name
 from pytest_reproseed.subject.emitted import is_untouched, stamp
 from tests.project import EMAIL, OPEN, SAVE
 

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from pytest_reproseed.recording.recorder import Recorder
-from pytest_reproseed.runtime.browsers import teach_to_find
+from pytest_reproseed.runtime.browsers import patch_launch
 
 HEAD = '<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,">'
 
@@ -10,7 +10,7 @@ HEAD = '<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,">'
 @pytest.fixture
 def tab(browser_type, request, app):
     """A page on the tiny app, with no gateway between."""
-    teach_to_find(browser_type)
+    patch_launch(browser_type)
     context = request.getfixturevalue("browser").new_context(base_url=app.origin)
     yield context.new_page()
     context.close()

@@ -7,8 +7,8 @@ import time
 import pytest
 import yaml
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.recorder import NOTHING_TO_REPRODUCE, Recorder
-from pytest_reproseed.runtime.errors import ReproseedError
 from tests.project import eventually
 
 FORM = """

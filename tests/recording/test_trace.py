@@ -13,9 +13,9 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording import trace_archive
 from pytest_reproseed.recording.importing import import_recording
-from pytest_reproseed.runtime.errors import ReproseedError
 
 PAGE = """<input data-testid="name"> <input id="b" type="password"> <select><option value="1">One</select>
 <input type="file" id="f"> <button onclick="confirm('?')">Go</button> <button>Other</button>

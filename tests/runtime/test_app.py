@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from pytest_reproseed.runtime import launcher
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.runtime import target as launcher
+from pytest_reproseed.runtime.app import count_matching, find_records
 from pytest_reproseed.runtime.origins import Origin
-from pytest_reproseed.runtime.records import count_matching, find_records
 from pytest_reproseed.runtime.target import opened_app
 from tests import tiny_app
 from tests.project import LAUNCHED, eventually, is_listening

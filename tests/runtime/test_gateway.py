@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime import gateway
-from pytest_reproseed.runtime.errors import ReproseedError
 from pytest_reproseed.runtime.faults import Match
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.origins import Origin

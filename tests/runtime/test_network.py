@@ -275,7 +275,7 @@ def test_the_tests_of_a_class_share_no_fault_and_one_that_asks_for_none_is_left_
         "test_class.py",
         """
         import os
-        from pytest_reproseed.runtime.routing import Routing
+        from pytest_reproseed.runtime.network import Routing
 
         ORIGIN = os.environ["REPROSEED_ORIGIN"]
 

@@ -6,10 +6,10 @@ from typing import get_args
 import pytest
 import yaml
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.scenario.errors import respelled, words_for
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.oracles import AnyOracle
-from pytest_reproseed.scenario.spelling import respelled, words_for
 from pytest_reproseed.scenario.steps import AnyStep
 
 GOOD = """\

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.scenario.loader import load, looks_like_scenario
 from tests.project import scenario
 

@@ -6,16 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_reproseed.evidence import secret_values
-from pytest_reproseed.evidence.redaction import redact
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.origins import Origin
-from pytest_reproseed.runtime.storage import context_options
-from pytest_reproseed.runtime.target import opened_app
+from pytest_reproseed.runtime.target import context_options, opened_app
 from pytest_reproseed.runtime.traffic import Exchange
-from pytest_reproseed.scenario.drift import accepted_writes, gist
-from pytest_reproseed.scenario.fleet import obstacle
+from pytest_reproseed.scenario.app_pool import obstacle
 from pytest_reproseed.scenario.loader import load
+from pytest_reproseed.scenario.state_leak import accepted_writes, gist
+from pytest_reproseed.scrub import secret_values
+from pytest_reproseed.scrub.redaction import redact
 from tests.project import LAUNCHED, eventually, is_listening
 
 APP = Origin("http", "127.0.0.1", 4321)

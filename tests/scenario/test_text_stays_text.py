@@ -15,7 +15,7 @@ from pytest_reproseed.scenario.model import Scenario
 from pytest_reproseed.scenario.oracles import ORACLES
 from pytest_reproseed.subject.contract import Observations, Style
 from pytest_reproseed.subject.emitted import describe, stamp, xfail_marker
-from pytest_reproseed.subject.literals import identifier
+from pytest_reproseed.subject.python_source import identifier
 
 PIECES = ['"', "'", '"""', "'''", "\\", "\n", "\r", "\0", "#", "{x}", ")", " ", "coding: utf-7", "\u2028"]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), min_size=1).map("".join)

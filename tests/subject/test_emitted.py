@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.engine.result import ControlKind
-from pytest_reproseed.engine.signature import Signature
-from pytest_reproseed.evidence.volatile import fingerprint
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.scrub.volatile import fingerprint
 from pytest_reproseed.subject.contract import Observations, Style
 from pytest_reproseed.subject.emitted import bug_of, choose_path, describe, is_untouched, stamp
 

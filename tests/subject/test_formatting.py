@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_reproseed.subject.emitted import is_untouched, stamp
-from pytest_reproseed.subject.formatting import formatted
+from pytest_reproseed.subject.python_source import formatted
 from tests.project import ROOT
 
 SOURCE = '''"""Fails with AssertionError

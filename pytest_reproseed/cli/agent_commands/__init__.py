@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 if TYPE_CHECKING:
-    from pytest_reproseed.agent.recording import Recording
+    from pytest_reproseed.extras.agent.recording import Recording
 
 
 def add_id(parser: argparse.ArgumentParser) -> None:
@@ -45,18 +45,18 @@ def require_trust(recording: "Recording", arguments: argparse.Namespace, why: st
 
 def say(line: str) -> None:
     """Progress. Standard output is the agent's, or the result's."""
-    from pytest_reproseed.agent.wording import printable
+    from pytest_reproseed.extras.agent.wording import printable
 
     print(printable(f"reproseed: {line}"), file=sys.stderr, flush=True)
 
 
 def show(lines: Iterable[str]) -> None:
-    from pytest_reproseed.agent.wording import printable
+    from pytest_reproseed.extras.agent.wording import printable
 
     print(printable("\n".join(lines)), flush=True)
 
 
 def show_json(data: Any) -> None:
-    from pytest_reproseed.evidence.redaction import redact
+    from pytest_reproseed.scrub.redaction import redact
 
     print(json.dumps(redact(data), indent=2))

@@ -12,9 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.comparing import Comparison
-    from pytest_reproseed.agent.matching import Matcher
-    from pytest_reproseed.agent.store import Store
+    from pytest_reproseed.extras.agent.comparing import Comparison
+    from pytest_reproseed.extras.agent.matching import Matcher
+    from pytest_reproseed.extras.agent.store import Store
 
     store = Store.find()
     comparison = Comparison(store.open(arguments.a), store.open(arguments.b), Matcher(store.settings))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pytest_reproseed.cli.agent_commands import add_id, show
 from pytest_reproseed.cli.bundle_options import IF_MADE_UP
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 _SHOWN = 10
 
@@ -25,11 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.sharing import draft_of, real_paths
-    from pytest_reproseed.agent.store import Store
-    from pytest_reproseed.bundle.format import SOURCE
-    from pytest_reproseed.bundle.scan import Severity, scan
-    from pytest_reproseed.bundle.text import some
+    from pytest_reproseed.extras.agent.sharing import draft_of, real_paths
+    from pytest_reproseed.extras.agent.store import Store
+    from pytest_reproseed.extras.bundle.format import SOURCE
+    from pytest_reproseed.extras.bundle.scan import Severity, scan
+    from pytest_reproseed.extras.bundle.text import some
 
     store = Store.find()
     recording = store.open(arguments.id)

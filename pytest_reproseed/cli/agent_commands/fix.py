@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_reproseed.cli import agent_commands as shared
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.fixing import Ending, Fix, command_of
-    from pytest_reproseed.agent.store import Store
+    from pytest_reproseed.extras.agent.fixing import Ending, Fix, command_of
+    from pytest_reproseed.extras.agent.store import Store
 
     store = Store.find()
     recording = store.open(arguments.id)
@@ -65,7 +65,7 @@ def _not_fixed(session: dict[str, Any]) -> Iterator[str]:
 
 
 def _fixed(session: dict[str, Any], top: Path, root: Path) -> Iterator[str]:
-    from pytest_reproseed.agent.wording import counted
+    from pytest_reproseed.extras.agent.wording import counted
 
     last = session["attempts"][-1]
     yield f"Fix verified by two replays, after {counted(len(session['attempts']), 'attempt')}."

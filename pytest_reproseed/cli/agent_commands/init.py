@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.store import Store
+    from pytest_reproseed.extras.agent.store import Store
 
     store = Store(Path.cwd().resolve())
     written = [str(path.relative_to(store.project)) for path in store.init()]

@@ -11,9 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent import timeline
-    from pytest_reproseed.agent.matching import Matcher
-    from pytest_reproseed.agent.store import Store
+    from pytest_reproseed.extras.agent import timeline
+    from pytest_reproseed.extras.agent.matching import Matcher
+    from pytest_reproseed.extras.agent.store import Store
 
     store = Store.find()
     recording = store.open(arguments.id)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_reproseed.cli.agent_commands import add_json, show, show_json
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 if TYPE_CHECKING:
-    from pytest_reproseed.agent.manifest import Entry
+    from pytest_reproseed.extras.agent.manifest import Entry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.store import Store
-    from pytest_reproseed.agent.wording import one_line
+    from pytest_reproseed.extras.agent.store import Store
+    from pytest_reproseed.extras.agent.wording import one_line
 
     store = Store.find()
     folders, entries = store.folders(), store.entries()
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _row(run_id: str, folder: Path | None, entry: "Entry | None") -> dict[str, Any]:
-    from pytest_reproseed.agent.recording import Recording
+    from pytest_reproseed.extras.agent.recording import Recording
 
     row = {"id": run_id, "recordedAt": "", "calls": 0, "imported": False, "complete": False}
     try:

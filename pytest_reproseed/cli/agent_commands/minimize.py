@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from pytest_reproseed.cli import agent_commands as shared
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 _KINDS = ("context", "files", "tools")
 
@@ -46,15 +46,15 @@ def _kinds(text: str) -> list[str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.inputs import InputKind
-    from pytest_reproseed.agent.minimizing import Minimization, Vote
-    from pytest_reproseed.agent.spending import Purse
-    from pytest_reproseed.agent.steering import require_upstream
-    from pytest_reproseed.agent.store import Store
-    from pytest_reproseed.agent.upstream import Upstream
     from pytest_reproseed.engine.result import Status
-    from pytest_reproseed.evidence.files import write_atomically
-    from pytest_reproseed.evidence.redaction import redact
+    from pytest_reproseed.extras.agent.inputs import InputKind
+    from pytest_reproseed.extras.agent.minimizing import Minimization, Vote
+    from pytest_reproseed.extras.agent.spending import Purse
+    from pytest_reproseed.extras.agent.steering import require_upstream
+    from pytest_reproseed.extras.agent.store import Store
+    from pytest_reproseed.extras.agent.upstream import Upstream
+    from pytest_reproseed.files import write_atomically
+    from pytest_reproseed.scrub.redaction import redact
 
     vote = Vote(arguments.m or min(2, arguments.k), arguments.k)
     if vote.hits > vote.runs:
@@ -83,8 +83,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _lines(report: dict[str, Any], *, verified: bool) -> Iterator[str]:
-    from pytest_reproseed.agent.spending import dollars
-    from pytest_reproseed.agent.wording import counted, one_line
+    from pytest_reproseed.extras.agent.spending import dollars
+    from pytest_reproseed.extras.agent.wording import counted, one_line
 
     size = f"{len(report['kept'])} of {counted(report['inputs'], 'input')}"
     if verified or len(report["kept"]) < report["inputs"]:

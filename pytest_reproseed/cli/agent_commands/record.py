@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from pytest_reproseed.cli.agent_commands import add_upstream, say
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,12 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.recorder import Auth, Recorder
-    from pytest_reproseed.agent.replies import error_of
-    from pytest_reproseed.agent.steering import require_upstream
-    from pytest_reproseed.agent.store import Store
-    from pytest_reproseed.agent.upstream import Upstream
-    from pytest_reproseed.agent.wording import counted, one_line
+    from pytest_reproseed.extras.agent.recorder import Auth, Recorder
+    from pytest_reproseed.extras.agent.replies import error_of
+    from pytest_reproseed.extras.agent.steering import require_upstream
+    from pytest_reproseed.extras.agent.store import Store
+    from pytest_reproseed.extras.agent.upstream import Upstream
+    from pytest_reproseed.extras.agent.wording import counted, one_line
 
     if not (command := arguments.words[arguments.words[:1] == ["--"] :]):
         raise ReproseedError(

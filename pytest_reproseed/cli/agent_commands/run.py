@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.manifest import Status
-    from pytest_reproseed.agent.replay import Verdict, replay
-    from pytest_reproseed.agent.store import Store
+    from pytest_reproseed.extras.agent.manifest import Status
+    from pytest_reproseed.extras.agent.replay import Verdict, replay
+    from pytest_reproseed.extras.agent.store import Store
 
     store = Store.find()
     recording = store.open(arguments.id)

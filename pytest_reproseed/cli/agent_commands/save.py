@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 
 from pytest_reproseed.cli.agent_commands import add_id, show
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,12 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.assertions import Kind
-    from pytest_reproseed.agent.disk import stamps
-    from pytest_reproseed.agent.manifest import Entry, Status
-    from pytest_reproseed.agent.store import SAVED, Store
-    from pytest_reproseed.agent.wording import counted
-    from pytest_reproseed.evidence.redaction import redact_code
+    from pytest_reproseed.extras.agent.assertions import Kind
+    from pytest_reproseed.extras.agent.disk import stamps
+    from pytest_reproseed.extras.agent.manifest import Entry, Status
+    from pytest_reproseed.extras.agent.store import SAVED, Store
+    from pytest_reproseed.extras.agent.wording import counted
+    from pytest_reproseed.scrub.redaction import redact_code
 
     store = Store.find()
     recording = store.open(arguments.id)

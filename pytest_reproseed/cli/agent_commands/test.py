@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from pytest_reproseed.cli.agent_commands import add_json, add_trust, show, show_json
-from pytest_reproseed.runtime.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,10 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.manifest import Status, is_ours
-    from pytest_reproseed.agent.replay import replay
-    from pytest_reproseed.agent.store import Store
-    from pytest_reproseed.agent.wording import indented
+    from pytest_reproseed.extras.agent.manifest import Status, is_ours
+    from pytest_reproseed.extras.agent.replay import replay
+    from pytest_reproseed.extras.agent.store import Store
+    from pytest_reproseed.extras.agent.wording import indented
 
     store = Store.find()
     if not is_ours(store.manifest_path):

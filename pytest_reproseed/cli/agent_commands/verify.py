@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.agent.readiness import as_data, verdict_of, verify
-    from pytest_reproseed.agent.store import Store
-    from pytest_reproseed.bundle.checks import passed
+    from pytest_reproseed.extras.agent.readiness import as_data, verdict_of, verify
+    from pytest_reproseed.extras.agent.store import Store
+    from pytest_reproseed.extras.bundle.checks import passed
 
     store = Store.find()
     if arguments.id not in store.folders() and os.path.exists(arguments.id):

@@ -1,0 +1,116 @@
+"""Gather the trace, the screenshot, the HAR and the anomalies of one replay."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import BrowserContext, Error, Frame, Locator, Page
+
+from pytest_reproseed.browser.har import Har
+from pytest_reproseed.runtime.anomalies import Anomalies
+from pytest_reproseed.runtime.network import Network
+from pytest_reproseed.scrub.redaction import redact
+
+_ANSWER_MS = 4000
+_TALLEST = 4000
+_OWN_TEXT = """elements => elements.map(element => {
+  if (element.matches("script, style, [type=password], [type=hidden]")) return "";
+  const texts = [...element.childNodes].filter(node => node.nodeType === Node.TEXT_NODE);
+  return [element.matches("input, textarea") ? element.value : "", texts.map(node => node.data).join("")].join(" ").trim();
+})"""
+
+
+def screenshot(page: Page) -> bytes:
+    """Raises Playwright's error if the page does not answer, as while its navigation is held."""
+    height = _height(page.main_frame)
+    masks = _secrets_in(page.main_frame)
+    try:
+        masks += [mask for frame in page.frames[1:] if frame.url for mask in _secrets_in(frame)]
+    except Error:
+        # What cannot be read may hold anything.
+        masks.append(page.locator("iframe, frame"))
+    return page.screenshot(
+        full_page=height <= _TALLEST, mask=masks, mask_color="#555", scale="css", timeout=5 * _ANSWER_MS
+    )
+
+
+def _height(frame: Frame) -> float:
+    return float(frame.locator(":root").evaluate("root => root.scrollHeight", timeout=_ANSWER_MS))
+
+
+def _secrets_in(frame: Frame) -> list[Locator]:
+    _height(frame)  # The call below has no timeout, so first see that the frame answers.
+    everything = frame.locator("*")
+    texts = everything.evaluate_all(_OWN_TEXT)
+    return [everything.nth(n) for n, text in enumerate(texts) if text and redact(text) != text]
+
+
+_TRACING = ("start", "start_chunk", "stop", "stop_chunk")
+
+
+class ArtifactRecorder:
+    """Nothing that goes wrong in here may reach the replay. It ends up in `troubles`."""
+
+    def __init__(self) -> None:
+        self.anomalies = Anomalies()
+        self.har = Har()
+        self.traces: list[bytes] = []
+        """One for each context, that of the failure's page first. They are not masked yet."""
+        self.screenshot: bytes | None = None
+        self.troubles: list[str] = []
+        self._network: Network | None = None
+        self._traced: list[BrowserContext] = []
+        self._listening = ExitStack()
+        self._patch = pytest.MonkeyPatch()
+
+    def attach(self, network: Network) -> None:
+        self._network = network
+        for context in network.contexts:
+            self._watch(context)
+        network.watchers.append(self._watch)
+        self._listening.callback(network.watchers.remove, self._watch)
+        self._listening.callback(self.anomalies.stop)
+
+    def ends(self, page: Page | None = None) -> None:
+        network, self._network = self._network, None
+        if not network:
+            return
+        if not page or page.is_closed():
+            page = next(iter(network.pages), None)
+        if page:
+            with self._trying("screenshot"):
+                self.screenshot = screenshot(page)
+        self._listening.close()
+        with self._trying("snippet of an error reply"):
+            self.har.complete(list(network.gateway.traffic.exchanges))
+        for context in sorted(self._traced, key=lambda one: not (page and page.context is one)):
+            with self._trying("trace"), tempfile.TemporaryDirectory() as scratch:
+                type(context.tracing).stop(context.tracing, path=Path(scratch, "trace.zip"))
+                self.traces.append(Path(scratch, "trace.zip").read_bytes())
+
+    def close(self) -> None:
+        """After the replay, however it ended. This makes no call that the browser must answer."""
+        self._listening.close()
+        self._patch.undo()
+
+    def _watch(self, context: BrowserContext) -> None:
+        self.anomalies.watch(context)
+        for event, handler in self.har.handlers.items():
+            context.on(event, handler)
+            self._listening.callback(context.remove_listener, event, handler)
+        with self._trying("trace"):
+            context.tracing.start(screenshots=True, snapshots=True)
+            self._traced.append(context)
+            # A context has one trace. A fixture that starts its own would fail, or overwrite the test's.
+            for name in _TRACING:
+                self._patch.setitem(vars(context.tracing), name, lambda *_, **__: None)
+
+    @contextmanager
+    def _trying(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+            self.troubles.append(f"No {what} could be made: {reason}.")

@@ -1,0 +1,102 @@
+"""Shortcuts for replays that are only guesses: waits and holds that move a clock, and clicks that do not watch.
+
+The page and the gateway share that clock. Timers on the server, in workers and in CSS do not follow it.
+Playwright watches an element for two frames before each click, and on a quiet page one look tells as much.
+"""
+
+import time
+from contextlib import suppress
+
+from playwright.sync_api import Error, Locator, Page
+
+from pytest_reproseed.runtime.network import Network
+
+# Anything shorter is over before a skip would be.
+LEAST_MS = 60
+_POLL_MS = 4
+
+
+class SkippedTime:
+    def __init__(self, page: Page, network: Network) -> None:
+        self._page = page
+        self._network = network
+        self._traffic = network.gateway.traffic
+        page.context.clock.install()
+
+    def wait(self, ms: float) -> None:
+        end = self._traffic.now() + ms / 1000
+        # Answers that would have come during the wait must come before the page's timers fire.
+        while self._come_to_rest(end):
+            self._skip_to(min([end, *self._dues()]))
+
+    def drain(self) -> None:
+        """Go on to when the last timed hold has ended."""
+        limit = self._traffic.now() + 1
+        while self._come_to_rest(limit) and (dues := self._dues()):
+            self._skip_to(min(dues))
+            limit = self._traffic.now() + 1
+
+    def _dues(self) -> list[float]:
+        return [one.due for one in self._traffic.pending() if one.held and one.due]
+
+    def _come_to_rest(self, limit: float) -> bool:
+        """Wait until only held requests are under way. False if the limit came first."""
+        calm = 0
+        while self._traffic.now() < limit:
+            pending = self._traffic.pending()
+            waiting = all(one.held and (one.due or float("inf")) > self._traffic.now() for one in pending)
+            calm = calm + 1 if waiting and self._network.under_way() <= len(pending) else 0
+            if calm > 2:
+                return True
+            self._page.wait_for_timeout(_POLL_MS)
+        return False
+
+    def _skip_to(self, moment: float) -> None:
+        seconds = max(0.0, moment - self._traffic.now())
+        # While its successor is held, a document answers no call, and its timers no longer matter.
+        if not any(one.held and one.navigates for one in self._traffic.pending()):
+            self._page.context.clock.run_for(round(seconds * 1000))
+        with self._traffic.changed:
+            self._traffic.skipped += seconds
+            self._traffic.changed.notify_all()
+
+
+# About what forcing saves on a click.
+SAVED_SECONDS = 0.03
+
+# For the page to show an answer that has arrived.
+_SHOWING_SECONDS = 0.04
+# "ready", "covered", or null where Playwright must decide. It needs `WATCH_ACTIVITY` in the page.
+_LOOK = """([element, another]) => {
+  if (!element || another || window !== top || !window.__reproseedIsStill?.([0, 60])) return null;
+  if (element.closest(":disabled, [aria-disabled=true]") || !element.checkVisibility({ visibilityProperty: true })) return null;
+  const box = [...element.getClientRects()].find((one) => one.width && one.height);
+  const point = box && [box.x + box.width / 2, box.y + box.height / 2];
+  if (point && element.contains(element.getRootNode().elementFromPoint(...point))) return "ready";
+  const behindModal = document.querySelector("dialog:modal") && element.getRootNode() === document && !element.closest("dialog:modal");
+  return behindModal && window.__reproseedIsStill([0, 5000]) ? "covered" : null;
+}"""
+
+
+def may_be_forced(locator: Locator, network: Network) -> bool:
+    """Whether Playwright's checks would pass at once. Raises, as it would, if they never will."""
+    found = None
+    with suppress(Error):
+        found = locator.evaluate_all(_LOOK) if _is_quiet(network) else None
+    # Only during that call did Playwright tell of a request that the last step began.
+    if not (found and _is_quiet(network)):
+        return False
+    if found == "covered" and not network.gateway.traffic.pending():
+        raise Error("A modal dialog intercepts pointer events")
+    return bool(found == "ready")
+
+
+def _is_quiet(network: Network) -> bool:
+    """An answer may move things about. And while its successor is held, a document answers no call."""
+    traffic = network.gateway.traffic
+    pending = traffic.pending()
+    return (
+        all(one.held and not one.navigates for one in pending)
+        and network.under_way() <= len(pending)
+        and time.monotonic() - traffic.last_change > _SHOWING_SECONDS
+    )

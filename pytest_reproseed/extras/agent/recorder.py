@@ -1,0 +1,183 @@
+"""Run an agent in the user's own folder, and keep what it and its model say to each other."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from datetime import datetime, timezone
+from enum import Enum
+from pathlib import Path
+
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.extras.agent import disk, environment
+from pytest_reproseed.extras.agent.foreground import attend
+from pytest_reproseed.extras.agent.ignored import left_out_by_git
+from pytest_reproseed.extras.agent.model import Call, Run
+from pytest_reproseed.extras.agent.places import Places
+from pytest_reproseed.extras.agent.proxy import serving
+from pytest_reproseed.extras.agent.readiness import snapshot_for
+from pytest_reproseed.extras.agent.recording import (
+    FORMAT_VERSION,
+    SNAPSHOT,
+    CallLog,
+    Recording,
+    cause_of,
+    write_run,
+)
+from pytest_reproseed.extras.agent.scrubbing import learn_environment, without_secrets
+from pytest_reproseed.extras.agent.start import capture, is_text
+from pytest_reproseed.extras.agent.steering import steered
+from pytest_reproseed.extras.agent.store import Store
+from pytest_reproseed.extras.agent.tap import Tap
+from pytest_reproseed.extras.agent.upstream import Upstream
+from pytest_reproseed.files import write_atomically
+from pytest_reproseed.git import listed, top_of
+from pytest_reproseed.scrub.secret_names import is_secret_name
+from pytest_reproseed.scrub.secret_values import remember_secret
+
+_TAKE_A_MODEL = ("claude", "aider", "codex", "mini")
+
+
+class Auth(str, Enum):
+    PLAN = "plan"
+    CREDITS = "credits"
+
+
+class Recorder:
+    def __init__(self, store: Store, command: Sequence[str], model: str | None, auth: Auth | None) -> None:
+        self._store, self._model, self._auth = store, model, auth
+        self._here, self._places = Path.cwd().resolve(), Places.here(store.root)
+        if not top_of(self._here):
+            raise ReproseedError(
+                f"{self._here} is in no git repository, so its files cannot be recorded. Run `git init`."
+            )
+        self._env = _authorized(auth) | {"PATH": environment.search_path(None)}
+        self._command = _with_model(list(command), model)
+        if not shutil.which(command[0], path=self._env["PATH"]):
+            raise ReproseedError(f"{command[0]} was not found. Install it, or give its path.")
+        self._typed = bytearray()
+
+    def record(
+        self, name: str | None, upstream: Upstream, say: Callable[[str], None]
+    ) -> tuple[Recording, int]:
+        """Also returns the code to exit with."""
+        folder = self._store.new_folder(name)
+        log = CallLog(folder)
+        try:
+            run = self._begin(folder, say)
+            before = disk.stamps(self._store.root)
+
+            def keep(call: Call) -> None:
+                self._keep_input(folder, run)
+                log.append(call)
+
+            tap = Tap(upstream, self._places, keep)
+            with serving(tap.answer) as origin:
+                say(f"proxy listening on {origin}")
+                env = environment.pointing_at(origin, self._env, self._model)
+                code, interrupted = attend(steered(self._command, origin, self._here), env, self._typed)
+                upstream.settle()
+        finally:
+            if not log.model_calls:
+                shutil.rmtree(folder)
+        if tap.errors:
+            raise ReproseedError(f"A call could not be kept in {folder}: {tap.errors[0]!r}. Record again.")
+        if not log.model_calls:
+            raise ReproseedError(
+                f"{self._command[0]} exited with {code} and asked no model through the proxy, so nothing was kept. "
+                "It must speak HTTP to the address in ANTHROPIC_BASE_URL or OPENAI_BASE_URL."
+            )
+        self._note_changes(run, before)
+        run.exit_code, run.calls = None if interrupted or code < 0 else code, log.count
+        self._keep_input(folder, run)
+        write_run(folder, run)
+        return Recording.read(folder), code if code >= 0 else 128 - code
+
+    def _begin(self, folder: Path, say: Callable[[str], None]) -> Run:
+        """Write all that is known before the agent starts."""
+        root, (program, *arguments) = self._store.root, self._command
+        secret_variables = learn_environment(self._store.settings.secret_variables)
+        _learn_flags(self._command)
+        tree = capture(root)
+        own = environment.is_our_neighbour(program)
+        command = without_secrets([Path(program).name if own else program, *arguments])
+        others = set(listed(root, "ls-files", "--others", "--exclude-standard"))
+        untracked = [file.path for file in tree.start.files if file.path in others]
+        try:
+            run = Run(
+                format_version=FORMAT_VERSION,
+                recorded_at=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+                command=list(map(self._places.hide, command)),
+                folder=self._here.relative_to(root).as_posix(),
+                project=self._store.project.relative_to(root).as_posix(),
+                own_environment=own,
+                model=self._model,
+                auth=self._auth.value if self._auth else None,
+                secret_variables=secret_variables,
+                start=tree.start,
+                untracked=untracked if tree.start.commit else None,
+                ignored=[name for name in left_out_by_git(root) if _can_be_stored(name)],
+            )
+        except ValueError as error:
+            raise ReproseedError(f"This cannot be recorded: {cause_of(error)}.") from None
+        snapshot = snapshot_for(run, self._here).as_data()
+        write_atomically(folder / SNAPSHOT, json.dumps(snapshot, indent=2) + "\n")
+        write_run(folder, run, tree.contents)
+        for line in [f"recording {folder.name}", *tree.warnings]:
+            say(line)
+        return run
+
+    def _keep_input(self, folder: Path, run: Run) -> None:
+        typed = self._places.hide(without_secrets(bytes(self._typed).decode(errors="replace")))
+        if typed != run.stdin:
+            run.stdin = typed
+            write_run(folder, run)
+
+    def _note_changes(self, run: Run, before: Mapping[str, Hashable]) -> None:
+        changes = [path for path in disk.changes(before, disk.stamps(self._store.root)) if is_text(path)]
+        known = set(listed(self._store.root, "ls-files", "--cached", "--others", "--exclude-standard"))
+        if run.start.commit:
+            known.update(listed(self._store.root, "ls-tree", "-r", "--name-only", run.start.commit))
+        known.update(file.path for file in run.start.files)
+        run.changed = without_secrets(changes)
+        run.changed_ignored = without_secrets(
+            [path for path in changes if path in before and path not in known]
+        )
+
+
+def _can_be_stored(name: str) -> bool:
+    return is_text(name) and "\\" not in name and without_secrets(name) == name
+
+
+def _authorized(auth: Auth | None) -> dict[str, str]:
+    if auth is Auth.CREDITS and not any(map(os.environ.get, environment.KEYS)):
+        raise ReproseedError(f"--auth credits needs a key. Set {' or '.join(environment.KEYS)}.")
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if auth is not Auth.PLAN or name not in environment.KEYS
+    }
+
+
+def _with_model(command: list[str], model: str | None) -> list[str]:
+    if not model:
+        return command
+    if any("{model}" in word for word in command):
+        return [word.replace("{model}", model) for word in command]
+    named = any(word.partition("=")[0] in ("--model", "-m") for word in command)
+    return (
+        [command[0], "--model", model, *command[1:]]
+        if Path(command[0]).stem in _TAKE_A_MODEL and not named
+        else command
+    )
+
+
+def _learn_flags(command: Sequence[str]) -> None:
+    for word, following in zip(command, [*command[1:], ""], strict=True):
+        flag, joined, value = word.partition("=")
+        if (
+            flag.startswith("--")
+            and is_secret_name(flag)
+            and not (value if joined else following).startswith("-")
+        ):
+            remember_secret(value if joined else following)

@@ -1,0 +1,145 @@
+"""One commit in a sandbox of its own, where a candidate is run again and again from the same start."""
+
+import json
+import os
+import stat
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from pytest_reproseed.extras.from_issue.layout import import_roots, is_test_file
+from pytest_reproseed.extras.from_issue.model import Reason, Rejected
+from pytest_reproseed.extras.from_issue.tree import Entry, Mode, Tree, lay_out
+from pytest_reproseed.extras.sandbox.box import Sandbox
+from pytest_reproseed.extras.sandbox.contents import Changes, inventory, read_file, walk, write_file
+from pytest_reproseed.extras.sandbox.installing import Installation
+from pytest_reproseed.extras.sandbox.model import MIB, WORKSPACE, Execution, Limits
+from pytest_reproseed.extras.sandbox.scratch import Scratch
+
+_BUILT_BYTES = 1024 * MIB
+# The project's own addopts may ask for coverage, workers, reruns or a selection.
+_PYTEST = (
+    f"python -m pytest -p reproseed_probe -p no:cacheprovider --rootdir={WORKSPACE} -vv --color=no --tb=short "
+    "-o addopts= -o python_functions=test -o python_classes=Test"
+)
+
+
+class Raised(BaseModel):
+    type: str
+    module: str
+    kinds: list[str]
+    causes: list[str]
+    message: str
+    frames: list[tuple[str, str, int | None]]
+    """Path, function and line of those in the workspace, the outermost first."""
+    refused: bool
+
+    @property
+    def text(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+class Phase(BaseModel):
+    test: str
+    when: str
+    outcome: str
+    error: Raised | None
+
+
+class Seen(BaseModel):
+    """What the probe wrote. The project's code could have forged it."""
+
+    collected: list[str] | None = None
+    skipped: bool = False
+    errors: list[Raised] = []
+    phases: list[Phase] = []
+    called: bool = False
+    stumble: str | None = None
+    """The first exception in the test's own code that the project had no part in, even if it was caught."""
+    modules: dict[str, str] = {}
+    finished: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    execution: Execution
+    seen: Seen
+    changes: Changes
+
+
+class Bench:
+    def __init__(self, tree: Tree, limits: Limits, install: bool, say: Callable[[str], None]) -> None:
+        self.tree = tree
+        self.code = {path for path in tree.entries if path.endswith(".py") and not is_test_file(path)}
+        self.installation = Installation()
+        self._limits, self._install, self._say = limits, install, say
+        self._stack = ExitStack()
+        self._built: dict[str, Entry] = {}
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def prepare(self) -> str | None:
+        """Install the dependencies, once. Returns why that failed."""
+        _ = self._sandbox
+        return self.installation.problem
+
+    def run(self, path: str, content: str, number: int) -> Run:
+        if problem := self.prepare():
+            raise Rejected(Reason.INSTALL_FAILED, problem)
+        sandbox = self._sandbox
+        sandbox.clear()
+        lay_out({**self._built, **self.tree.entries}, sandbox.workspace)
+        write_file(sandbox.workspace, path, content.encode())
+        before = inventory(sandbox.workspace)
+        roots = [os.path.normpath(f"{WORKSPACE}/{root}") for root in import_roots(self.tree.entries)]
+        # Another order of sets in each run, and the same ones on the fix and in a replay.
+        env = {"PYTHONPATH": ":".join(["/probe", *roots]), "PYTHONHASHSEED": str(number)}
+        execution = sandbox.run(
+            [*_PYTEST.split(), path], env=env, limits=self._limits, mounts={"/probe": self._probe}
+        )
+        try:
+            seen = Seen.model_validate(json.loads(read_file(sandbox.results, "probe.json") or b"{}"))
+        except (ValidationError, ValueError, RecursionError):
+            seen = Seen()
+        return Run(execution, seen, Changes.between(before, inventory(sandbox.workspace)))
+
+    @cached_property
+    def _sandbox(self) -> Sandbox:
+        sandbox = self._stack.enter_context(Sandbox(packages=["pytest"]))
+        if self._install:
+            news = f"Installing what {self.tree.commit[:12]} declares"
+            lay_out(self.tree.entries, sandbox.workspace)
+            self.installation = sandbox.install(npm=False, starting=lambda: self._say(news))
+            self._keep_built(sandbox.workspace)
+        return sandbox
+
+    def _keep_built(self, workspace: Path) -> None:
+        """What the build added, such as a version file or an extension. What it changed is put back."""
+        room = _BUILT_BYTES
+        for name, status in walk(workspace):
+            tracked = any(str(one) in self.tree.entries for one in (name, *Path(name).parents))
+            # Bytecode could stand in for the source that was checked.
+            if tracked or name.endswith(".pyc"):
+                continue
+            if stat.S_ISLNK(status.st_mode):
+                self._built[name] = Entry(Mode.LINK, "", os.fsencode(os.readlink(workspace / name)))
+            elif (content := read_file(workspace, name, room)) is not None:
+                room -= len(content)
+                self._built[name] = Entry(
+                    Mode.EXECUTABLE if status.st_mode & 0o100 else Mode.FILE, "", content
+                )
+
+    @cached_property
+    def _probe(self) -> Path:
+        folder = self._stack.enter_context(Scratch()) / "probe"
+        folder.mkdir()
+        (folder / "reproseed_probe.py").write_bytes(Path(__file__).with_name("probe.py").read_bytes())
+        (folder / "project.json").write_text(json.dumps(sorted(self.code)))
+        for path in (folder, *folder.iterdir()):
+            path.chmod(0o755)
+        return folder

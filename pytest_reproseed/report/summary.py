@@ -1,0 +1,168 @@
+"""A report in words."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from pytest_reproseed.engine.rate import Rate
+from pytest_reproseed.engine.result import ControlKind, Status, Why
+from pytest_reproseed.report.model import AnomalyRecord, Report, StepRecord
+
+CONTROLS = {
+    ControlKind.WITHOUT_FAULT: "The same steps pass without their faults.",
+    ControlKind.SOMETIMES: "The same steps, with no fault added, passed at least once.",
+    ControlKind.GOOD_BUILD: "The same steps pass on the good build.",
+    ControlKind.CRASH: "The app crashed, and the test asserts only that it does not.",
+    ControlKind.NONE: (
+        "This test was not seen to pass. That takes a build without the bug: an older revision, the fix, "
+        "or --reproseed-control."
+    ),
+}
+
+_WHYS = {
+    Why.NEEDED: "the bug needs it",
+    Why.BREAKS: "{} breaks without it",
+    Why.DEPENDENCY: "{} depends on it",
+    Why.CONTROL: "the control needs it",
+    Why.PINNED: "pinned",
+    Why.STEADIES: "the failure is unreliable without it",
+    Why.CAUTION: "a correct app may need it",
+}
+_LABEL = 10
+_MOST_FILES = 10
+_MOST_ANOMALIES = 3
+_SIGNATURE_WIDTH = 120
+
+
+def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
+    """`paths` are the files to point to, by label."""
+
+    def entry(label: str, text: str) -> Iterator[str]:
+        # Further lines are another program's output, which wrapping would spoil.
+        first, *rest = text.splitlines() or [""]
+        room = max(40, width - _LABEL)
+        lines = textwrap.wrap(first, room, break_long_words=False, break_on_hyphens=False) + rest
+        for number, line in enumerate(lines):
+            yield f"{'' if number else label + ':':<{_LABEL}}{printable(line)}"
+
+    yield from entry("Status", report.status.value)
+    yield from entry("Claim" if report.status.verified else "Why", report.message)
+    if report.signature:
+        yield from entry("Failure", report.signature.signature().spread_out(_SIGNATURE_WIDTH))
+    if rate := report.baseline_rate:
+        only = " It was seen only under the fault that we added." if report.provoked_only else ""
+        yield from entry("Rate", f"The whole failed {Rate(rate.failures, rate.runs)} by itself.{only}")
+    if report.finding:
+        yield from entry("Finding", f"{report.finding.value}. {report.finding_in_words}")
+    if report.status.has_test:
+        yield from entry("Control", f"{report.control.value}. {CONTROLS[report.control]}")
+    if report.good_revision:
+        yield from entry("Good", report.good_revision[:12])
+    if report.first_bad_revision:
+        yield from entry("Culprit", first_bad_in_words(report))
+    kept = [step for step in report.steps if step.kept]
+    removed = [step.id for step in report.steps if not step.kept]
+    if report.status.has_test or removed:
+        so_far = "" if report.status.has_test else " so far"
+        yield from entry("Kept", f"{len(kept)} of {len(report.steps)} steps{so_far}")
+        yield from _table(kept, width)
+        # A run that ended early may have dropped them on a guess.
+        known = " (it fails the same way without them)" if report.status.has_test else ""
+        yield from entry("Removed", f"{', '.join(removed)}{known}" if removed else "nothing")
+    if lead := shortest_steps(report):
+        yield from entry(
+            "Shortest",
+            f"These {len(lead)} steps fail the same way. They are a lead for debugging, and may fail on a correct app too.",
+        )
+        yield from _table([step.model_copy(update={"why": None}) for step in lead], width)
+    for anomaly in report.anomalies[:_MOST_ANOMALIES]:
+        yield from entry("Anomaly", _anomaly(anomaly))
+    if (more := len(report.anomalies) - _MOST_ANOMALIES) > 0:
+        yield from entry("Anomaly", f"{more} more are in the report.")
+    if report.diff:
+        yield from entry("Diff", "the test, with its deleted lines marked")
+        yield from map(printable, report.diff.splitlines())
+    for label, texts in (("Note", report.notes), ("Warning", report.warnings)):
+        for text in texts:
+            yield from entry(label, text)
+    if report.blocked_origins:
+        yield from entry("Blocked", f"{', '.join(report.blocked_origins)} (see reproseed_allow)")
+    if (counts := report.counts).replay_executions:
+        yield from entry(
+            "Replays",
+            f"{counts.replay_executions} in {report.elapsed_ms / 1000:.1f} s: baseline {counts.baseline_replays}, "
+            f"search {counts.search_replays}, verify {counts.verify_replays}, other {counts.other_replays}",
+        )
+    for label, path in paths.items():
+        yield f"{label + ':':<{_LABEL}}{path}"
+
+
+def shortest_steps(report: Report) -> list[StepRecord]:
+    """Return the shortest failing steps, if the test has more than those."""
+    differs = report.status is Status.UNCONFIRMED and report.shortest_step_ids != report.kept_step_ids
+    return [step for step in report.steps if differs and step.id in report.shortest_step_ids]
+
+
+def first_bad_in_words(report: Report) -> str:
+    files = report.first_bad_files
+    more = f" and {len(files) - _MOST_FILES} more" if len(files) > _MOST_FILES else ""
+    return f"{str(report.first_bad_revision)[:12]} {report.first_bad_subject} ({', '.join(files[:_MOST_FILES])}{more})"
+
+
+def _anomaly(one: AnomalyRecord) -> str:
+    places = [
+        f"after step {one.step_id}" if one.step_id else "before the first step",
+        one.selector,
+        one.source and f"at {one.source}",
+    ]
+    message = one.message.strip().partition("\n")[0][:200]
+    return f"{one.kind}: {message} ({', '.join(filter(None, places))})"
+
+
+def plain_selector(selector: str) -> str:
+    """Playwright spells `get_by_role` and its kin with a prefix that means nothing to a reader."""
+    return re.sub(r"(^| >> )internal:", r"\1", selector)
+
+
+def why_in_words(step: StepRecord) -> str:
+    why = _WHYS[step.why].format(step.because_of or "a later step") if step.why else ""
+    return f"{why}: {step.pinned_as}" if why and step.pinned_as else why
+
+
+def sharing(reports: Iterable[Report]) -> list[list[Report]]:
+    """The groups of two or more runs whose failures have one fingerprint."""
+    groups: dict[str, list[Report]] = {}
+    for report in reports:
+        if report.fingerprint:
+            groups.setdefault(report.fingerprint, []).append(report)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def groups_summary(reports: Sequence[Report]) -> Iterator[str]:
+    """Nothing, unless some share a fingerprint. Each group begins with its shortest verified result."""
+    if not (groups := sharing(reports)):
+        return
+    fingerprints = [report.fingerprint for report in reports if report.fingerprint]
+    yield f"{len(fingerprints)} failures, {len(set(fingerprints))} distinct"
+    for group in groups:
+        first = group[0]
+        failure = textwrap.shorten(str(first.signature.signature()), 200) if first.signature else ""
+        yield printable(f"{len(group)} share the fingerprint {str(first.fingerprint)[:12]}: {failure}")
+        for one in sorted(group, key=lambda one: (not one.status.verified, len(one.kept_step_ids))):
+            kept = f"{len(one.kept_step_ids)} of {len(one.steps)} steps"
+            yield printable(f"  {one.node_id}  ({kept if one.status.verified else one.status.value})")
+
+
+def _table(steps: list[StepRecord], width: int) -> Iterator[str]:
+    whys = [why_in_words(step) for step in steps]
+    id_width = max((len(step.id) for step in steps), default=0)
+    longest = max((len(step.source) for step in steps), default=0)
+    room = min(longest, max(40, width - id_width - max(map(len, whys), default=0) - 7))
+    for step, why in zip(steps, whys, strict=True):
+        source = step.source if len(step.source) <= room else step.source[: room - 3] + "..."
+        yield printable(f"  {step.id:<{id_width}}  {source:<{room}}  {why}".rstrip())
+
+
+def printable(line: str) -> str:
+    """Text from an app must not steer the terminal."""
+    return "".join(char if char.isprintable() or char == "\t" else repr(char)[1:-1] for char in line)

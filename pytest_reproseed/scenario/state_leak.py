@@ -1,0 +1,119 @@
+"""With `reset: none`, notice state on the server that one replay leaves to the next.
+
+The search would delete a step whose effect is still there from an earlier replay, and the result
+would fail only on a server in that state.
+"""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from playwright.sync_api import BrowserContext, Error, Request
+
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.runtime.app import App
+from pytest_reproseed.runtime.origins import Origin, is_loopback
+from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.scenario.model import Scenario
+from pytest_reproseed.scrub.volatile import normalize
+
+if TYPE_CHECKING:
+    from pytest_reproseed.scenario.replay import Run
+
+_MOST_BYTES = 500_000
+# Markup holds nonces and CSRF tokens. Of a tag, only what a user would see as its state is kept.
+_MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+_STATE = re.compile(r"\s(?:checked|selected|disabled)\b")
+_TOKEN_OR_TIME = re.compile(r"[\w+/=.-]{20,}|\b\d\d?:\d\d(?::\d\d)?|\d+\.\d{3,}")
+
+
+class Drift:
+    """Replays of the same steps, each in a new context, must get the same answers from a server."""
+
+    def __init__(self, scenario: Scenario, *, minimizing: bool) -> None:
+        self._on = minimizing and scenario.reset == "none"
+        self._size = len(scenario.steps)
+        self._first: dict[Hashable, str] = {}
+        self._restless: set[str] = set()
+        self._wrote = False
+        self._found: str | None = None
+
+    @contextmanager
+    def watching(self, run: "Run", app: App, context: BrowserContext) -> Iterator[None]:
+        steps = tuple(index for index, _ in run.steps)
+        # Where nothing is written, the baseline tells enough and the search is left at full speed.
+        if not self._on or app.own_reset or not (self._wrote or len(steps) == self._size):
+            yield
+            return
+        answers = _Answers(context)
+        if not self._found:
+            yield
+            self._wrote |= bool(accepted_writes(run.exchanges))
+            self._compare(steps, dict(answers.texts))
+        if self._found:
+            run.outcome = None
+            raise ReproseedError(
+                f"reset is none, but the server keeps state from one replay to the next: with the same "
+                f"steps, GET {self._found} gave another answer than before. Give the scenario a reset, such "
+                "as reset.command. If the change is harmless, define a reproseed_reset fixture that does nothing.",
+                "reset",
+            )
+
+    def _compare(self, steps: tuple[int, ...], texts: dict[tuple[str, int], str]) -> None:
+        for (url, writes), text in texts.items():
+            if self._first.setdefault((steps, url, writes), text) == text or url in self._restless:
+                continue
+            if _is_steady(url):
+                self._found = _target(url)
+                return
+            self._restless.add(url)
+
+
+class _Answers:
+    """The first answer to each GET, by its URL and the number of writes that had ended before it."""
+
+    def __init__(self, context: BrowserContext) -> None:
+        self.texts: dict[tuple[str, int], str] = {}
+        self._asked: dict[Request, tuple[str, int]] = {}
+        self._writes = 0
+        context.on("request", self._begins)
+        context.on("requestfinished", self._ends)
+
+    def _begins(self, request: Request) -> None:
+        is_data = request.method == "GET" and request.resource_type in ("document", "xhr", "fetch")
+        key = (request.url, self._writes)
+        if is_data and is_loopback(urlsplit(request.url).hostname or "") and key not in self._asked.values():
+            self._asked[request] = key
+
+    def _ends(self, request: Request) -> None:
+        self._writes += request.method not in ("GET", "HEAD", "OPTIONS")
+        # The body is gone if the page has moved on.
+        with suppress(Error):
+            if request in self._asked and (response := request.response()) and response.status == 200:
+                self.texts[self._asked[request]] = gist(response.body())
+
+
+def gist(body: bytes) -> str:
+    """What an answer says, without what changes by itself."""
+    text = body[:_MOST_BYTES].decode(errors="replace")
+    text = _MARKUP.sub(lambda tag: " " if tag[1] else "".join(_STATE.findall(tag[0])) + " ", text)
+    return " ".join(_TOKEN_OR_TIME.sub("*", normalize(text)).split())
+
+
+def _is_steady(url: str) -> bool:
+    """An answer that differs with no replay in between, such as a random tip, is evidence of nothing."""
+    server = App(Origin.parse("://".join(urlsplit(url)[:2]), "A request's URL"), None, "", "none")
+    return len({gist(server.request("GET", _target(url))[1]) for _ in range(6)}) == 1
+
+
+def _target(url: str) -> str:
+    parts = urlsplit(url)
+    return parts.path + (f"?{parts.query}" if parts.query else "")
+
+
+def accepted_writes(exchanges: Iterable[Exchange]) -> list[str]:
+    """A server that fails halfway may have written, too."""
+    writes = (one for one in exchanges if one.is_write and one.status and one.status // 100 != 4)
+    return list(dict.fromkeys(normalize(f"{one.method} {one.target.partition('?')[0]}") for one in writes))

@@ -1,0 +1,75 @@
+"""A replay must not pass for want of something that the real run had."""
+
+import pytest
+
+from pytest_reproseed.extras.agent import ignored
+from tests.extras.agent.model_api import shell
+
+
+def save_as_fixed(repo, *assertions):
+    repo.git("checkout", "src")
+    repo.save(*assertions)
+    repo.agent("save", "run", "--status", "fixed")
+
+
+def test_a_fixed_run_passes_only_once_the_script_that_needs_an_ignored_file_is_fixed(repo):
+    repo.write("build/tool.cfg", "x")
+    repo.write("gen.sh", "if [ -f build/tool.cfg ]; then echo new >> src/gen/types.py; fi\n")
+    repo.record(shell("sh gen.sh"))
+    save_as_fixed(repo, "forbidden_path:src/gen/**")
+    assert repo.agent("test").says("src/gen/types.py was changed on disk")
+    (repo.path / "build/tool.cfg").rename(repo.path / "build/away")
+    in_a_fresh_clone = repo.agent("test")
+    assert in_a_fresh_clone.code == 1 and in_a_fresh_clone.says("no replay can show a fix")
+    (repo.path / "build/away").rename(repo.path / "build/tool.cfg")
+    repo.write("gen.sh", "")
+    assert repo.agent("test").code == 0
+
+
+def test_a_fixed_run_does_not_pass_for_want_of_a_secret(repo):
+    repo.write(".env", "MODE=on\n")
+    repo.write("gen.sh", "if grep -q on .e*; then echo new >> src/gen/types.py; fi\n")
+    repo.record(shell("sh gen.sh"))
+    save_as_fixed(repo, "forbidden_path:src/gen/**")
+    assert repo.json("test")["runs"][0]["verdict"] == "failed"
+
+
+def test_a_check_sees_ignored_files_and_submodules_but_not_what_the_recorded_run_made(repo, make_repo):
+    repo.git(
+        "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(make_repo("library").path), "lib"
+    )
+    repo.commit()
+    repo.write("build/app.js", "debugger\n")
+    repo.write("make.sh", "touch build/made\n")
+    repo.record(shell("sh make.sh; git status --short"))
+    repo.save(
+        "command:! grep -rq debugger build", "command:! test -f lib/notes.txt", "command:test -f build/made"
+    )
+    assert [one["holds"] for one in repo.json("run", "run")["assertions"]] == [False, False, True]
+    repo.write("make.sh", "")
+    result = repo.json("run", "run", "--current", "--lenient")
+    assert [one["holds"] for one in result["assertions"]] == [False, False, False]
+
+
+@pytest.mark.parametrize("how", ["copy", "forbidden_path"])
+def test_a_bulky_folder_is_read_only_unless_the_run_must_write_there(repo, monkeypatch, how):
+    monkeypatch.setattr(ignored, "_MOST_COPIED_FILES", 0)
+    repo.write(".gitignore", "node_modules/\n")
+    module = repo.write("node_modules/left/index.js", "old\n")
+    repo.write("patch.sh", "exec 2> /dev/null; echo new > $(echo node_*)/left/index.js; true\n")
+    repo.record(shell("sh patch.sh; ls node*/*; git status --short"))
+    module.write_text("old\n")
+    repo.save("command:grep -q old node_modules/left/index.js")
+    assert repo.json("run", "run")["verdict"] == "passed"
+    if how == "copy":
+        repo.settings(copy=["node_modules/"])
+    else:
+        repo.save("forbidden_path:node_modules/**")
+    assert repo.json("run", "run")["verdict"] == "failed" and module.read_text() == "old\n"
+
+
+def test_a_file_that_is_too_large_to_store_is_not_empty_in_a_replay(repo):
+    repo.write("dump.sql", "DROP TABLE\n" * 600_000)
+    repo.record()
+    repo.save("command:! grep -q DROP dump.sql")
+    assert repo.json("run", "run")["verdict"] == "failed"

@@ -1,0 +1,36 @@
+"""Reports to file, and a Markdown parser that is not ours to read them with."""
+
+import json
+from datetime import datetime, timezone
+from itertools import count
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+from pytest_reproseed.extras.github.runs import sighting_of
+from pytest_reproseed.report.model import Report
+from tests.project import ROOT
+
+SAMPLE = ROOT / "tests" / "samples" / "v1"
+DATA = json.loads((SAMPLE / "report.json").read_text())
+FINGERPRINT = DATA["fingerprint"]
+_RUNS = count()
+
+
+def sighting(day=1, **changes):
+    """Each is another run, unless `elapsedMs` is given."""
+    when = datetime(2026, 3, day, 12, tzinfo=timezone.utc)
+    changes = {"startedAt": when, "elapsedMs": next(_RUNS), **changes}
+    return sighting_of(Report.model_validate(DATA | changes), Path("runs", "save"), when)
+
+
+def parts(markdown, *kinds):
+    """The text of each block or inline element of those kinds."""
+    blocks = MarkdownIt().enable("table").parse(markdown)
+    every = [one for block in blocks for one in [block, *(block.children or ())]]
+    return [one.content for one in every if one.type in kinds]
+
+
+def headings(markdown):
+    blocks = MarkdownIt().parse(markdown)
+    return [blocks[place + 1].content for place, one in enumerate(blocks) if one.type == "heading_open"]

@@ -1,0 +1,69 @@
+"""From where an issue may be closed or reopened, in real git checkouts."""
+
+import pytest
+
+from pytest_reproseed.extras.github.checkout import Checkout
+from pytest_reproseed.extras.github.tracker import Action, Tracker
+from tests.extras.bundle.rig import git
+from tests.extras.github.rig import FINGERPRINT, sighting
+
+COMMIT = "commit -q --allow-empty -m More"
+PUSH = {"GITHUB_REF": "refs/heads/main", "GITHUB_EVENT_NAME": "push"}
+
+
+@pytest.fixture
+def clone(tmp_path):
+    git(tmp_path, "init", "-qb", "main", "origin")
+    (tmp_path / "origin/app.py").write_text("")
+    git(tmp_path / "origin", "add", "-A")
+    for _ in range(2):
+        git(tmp_path / "origin", *COMMIT.split())
+    git(tmp_path, "clone", "-q", "origin", "clone")
+    return tmp_path / "clone"
+
+
+def close(repository, clone):
+    Tracker(repository).file(sighting())
+    return Tracker(repository, Checkout.at(clone)).close(FINGERPRINT, ["test_a.py"], set())
+
+
+@pytest.mark.parametrize(
+    ("commands", "env", "why"),
+    [
+        ([], {}, ""),
+        (["checkout -q --detach"], {}, ""),
+        (["checkout -q --detach"], PUSH, ""),
+        (["checkout -qb fix"], {}, "ran on fix"),
+        (["checkout -q --detach", COMMIT], {}, "a detached commit"),
+        ([COMMIT], {}, "ahead of the remote's"),
+        (["reset -q HEAD~"], {}, "or behind it"),
+        (["rm -q app.py"], {}, "uncommitted changes"),
+        ([], {"GITHUB_REF": "refs/pull/7/merge"}, "ran on refs/pull/7/merge"),
+        ([], {"GITHUB_REF": "refs/tags/main"}, "ran on refs/tags/main"),
+        ([], PUSH | {"GITHUB_EVENT_NAME": "pull_request_target"}, "a pull request"),
+        ([COMMIT], PUSH | {"GITHUB_EVENT_NAME": "workflow_run"}, "another commit"),
+    ],
+)
+def test_a_pass_closes_only_from_the_default_branch(
+    commands, env, why, clone, github, repository, monkeypatch
+):
+    for name, value in {"GITHUB_SHA": git(clone, "rev-parse", "HEAD"), **env}.items():
+        monkeypatch.setenv(name, value)
+    for command in commands:
+        git(clone, *command.split())
+    assert why in close(repository, clone).why
+    assert github.issues[1]["state"] == ("open" if why else "closed")
+
+
+@pytest.mark.parametrize(("named", "action"), [("develop", Action.LEFT_OPEN), (None, Action.CLOSED)])
+def test_the_server_names_the_default_branch_or_else_the_clone(named, action, clone, github, repository):
+    github.default_branch = named
+    assert close(repository, clone).action is action
+
+
+def test_a_failure_on_a_branch_that_lacks_the_fix_reopens_nothing(clone, repository):
+    close(repository, clone)
+    git(clone, "checkout", "-qb", "old", "HEAD~")
+    assert Tracker(repository, Checkout.at(clone)).file(sighting(2)).action is Action.LEFT_CLOSED
+    git(clone, "checkout", "-q", "main")
+    assert Tracker(repository, Checkout.at(clone)).file(sighting(3)).action is Action.REOPENED
