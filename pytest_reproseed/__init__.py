@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pytest_reproseed.api import minimize
-    from pytest_reproseed.engine.budget import Budget
+    from pytest_reproseed.engine.ledger import Budget
     from pytest_reproseed.engine.outcome import Outcome
     from pytest_reproseed.recording.recorder import Recorder
 
 __all__ = ["Budget", "Outcome", "Recorder", "minimize"]
 
 # pytest imports this package at every start, so the names load only when someone asks for them.
-_HOMES = {"Budget": "engine.budget", "Outcome": "engine.outcome", "Recorder": "recording.recorder", "minimize": "api"}
+_HOMES = {"Budget": "engine.ledger", "Outcome": "engine.outcome", "Recorder": "recording.recorder", "minimize": "api"}
 
 
 def __getattr__(name: str) -> Any:

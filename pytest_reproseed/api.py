@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from pytest_reproseed.engine.budget import Budget
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger, Misuse
-from pytest_reproseed.engine.minimizer import Minimizer, Rules
+from pytest_reproseed.engine.minimizer import reduce_steps, Rules
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.rate import Rate
@@ -61,10 +61,10 @@ def minimize(
     problem = _problem(len(given), depends_on or {}, places)
     limits = (budget or Budget()).for_steps(len(given), flaky=flaky)
     ledger = Ledger(problem.everything, replay_indexes, limits, clock=time.monotonic)
-    result = Minimizer(problem, ledger, Rules(flaky=flaky)).run()
+    result = ledger.conclude(lambda: reduce_steps(problem, ledger, Rules(may_be_flaky=flaky)))
     kept = [given[index] for index in result.kept]
     return Minimized(
-        result.status, kept, result.counts.replays, result.signature, result.message, result.rate
+        result.status, kept, len(ledger.replays), result.signature, result.message, result.rate
     )
 
 

@@ -10,6 +10,10 @@ class ReproseedError(Exception):
         """The scenario's key that is concerned, such as target.appId."""
 
 
+class Overdue(BaseException):
+    """This is raised inside a replay that has run past its deadline. `except Exception` must not catch it."""
+
+
 class Secret(str):
     """pytest prints the arguments and locals of every frame in a traceback."""
 

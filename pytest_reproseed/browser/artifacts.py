@@ -66,6 +66,7 @@ class ArtifactRecorder:
         self._patch = pytest.MonkeyPatch()
 
     def attach(self, network: Network) -> None:
+        """Call this before the first step."""
         self._network = network
         for context in network.contexts:
             self._watch(context)
@@ -74,6 +75,7 @@ class ArtifactRecorder:
         self._listening.callback(self.anomalies.stop)
 
     def ends(self, page: Page | None = None) -> None:
+        """Call this while the pages are still open, with the one that was looked at last. One call counts."""
         network, self._network = self._network, None
         if not network:
             return
@@ -91,7 +93,7 @@ class ArtifactRecorder:
                 self.traces.append(Path(scratch, "trace.zip").read_bytes())
 
     def close(self) -> None:
-        """After the replay, however it ended. This makes no call that the browser must answer."""
+        """Call this after the replay, however it ended. It makes no call that the browser must answer."""
         self._listening.close()
         self._patch.undo()
 

@@ -19,7 +19,7 @@ from pytest_reproseed.browser.idle import Idleness
 Where = TypeVar("Where")
 
 
-class Kind(Enum):
+class CallKind(Enum):
     NAVIGATION = auto()
     TRIGGER = auto()
     """An action that asks the app to do something."""
@@ -31,16 +31,16 @@ class Kind(Enum):
 
     @property
     def acts(self) -> bool:
-        return self not in (Kind.CHECK, Kind.WAIT, Kind.READ)
+        return self not in (CallKind.CHECK, CallKind.WAIT, CallKind.READ)
 
 
 _NAMES = {
-    Kind.NAVIGATION: "goto reload go_back go_forward set_content",
-    Kind.TRIGGER: "click dblclick tap press up drag_to drag_and_drop dispatch_event check uncheck set_checked "
+    CallKind.NAVIGATION: "goto reload go_back go_forward set_content",
+    CallKind.TRIGGER: "click dblclick tap press up drag_to drag_and_drop dispatch_event check uncheck set_checked "
     "select_option",
-    Kind.TYPING: "fill type press_sequentially insert_text clear set_input_files",
-    Kind.POINTING: "hover focus blur move wheel down",
-    Kind.READ: "count all all_inner_texts all_text_contents evaluate_all",
+    CallKind.TYPING: "fill type press_sequentially insert_text clear set_input_files",
+    CallKind.POINTING: "hover focus blur move wheel down",
+    CallKind.READ: "count all all_inner_texts all_text_contents evaluate_all",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _NEED_A_VISIBLE_ELEMENT = (
@@ -62,19 +62,21 @@ _WATCHED = (api.Page, api.Frame, api.Locator, api.ElementHandle, api.Mouse, api.
 
 
 @dataclass(eq=False)
-class Call(Generic[Where]):
+class WatchedCall(Generic[Where]):
     name: str
-    kind: Kind
+    kind: CallKind
     receiver: Any
     args: tuple[Any, ...]
     options: dict[str, Any]
     takes_selector: bool
     place: Where
     timeout_ms: float
-    """The test's own."""
+    """This is the test's own timeout."""
     began: float = field(default_factory=time.monotonic)
     seconds: float = 0.0
     error: BaseException | None = None
+    cut_short: bool = False
+    """It ran into its cap, and might have succeeded in the test's own time."""
 
     @property
     def locator(self) -> api.Locator | None:
@@ -97,7 +99,7 @@ class Call(Generic[Where]):
 
     @property
     def typed(self) -> str:
-        """The text that this call entered or chose."""
+        """Return the text that this call entered or chose."""
         if self.name not in ("fill", "type", "press_sequentially", "insert_text", "select_option"):
             return ""
         given = [*self.args[self.takes_selector :], *map(self.options.get, ("value", "text", "label"))]
@@ -114,16 +116,17 @@ class Caps:
 
     action: float
     expect: float
-    patience: Idleness | None = None
+    idleness: Idleness | None = None
+    """With this, a wait also ends once the page has nothing left to do."""
 
 
 class Calls(Generic[Where]):
     def __init__(self) -> None:
-        self.made: list[Call[Where]] = []
+        self.made: list[WatchedCall[Where]] = []
         self.caps: Caps | None = None
         self.place: Callable[[], Where | None] = lambda: None
         """Where in the test we are. Calls made anywhere else are left alone."""
-        self.before: Callable[[Call[Where]], None] = lambda call: None
+        self.before: Callable[[WatchedCall[Where]], None] = lambda call: None
         self.addresses: list[str] = []
         """What `goto` was given, by fixtures too."""
         self._defaults: WeakKeyDictionary[Any, dict[str, float]] = WeakKeyDictionary()
@@ -138,7 +141,7 @@ class Calls(Generic[Where]):
                         if name in _SET_DEFAULTS:
                             patch.setattr(owner, name, self._noting_default(method))
                         elif name in _KINDS or "timeout" in parameters:
-                            kind = Kind.CHECK if owner in _ASSERTIONS else _kind_of(name)
+                            kind = CallKind.CHECK if owner in _ASSERTIONS else _kind_of(name)
                             patch.setattr(owner, name, self._watching(method, kind, parameters))
             yield
 
@@ -150,18 +153,18 @@ class Calls(Generic[Where]):
 
         return noted
 
-    def _default_for(self, call: Call[Where]) -> float:
+    def _default_for(self, call: WatchedCall[Where]) -> float:
         """As in Playwright, a page's default comes before its context's, and of each, the one for navigation first."""
         page = call.page
         owners = [page, page.context] if page else [call.receiver]
-        navigates = call.kind is Kind.NAVIGATION or call.name in _AWAIT_NAVIGATION
+        navigates = call.kind is CallKind.NAVIGATION or call.name in _AWAIT_NAVIGATION
         for owner in owners:
             for setter in _SET_DEFAULTS if navigates else _SET_DEFAULTS[1:]:
                 if setter in self._defaults.get(owner, {}):
                     return self._defaults[owner][setter]
         return _USUAL_MS
 
-    def _watching(self, method: Any, kind: Kind, parameters: tuple[str, ...]) -> Any:
+    def _watching(self, method: Any, kind: CallKind, parameters: tuple[str, ...]) -> Any:
         may_time_out = "timeout" in (method.__kwdefaults__ or {})
 
         @functools.wraps(method)
@@ -172,10 +175,10 @@ class Calls(Generic[Where]):
             if (place := self.place()) is None:
                 return method(receiver, *args, **options)
             takes_selector = parameters[1:2] == ("selector",)
-            call = Call(
+            call = WatchedCall(
                 method.__name__, kind, receiver, args, dict(options), takes_selector, place, _USUAL_MS
             )
-            if kind is Kind.CHECK:
+            if kind is CallKind.CHECK:
                 call.timeout_ms = receiver._impl_obj._timeout or 5000
                 # Only the first failure is pursued, and it must be seen where it happens.
                 receiver._impl_obj._is_soft = False
@@ -190,7 +193,7 @@ class Calls(Generic[Where]):
                 if not (self.caps and may_time_out):
                     return method(receiver, *args, **options)
                 return self._capped(
-                    call, self.caps, lambda ms: method(receiver, *args, **{**options, "timeout": ms})
+                    call, self.caps, lambda ms: method(receiver, *args, **{**options, "timeout": _for_playwright(ms)})
                 )
             except BaseException as error:
                 call.error = error
@@ -200,20 +203,25 @@ class Calls(Generic[Where]):
 
         return watched
 
-    def _capped(self, call: Call[Where], caps: Caps, attempt: Callable[[float], Any]) -> Any:
+    def _capped(self, call: WatchedCall[Where], caps: Caps, attempt: Callable[[float], Any]) -> Any:
         __tracebackhide__ = True
-        timeout = min(call.timeout_ms, caps.expect if call.kind is Kind.CHECK else caps.action)
-        with self.unwatched():
-            if caps.patience and call.kind is Kind.CHECK:
-                return caps.patience.check(attempt, timeout)
-            needs_element = call.name in _NEED_A_VISIBLE_ELEMENT and not call.options.get("force")
-            if caps.patience and needs_element and (locator := call.locator):
-                timeout = caps.patience.timeout_for(locator, timeout)
-        return attempt(timeout)
+        timeout = capped = min(call.timeout_ms, caps.expect if call.kind is CallKind.CHECK else caps.action)
+        cut_by_ms = call.timeout_ms - capped if capped < call.timeout_ms else 0
+        try:
+            with self.unwatched():
+                if caps.idleness and call.kind is CallKind.CHECK:
+                    return caps.idleness.check(attempt, timeout, cut_by_ms)
+                needs_element = call.name in _NEED_A_VISIBLE_ELEMENT and not call.options.get("force")
+                if caps.idleness and needs_element and (locator := call.locator):
+                    timeout = caps.idleness.timeout_for(locator, timeout, cut_by_ms)
+            return attempt(timeout)
+        except (api.Error, AssertionError):
+            call.cut_short = bool(cut_by_ms) and (time.monotonic() - call.began) * 1000 >= capped
+            raise
 
     @contextmanager
     def unwatched(self) -> Iterator[None]:
-        """For calls of our own."""
+        """Leave the calls inside alone, since they are our own."""
         place, self.place = self.place, lambda: None
         try:
             yield
@@ -221,10 +229,14 @@ class Calls(Generic[Where]):
             self.place = place
 
 
-def _kind_of(name: str) -> Kind:
-    return _KINDS.get(name, Kind.WAIT if name.startswith(("wait_for", "expect_")) else Kind.READ)
+def _kind_of(name: str) -> CallKind:
+    return _KINDS.get(name, CallKind.WAIT if name.startswith(("wait_for", "expect_")) else CallKind.READ)
 
 
 def _milliseconds(timeout: float | timedelta) -> float:
     """To Playwright, 0 means no limit."""
     return (timeout.total_seconds() * 1000 if isinstance(timeout, timedelta) else timeout) or float("inf")
+
+
+def _for_playwright(ms: float) -> float:
+    return 0 if ms == float("inf") else ms

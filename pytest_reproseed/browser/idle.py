@@ -67,8 +67,11 @@ class Idleness:
     def __init__(self, network: Network) -> None:
         self._network = network
 
-    def check(self, attempt: Callable[[float], Any], timeout_ms: float) -> Any:
-        """An assertion changes nothing, so it can be tried in short slices."""
+    def check(self, attempt: Callable[[float], Any], timeout_ms: float, cut_by_ms: float = 0) -> Any:
+        """Try an assertion in short slices, which is safe since it changes nothing.
+
+        `cut_by_ms` is how much longer it might wait in earnest. A timer that is due by then counts.
+        """
         __tracebackhide__ = True
         deadline = time.monotonic() + timeout_ms / 1000
         said, was_still = None, False
@@ -82,14 +85,11 @@ class Idleness:
                 if looked and before == said and was_still:
                     raise
                 # Asked before the last look, since the page may change and come to rest in between.
-                was_still = self.is_still(left_ms)
+                was_still = self.is_still(left_ms + cut_by_ms)
         return attempt(max(left_ms, 2 * _STILL_MS))
 
     def timeout_for(self, locator: Locator, timeout_ms: float, cut_by_ms: float = 0) -> float:
-        """An action cannot be tried twice, so this waits for its element first.
-
-        `cut_by_ms` is how much longer the action might wait in earnest. A timer due by then counts.
-        """
+        """Wait for an action's element first, since an action cannot be tried twice. Return its timeout."""
         began = time.monotonic()
         with suppress(Error):
             while not locator.is_visible():

@@ -12,7 +12,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from pytest_reproseed.builds.build import is_environment
+from pytest_reproseed.builds.copy import is_environment
 from pytest_reproseed.builds.repository import Changes, File, Repository
 from pytest_reproseed.builds.suite import Suite
 from pytest_reproseed.errors import ReproseedError

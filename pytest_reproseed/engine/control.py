@@ -1,32 +1,75 @@
-"""Controls: evidence that a list of steps can pass, so that its failure is the bug and not the list."""
+"""Controls: evidence that a list of steps can pass, so that its failure is the bug and not the list.
+
+A new kind of control needs a member of `ControlKind`, a class, and its place in `find_controls`.
+"""
 
 from collections.abc import Callable
+from enum import Enum
 from typing import Protocol
 
-from pytest_reproseed.engine.batch import Wish
-from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger, Replay
 from pytest_reproseed.engine.outcome import Outcome, Verdict
-from pytest_reproseed.engine.problem import Problem, Steps
-from pytest_reproseed.engine.result import ControlKind, Status, Stop
+from pytest_reproseed.engine.problem import Steps
+
+ControlReplay = Callable[[Steps], Outcome]
+
+
+class ControlKind(str, Enum):
+    WITHOUT_FAULT = "passes-without-fault"
+    SOMETIMES = "passes-sometimes"
+    GOOD_BUILD = "passes-on-good-build"
+    CRASH = "crash"
+    NONE = "none"
+
+    @property
+    def meaning(self) -> str:
+        return {
+            ControlKind.WITHOUT_FAULT: "The same steps pass without their faults.",
+            ControlKind.SOMETIMES: "The same steps, with no fault added, passed at least once.",
+            ControlKind.GOOD_BUILD: "The same steps pass on the good build.",
+            ControlKind.CRASH: "The app crashed, and the test asserts only that it does not.",
+            ControlKind.NONE: (
+                "This test was not seen to pass. That takes a build without the bug: an older revision, the fix, "
+                "or --reproseed-control."
+            ),
+        }[self]
 
 
 class Control(Protocol):
     kind: ControlKind
 
     def admits(self, steps: Steps) -> bool:
-        """Whether the control could hold at all. Costs no replay."""
+        """Return whether the control could hold at all. That costs no replay."""
 
     def holds(self, steps: Steps, runs: int = 1) -> bool: ...
 
     def wavers(self, steps: Steps, runs: int) -> bool:
-        """Whether a control that did not hold passes in any of `runs` replays, the earlier ones included."""
+        """Return whether a control that did not hold passes in any of `runs` replays, earlier ones included."""
+
+
+class NoGoodBuild(Exception):
+    """The whole list does not pass on what was given as the good build. The message says how it ended."""
+
+
+def find_controls(
+    whole: Steps, faults: frozenset[int], fault_tries: int, here: ControlReplay, good_build: ControlReplay | None
+) -> list[Control]:
+    """Return the controls that hold for the whole list, the strongest last."""
+    controls: list[Control] = []
+    without_fault = WithoutFault(faults, here, fault_tries)
+    if fault_tries and without_fault.admits(whole) and without_fault.holds(whole):
+        controls.append(without_fault)
+    if good_build:
+        if not (on_good_build := OnGoodBuild(good_build)).holds(whole):
+            raise NoGoodBuild(on_good_build.passes.last_detail)
+        controls.append(on_good_build)
+    return controls
 
 
 class _Passes:
-    """Which replays of each list passed."""
+    """Remembers which replays of each list passed."""
 
-    def __init__(self, replay: Callable[[Steps], Outcome]) -> None:
+    def __init__(self, replay: ControlReplay) -> None:
+        self.last_detail = ""
         self._replay = replay
         self._passes: dict[Steps, list[bool]] = {}
 
@@ -42,42 +85,40 @@ class _Passes:
     def _gives(self, wanted: bool, steps: Steps, runs: int) -> bool:
         passes = self._passes.setdefault(steps, [])
         while len(passes) < runs and wanted not in passes:
-            passes.append(self._replay(steps).verdict is Verdict.PASSED)
+            outcome = self._replay(steps)
+            self.last_detail = outcome.detail
+            passes.append(outcome.verdict is Verdict.PASSED)
         return wanted in passes
 
 
 class WithoutFault:
     """The steps pass when their faults are left out. With several `tries`, one pass among them will do."""
 
-    def __init__(self, problem: Problem, ledger: Ledger, tries: int = 1, using: Replay | None = None) -> None:
+    def __init__(self, faults: frozenset[int], replay: ControlReplay, tries: int = 1) -> None:
         self.kind = ControlKind.SOMETIMES if tries > 1 else ControlKind.WITHOUT_FAULT
-        self._faults = problem.faults
+        self._faults = faults
         self._tries = tries
-        self._passes = _Passes(lambda steps: ledger.replay(Phase.CONTROL, steps, using))
+        self._passes = _Passes(replay)
 
     def admits(self, steps: Steps) -> bool:
         return not self._faults.isdisjoint(steps)
 
-    def calm(self, steps: Steps) -> Steps:
+    def without_faults(self, steps: Steps) -> Steps:
         # A step may name a fault in its dependencies, but it does not need one in order to run.
         return tuple(step for step in steps if step not in self._faults)
 
-    def wishes(self, steps: Steps, runs: int) -> list[Wish]:
-        """The replays that `holds` is going to ask for, if they pass."""
-        missing = (runs if self._tries == 1 else 1) - self._passes.count(self.calm(steps))
-        return (
-            [Wish(Phase.CONTROL, self.calm(steps), Outcome.passed().__eq__)] * missing
-            if self.admits(steps)
-            else []
-        )
+    def replays_needed(self, steps: Steps, runs: int) -> int:
+        """Return how many replays `holds` is going to ask for, if they pass."""
+        wanted = runs if self._tries == 1 else 1
+        return wanted - self._passes.count(self.without_faults(steps)) if self.admits(steps) else 0
 
     def holds(self, steps: Steps, runs: int = 1) -> bool:
         if self._tries > 1:
-            return self._passes.ever(self.calm(steps), self._tries)
-        return self._passes.always(self.calm(steps), runs)
+            return self._passes.ever(self.without_faults(steps), self._tries)
+        return self._passes.always(self.without_faults(steps), runs)
 
     def wavers(self, steps: Steps, runs: int) -> bool:
-        return self._tries == 1 and self._passes.ever(self.calm(steps), runs)
+        return self._tries == 1 and self._passes.ever(self.without_faults(steps), runs)
 
 
 class OnGoodBuild:
@@ -85,27 +126,14 @@ class OnGoodBuild:
 
     kind = ControlKind.GOOD_BUILD
 
-    def __init__(self, replay: Replay, ledger: Ledger) -> None:
-        self._replay = replay
-        self._ledger = ledger
-        self._passes = _Passes(self._run)
-        self._complaint = ""
-
-    def _run(self, steps: Steps) -> Outcome:
-        outcome = self._ledger.replay(Phase.CONTROL, steps, using=self._replay)
-        self._complaint = outcome.detail
-        return outcome
+    def __init__(self, replay: ControlReplay) -> None:
+        self.passes = _Passes(replay)
 
     def admits(self, steps: Steps) -> bool:
         return True
 
     def holds(self, steps: Steps, runs: int = 1) -> bool:
-        return self._passes.always(steps, runs)
+        return self.passes.always(steps, runs)
 
     def wavers(self, steps: Steps, runs: int) -> bool:
-        return self._passes.ever(steps, runs)
-
-    def require(self, steps: Steps) -> None:
-        if not self.holds(steps):
-            message = "The test must pass on the good build before any step is deleted, and it did not."
-            raise Stop(Status.ERROR, f"{message}\n{self._complaint}".rstrip())
+        return self.passes.ever(steps, runs)

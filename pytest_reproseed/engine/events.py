@@ -1,4 +1,4 @@
-"""The one stream that the terminal and the report read."""
+"""What the ledger records of a run. The counts and the report are made from these events."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -21,12 +21,12 @@ class Phase(str, Enum):
 
 class Pace(str, Enum):
     ALONE = "alone"
-    """In real time, with nothing else going on."""
+    """It ran in real time, with nothing else going on."""
     PARALLEL = "parallel"
     SKIPPING = "skipping"
 
 
-class Shortcut(str, Enum):
+class NoReplay(str, Enum):
     """Why a candidate was answered without a replay."""
 
     CACHED = "cached"
@@ -35,24 +35,17 @@ class Shortcut(str, Enum):
 
 
 @dataclass(frozen=True)
-class Started:
-    """A replay is about to run."""
-
-    number: int
-    phase: Phase
-    steps: Steps
-
-
-@dataclass(frozen=True)
 class Replayed:
     number: int
     phase: Phase
     steps: Steps
     outcome: Outcome | None
-    """None if the replay could not be carried out; `error` then says why."""
+    """It is None if the replay could not be carried out, and `error` then says why."""
     seconds: float
     error: str = ""
     pace: Pace = Pace.ALONE
+    set_aside: bool = False
+    """It ran in a batch that disagreed with what was expected, and so counts for nothing."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +54,7 @@ class Evaluated:
 
     phase: Phase
     steps: Steps
-    shortcut: Shortcut | None
+    shortcut: NoReplay | None
 
 
-@dataclass(frozen=True)
-class Moved:
-    """The best list so far changed."""
-
-    steps: Steps
-
-
-Event = Started | Replayed | Evaluated | Moved
+Event = Replayed | Evaluated

@@ -5,7 +5,10 @@ One hit settles a candidate. One miss only shifts the odds.
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pytest_reproseed.engine.baseline import Measurement
+from pytest_reproseed.engine.ledger import Request
+from pytest_reproseed.engine.problem import Rules
 from functools import partial
 from itertools import accumulate
 from math import ceil, log, sqrt
@@ -17,7 +20,7 @@ from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.proof import Proof
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import ControlKind, Proven, Reason, Status, Unstable, Why
+from pytest_reproseed.engine.result import ControlKind, Result, Reason, Status, Unstable, Why
 from pytest_reproseed.engine.search import SHORT, Prefixes, bisect_prefixes
 from pytest_reproseed.engine.trials import Answer, Trial, Trials
 
@@ -28,6 +31,8 @@ ALPHA = 0.01
 _RARER = 3
 # Wald's sequential test between the usual rate and the rarer one. Only a wrong "rare" keeps a step.
 _SURE_USUAL, _SURE_RARE = log(20), -log(1000)
+# Once anything is flaky, one failure without the fault no longer shows that the list cannot pass.
+_FAULT_TRIES = 10
 # What it takes to know the usual rate well enough for that test.
 _USUAL_HITS, _USUAL_RUNS = 20, 150
 
@@ -40,7 +45,7 @@ class Tally:
 
     @property
     def rate(self) -> Rate:
-        """Among the replays that ran to their end."""
+        """Return the rate among the replays that ran to their end."""
         return Rate(self.hits, self.hits + self.misses)
 
     @property
@@ -56,12 +61,12 @@ class FlakyTrials(Trials):
     """Every list in the history has been seen to fail, truncated ones included."""
 
     def __init__(
-        self, problem: Problem, ledger: Ledger, bug: Bug, baseline: Sequence[Outcome], confirm_runs: int
+        self, problem: Problem, ledger: Ledger, bug: Bug, baseline: Sequence[Outcome], rules: Rules
     ) -> None:
-        super().__init__(problem, ledger, bug, tolerate_mixed=False)
+        super().__init__(problem, ledger, bug, replace(rules, keep_steadying_steps=False, recheck_baseline=False))
         self.seen[self.current] = list(baseline)
         self._baseline = list(baseline)
-        self._confirm_runs = confirm_runs
+        self._confirm_runs = rules.confirm_runs
         self._usual_rate: float | None = None
         self._rare: set[Steps] = set()
 
@@ -99,11 +104,11 @@ class FlakyTrials(Trials):
         return self.tally(outcome for seen in supersets for outcome in seen).rate
 
     def ran(self) -> Rate:
-        """How often lists that are known to work ran to their end."""
+        """Return how often lists that are known to work ran to their end."""
         return self.tally(outcome for steps in self.history for outcome in self.seen[steps]).ran
 
     def probe(self, candidate: Steps) -> Trial:
-        """One more replay, unless the candidate has reproduced before."""
+        """Replay the candidate once more, unless it has reproduced before."""
         before = len(self.seen.get(candidate, ()))
 
         def judge(seen: list[Outcome]) -> Answer | None:
@@ -133,7 +138,7 @@ class FlakyTrials(Trials):
         return Trial(Answer.MISSED, ran[-1]) if ran else trial
 
     def _breaks(self) -> int:
-        """How many broken replays show that a candidate cannot run: few, unless good lists break too."""
+        """Return how many broken replays show that a candidate cannot run: few, unless good lists break too."""
         own = self.tally(self.seen[self.current]).ran
         evidence = [self.ran(), own] if own.hits < own.runs else [self.ran()]
         return max(self._confirm_runs, *(rate.misses_needed(ALPHA) for rate in evidence))
@@ -159,7 +164,7 @@ class FlakyTrials(Trials):
         return self._frequent(steps) and self.controlled(steps)
 
     def measure_afresh(self, hits: int) -> Rate | None:
-        """Fresh replays of the current list up to that many hits. None if it fails far too rarely."""
+        """Replay the current list until it has that many fresh hits. Return None if it fails far too rarely."""
         fresh: list[Outcome] = []
         while (tally := self.tally(fresh)).hits < hits:
             if self._usual_rate is None and self._looks_rarer(tally.overall):
@@ -189,7 +194,7 @@ class FlakyTrials(Trials):
         self._usual_rate = usual.interval(0.8)[0]
 
     def _evidence(self, rate: Rate) -> float:
-        """The log of the odds that these counts come from the usual rate and not the rarer one."""
+        """Return the log of the odds that these counts come from the usual rate and not the rarer one."""
         if (usual := self._usual_rate) is None:
             return 0.0
         return rate.hits * log(_RARER) + (rate.runs - rate.hits) * log((1 - usual) / (1 - usual / _RARER))
@@ -251,13 +256,13 @@ def _shortest_prefix(trials: FlakyTrials, prefixes: Prefixes, prior: Sequence[fl
 
 
 def _chances(trials: FlakyTrials) -> tuple[float, float]:
-    """That a list with every needed step fails, and that it breaks all the same."""
+    """Return the chances that a list with every needed step fails, and that it breaks all the same."""
     ran = trials.ran()
     return min(_HIGHEST_RATE, trials.pooled_rate().estimate), (ran.runs - ran.hits + 0.1) / (ran.runs + 1)
 
 
 def _most_telling(belief: list[float], rate: float) -> int:
-    """The cut whose replay tells the most. With a rare failure it lies well past the median."""
+    """Return the cut whose replay tells the most. With a rare failure it lies well past the median."""
     total, luck = sum(belief), _entropy(rate)
     suffices = [mass / total for mass in accumulate(belief[:-1])]
     return max(range(len(suffices)), key=lambda cut: _entropy(rate * suffices[cut]) - suffices[cut] * luck)
@@ -289,7 +294,7 @@ class SometimesPasses:
         return any(outcome.verdict is Verdict.PASSED for outcome in self._trials.seen.get(steps, ()))
 
     def holds(self, steps: Steps, runs: int = 1) -> bool:
-        """Also true where no longer list has passed either: then there is no control to lose."""
+        """This is also true where no longer list has passed either: then there is no control to lose."""
         if self.has_passed(steps) or not (passes := self._passes_before(steps)).hits:
             return True
         tries = min(_MOST_TRIES, passes.misses_needed(_TOO_SOON))
@@ -306,7 +311,7 @@ class SometimesPasses:
         return False
 
     def _passes_before(self, steps: Steps) -> Rate:
-        """How often the longer lists passed, up to the last one that ever did: later ones may be unable."""
+        """Return how often the longer lists passed, up to the last one that ever did: later ones may be unable."""
         longer = [earlier for earlier in self._trials.history if set(steps).issubset(earlier)]
         while longer and not self.has_passed(longer[-1]):
             longer.pop()
@@ -314,24 +319,49 @@ class SometimesPasses:
         return Rate(verdicts.count(Verdict.PASSED), len(verdicts) - verdicts.count(Verdict.BROKEN))
 
 
+def fault_tries_for(baseline: Measurement, rules: Rules) -> int:
+    """Return in how many replays a flaky list must pass once without its faults, or 0 for no such control."""
+    if rules.control_tries > 1:
+        return rules.control_tries
+    # A list that passes even with its faults tells nothing about them by passing without.
+    return 0 if baseline.sometimes_passes else _FAULT_TRIES
+
+
 class FlakyReduction:
+    """Minimizes the ledger's best list, which has shown the bug in some of the replays in `baseline`."""
+
     def __init__(
-        self, trials: FlakyTrials, controls: Sequence[Control], *, confirm_runs: int, verify_hits: int
+        self,
+        problem: Problem,
+        ledger: Ledger,
+        rules: Rules,
+        bug: Bug,
+        baseline: Sequence[Outcome],
+        controls: Sequence[Control] = (),
+        resumed: Steps | None = None,
     ) -> None:
-        self._trials = trials
+        self.trials = trials = FlakyTrials(problem, ledger, bug, baseline, rules)
+        self._hit = Measurement(tuple(baseline), bug).latest
+        self._resumed = resumed
         self._controls = controls
-        self._confirm_runs = confirm_runs
-        self._verify_hits = verify_hits
+        self._confirm_runs = rules.confirm_runs
+        self._verify_hits = rules.verify_runs
         self._sometimes = SometimesPasses(trials)
-        self._proof = Proof(trials, confirm_runs)
+        self._proof = Proof(trials, rules.confirm_runs)
         trials.controls = [*controls, self._sometimes]
 
-    def run(self, baseline: Outcome) -> Proven:
-        trials = self._trials
+    def search(self) -> None:
+        """Shrink the list. Unlike for a reliable failure, nothing can be foretold of the result."""
+        trials = self.trials
+        trials.ledger.bug = trials.bug
         self._reserve()
-        trials.truncate(baseline)
-        trials.resume(misses=ceil(3 / trials.pooled_rate().estimate))
+        trials.truncate(self._hit)
+        trials.resume(self._resumed, misses=ceil(3 / trials.pooled_rate().estimate))
         search_flaky(trials)
+
+    def prove_and_verify(self, also: Sequence[Request] = ()) -> Result:
+        """Measure the result, and show by counts that no step can go. No replays run in a batch."""
+        trials = self.trials
         while True:
             self._reserve()
             # Verifying is wasted if the list shrinks afterwards, and a needless step usually shows soon.
@@ -346,34 +376,35 @@ class FlakyReduction:
             elif not self._shrinks(misses := max(self._confirm_runs, rate.misses_needed(ALPHA))):
                 reasons, control = self._proof.reasons, self._control()
                 claim = _claim(reasons, control, rate, misses)
-                return Proven(Status.VERIFIED_FLAKY, claim, reasons, control, rate)
+                result = trials.ledger.result(Status.VERIFIED_FLAKY, claim)
+                return replace(result, reasons=reasons, control=control, rate=rate)
 
     def _hits_wanted(self) -> int:
         """A better known rate spares each deletion some misses. Here the two costs add up to the least."""
-        return max(self._verify_hits, ceil(-log(ALPHA) * sqrt(len(self._trials.current) / 2)))
+        return max(self._verify_hits, ceil(-log(ALPHA) * sqrt(len(self.trials.current) / 2)))
 
     def _reserve(self) -> None:
-        ledger = self._trials.ledger
-        expected = ceil(self._verify_hits / self._trials.pooled_rate().estimate)
+        ledger = self.trials.ledger
+        expected = ceil(self._verify_hits / self.trials.pooled_rate().estimate)
         # A run that cannot be verified should still get to shorten the list.
         ledger.reserve = max(self._verify_hits, min(expected, ledger.limits.max_replays // 4))
 
     def _shrinks(self, misses: int) -> bool:
         """Try each deletion until it has that many misses. They take turns, so no needless step waits long."""
-        turn = ceil(0.5 / self._trials.pooled_rate().estimate)
+        turn = ceil(0.5 / self.trials.pooled_rate().estimate)
         return any(self._proof.deletes_a_step(so_far) for so_far in (*range(turn, misses, turn), misses))
 
     def _back_off(self, complaint: str) -> None:
-        if len(self._trials.history) == 1:
+        if len(self.trials.history) == 1:
             raise Unstable(complaint)
         self._reserve()
-        self._trials.back_off()
-        search_flaky(self._trials)
+        self.trials.back_off()
+        search_flaky(self.trials)
 
     def _control(self) -> ControlKind:
         if self._controls:
             return self._controls[-1].kind
-        return ControlKind.SOMETIMES if self._sometimes.has_passed(self._trials.current) else ControlKind.NONE
+        return ControlKind.SOMETIMES if self._sometimes.has_passed(self.trials.current) else ControlKind.NONE
 
 
 def _claim(reasons: Mapping[int, Reason], control: ControlKind, rate: Rate, misses: int) -> str:

@@ -1,16 +1,42 @@
-"""Every replay goes through here: it is paid for, retried if it could not run, and announced."""
+"""Every replay goes through the ledger, which charges the budget, retries what could not run, and records it."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from pytest_reproseed.engine.batch import Batch, Ready, Wish
-from pytest_reproseed.engine.budget import Limits
-from pytest_reproseed.engine.events import Event, Moved, Pace, Phase, Replayed, Started
-from pytest_reproseed.engine.outcome import Outcome, Verdict
+from pytest_reproseed.engine.events import Event, Pace, Phase, Replayed
+from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.engine.result import Counts, Proven, Result, Status, Stop
+from pytest_reproseed.engine.result import Result, Status, Stop
 
-Replay = Callable[[Steps, Phase], Outcome]
+# Telling a rare failure from none takes about this many times the replays.
+_FLAKY_FACTOR = 10
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_replays: int
+    max_seconds: float
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Limits for one run. One that is left out grows with the number of steps."""
+
+    max_replays: int | None = None
+    max_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in (("max_replays", self.max_replays), ("max_seconds", self.max_seconds)):
+            if value is not None and not value > 0:
+                raise ValueError(f"{name} must be above 0, not {value!r}")
+
+    def for_steps(self, count: int, *, flaky: bool = False) -> Limits:
+        factor = _FLAKY_FACTOR if flaky else 1
+        return Limits(
+            self.max_replays or (60 + 10 * count) * factor,
+            self.max_seconds or (300 + 30 * count) * factor,
+        )
 
 
 class ReplayError(Exception):
@@ -22,132 +48,123 @@ class Misuse(TypeError):
 
 
 @dataclass(frozen=True)
-class Bug:
-    """The failure being pursued. `accepts` widens it for a subject whose signatures have volatile parts."""
+class Request:
+    """A replay that the method expects to need, and that may run beside others."""
 
-    signature: Hashable
-    accepts: Callable[[Hashable], bool] | None = None
+    phase: Phase
+    steps: Steps
+    agrees: Callable[[Outcome], bool]
+    """Load distorts timing, so any other outcome is checked by replaying alone."""
 
-    def shown_by(self, outcome: Outcome) -> bool:
-        if outcome.verdict is not Verdict.FAILED:
-            return False
-        return self.accepts(outcome.signature) if self.accepts else outcome.signature == self.signature
+
+@dataclass(frozen=True)
+class Reply:
+    outcome: Outcome | None
+    seconds: float
+    error: str = ""
+
+
+Replayer = Callable[[Steps, Phase], Outcome]
+Batch = Callable[[Sequence[Request]], Sequence[Reply]]
 
 
 class Ledger:
-    def __init__(
-        self,
-        steps: Steps,
-        replay: Replay,
-        limits: Limits,
-        clock: Callable[[], float],
-        listener: Callable[[Event], None] | None = None,
-    ) -> None:
+    """It also knows the best list so far and the bug, so that a run which ends early has a result."""
+
+    def __init__(self, steps: Steps, replay: Replayer, limits: Limits, clock: Callable[[], float]) -> None:
         self.best = steps
         self.bug: Bug | None = None
         self.limits = limits
         self.reserve = 0
-        """Replays that only verification may spend."""
-        self.skipping: Replay | None = None
-        """A faster replay whose outcomes are guesses, if the subject has one."""
-        self.batch: Batch | None = None
-        self.ready = Ready()
-        self.resumed: Steps | None = None
-        """Where an earlier run had got to."""
-        self.foresee: Callable[[Result], None] = lambda result: None
-        """Hears of the result that the replays about to run will probably confirm."""
-        self.wants_artifacts = False
-        """The replay for the artifacts is to ride along with the first verifying batch."""
+        """So many replays are held back for verification."""
         self.events: list[Event] = []
+        self.replays: list[Replayed] = []
         self._replay = replay
         self._clock = clock
-        self._listener = listener
         self._began = clock()
-        self._replays = 0
-        self._failures: list[tuple[Outcome, float]] = []
+        self._prefetched: defaultdict[tuple[Phase, Steps], deque[Outcome]] = defaultdict(deque)
 
     @property
     def elapsed(self) -> float:
         return self._clock() - self._began
 
-    def emit(self, event: Event) -> None:
-        self.events.append(event)
-        if self._listener:
-            self._listener(event)
-
-    def move_to(self, steps: Steps) -> None:
-        if steps != self.best:
-            self.best = steps
-            self.emit(Moved(steps))
-
-    def replay(self, phase: Phase, steps: Steps, using: Replay | None = None) -> Outcome:
-        """A replay that raises is evidence of nothing, so it gets one more try and then ends the run."""
-        if not using and self.ready.has(phase, steps):
-            return self.ready.take(phase, steps)
-        pace = Pace.SKIPPING if using and using is self.skipping else Pace.ALONE
+    def replay(
+        self, phase: Phase, steps: Steps, using: Replayer | None = None, pace: Pace = Pace.ALONE
+    ) -> Outcome:
+        """Run one replay. One that raises is evidence of nothing, so it gets one more try and then ends the run."""
+        if not using and self._prefetched.get((phase, steps)):
+            return self._prefetched[phase, steps].popleft()
         errors: list[str] = []
         while len(errors) < 2:
             self._pay(phase)
-            self.emit(Started(self._replays + 1, phase, steps))
             began = self._clock()
             try:
                 outcome = (using or self._replay)(steps, phase)
-            except (Stop, Misuse) as stop:
-                self.enter(phase, steps, None, self._clock() - began, str(stop))
-                raise
-            except KeyboardInterrupt:
-                self.enter(phase, steps, None, self._clock() - began, "interrupted")
+            except (Stop, Misuse, KeyboardInterrupt) as stop:
+                self.enter(phase, steps, Reply(None, self._clock() - began, str(stop) or "interrupted"))
                 raise
             except Exception as error:
                 known = isinstance(error, ReplayError)
                 errors.append(str(error) if known else f"{type(error).__name__}: {error}")
-                self.enter(phase, steps, None, self._clock() - began, errors[-1])
+                self.enter(phase, steps, Reply(None, self._clock() - began, errors[-1]))
             else:
-                self.enter(phase, steps, outcome, self._clock() - began, pace=pace)
+                self.enter(phase, steps, Reply(outcome, self._clock() - began), pace)
                 return outcome
         raise Stop(Status.ERROR, errors[-1])
 
-    def prefetch(self, wishes: Sequence[Wish]) -> None:
-        """Run these at once if the subject can, for `replay` to hand out. It may as well do nothing."""
-        wanted = [wish for wish in wishes if not self.ready.has(wish.phase, wish.steps)]
+    def prefetch(self, batch: Batch | None, requests: Sequence[Request]) -> None:
+        """Run these at once if that is possible, for `replay` to hand out later."""
+        wanted = [request for request in requests if not self._prefetched.get((request.phase, request.steps))]
         # There must be room to repeat them alone.
-        if (
-            not self.batch
-            or len(wanted) < 2
-            or self._replays + 2 * len(wanted) + self.reserve > self.limits.max_replays
-        ):
+        room = self.limits.max_replays - len(self.replays) - self.reserve
+        if not batch or len(wanted) < 2 or 2 * len(wanted) > room:
             return
         self._pay(wanted[0].phase)
-        self.emit(Started(self._replays + 1, wanted[0].phase, wanted[0].steps))
-        granted = self.batch(wanted)
-        for wish, one in zip(wanted, granted, strict=True):
-            self.enter(wish.phase, wish.steps, one.outcome, one.seconds, one.error, Pace.PARALLEL)
-        self.ready.add(wanted, granted)
+        pairs = list(zip(wanted, batch(wanted), strict=True))
+        # Replays of one list stand or fall together, since picking those that agree would hide flakiness.
+        odd = {
+            (request.phase, request.steps)
+            for request, reply in pairs
+            if not (reply.outcome and request.agrees(reply.outcome))
+        }
+        # If the failure itself did not survive the load, then its absence elsewhere shows nothing.
+        is_spoilt = any(phase in (Phase.BASELINE, Phase.VERIFY) for phase, _ in odd)
+        for request, reply in pairs:
+            set_aside = is_spoilt or (request.phase, request.steps) in odd
+            self.enter(request.phase, request.steps, reply, Pace.PARALLEL, set_aside=set_aside)
+            if reply.outcome and not set_aside:
+                self._prefetched[request.phase, request.steps].append(reply.outcome)
 
     def enter(
-        self,
-        phase: Phase,
-        steps: Steps,
-        outcome: Outcome | None,
-        seconds: float,
-        error: str = "",
-        pace: Pace = Pace.ALONE,
+        self, phase: Phase, steps: Steps, reply: Reply, pace: Pace = Pace.ALONE, *, set_aside: bool = False
     ) -> None:
-        """Count a replay, also one that ran before this ledger existed."""
-        self._replays += 1
-        if (
-            outcome
-            and outcome.verdict is Verdict.FAILED
-            and phase is not Phase.CONTROL
-            and pace is not Pace.SKIPPING
-        ):
-            self._failures.append((outcome, seconds))
-        self.emit(Replayed(self._replays, phase, steps, outcome, seconds, error, pace))
+        """Record a replay, also one that ran before this ledger existed."""
+        number = len(self.replays) + 1
+        event = Replayed(number, phase, steps, reply.outcome, reply.seconds, reply.error, pace, set_aside)
+        self.replays.append(event)
+        self.events.append(event)
+
+    def outcomes(self, phase: Phase) -> list[Outcome]:
+        """Return the outcomes of that phase which count."""
+        counted = (event for event in self.replays if event.phase is phase and not event.set_aside)
+        return [event.outcome for event in counted if event.outcome]
+
+    def result(self, status: Status, message: str) -> Result:
+        return Result(status, message, self.best, self.bug and self.bug.signature)
+
+    def conclude(self, work: Callable[[], Result]) -> Result:
+        """Run `work`, and turn every way in which it can end into a result."""
+        try:
+            return work()
+        except Stop as stop:
+            return self.result(stop.status, str(stop))
+        except KeyboardInterrupt:
+            return self.result(Status.INTERRUPTED, "Interrupted before the result was verified.")
 
     def _pay(self, phase: Phase) -> None:
         reserve = 0 if phase is Phase.VERIFY else self.reserve
         held = f", of which {reserve} replays are held back for verification" if reserve else ""
-        if self._replays + reserve >= self.limits.max_replays:
+        if len(self.replays) + reserve >= self.limits.max_replays:
             spent = f"{self.limits.max_replays} replays"
         elif self.elapsed + reserve * self._last_hit_seconds() >= self.limits.max_seconds:
             spent = f"{self.limits.max_seconds:g} seconds"
@@ -156,25 +173,8 @@ class Ledger:
         raise Stop(Status.BUDGET_EXHAUSTED, f"The budget ran out: {spent}{held}.")
 
     def _last_hit_seconds(self) -> float:
-        # Looked up late, because the baseline replays run before anyone knows which failure is the bug.
-        hits = (took for failure, took in reversed(self._failures) if self.bug and self.bug.shown_by(failure))
-        return next(hits, 0.0)
-
-    def conclude(self, work: Callable[[], Proven]) -> Result:
-        """Run `work`, and turn every way in which it can end into a result."""
-        try:
-            proven = work()
-        except Stop as stop:
-            return self.ended(stop.status, str(stop))
-        except KeyboardInterrupt:
-            return self.ended(Status.INTERRUPTED, "Interrupted before the result was verified.")
-        return self.result_of(proven)
-
-    def result_of(self, proven: Proven) -> Result:
-        result = self.ended(proven.status, proven.message)
-        return replace(
-            result, reasons=proven.reasons, control=proven.control, rate=proven.rate, shortest=proven.shortest
-        )
-
-    def ended(self, status: Status, message: str) -> Result:
-        return Result(status, message, self.best, self.bug and self.bug.signature, Counts.of(self.events))
+        for event in reversed(self.replays) if self.bug else ():
+            is_real = event.phase is not Phase.CONTROL and event.pace is not Pace.SKIPPING
+            if is_real and self.bug and event.outcome and self.bug.shown_by(event.outcome):
+                return event.seconds
+        return 0.0

@@ -1,4 +1,4 @@
-"""The steps of a subject, and which subsets of them may be replayed at all."""
+"""What the engine is asked: which subsets of the steps may be replayed, and how many replays count as proof."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -57,3 +57,28 @@ class Problem:
         """Drop what comes after `last`, unless it is pinned or depended on."""
         wanted = self.with_ancestors(step for step in steps if step <= last or step in self.pinned)
         return self.viable(wanted.intersection(steps))
+
+
+@dataclass(frozen=True)
+class Rules:
+    baseline_runs: int = 3
+    confirm_runs: int = 2
+    verify_runs: int = 5
+    may_be_flaky: bool = False
+    """Go on by the statistical rules when replays disagree."""
+    keep_steadying_steps: bool = False
+    """Keep a step without which the failure comes only sometimes, instead of ending as unstable."""
+    recheck_baseline: bool = False
+    """Before keeping such a step, replay the whole list again to see whether that fails only sometimes too."""
+    control_tries: int = 1
+    """Above 1, a list need pass only once without its faults, in up to this many replays."""
+    reliable_runs: int = 10
+    """So many failures in a row make a failure that might be flaky count as reliable, for the time being."""
+    measure_runs: int = 40
+    """Measuring ends here. A failure that comes one time in five stays unseen once in 7,500 runs."""
+
+    def __post_init__(self) -> None:
+        # With no runs a stage would pass on no evidence.
+        for name, value in vars(self).items():
+            if not isinstance(value, bool) and value < 1:
+                raise ValueError(f"{name} must be at least 1, not {value!r}")

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from pytest_reproseed.engine.batch import Wish
+from pytest_reproseed.engine.ledger import Request
 from pytest_reproseed.engine.control import WithoutFault
-from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
+from pytest_reproseed.engine.events import Evaluated, Phase, NoReplay
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Reason, Why
@@ -33,31 +33,31 @@ class Proof:
             pass
         return self.reasons
 
-    def wishes(self) -> list[Wish]:
-        """The replays that `run` is going to ask for, if no step can go."""
+    def requests(self) -> list[Request]:
+        """Return the replays that `run` is going to ask for, if no step can go."""
         trials, problem = self._trials, self._problem
-        wishes = []
+        requests = []
         for step in trials.current:
             candidate = problem.without(trials.current, [step])
             held = problem.dependents(step, trials.current) or not problem.pinned.issubset(candidate)
             if not (held or trials.has_reproduced(candidate)) and all(
-                one.admits(candidate) for one in trials.controls
+                control.admits(candidate) for control in trials.controls
             ):
                 trials.set_haste_aside(candidate)
                 missing = trials.real_misses(candidate, self._confirm_runs) - len(
                     trials.seen.get(candidate, ())
                 )
-                wishes += [Wish(Phase.PROOF, candidate, partial(self._misses_as_before, candidate))] * missing
-        return wishes
+                requests += [Request(Phase.PROOF, candidate, partial(self._misses_as_before, candidate))] * missing
+        return requests
 
     def _misses_as_before(self, candidate: Steps, outcome: Outcome) -> bool:
         """Load can break a step or change a value, and that says nothing about the deleted step."""
         trials = self._trials
         before = [*trials.seen.get(candidate, ()), *filter(None, [trials.guessed_misses.get(candidate)])]
-        return not trials.bug.shown_by(outcome) and all(one.verdict is outcome.verdict for one in before)
+        return not trials.bug.shown_by(outcome) and all(earlier.verdict is outcome.verdict for earlier in before)
 
     def deletes_a_step(self, misses: int) -> bool:
-        """One round for a flaky failure, where no miss is final. If nothing goes, `reasons` is complete."""
+        """Make one round for a flaky failure, where no miss is final. If nothing goes, `reasons` is complete."""
         self.reasons, self._passes_without, self._group_misses = {}, set(), misses
         for step in reversed(self._trials.current):
             if not (reason := self._why_it_stays(step, misses)):
@@ -79,14 +79,14 @@ class Proof:
         return self._trials.current != start
 
     def _why_it_stays(self, step: int, misses: int) -> Reason | None:
-        """None if the step could go, and has gone."""
+        """Return None if the step could go, and has gone."""
         current = self._trials.current
         if step in self._problem.pinned:
             return Reason(Why.PINNED)
         candidate = self._problem.without(current, [step])
         if dependents := self._problem.dependents(step, current):
             lacking = tuple(other for other in current if other != step)
-            self._trials.ledger.emit(Evaluated(Phase.PROOF, lacking, Shortcut.DEPENDENCY))
+            self._trials.ledger.events.append(Evaluated(Phase.PROOF, lacking, NoReplay.DEPENDENCY))
             # The step and its dependents may cancel out, unless the bug is known to need one of them.
             if self._passes_without.issubset(candidate) and self._chain(
                 step, self._try(candidate), candidate
@@ -141,6 +141,6 @@ class Proof:
     def _is_the_control(self, candidate: Steps) -> bool:
         """Deleting the only fault gives the very list that the control has seen pass."""
         return any(
-            isinstance(control, WithoutFault) and control.calm(self._trials.current) == candidate
+            isinstance(control, WithoutFault) and control.without_faults(self._trials.current) == candidate
             for control in self._trials.controls
         )

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
-from pytest_reproseed.engine.events import Evaluated, Event, Phase, Replayed, Shortcut
+from pytest_reproseed.engine.control import ControlKind
+from pytest_reproseed.engine.events import Evaluated, Event, Phase, Replayed, NoReplay
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.rate import Rate
 
@@ -32,14 +33,6 @@ class Status(str, Enum):
     def has_test(self) -> bool:
         """Whether a run that ends like this writes a test."""
         return self.verified or self is Status.UNCONFIRMED
-
-
-class ControlKind(str, Enum):
-    WITHOUT_FAULT = "passes-without-fault"
-    SOMETIMES = "passes-sometimes"
-    GOOD_BUILD = "passes-on-good-build"
-    CRASH = "crash"
-    NONE = "none"
 
 
 class Why(str, Enum):
@@ -75,6 +68,10 @@ class Unstable(Stop):
         super().__init__(Status.UNSTABLE, message)
 
 
+class NotReliable(Unstable):
+    """The whole list has passed, or failed differently, after all."""
+
+
 @dataclass(frozen=True)
 class Counts:
     baseline: int
@@ -91,7 +88,7 @@ class Counts:
     @classmethod
     def of(cls, events: Iterable[Event]) -> "Counts":
         phases: Counter[Phase] = Counter()
-        shortcuts: Counter[Shortcut | None] = Counter()
+        shortcuts: Counter[NoReplay | None] = Counter()
         for event in events:
             if isinstance(event, Replayed):
                 phases[event.phase] += 1
@@ -100,32 +97,19 @@ class Counts:
         baseline, verify = phases[Phase.BASELINE], phases[Phase.VERIFY]
         search = phases[Phase.SEARCH] + phases[Phase.PROOF]
         other = phases.total() - baseline - search - verify
-        return cls(baseline, search, verify, other, shortcuts.total(), shortcuts[Shortcut.CACHED])
-
-
-@dataclass(frozen=True)
-class Proven:
-    """What a run that reached its end adds to the ledger's best list."""
-
-    status: Status
-    message: str
-    reasons: Mapping[int, Reason]
-    control: ControlKind
-    rate: Rate | None = None
-    shortest: Steps | None = None
+        return cls(baseline, search, verify, other, shortcuts.total(), shortcuts[NoReplay.CACHED])
 
 
 @dataclass(frozen=True)
 class Result:
     status: Status
     message: str
-    """The claim if verified, and otherwise what stopped the run."""
+    """This is the claim if the status is a verified one, and otherwise what stopped the run."""
     kept: Steps
-    signature: Hashable
-    counts: Counts
+    signature: Hashable = None
     reasons: Mapping[int, Reason] = field(default_factory=dict)
     control: ControlKind = ControlKind.NONE
     rate: Rate | None = None
-    """How often the kept steps failed in fresh replays. Only a `verified-flaky` result has one."""
+    """How often the kept steps failed in fresh replays. Only a flaky failure has one."""
     shortest: Steps | None = None
     """The fewest steps that failed the same way, if more than those are kept."""

@@ -6,7 +6,7 @@ Prefix bisection is close kin to Binary Reduction (Kalhauge and Palsberg, 2019).
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
+from pytest_reproseed.engine.events import Evaluated, Phase, NoReplay
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.trials import Trials
 
@@ -81,7 +81,7 @@ def _delete_from_the_left(trials: Trials) -> None:
             continue
         if problem.dependents(step, trials.current) and step not in problem.blocks:
             lacking = tuple(other for other in trials.current if other != step)
-            trials.ledger.emit(Evaluated(Phase.SEARCH, lacking, Shortcut.DEPENDENCY))
+            trials.ledger.events.append(Evaluated(Phase.SEARCH, lacking, NoReplay.DEPENDENCY))
         else:
             trials.attempt(problem.without(trials.current, [step]), Phase.SEARCH)
 

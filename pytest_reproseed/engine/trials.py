@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from pytest_reproseed.engine.control import Control
-from pytest_reproseed.engine.events import Evaluated, Phase, Shortcut
-from pytest_reproseed.engine.ledger import Bug, Ledger, Replay
+from pytest_reproseed.engine.events import Evaluated, Pace, Phase, NoReplay
+from pytest_reproseed.engine.ledger import Bug, Ledger, Replayer
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.problem import Problem, Steps
-from pytest_reproseed.engine.result import Unstable
+from pytest_reproseed.engine.problem import Problem, Rules, Steps
+from pytest_reproseed.engine.result import NotReliable, Unstable
 
 
 class Answer(Enum):
@@ -33,22 +33,30 @@ class Trial:
 class Trials:
     """Only a real reproduction moves `current` forward; guesses merely choose what to try."""
 
-    def __init__(self, problem: Problem, ledger: Ledger, bug: Bug, *, tolerate_mixed: bool) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        ledger: Ledger,
+        bug: Bug,
+        rules: Rules,
+        controls: Sequence[Control] = (),
+        skipping: Replayer | None = None,
+    ) -> None:
+        """With `skipping`, every replay skips time, and all that is found is a guess."""
         self.problem = problem
         self.ledger = ledger
         self.bug = bug
-        self.controls: Sequence[Control] = ()
+        self.controls = controls
         self.check_controls = False
-        """Off during a first search, whose end alone is checked: most searches never lose the control."""
+        """It is off during a first search, whose end alone is checked."""
         self.failing_step: int | None = None
-        self.on_waver: Callable[[], None] = lambda: None
         self.history = [ledger.best]
-        self._tolerate_mixed = tolerate_mixed
-        self._trust_failing_step = True
         self.seen: dict[Steps, list[Outcome]] = {}
-        self.using: Replay | None = None
         self.guessed_misses: dict[Steps, Outcome] = {}
-        """From replays that skipped time or were hasty. One can stand in for a miss, but never for the only real one."""
+        """These skipped time or were hasty. One can stand in for a miss, but never for the only real one."""
+        self._rules = rules
+        self._skipping = skipping
+        self._trust_failing_step = True
 
     @property
     def current(self) -> Steps:
@@ -59,32 +67,32 @@ class Trials:
 
         Earlier replays of exactly this candidate count.
         """
-        if phase is Phase.PROOF and not self.using:
+        if phase is Phase.PROOF and not self._skipping:
             self.set_haste_aside(candidate)
         real = self.real_misses(candidate, misses)
         return self._decide(candidate, phase, lambda seen: self._answer(seen, hits, real), misses)
 
     def set_haste_aside(self, candidate: Steps) -> None:
         seen = self.seen.get(candidate, [])
-        for hasty in [outcome for outcome in seen if outcome.hasty]:
-            self.guessed_misses[candidate] = hasty
-        seen[:] = [outcome for outcome in seen if not outcome.hasty]
+        for place in reversed(range(len(seen))):
+            if seen[place].hasty and not self.bug.shown_by(seen[place]):
+                self.guessed_misses[candidate] = seen.pop(place)
 
     def real_misses(self, candidate: Steps, misses: int) -> int:
         return max(1, misses - (candidate in self.guessed_misses))
 
-    def take_guesses(self, scout: "Trials") -> None:
+    def take_guesses(self, guesses: "Trials") -> None:
         """Go on from where a search with skipped time ended."""
         self.guessed_misses = {
-            steps: seen[-1] for steps, seen in scout.seen.items() if seen and not scout.has_reproduced(steps)
+            steps: seen[-1] for steps, seen in guesses.seen.items() if seen and not guesses.has_reproduced(steps)
         }
         self.check_controls = True
-        self.failing_step = scout.failing_step
-        if scout.current != self.current:
-            self._advance(scout.current)
+        self.failing_step = guesses.failing_step
+        if guesses.current != self.current:
+            self._advance(guesses.current)
 
-    def resume(self, misses: int = 1) -> None:
-        if (earlier := self.ledger.resumed) is not None:
+    def resume(self, earlier: Steps | None, misses: int = 1) -> None:
+        if earlier is not None:
             wanted = self.problem.with_ancestors({*earlier, *self.problem.pinned})
             if (candidate := self.problem.viable(wanted.intersection(self.current))) != self.current:
                 self.attempt(candidate, Phase.SEARCH, misses=misses)
@@ -98,22 +106,23 @@ class Trials:
     ) -> Trial:
         """Replay the candidate until `judge` has an answer."""
         if not self.problem.pinned.issubset(candidate):
-            self.ledger.emit(Evaluated(phase, candidate, Shortcut.DEPENDENCY))
+            self.ledger.events.append(Evaluated(phase, candidate, NoReplay.DEPENDENCY))
             return Trial(Answer.LOSES_PINNED)
         if not all(control.admits(candidate) for control in self.controls):
-            self.ledger.emit(Evaluated(phase, candidate, Shortcut.NO_FAULT))
+            self.ledger.events.append(Evaluated(phase, candidate, NoReplay.NO_FAULT))
             return Trial(Answer.LOSES_CONTROL)
 
         seen = self.seen.setdefault(candidate, [])
         answer = judge(seen)
-        self.ledger.emit(Evaluated(phase, candidate, Shortcut.CACHED if answer else None))
+        self.ledger.events.append(Evaluated(phase, candidate, NoReplay.CACHED if answer else None))
         while not answer:
-            seen.append(self.ledger.replay(phase, candidate, self.using))
+            pace = Pace.SKIPPING if self._skipping else Pace.ALONE
+            seen.append(self.ledger.replay(phase, candidate, self._skipping, pace))
             answer = judge(seen)
 
         if answer is Answer.MIXED:
-            self.on_waver()
-        if answer is Answer.MIXED and not self._tolerate_mixed:
+            self._recheck_baseline()
+        if answer is Answer.MIXED and not self._rules.keep_steadying_steps:
             shown = sum(map(self.bug.shown_by, seen))
             raise Unstable(
                 f"Replays of the same {len(candidate)} steps disagreed: "
@@ -125,6 +134,13 @@ class Trials:
             self._advance(candidate)
             self.truncate(next(filter(self.bug.shown_by, reversed(seen))))
         return Trial(answer, seen[-1])
+
+    def _recheck_baseline(self) -> None:
+        """A candidate wavers. Find out whether that is because of what was deleted, or the baseline was lucky."""
+        missing = self._rules.reliable_runs - len(self.ledger.outcomes(Phase.BASELINE))
+        for _ in range(missing if self._rules.recheck_baseline else 0):
+            if not self.bug.shown_by(self.ledger.replay(Phase.BASELINE, self.problem.everything)):
+                raise NotReliable("The failure did not come in every replay of the whole list.")
 
     def _answer(self, seen: list[Outcome], hits: int, misses: int) -> Answer | None:
         shown = sum(map(self.bug.shown_by, seen))
@@ -138,16 +154,16 @@ class Trials:
         return all(control.admits(steps) and control.holds(steps, runs) for control in self.controls)
 
     def acceptable(self, steps: Steps) -> bool:
-        """Whether a list that reproduces may be the result."""
+        """Return whether a list that reproduces may be the result."""
         return self.controlled(steps)
 
     def _objection(self, candidate: Steps, confirm_runs: int) -> Answer | None:
-        """Why a candidate that reproduces is not adopted."""
+        """Return why a candidate that reproduces is not adopted."""
         if not self.check_controls or self.controlled(candidate):
             return None
         # A step stays on this evidence, so it needs as many replays as a miss does.
         lost = next(control for control in self.controls if not control.holds(candidate))
-        if not self._tolerate_mixed and lost.wavers(candidate, confirm_runs):
+        if not self._rules.keep_steadying_steps and lost.wavers(candidate, confirm_runs):
             raise Unstable(f"Replays of the control for the same {len(candidate)} steps disagreed.")
         return Answer.LOSES_CONTROL
 
@@ -167,22 +183,22 @@ class Trials:
 
     def _advance(self, steps: Steps) -> None:
         self.history.append(steps)
-        self.ledger.move_to(steps)
+        self.ledger.best = steps
 
     def verify(self, runs: int) -> bool:
-        """Fresh replays of the current list, all of which must reproduce."""
+        """Return whether so many fresh replays of the current list all reproduce."""
         seen = self.seen.setdefault(self.current, [])
         for _ in range(runs):
             seen.append(self.ledger.replay(Phase.VERIFY, self.current))
             if not self.bug.shown_by(seen[-1]):
-                self.on_waver()
+                self._recheck_baseline()
                 return False
         return True
 
     def retreat(self, to: int) -> None:
         """Go back to the list at that place in the history."""
         del self.history[to + 1 :]
-        self.ledger.move_to(self.current)
+        self.ledger.best = self.current
 
     def back_off(self) -> None:
         """The current list is not acceptable: go back to the last that was, and check each from now on."""

@@ -1,4 +1,4 @@
-"""What a marked test can lose with no control, and when its failure needs none."""
+"""Which statements of a marked test must stay where no control vouches for them, and when it needs none."""
 
 import ast
 import builtins
@@ -6,16 +6,16 @@ import re
 import sys
 import sysconfig
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
 from types import FrameType
 
-from pytest_reproseed.browser.calls import Call, Kind
+from pytest_reproseed.browser.calls import WatchedCall, CallKind
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.marked.failure import Failure
 from pytest_reproseed.marked.names import names_of
 from pytest_reproseed.marked.outline import Statement
-from pytest_reproseed.marked.replay import Run
 from pytest_reproseed.marked.steps import StepTable
-from pytest_reproseed.marked.tracker import Place
+from pytest_reproseed.marked.instrument import Place
 
 _PURE = set(vars(builtins)) - {"next", "exec", "eval", "open", "input", "setattr", "delattr"}
 _ONLY_COMPARES = re.compile(r"self\.assert(?!Raises|Warns|Logs|NoLogs)[A-Z]\w*|(pytest\.)?approx")
@@ -27,6 +27,17 @@ _STANDARD = sysconfig.get_path("stdlib")
 _NONE_COLLECTED = re.compile(r"assert (?:not (\w+)|(\w+) == \[\]|len\((\w+)\) == 0)(?:,.*)?")
 _COLLECTS = r"""\w+(\.context)?\.on\(["'](pageerror|weberror)["'], (lambda \w+: )?{}\.append\b.*"""
 _NO_SERVER_ERROR = re.compile(r"assert [^,]*\.status(_code)? (< 500|!= 500)(,.*)?")
+
+
+@dataclass(frozen=True)
+class Visits:
+    """Where a replay of the whole test went, and what it asked of Playwright there."""
+
+    place: Place | None
+    """This is where it failed."""
+    seconds: dict[Place, float]
+    calls: list[WatchedCall[Place]]
+    needless_checks: set[Statement] = field(default_factory=set)
 
 
 class Checks:
@@ -62,12 +73,12 @@ class Checks:
         if self._watched in self._did_more or (code.co_name, module) == ("__exit__", Place.__module__):
             sys.setprofile(None)
 
-    def before_call(self, call: Call[Place]) -> None:
+    def before_call(self, call: WatchedCall[Place]) -> None:
         """After any action but a page load, a correct app may need the wait even if the buggy one does not."""
         statement = call.place.statement
         if call.kind.acts or call.name.startswith("evaluate"):
-            self._acted = call.kind is not Kind.NAVIGATION
-        elif call.kind is Kind.CHECK and _calls_only(statement, _ONLY_LOCATES.fullmatch):
+            self._acted = call.kind is not CallKind.NAVIGATION
+        elif call.kind is CallKind.CHECK and _calls_only(statement, _ONLY_LOCATES.fullmatch):
             (self._did_more if self._acted or not self._page_is_idle() else self._looked).add(statement)
 
 
@@ -84,7 +95,7 @@ def _calls_only(statement: Statement, is_harmless: Callable[[str], object]) -> b
         and isinstance(statement.node, ast.Assert | ast.Expr)
         and not statement.may_be_caught
         and not names_of(parts)[0]
-        and all(is_harmless(ast.unparse(part.func)) for part in parts if isinstance(part, ast.Call))
+        and all(is_harmless(ast.unparse(part.func)) for part in parts if isinstance(part, ast.WatchedCall))
     )
 
 
@@ -96,9 +107,8 @@ def up_to_the_failure(table: StepTable, problem: Problem, place: Place) -> Steps
     failing = place.statement
     around = [one for one in failing.lineage() if isinstance(one.node, ast.For | ast.While | ast.With)]
     last_line = (around[-1] if around else failing).lines[-1]
-    rounds = dict(
-        place.iterations[-1:]
-    )  # An inner loop's later rounds ran in the outer one's earlier rounds.
+    # An inner loop's later rounds ran in the outer one's earlier rounds.
+    rounds = dict(place.iterations[-1:])
     wanted = {
         index
         for index, step in enumerate(table.steps)
@@ -120,14 +130,26 @@ def without_checks(table: StepTable, problem: Problem, steps: Steps, checks: Col
     return steps
 
 
-def waits_before(run: Run) -> Iterator[Place]:
+def waits_in(run: Visits) -> set[Place]:
+    waiting = {call.place for call in run.calls if call.kind in (CallKind.WAIT, CallKind.CHECK)}
+    return waiting | {place for place in run.seconds if run.calls and re.search(r"\bsleep\(", place.statement.text)}
+
+
+def after_a_broken_request(table: StepTable, steps: Steps) -> list[int]:
+    """A correct app fails too while its requests do, so passing without that fault vouches for no later step."""
+    faults = {step: table.steps[step].statement.fault for step in steps}
+    broken = min((step for step in steps if faults[step] in ("fail", "offline")), default=len(table.steps))
+    return [step for step in steps if step > broken and faults[step] in (None, "offline")]
+
+
+def waits_before(run: Visits) -> Iterator[Place]:
     """Yield the waits between the last action and the failure.
 
     Without them a test fails sometimes on a correct app too, and a control on the same build cannot tell.
     """
-    places = list(run.visited)
+    places = list(run.seconds)
     acting = {call.place for call in run.calls if call.kind.acts}
-    waiting = {call.place for call in run.calls if call.kind in (Kind.WAIT, Kind.CHECK)}
+    waiting = waits_in(run)
     failed_in_an_action = any(
         call.kind.acts and not call.error and call.place == run.place for call in run.calls
     )
@@ -136,18 +158,18 @@ def waits_before(run: Run) -> Iterator[Place]:
     for place in reversed(places[: places.index(run.place)]):
         if place in acting:
             return
-        if place in waiting or (run.calls and re.search(r"\bsleep\(", place.statement.text)):
+        if place in waiting:
             yield place
 
 
-def wait_for_a_read(run: Run) -> list[Place]:
+def wait_for_a_read(run: Visits) -> list[Place]:
     """Return the longest of those waits, if the failing statement looks only once.
 
     Without it the test would race with the app, and could pass on the good build by luck.
     """
     if any(call.error and call.place == run.place for call in run.calls):
         return []
-    return sorted(waits_before(run), key=run.visited.__getitem__)[-1:]
+    return sorted(waits_before(run), key=run.seconds.__getitem__)[-1:]
 
 
 def asserts_no_crash(failure: Failure, statements: Collection[Statement]) -> bool:

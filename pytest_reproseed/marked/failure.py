@@ -1,18 +1,30 @@
-"""What a test's exception says: its type, and its actual and expected values in full."""
+"""What a test's exception says, and whether an emitted test has raised the expected one.
+
+A child pytest loads this, so it must not import Playwright.
+"""
 
 import linecache
 import re
 import sys
 import sysconfig
 import traceback
+import ast
+from collections.abc import Hashable
+from pathlib import Path
+from pytest_reproseed.marked.outline import Outline
+from pytest_reproseed.marked.source import Source
+from pytest_reproseed.runner.messages import ExpectedException
+from pytest_reproseed.scrub.patterns import Pattern
+from pytest_reproseed.scrub.redaction import redact_learned
+from pytest_reproseed.subject.python_source import span
 from dataclasses import dataclass
 from types import FrameType
 
 import pytest
 
 from pytest_reproseed.engine.outcome import Signature
-from pytest_reproseed.marked.tracker import Place
-from pytest_reproseed.scrub.volatile import normalize
+from pytest_reproseed.marked.instrument import Place
+from pytest_reproseed.scrub.volatile import normalize, portable
 
 Facts = dict[str, str]
 
@@ -21,16 +33,6 @@ _EXPECT = re.compile(
     re.DOTALL,
 )
 _STANDARD = sysconfig.get_path("stdlib")
-# These differ between processes, where comparing baseline replays cannot show it.
-_OF_THE_PROCESS = [
-    (r"\b(127\.0\.0\.1|localhost|\[::1\]):\d+", r"\1:<port>"),
-    (r"(?<= at )0x[0-9a-fA-F]{6,}(?=[>,;)]| )", "<address>"),
-    (
-        r"[^\s'\"]*(?:pytest-of-[^/\\]+[/\\]pytest-\d+|reproseed-\w+[/\\]tmp)([/\\]popen-gw\d+)?[/\\][^\s'\"/\\]+",
-        "<tmp>",
-    ),
-    (r"\b([Tt]imeout:? )[\d.]+ms", r"\1<timeout>"),
-]
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Failure(Signature):
     anomalies: frozenset[str] = frozenset()
     typed: str = ""
     """All that the test entered, by which its own random data is known."""
+
+    @property
+    def kind(self) -> Hashable:
+        return self.place, self.code
 
     def fact(self, name: str) -> str:
         return str(dict(self.facts).get(name, ""))
@@ -118,10 +124,49 @@ def first_failure(error: BaseException) -> BaseException:
     return first
 
 
-def portable(text: str) -> str:
-    for pattern, mask in _OF_THE_PROCESS:
-        text = re.sub(pattern, mask, text)
-    return text
+def statement_key(text: str) -> str:
+    """A shortened loop is still the same statement."""
+    return text.partition(" in ")[0] if text.startswith("for ") else text
+
+
+def line_in_the_test(item: pytest.Item, error: BaseException) -> int | None:
+    """A soft assertion has none, since it is raised after the test has returned."""
+    test = (item.path, getattr(item, "originalname", ""))
+    frames = traceback.walk_tb(error.__traceback__)
+    return next((line for frame, line in frames if (Path(frame.f_code.co_filename), frame.f_code.co_name) == test), None)
+
+
+def failing_statement(file: Path, line: int) -> tuple[str, int]:
+    """Return the key of the test's statement on that line, and how many earlier ones have the same key."""
+    source = Source(file.read_text(encoding="utf-8"))
+    functions = (node for node in ast.walk(source.tree) if isinstance(node, ast.FunctionDef))
+    outline = Outline(source, next(node for node in functions if line in span(node)))
+    if not (statement := outline.at_line(line)):
+        return "", 0
+    key = statement_key(statement.text)
+    return key, sum(statement_key(one.text) == key for one in outline.statements if one.line < statement.line)
+
+
+def difference_from(
+    expected: ExpectedException, item: pytest.Item, error: BaseException, comparisons: Comparisons
+) -> str | None:
+    """Return None if an emitted test failed at the same statement, with the same exception and values."""
+    line = line_in_the_test(item, error)
+    if line and expected.statement not in _plain_and_masked(failing_statement(item.path, line)[0]):
+        return f"it failed at another statement, on line {line}"
+    if type(error).__name__ != expected.type:
+        return f"it failed with {type(error).__name__}, not with {expected.type}"
+    facts = comparisons.facts_of(error)
+    for name, variants in expected.values.items():
+        texts = _plain_and_masked(portable(facts.get(name, "")))
+        if not any(Pattern(tuple(variants)).accepts(text, any_id=True) for text in texts):
+            return f"the {name} value was {facts.get(name)!r}, not {variants[0]!r}"
+    return None
+
+
+def _plain_and_masked(text: str) -> tuple[str, str]:
+    """A bundle has what is expected with its secrets masked."""
+    return text, redact_learned(text)
 
 
 def anomaly(text: str) -> str:

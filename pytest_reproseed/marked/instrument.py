@@ -1,23 +1,133 @@
-"""Compile the test once, with a switch in front of every statement.
+"""Compile the test once, with a switch in front of every statement, and track what it then does.
 
 Only the function's code object is swapped, so its decorators, defaults and line numbers stay as they
 are, and the file is never touched.
 """
 
+import reprlib
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import TracebackType
+from pytest_reproseed.marked.outline import Statement
+from pytest_reproseed.marked.source import is_plain_value
 import ast
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType
-
 import pytest
-from _pytest.assertion.rewrite import rewrite_asserts
-
+from pytest_reproseed.runner.internals import rewrite_asserts
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.marked.locate import Located
+from pytest_reproseed.marked.source import Located
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
 from pytest_reproseed.marked.source import is_plain_display
-from pytest_reproseed.marked.tracker import Tracker
+
+
+@dataclass(frozen=True)
+class Selection:
+    statements: frozenset[Statement]
+    iterations: Mapping[Statement, Sequence[int]]
+    """Only the loops that are shortened are in here."""
+    times: Mapping[Statement, float] = field(default_factory=dict)
+    """These waits and holds get other milliseconds than their own."""
+
+
+@dataclass(frozen=True)
+class Place:
+    statement: Statement
+    iterations: tuple[tuple[Statement, int], ...]
+    """Each loop around it, innermost first, with the iteration that it was in."""
+
+
+@dataclass
+class Loop:
+    length: int = 0
+    sliceable: bool = False
+    items: dict[int, object] = field(default_factory=dict)
+    """Those that are plain values."""
+
+    def shown(self, number: int) -> str:
+        return reprlib.repr(self.items[number]) if number in self.items else f"item {number}"
+
+
+class Tracker:
+    """The instrumented test calls this. It decides which statements run, and notes what happened."""
+
+    def __init__(
+        self,
+        statements: Sequence[Statement],
+        selection: Selection | None,
+        on_error: Callable[[Place, BaseException], None],
+        on_enter: Callable[[Place], None],
+    ) -> None:
+        self.visited: dict[Place, float] = {}
+        """With the seconds spent there."""
+        self.loops: dict[Statement, Loop] = {}
+        self._statements = statements
+        self._selection = selection
+        self._on_error = on_error
+        self._on_enter = on_enter
+        self._stack: list[tuple[Place, float]] = []
+        self._iteration: dict[Statement, int] = {}
+        self._raised: dict[int, tuple[BaseException, Place]] = {}
+
+    @property
+    def place(self) -> Place | None:
+        return self._stack[-1][0] if self._stack else None
+
+    def runs(self, number: int) -> bool:
+        statement = self._statements[number]
+        if self._selection and statement not in self._selection.statements:
+            return False
+        place = Place(statement, tuple((loop, self._iteration[loop]) for loop in statement.loops()))
+        self.visited.setdefault(place, 0.0)
+        self._stack.append((place, time.monotonic()))
+        return True
+
+    def __enter__(self) -> None:
+        self._on_enter(self._stack[-1][0])
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        place, began = self._stack.pop()
+        self.visited[place] = time.monotonic() - began
+        if error:
+            # Clean-up may raise and catch errors of its own while this one is on its way out.
+            _, origin = self._raised.setdefault(id(error), (error, place))
+            # Looking at the page disturbs it, so that waits until the error is sure to end the test.
+            if not place.statement.may_be_caught:
+                self._on_error(origin, error)
+
+    def wants(self, number: int, iteration: int) -> bool:
+        kept = self._kept(self._statements[number])
+        return kept is None or iteration in kept
+
+    def milliseconds(self, number: int, own: float) -> float:
+        return self._selection.times.get(self._statements[number], own) if self._selection else own
+
+    def _kept(self, loop: Statement) -> Sequence[int] | None:
+        return self._selection.iterations.get(loop) if self._selection else None
+
+    def items(self, number: int, iterable: Iterable[object]) -> Iterator[object]:
+        statement = self._statements[number]
+        kept = self._kept(statement)
+        loop = self.loops.setdefault(statement, Loop(sliceable=True))
+        loop.sliceable &= type(iterable) in (list, tuple, range, str)
+        size = len(iterable) if isinstance(iterable, list | tuple | range | dict | str) else 0
+        loop.length = max(loop.length, size)
+        for iteration, item in enumerate(iterable):
+            loop.length = max(loop.length, iteration + 1)
+            # A slice is a copy, and would not see what the loop does to its own list.
+            if isinstance(iterable, list) and len(iterable) != size:
+                loop.sliceable = False
+            if iteration < 10_000 and is_plain_value(item):
+                loop.items[iteration] = item
+            if kept is None or iteration in kept:
+                self._iteration[statement] = iteration
+                yield item
+            if kept and iteration >= kept[-1]:
+                return
+
 
 _TRACKER = "_reproseed_tracker_"
 
@@ -32,8 +142,7 @@ class Instrumented:
         outline = Outline(source, source.function(located.path))
         _guard(outline.top, outline.statements)
         ast.fix_missing_locations(source.tree)
-        if "@pytest_ar" in located.function.__globals__:
-            rewrite_asserts(source.tree, source.text.encode(), original.co_filename, config)
+        rewrite_asserts(source.tree, source.text, located.function, config)
         try:
             module = compile(source.tree, original.co_filename, "exec", dont_inherit=True)
         except SyntaxError as error:
@@ -66,6 +175,11 @@ def _guard(suite: Suite, statements: list[Statement]) -> None:
                     for n, one in enumerate(display.elts)
                 ]
             node.iter = ast.copy_location(_call("items", ast.Constant(number), node.iter), node.iter)
+        if (own := statement.milliseconds) and (call := statement.call):
+            tuned = _call("milliseconds", ast.Constant(number), own)
+            call.args = [tuned if argument is own else argument for argument in call.args]
+            for keyword in call.keywords:
+                keyword.value = tuned if keyword.value is own else keyword.value
         watched = ast.With([ast.withitem(ast.Name(_TRACKER, ast.Load()))], statement.nodes)
         switch = ast.If(_call("runs", ast.Constant(number)), [ast.copy_location(watched, statement.node)], [])
         guarded[statement.node] = ast.copy_location(switch, statement.node)

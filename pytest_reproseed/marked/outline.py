@@ -9,6 +9,7 @@ from pytest_reproseed.marked.source import Source, is_docstring
 from pytest_reproseed.subject.python_source import span
 
 _KEEP = re.compile(r"#\s*reproseed:\s*keep\b")
+_FAULT = re.compile(r"reproseed_network\.(delay|fail|offline|throttle)\(")
 _TRY = (ast.Try, getattr(ast, "TryStar", ast.Try))
 
 
@@ -47,6 +48,32 @@ class Statement:
     @property
     def is_loop(self) -> bool:
         return bool(self.suites) and isinstance(self.node, ast.For)
+
+    @property
+    def call(self) -> ast.Call | None:
+        """Return the call, if the statement is nothing else."""
+        match self.nodes:
+            case [ast.Expr(ast.Call() as call)]:
+                return call
+        return None
+
+    @property
+    def fault(self) -> str | None:
+        """Return the name of the fault that it adds, such as `delay`."""
+        found = _FAULT.match(self.text) if self.call else None
+        return found[1] if found else None
+
+    @property
+    def milliseconds(self) -> ast.Constant | None:
+        """Return the number in a wait or a hold that lasts for a fixed time."""
+        if not (call := self.call):
+            return None
+        options = {keyword.arg: keyword.value for keyword in call.keywords}
+        if getattr(call.func, "attr", "") == "wait_for_timeout":
+            given = call.args[0] if call.args else options.get("timeout")
+        else:
+            given = options.get("ms") if self.fault == "delay" and "until" not in options else None
+        return given if isinstance(given, ast.Constant) and type(given.value) in (int, float) else None
 
     @property
     def children(self) -> list["Statement"]:

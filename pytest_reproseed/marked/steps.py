@@ -8,15 +8,15 @@ from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.marked.names import Providers
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import is_plain_display
-from pytest_reproseed.marked.tracker import Loop, Place, Selection
-from pytest_reproseed.subject.contract import StepLabel
+from pytest_reproseed.marked.instrument import Loop, Place, Selection
+from pytest_reproseed.subject.protocol import StepLabel, Timed
 
 # Beyond this a loop is a load generator, and is kept or deleted whole.
 _MOST_ITERATIONS = 1000
 
 
 @dataclass(frozen=True)
-class Step:
+class BodyStep:
     statement: Statement
     iteration: int | None = None
 
@@ -31,45 +31,50 @@ class StepTable:
             for loop, seen in loops.items()
             if 1 < seen.length <= _MOST_ITERATIONS and not loop.cleans_up
         }
-        self.steps: list[Step] = []
+        self.steps: list[BodyStep] = []
         self._add(outline.top.statements)
         self._index = {step: index for index, step in enumerate(self.steps)}
 
     def _add(self, statements: Iterable[Statement]) -> None:
         for statement in statements:
-            self.steps.append(Step(statement))
+            self.steps.append(BodyStep(statement))
             self._add(statement.children)
             if statement in self.loops:
-                self.steps += [Step(statement, number) for number in range(self.loops[statement].length)]
+                self.steps += [BodyStep(statement, number) for number in range(self.loops[statement].length)]
 
-    def labels(self) -> list[StepLabel]:
-        return [self._label(step) for step in self.steps]
+    def labels(self, times: Mapping[int, float]) -> list[StepLabel]:
+        return [self._label(step, times.get(index)) for index, step in enumerate(self.steps)]
 
-    def _label(self, step: Step) -> StepLabel:
+    def _label(self, step: BodyStep, tuned_ms: float | None) -> StepLabel:
         statement, node = step.statement, step.statement.node
+        if ms := statement.milliseconds:
+            before, _, after = statement.text.rpartition(self.outline.source.segment(ms))
+            text = statement.text if tuned_ms is None else f"{before}{tuned_ms:g}{after}"
+            timed = Timed(f"line {statement.line}", ast.literal_eval(ms), is_hold=bool(statement.fault))
+            return StepLabel(str(statement.line), text, timed)
         if step.iteration is None or not isinstance(node, ast.For):
             return StepLabel(str(statement.line), statement.text)
         shown = self.loops[statement].shown(step.iteration)
         return StepLabel(f"{statement.line}[{step.iteration}]", f"{ast.unparse(node.target)} = {shown}")
 
     def index(self, statement: Statement) -> int:
-        return self._index[Step(statement)]
+        return self._index[BodyStep(statement)]
 
     def at(self, place: Place) -> set[int]:
-        """The steps that must stay for a statement to run in those iterations."""
-        steps = [Step(place.statement), *(Step(loop, number) for loop, number in place.iterations)]
+        """Return the steps that must stay for a statement to run in those iterations."""
+        steps = [BodyStep(place.statement), *(BodyStep(loop, number) for loop, number in place.iterations)]
         return {self._index[step] for step in steps if step in self._index}
 
     def blame(self, place: Place, chosen: Steps) -> int:
-        """The smallest step whose deletion would get past an error at that place."""
+        """Return the smallest step whose deletion would get past an error at that place."""
         selection = self.selection(chosen)
         for loop, number in place.iterations:
-            if Step(loop, number) in self._index and len(selection.iterations.get(loop, "all")) > 1:
-                return self._index[Step(loop, number)]
+            if BodyStep(loop, number) in self._index and len(selection.iterations.get(loop, "all")) > 1:
+                return self._index[BodyStep(loop, number)]
         return self.index(place.statement)
 
-    def selection(self, chosen: Steps) -> Selection:
-        steps = [self.steps[index] for index in chosen if index < len(self.steps)]
+    def selection(self, chosen: Steps, times: Mapping[int, float] | None = None) -> Selection:
+        steps = [self.steps[index] for index in chosen]
         kept = {
             loop: [step.iteration for step in steps if step.statement is loop and step.iteration is not None]
             for loop in self.loops
@@ -77,7 +82,8 @@ class StepTable:
         shortened = {
             loop: numbers for loop, numbers in kept.items() if len(numbers) < self.loops[loop].length
         }
-        return Selection(frozenset(step.statement for step in steps if step.iteration is None), shortened)
+        statements = frozenset(step.statement for step in steps if step.iteration is None)
+        return Selection(statements, shortened, {self.steps[index].statement: ms for index, ms in (times or {}).items()})
 
     def problem(self) -> Problem:
         arguments = self.outline.function.args
@@ -105,18 +111,19 @@ class StepTable:
                 either.append(frozenset(map(self.index, held)))
             if whole and statement in self.loops:
                 either.append(
-                    frozenset(self._index[Step(statement, n)] for n in range(self.loops[statement].length))
+                    frozenset(self._index[BodyStep(statement, n)] for n in range(self.loops[statement].length))
                 )
             if either:
                 blocks[index] = tuple(either)
         pinned = frozenset(index for index, step in enumerate(self.steps) if step.statement.keep)
-        return Problem(len(self.steps), requires, blocks, pinned)
+        faults = frozenset(index for index, step in enumerate(self.steps) if step.statement.fault)
+        return Problem(len(self.steps), requires, blocks, pinned, faults)
 
-    def _parts(self, step: Step) -> list[ast.AST]:
+    def _parts(self, step: BodyStep) -> list[ast.AST]:
         """In `for user in [ann, bo]`, only the second iteration needs `bo`."""
         statement, node = step.statement, step.statement.node
-        listed = statement in self.loops and isinstance(node, ast.For) and is_plain_display(node.iter)
-        elements: list[ast.expr] = vars(node)["iter"].elts if listed else []
+        items = node.iter if isinstance(node, ast.For) and statement in self.loops else None
+        elements = items.elts if isinstance(items, ast.List | ast.Tuple) and is_plain_display(items) else []
         if step.iteration is not None:
             return list(ast.walk(elements[step.iteration])) if elements else []
         theirs = {part for element in elements for part in ast.walk(element)}

@@ -1,58 +1,180 @@
-"""Minimize a marked test."""
+"""A marked test as a subject: its statements and the iterations of its loops are the steps."""
 
 import inspect
 import unittest
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-import pytest
-
-from pytest_reproseed.browser.observer import Observer
-from pytest_reproseed.engine.budget import Budget
-from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Replay, ReplayError
+from pytest_reproseed.browser.calls import CallKind, Caps
+from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.engine.result import Result, Stop
+from pytest_reproseed.engine.result import Stop
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.marked.additions import (
+from pytest_reproseed.marked import caution
+from pytest_reproseed.marked.caution import Visits
+from pytest_reproseed.marked.emit_body import Body
+from pytest_reproseed.marked.emit_module import (
+    Emitter,
+    Extras,
     asking_for_network,
     fault_fixture,
     fault_lines,
     repeat_fixture,
     repeated_methods,
 )
-from pytest_reproseed.marked.baseline import OwnFailure
-from pytest_reproseed.marked.body import Body
-from pytest_reproseed.marked.emitter import Emitter, Extras
 from pytest_reproseed.marked.failure import Comparisons
-from pytest_reproseed.marked.investigation import Investigation
-from pytest_reproseed.marked.locate import locate
-from pytest_reproseed.marked.replay import Plan, Replayer, Run, aimed_elsewhere
-from pytest_reproseed.marked.replays import Replays
-from pytest_reproseed.marked.verdict import expectation_of
+from pytest_reproseed.marked.instrument import Place
+from pytest_reproseed.marked.record import record_of_file, record_of_run
+from pytest_reproseed.marked.replay import BodyRun, BodyRunner, aimed_elsewhere
+from pytest_reproseed.marked.same_failure import OwnFailure, likeness_of
+from pytest_reproseed.marked.source import locate
+from pytest_reproseed.marked.steps import StepTable
+from pytest_reproseed.runner.child import Children
+from pytest_reproseed.runner.item import ItemRunner, error_text
+from pytest_reproseed.runner.messages import ExpectedException, Instructions
 from pytest_reproseed.runtime.origins import is_loopback
-from pytest_reproseed.subject.contract import Ending, Observations, StepLabel, Style, Workbench, error_text
-from pytest_reproseed.subject.emitted import describe, repeats_for, xfail_marker
+from pytest_reproseed.subject.emitted import xfail_marker
+from pytest_reproseed.subject.protocol import (
+    Flakiness,
+    Listing,
+    Replay,
+    ReplayOptions,
+    Reset,
+    StepLabel,
+    Style,
+    Target,
+    Waiting,
+    WriteOptions,
+    Written,
+)
 from pytest_reproseed.subject.python_source import identifier
+
+_LEAST_TIMEOUT_MS = 1000
+_TIMEOUT_FACTOR = 3
+_WHOLE_CALLS = "A call of a helper or page object is one step. Nothing inside it was minimized."
 
 
 class MarkedSubject:
-    def __init__(self, item: pytest.Function, comparisons: Comparisons, ending: Ending) -> None:
-        self.steps: list[StepLabel] = []
-        self.seen = Observations()
-        self._item = item
+    def __init__(self, runner: ItemRunner, children: Children, style: Style, comparisons: Comparisons) -> None:
+        """This makes the first replay, since the steps are known only once it has shown how long the loops are."""
+        self._item = item = runner.item
         self._located = locate(item)
-        self._comparisons = comparisons
-        self._ending = ending
-        self._emitter = Emitter(item, self._located)
-        self._replays: Replays
-        self._investigation: Investigation
+        ending = children.own_run
         if error := ending.setup or (not ending.call and ending.teardown):
             raise ReproseedError(f"It is a fixture that fails, not the test: {error_text(error)}")
+        host = urlsplit(str(runner.fixture_values().get("base_url") or "")).hostname
+        if host and not is_loopback(host):
+            raise ReproseedError(aimed_elsewhere(host))
+        self._children = children
+        self._style = style
+        self._reset = Reset.PROBABLE if runner.may_reset() else Reset.NONE
+        self._emitter = Emitter(item, self._located)
+        self._body_runner = BodyRunner(runner, self._located, comparisons, style.allow)
+        own = OwnFailure.of(item, ending.call, self._body_runner.outline, comparisons)
+        run = _first_run(self._body_runner)
+        self._table = StepTable(self._body_runner.outline, run.loops)
+        problem = self._table.problem()
+        first = record_of_run(run, self._table, problem.everything, ReplayOptions())
+        self.listing = Listing(problem, first, Flakiness.POSSIBLE, own)
+
+    def labels(self, times: Mapping[int, float]) -> list[StepLabel]:
+        return self._table.labels(times)
+
+    def replay(self, steps: Steps, options: ReplayOptions) -> Replay:
+        # Faults that came to nothing may have made their replays far slower than any that is to come.
+        timed = [replay for replay in options.known if not replay.options.faults]
+        timed += options.target.failures if options.target else ()
+        caps = self._caps(timed, options.waiting)
+        if options.in_new_process:
+            source = self.write(steps, WriteOptions(self._style, times=options.times)).source
+            hurried = Instructions(caps=(caps.action, caps.expect), gateway_allows=self._style.allow) if caps else None
+            return record_of_file(self._children.run(source, hurried), self._table, steps, options)
+        selection = self._table.selection(steps, options.times)
+        run = self._body_runner.run(selection, options, caps, _deadline(timed, options.waiting))
+        return record_of_run(run, self._table, steps, options)
+
+    def _caps(self, replays: Sequence[Replay], waiting: Waiting) -> Caps | None:
+        """A missing element costs 30 s and a failing expect 5 s, and most candidates have one."""
+        runs = _visits(replays)
+        if waiting is Waiting.FULL or not any(run.calls for run in runs):
+            return None
+        if waiting is Waiting.UNTIL_IDLE:
+            return Caps(float("inf"), float("inf"), self._body_runner.idleness)
+        slowest = {True: 0.0, False: 0.0}
+        for run in runs:
+            for call in run.calls:
+                if not call.error and call.name != "wait_for_timeout":
+                    # expect_download and its kin wait for as long as their block takes.
+                    waits_for_block = call.name.startswith("expect_") and call.place != run.place
+                    seconds = run.seconds.get(call.place, 0) if waits_for_block else call.seconds
+                    slowest[call.kind is CallKind.CHECK] = max(slowest[call.kind is CallKind.CHECK], seconds)
+        action, expect = (max(_LEAST_TIMEOUT_MS, _TIMEOUT_FACTOR * 1000 * slowest[check]) for check in (False, True))
+        return Caps(action, expect, self._body_runner.idleness)
+
+    def recognize(self, failures: Sequence[Replay], baseline: Sequence[Replay]) -> Target:
+        table, likeness = self._table, likeness_of(failures)
+        place = likeness.first.place
+        assert place
+        runs = _visits([*failures, *baseline])
+        # A failure in a new process has no calls, so an earlier one in this process has to tell of its waits.
+        failing = [run for run in runs if run.place and run.place.statement is place.statement][:1]
+        pins = dict.fromkeys(table.at(place), "the failing statement")
+        problem = replace(self.listing.problem, pinned=self.listing.problem.pinned | set(pins))
+        start = caution.up_to_the_failure(table, problem, place)
+        needless = {statement for run in runs for statement in run.needless_checks}
+
+        def pinned(waits: Iterator[Place]) -> dict[int, str]:
+            return {step: "a wait before the failure" for wait in waits for step in table.at(wait)}
+
+        return Target(
+            likeness.bug(),
+            failures,
+            likeness.expected(self._located.path),
+            likeness.same_values,
+            likeness.agreed,
+            start,
+            cautious=[caution.without_checks(table, problem, start, needless), start],
+            never_repeats=likeness.never_repeats(),
+            growth=f"at line {place.statement.line}, {how}" if (how := likeness.leak()) else None,
+            reset=self._reset,
+            waits=frozenset(pinned(wait for run in failing for wait in caution.waits_in(run))) & set(start),
+            pins=pins,
+            good_build_pins=pinned(wait for run in failing for wait in caution.wait_for_a_read(run)),
+            same_build_pins=dict.fromkeys(caution.after_a_broken_request(table, start), "it follows a broken request")
+            | pinned(wait for run in failing for wait in caution.waits_before(run)),
+        )
+
+    def write(self, steps: Steps, options: WriteOptions) -> Written:
+        result, style, path = options.result, options.style, self._located.path
+        is_unittest = isinstance(self._item.cls, type) and issubclass(self._item.cls, unittest.TestCase)
+        # pytest reads the arguments of the outermost function that does not say what it wraps.
+        takes_fixtures = not is_unittest and inspect.unwrap(self._item.function) is self._located.function
+        faults = list(options.faults.values())
+        inline = [fault for fault in faults if takes_fixtures and not fault.early]
+        appended = [fault_fixture(rest)] if (rest := [fault for fault in faults if fault not in inline]) else []
+        if options.runs > 1:
+            appended.append(repeated_methods(path, options.runs) if is_unittest else repeat_fixture(options.runs))
+        table = self._table
+        selection = table.selection(steps, options.times)
+        needed = [step for step in steps if not (result and result.shortest) or step in result.shortest]
+        spare = selection.statements - table.selection(tuple(needed)).statements
+        source = Body(table.outline, selection, table.loops, fault_lines(inline), spare).module()
+        expected = options.target and options.target.expected
+        extras = Extras(
+            options.docstring,
+            [xfail_marker(result, None)] if result and style.xfail else [],
+            drop_xfail=not result or style.xfail or style.defect,
+            appended=appended,
+            defect=expected if result and style.defect and isinstance(expected, ExpectedException) else None,
+        )
+        text, unnarrowed = self._emitter.module(asking_for_network(source, path) if inline else source, style, extras)
+        return Written(
+            text,
+            Body(table.outline, selection, table.loops, fault_lines(faults)).diff() if result else None,
+            notes=[_WHOLE_CALLS],
+            warnings=[f"The emitted test still runs for every value of {', '.join(unnarrowed)}."] if unnarrowed else [],
+        )
 
     def file_names(self) -> Iterator[str]:
         item = self._item
@@ -62,99 +184,32 @@ class MarkedSubject:
         parts = [
             identifier(item.cls.__name__.removeprefix("Test")) if item.cls else "",
             own,
-            identifier("-".join(one for one in ids if one != "chromium")),
+            identifier("-".join(part for part in ids if part != "chromium")),
         ]
         yield f"{module}__{own}_minimized.py"
         yield f"{module}__{'__'.join(filter(None, parts))}_minimized.py"
         yield f"{module}__{'__'.join(filter(None, [*parts, identifier(item.path.parent.name)]))}_minimized.py"
 
-    def minimize(self, bench: Workbench) -> Result:
-        host = urlsplit(str(bench.fixture_values().get("base_url") or "")).hostname
-        if host and not is_loopback(host):
-            raise ReproseedError(aimed_elsewhere(host))
-        replayer = Replayer(self._item, self._located, bench, self._comparisons)
-        error = self._ending.call
-        own = OwnFailure.of(error, self._located, replayer.outline, self._comparisons) if error else None
-        bench.stack.enter_context(bench.shared_pages_rebuilt())
-        bench.stack.enter_context(replayer.ready())
-        # The steps are known only once a replay has shown how long the loops are.
-        first = _first_replay(replayer)
-        replays = self._replays = Replays(replayer, first, self.seen.courses)
-        self.steps = replays.labels
-        whole = tuple(range(len(self.steps)))
-        ledger = bench.open_ledger(whole, replays, Budget())
-        ledger.enter(Phase.BASELINE, whole, replays.traces[0].outcome, first.seconds)
-        self._investigation = Investigation(
-            bench,
-            ledger,
-            replays,
-            self.seen,
-            lambda steps: self._module(steps, bench.style, Extras(drop_xfail=True)),
-        )
-        result = ledger.conclude(lambda: self._investigation.run(own))
-        self.seen.blocked, self.seen.has_browser = replays.blocked, replayer.saw_a_context
-        # The kept steps name the bug, so that a step which was deleted cannot change its fingerprint.
-        scene = replays.scenes.get(result.shortest or result.kept)
-        self.seen.route, self.seen.seam = scene or (self.seen.route, self.seen.seam)
-        if result.status.has_test:
-            self.seen.diff = self._body(result.kept, fault_lines(replays.faults_in(result.kept))).diff()
-        return result
 
-    def observed(self, observer: Observer) -> Replay:
-        return partial(self._replays.observed, observer)
-
-    @property
-    def _is_unittest(self) -> bool:
-        return isinstance(self._item.cls, type) and issubclass(self._item.cls, unittest.TestCase)
-
-    def _body(self, steps: Steps, first_lines: Sequence[str], needed: Steps | None = None) -> Body:
-        table = self._replays.table
-        selection = table.selection(steps)
-        spare = selection.statements - table.selection(steps if needed is None else needed).statements
-        return Body(table.outline, selection, table.loops, first_lines, spare)
-
-    def _module(
-        self, steps: Steps, style: Style, extras: Extras, runs: int = 1, needed: Steps | None = None
-    ) -> str:
-        path, faults = self._located.path, self._replays.faults_in(steps)
-        # pytest reads the arguments of the outermost function that does not say what it wraps.
-        takes_fixtures = (
-            not self._is_unittest and inspect.unwrap(self._item.function) is self._located.function
-        )
-        inline = [fault for fault in faults if takes_fixtures and not fault.early]
-        source = self._body(steps, fault_lines(inline), needed).module()
-        if inline:
-            source = asking_for_network(source, path)
-        appended = (
-            [fault_fixture(rest)] if (rest := [fault for fault in faults if fault not in inline]) else []
-        )
-        if runs > 1:
-            appended.append(repeated_methods(path, runs) if self._is_unittest else repeat_fixture(runs))
-        return self._emitter.module(source, style, replace(extras, appended=appended))
-
-    def source(self, result: Result, style: Style) -> str:
-        markers = [xfail_marker(result, None)] if style.xfail else []
-        defect = self.expectation() if style.defect else None
-        docstring = describe(result, self.seen, style)
-        extras = Extras(docstring, markers, drop_xfail=style.xfail or style.defect, defect=defect)
-        text = self._module(result.kept, style, extras, repeats_for(result), result.shortest)
-        if names := self._emitter.unnarrowed:
-            self.seen.warn(f"The emitted test still runs for every value of {', '.join(names)}.")
-        return text
-
-    def expectation(self) -> dict[str, Any]:
-        return {**expectation_of(self._investigation.likeness), "path": list(self._located.path)}
-
-    def files(self, result: Result, folder: Path) -> Mapping[str, str]:
-        return {}
+def _visits(replays: Sequence[Replay]) -> list[Visits]:
+    return [replay.details for replay in replays if replay.details]
 
 
-def _first_replay(replayer: Replayer) -> Run:
+def _deadline(replays: Sequence[Replay], waiting: Waiting) -> float:
+    """Return the seconds after which a replay counts as hung, as one does that lacks the way out of a loop."""
+    longest = max(replay.seconds for replay in replays)
+    if waiting is Waiting.FULL:
+        return 60 + 20 * longest
+    timeouts = (call.timeout_ms / 1000 for run in _visits(replays) for call in run.calls)
+    return 2 + 3 * longest + (min(60, max(timeouts, default=0)) if waiting is Waiting.UNTIL_IDLE else 0)
+
+
+def _first_run(body_runner: BodyRunner) -> BodyRun:
     """There is no ledger yet to retry it."""
     try:
         try:
-            return replayer.run(Plan())
+            return body_runner.run(None, ReplayOptions())
         except ReplayError:
-            return replayer.run(Plan())
+            return body_runner.run(None, ReplayOptions())
     except (ReplayError, Stop) as error:
         raise ReproseedError(str(error)) from None

@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
-from pytest_reproseed.plugin.agent_runs import pytest_collect_agent_runs, pytest_collection
-from pytest_reproseed.plugin.collecting import pytest_collect_file
+from pytest_reproseed.plugin.collecting import pytest_collect_agent_runs, pytest_collect_file, pytest_collection, pytest_ignore_collect
+from pytest_reproseed.runner import CHILD_VARIABLE
 from pytest_reproseed.plugin.options import pytest_addoption
 from pytest_reproseed.runtime.fixtures import (
     _reproseed_routing,
@@ -30,6 +30,7 @@ __all__ = [
     "pytest_collect_agent_runs",
     "pytest_collect_file",
     "pytest_collection",
+    "pytest_ignore_collect",
     "reproseed_anomalies",
     "reproseed_app",
     "reproseed_context",
@@ -39,8 +40,6 @@ __all__ = [
     "reproseed_user",
 ]
 
-WITNESS_VARIABLE = "REPROSEED_WITNESS"
-
 
 @pytest.fixture
 def reproseed_reset() -> Any:
@@ -48,7 +47,7 @@ def reproseed_reset() -> Any:
     return NotImplemented
 
 
-def withdraw_fixtures() -> None:
+def _withdraw_fixtures() -> None:
     """Leave this process without our fixtures, so that a standalone test must get by with its own."""
     for name in [name for name in globals() if name.lstrip("_").startswith("reproseed_")]:
         del globals()[name]
@@ -57,10 +56,13 @@ def withdraw_fixtures() -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
     # Taken out of the environment, so that a pytest which a test starts is left alone.
-    if orders := os.environ.pop(WITNESS_VARIABLE, None):
-        from pytest_reproseed.plugin.witness import Witness
+    if instructions := os.environ.pop(CHILD_VARIABLE, None):
+        from pytest_reproseed.plugin.child_session import ChildSession
+        from pytest_reproseed.subject.standalone import has_runtime_copy
 
-        config.pluginmanager.register(Witness(config, Path(orders)))
+        config.pluginmanager.register(child := ChildSession(config, Path(instructions)))
+        if child.instructions.file and has_runtime_copy(Path(child.instructions.file)):
+            _withdraw_fixtures()
     return (yield)
 
 
@@ -77,12 +79,6 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_reproseed.plugin.session import Minimizing
 
         config.pluginmanager.register(Minimizing(config), "reproseed-minimizing")
-
-
-def pytest_ignore_collect(collection_path: Path) -> bool | None:
-    """A bundle's tests may be a stranger's, and run only in the sandbox."""
-    marks = ("EVIDENCE_CARD.md", "integrity.json", "manifest.json")
-    return True if all(os.path.isfile(collection_path / name) for name in marks) else None
 
 
 @pytest.hookimpl(wrapper=True)
@@ -108,7 +104,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, Any]:
     # A minimization watches for Ctrl-C itself.
     if item.config.option.reproseed_minimize or not _is_ours(item):
         return (yield)
-    from pytest_reproseed.plugin.interrupts import CtrlC
+    from pytest_reproseed.runner.interrupts import CtrlC
 
     with CtrlC().watched():
         return (yield)

@@ -1,10 +1,16 @@
-"""Flags and ini keys."""
+"""The flags and ini keys, and reading them. Every pytest run loads this, so it imports little."""
 
 import argparse
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pytest
+
+from pytest_reproseed.errors import ReproseedError
+
+if TYPE_CHECKING:
+    from pytest_reproseed.pipeline.settings import Settings
 
 
 def above_zero(kind: type[float]) -> Callable[[str], float]:
@@ -51,7 +57,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     flag("--reproseed-xfail", action="store_true", help=text)
     parser.addini("reproseed_xfail", text, "bool", default=False)
 
-    text = "Also find how short a scenario's delays and waits can be."
+    text = "Also find how short the kept holds and waits can be."
     flag("--reproseed-tune", action="store_true", help=text)
     parser.addini("reproseed_tune", text, "bool", default=False)
 
@@ -78,7 +84,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--reproseed-resume", action="store_true", help="Go on from the best steps of a run that ended early."
     )
 
-    text = "Sleep through a scenario's waits and holds in the search too."
+    text = "Skip no time in the search, and sit out every timeout in the proof."
     flag("--reproseed-real-time", action="store_true", help=text)
     parser.addini("reproseed_real_time", text, "bool", default=False)
 
@@ -111,3 +117,75 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("reproseed_allow", "Further origins that the gateway lets through, such as a CDN.", "args")
     text = "Emitted tests carry a copy of the fixtures, and so run without this plugin."
     parser.addini("reproseed_standalone", text, "bool", default=False)
+
+
+def read_settings(config: pytest.Config) -> "Settings":
+    from pytest_reproseed.engine.ledger import Budget
+    from pytest_reproseed.pipeline.settings import Settings
+    from pytest_reproseed.runtime.origins import Origin
+    from pytest_reproseed.subject.protocol import Style
+
+    option = config.option
+    control = option.reproseed_control or config.getini("reproseed_control") or None
+    if control and "{}" not in control:
+        raise pytest.UsageError(
+            "--reproseed-control needs {} where the test file goes, as in 'FIXED=1 pytest {}'."
+        )
+    defect = (option.reproseed_emit or _parsed(config, "reproseed_emit", kind_of_test)) == "defect"
+    if defect and option.reproseed_xfail:
+        raise pytest.UsageError(
+            "A defect test passes while the bug is there, so it cannot be an xfail. Drop --reproseed-xfail."
+        )
+    try:
+        allow = tuple(
+            str(Origin.parse(text, "reproseed_allow")) for text in config.getini("reproseed_allow")
+        )
+        xfail = option.reproseed_xfail or _switch(config, "reproseed_xfail")
+        tune = option.reproseed_tune or _switch(config, "reproseed_tune")
+        real_time = option.reproseed_real_time or _switch(config, "reproseed_real_time")
+        style = Style(_switch(config, "reproseed_standalone"), xfail and not defect, allow, defect)
+        artifacts = not option.reproseed_no_artifacts and _switch(config, "reproseed_artifacts")
+    except (ReproseedError, ValueError) as error:
+        raise pytest.UsageError(f"A reproseed_* ini key is wrong: {error}") from None
+    instances = option.reproseed_instances or _parsed(config, "reproseed_instances", count_or_auto)
+    if option.reproseed_report_dir:
+        report_dir = config.invocation_params.dir / Path(option.reproseed_report_dir).expanduser()
+    else:
+        report_dir = config.rootpath / Path(config.getini("reproseed_report_dir")).expanduser()
+    return Settings(
+        report_dir,
+        option.reproseed_force,
+        tune,
+        option.reproseed_resume,
+        real_time,
+        None if instances == "auto" else instances,
+        control,
+        option.reproseed_good or str(config.getini("reproseed_good")) or "auto",
+        option.reproseed_bad,
+        config.getini("reproseed_build") or None,
+        option.reproseed_bisect,
+        option.reproseed_shortest,
+        style,
+        Budget(option.reproseed_max_replays, option.reproseed_max_seconds),
+        Budget(
+            _parsed(config, "reproseed_max_replays", above_zero(int)),
+            _parsed(config, "reproseed_max_seconds", above_zero(float)),
+        ),
+        artifacts,
+        _parsed(config, "reproseed_keep_days", days) or 0,
+    )
+
+
+def _switch(config: pytest.Config, key: str) -> bool:
+    try:
+        return bool(config.getini(key))
+    except (ValueError, TypeError, pytest.UsageError) as error:
+        raise pytest.UsageError(f"{key} must be true or false: {error}") from None
+
+
+def _parsed(config: pytest.Config, key: str, parse: Callable[[str], object]) -> Any:
+    try:
+        text = config.getini(key)
+        return parse(text) if text else None
+    except (argparse.ArgumentTypeError, TypeError) as error:
+        raise pytest.UsageError(f"{key}: {error}") from None

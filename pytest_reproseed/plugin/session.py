@@ -1,80 +1,81 @@
 """The hooks that exist only under --reproseed-minimize."""
 
-import json
-from collections.abc import Callable, Generator
+from collections.abc import Generator
+from contextlib import ExitStack
 from dataclasses import asdict, replace
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_reproseed.marked.failure import Comparisons
 from pytest_reproseed.marked.subject import MarkedSubject
-from pytest_reproseed.plugin.children import HANDOVERS, ORDERS
+from pytest_reproseed.pipeline.export import EmittedTest, PendingExport, export
 from pytest_reproseed.plugin.ci import Ci
-from pytest_reproseed.plugin.finishing import Finished, finish
-from pytest_reproseed.plugin.handover import Handover
-from pytest_reproseed.plugin.internals import wider_fixtures_kept
-from pytest_reproseed.plugin.interrupts import CtrlC
 from pytest_reproseed.plugin.job import Job
+from pytest_reproseed.plugin.options import read_settings
 from pytest_reproseed.plugin.secrets import Secrets
-from pytest_reproseed.plugin.settings import Settings
 from pytest_reproseed.plugin.workers import Workers
 from pytest_reproseed.report.folder import folder_name, prune
+from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.summary import groups_summary, summary
+from pytest_reproseed.runner.child import Children, instructions_of
+from pytest_reproseed.runner.internals import wider_fixtures_kept
+from pytest_reproseed.runner.interrupts import CtrlC
+from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import ScenarioSubject
-from pytest_reproseed.subject.contract import Ending, Subject
+from pytest_reproseed.subject.protocol import Subject
 
 
 class Minimizing:
     def __init__(self, config: pytest.Config) -> None:
         self.finished: list[Finished] = []
         self._config = config
-        self._settings = Settings.of(config)
+        self._settings = read_settings(config)
         self._ctrl_c = CtrlC()
         self._ci = Ci(config)
         self._troubles: list[str] = []
         self._comparisons = Comparisons()
         config.pluginmanager.register(self._comparisons)
-        config.pluginmanager.register(Secrets(config, self._subject_maker))
+        config.pluginmanager.register(Secrets(config, _is_a_subject))
         self._workers = Workers(config)
         config.pluginmanager.register(self._workers)
-        self._handovers: list[Handover] = []
-        self._own_run: tuple[pytest.Item, Ending] | None = None
+        self._minimized: list[PendingExport] = []
+        self._own_run: tuple[pytest.Item, ItemRun] | None = None
 
     # Innermost, so that pytest-timeout's timer is set by now and the test's warning filters apply.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, Any, Any]:
-        make_subject = self._subject_maker(item)
-        if not make_subject or not isinstance(item, pytest.Function) or self._config.option.setuponly:
+        if not (isinstance(item, pytest.Function) and _is_a_subject(item)) or self._config.option.setuponly:
             return (yield)
-        self._own_run = (item, Ending())
+        self._own_run = (item, ItemRun())
         with self._ctrl_c.watched(), wider_fixtures_kept(item, nextitem):
             try:
                 done = yield
             except KeyboardInterrupt:
-                self._run_job(item, Ending(), _interrupted)
+                self._ctrl_c.pressed = True
+                self._run_job(item, ItemRun())
                 raise
-            (_, ending), self._own_run = self._own_run, None
-            if not _was_skipped(ending):
-                self._run_job(item, ending, partial(make_subject, ending))
+            (_, own_run), self._own_run = self._own_run, None
+            if not _was_skipped(own_run):
+                self._run_job(item, own_run)
             self._ctrl_c.check()
         return done
 
-    def _run_job(self, item: pytest.Function, own_run: Ending, make_subject: Callable[[], Subject]) -> None:
-        job = Job(item, self._settings, self._ctrl_c, own_run)
-        self._handovers.append(job.run(make_subject, begun=self._workers.leave))
-        self._workers.leave(self._handovers[-1])
+    def _run_job(self, item: pytest.Function, own_run: ItemRun) -> None:
+        job = Job(ItemRunner(item, self._ctrl_c, ExitStack()), own_run, self._settings, self._ctrl_c)
+        self._workers.leave(job.unfinished(), has_ended=False)
+        self._minimized.append(job.run(self._subject_of))
+        self._workers.leave(self._minimized[-1], has_ended=True)
 
-    def _subject_maker(self, item: pytest.Item) -> Callable[[Ending], Subject] | None:
-        if isinstance(item.parent, ScenarioModule):
-            return partial(ScenarioSubject, item.parent.file, item)
-        if isinstance(item, pytest.Function) and item.get_closest_marker("reproseed"):
-            return partial(MarkedSubject, item, self._comparisons)
-        return None
+    def _subject_of(self, runner: ItemRunner, children: Children) -> Subject:
+        parent, settings = runner.item.parent, self._settings
+        if isinstance(parent, ScenarioModule):
+            return ScenarioSubject(parent.file, runner, children.own_run, settings.style, settings.instances)
+        return MarkedSubject(runner, children, settings.style, self._comparisons)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -86,7 +87,7 @@ class Minimizing:
         report = yield
         if self._own_run and is_own:
             # pytest-rerunfailures may run the item several times, and the last run is the one reported.
-            ending = Ending(began=self._own_run[1].began) if call.when == "setup" else self._own_run[1]
+            ending = ItemRun(began=self._own_run[1].began) if call.when == "setup" else self._own_run[1]
             changes: dict[str, Any] = {call.when: call.excinfo and call.excinfo.value}
             self._own_run = (item, replace(ending, seconds=ending.seconds + call.duration, **changes))
         return report
@@ -98,29 +99,40 @@ class Minimizing:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         if self._workers.is_worker:
-            self._workers.send(self._handovers)
+            self._workers.send(self._minimized)
         try:
             # The suite's fixtures end here at the latest.
             return (yield)
         finally:
             if not self._workers.is_worker:
-                self._handovers += self._workers.gathered()
+                self._minimized += self._workers.gathered()
                 self._finish()
                 if self._ctrl_c.pressed:
                     session.exitstatus = pytest.ExitCode.INTERRUPTED
 
     def _finish(self) -> None:
-        settings = self._settings
-        self.finished = [
-            finish(self._config, handover, self._ctrl_c, force=settings.force) for handover in self._handovers
-        ]
-        if ORDERS in self._config.stash:
-            pairs = zip(self._handovers, self.finished, strict=True)
-            data = [asdict(replace(handover, report=done.report.as_data())) for handover, done in pairs]
-            (self._config.stash[ORDERS][1] / HANDOVERS).write_text(json.dumps(data))
-        self._troubles = self._ci.tell(self.finished)
+        config, settings = self._config, self._settings
+        for minimized in self._minimized:
+            finished = export(config, minimized, self._ctrl_c, force=settings.force)
+            self.finished.append(finished)
+            if minimized.test and "Test" in finished.paths:
+                self._keep_for_bundles(minimized.test, minimized.folder)
+            if there := instructions_of(config).minimize:
+                answer = minimized.model_copy(update={"report": finished.report})
+                Path(there.result_file).write_text(answer.model_dump_json(), encoding="utf-8")
+        self._troubles += self._ci.tell(self.finished)
         if self.finished:
             prune(settings.report_dir, settings.keep_days)
+
+    def _keep_for_bundles(self, test: EmittedTest, folder: Path) -> None:
+        """Only this session knows how the test is run and must end, and `reproseed export` needs that later."""
+        from pytest_reproseed.extras.bundle.recipe import write_recipe
+
+        check = {"expect": asdict(test.expected), "browser": test.browser, "runs": test.runs}
+        try:
+            write_recipe(self._config, folder, check | ({"regression": test.regression} if test.regression else {}), test.folder)
+        except OSError as error:
+            self._troubles.append(f"reproseed: {folder} cannot be exported as a bundle: {error}")
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._config.option.collectonly:
@@ -130,28 +142,29 @@ class Minimizing:
             terminalreporter.write_line(
                 "reproseed: nothing to minimize. No scenario or test marked `reproseed` ran."
             )
-        for one in self.finished:
-            verified = one.report.status.verified
+        for run in self.finished:
+            verified = run.report.status.verified
             terminalreporter.write_sep("=", "reproseed", green=verified, yellow=not verified)
-            terminalreporter.write_line(one.report.node_id, bold=True)
+            terminalreporter.write_line(run.report.node_id, bold=True)
             shown = {
                 label: str(path.relative_to(start) if path.is_relative_to(start) else path)
-                for label, path in one.paths.items()
+                for label, path in run.paths.items()
             }
-            for line in summary(one.report, shown, width):
+            for line in summary(run.report, shown, width):
                 terminalreporter.write_line(line)
-        if groups := list(groups_summary([one.report for one in self.finished])):
+        if groups := list(groups_summary([run.report for run in self.finished])):
             terminalreporter.write_sep("=", f"reproseed: {groups[0]}")
         for line in [*groups[1:], *self._troubles]:
             terminalreporter.write_line(line)
 
 
-def _was_skipped(ending: Ending) -> bool:
+def _was_skipped(ending: ItemRun) -> bool:
     return any(
         isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
         for error in (ending.setup, ending.call)
     )
 
 
-def _interrupted() -> Subject:
-    raise KeyboardInterrupt
+def _is_a_subject(item: pytest.Item) -> bool:
+    is_marked = isinstance(item, pytest.Function) and item.get_closest_marker("reproseed")
+    return isinstance(item.parent, ScenarioModule) or bool(is_marked)

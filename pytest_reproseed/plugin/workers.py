@@ -1,6 +1,6 @@
-"""Bring each xdist worker's handovers to the controller, also when the session ends abruptly.
+"""Bring each xdist worker's results to the controller, also when the session ends abruptly.
 
-After Ctrl-C the controller no longer listens to its workers, so they also leave their handovers in a folder.
+After Ctrl-C the controller no longer listens to its workers, so they also leave their results in a folder.
 """
 
 import json
@@ -13,7 +13,8 @@ import pytest
 
 from pytest_reproseed.files import scratch_folder, write_atomically
 from pytest_reproseed.plugin.children import command_line
-from pytest_reproseed.plugin.handover import Handover
+from pytest_reproseed.pipeline.export import PendingExport
+from pytest_reproseed.report.model import Report
 from pytest_reproseed.report.folder import REPORT
 
 _SPOOL, _OUTPUT = "reproseed_spool", "reproseed"
@@ -25,30 +26,34 @@ class Workers:
     def __init__(self, config: pytest.Config) -> None:
         self.is_worker = hasattr(config, "workerinput")
         self._config = config
+        self._xdist: Any = config
+        """xdist hangs its attributes on the config."""
         self._spool: Path | None = None
-        self._received: list[Handover] = []
+        self._received: list[PendingExport] = []
 
-    def leave(self, handover: Handover) -> None:
-        """Call it in a worker when a job begins, and again when it has ended."""
+    def leave(self, minimized: PendingExport, *, has_ended: bool) -> None:
+        """Call this in a worker when a job begins, and again when it has ended."""
         # A worker on another machine does not have that folder.
-        if self.is_worker and (spool := Path(vars(self._config)["workerinput"][_SPOOL])).is_dir():
+        if self.is_worker and (spool := Path(self._xdist.workerinput[_SPOOL])).is_dir():
             with suppress(OSError):
-                write_atomically(spool / f"{Path(handover.folder).name}.json", json.dumps(asdict(handover)))
+                name = minimized.folder.name + (".ended" if has_ended else ".begun")
+                write_atomically(spool / name, minimized.model_dump_json())
 
-    def send(self, handovers: list[Handover]) -> None:
-        vars(self._config)["workeroutput"][_OUTPUT] = [asdict(handover) for handover in handovers]
+    def send(self, results: list[PendingExport]) -> None:
+        self._xdist.workeroutput[_OUTPUT] = [minimized.model_dump_json() for minimized in results]
 
-    def gathered(self) -> list[Handover]:
-        """Call it in the controller once the workers are gone."""
-        handovers = list(self._received)
-        for path in sorted(self._spool.glob("*.json")) if self._spool else ():
-            left = Handover(**json.loads(path.read_text()))
-            if all(left.folder != other.folder for other in self._received):
+    def gathered(self) -> list[PendingExport]:
+        """Call this in the controller once the workers are gone."""
+        results = {minimized.folder: minimized for minimized in self._received}
+        spool = self._spool
+        for path in [*sorted(spool.glob("*.ended")), *sorted(spool.glob("*.begun"))] if spool else ():
+            left = PendingExport.model_validate_json(path.read_bytes())
+            with suppress(OSError):
                 # A job that never ended has its best list so far in its folder.
-                with suppress(OSError):
-                    report = left.report or json.loads(Path(left.folder, REPORT).read_bytes())
-                    handovers.append(replace(left, report=report))
-        return handovers
+                if path.suffix == ".begun":
+                    left.report = Report.model_validate_json((left.folder / REPORT).read_bytes())
+                results.setdefault(left.folder, left)
+        return list(results.values())
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -60,4 +65,4 @@ class Workers:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._received += [Handover(**data) for data in getattr(node, "workeroutput", {}).pop(_OUTPUT, [])]
+        self._received += map(PendingExport.model_validate_json, getattr(node, "workeroutput", {}).pop(_OUTPUT, []))

@@ -1,18 +1,19 @@
-"""Try one fault at a time, until one makes the same failure come every time."""
+"""Try one fault at a time until one makes the same failure come every time, and check what it leads to."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger
-from pytest_reproseed.engine.outcome import Verdict
+from pytest_reproseed.engine.outcome import Verdict, kind_of
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.provoke.finding import Diagnosis, diagnose
-from pytest_reproseed.provoke.stage import Fault, Stage, Trace
-from pytest_reproseed.provoke.suspects import Suspects
+from pytest_reproseed.engine.result import Unstable
+from pytest_reproseed.provoke.diagnosis import Diagnosis, diagnose
+from pytest_reproseed.provoke.faults import Provocation, Suspects
+from pytest_reproseed.report.model import Finding
+from pytest_reproseed.subject.protocol import Replay, Waiting
+from pytest_reproseed.subject.replays import Replays
 
 # The long test is slow to replay, so the short one supplies the rest of the streak.
 _LEAST_IN_A_ROW, _MOST_IN_A_ROW, _LONGEST_STREAK = 5, 15, 60
@@ -21,9 +22,109 @@ _LUCK = 0.001
 # For a test that has not failed by itself: this, plus the time of as many runs.
 _PROBING_SECONDS, _PROBING_RUNS = 90, 20
 
+_PAIRS = "pair(s) of holds"
+# These are ever more the test's own doing. None is a fault that is merely too harsh.
+_BLAME = (Finding.APP_RACE, Finding.ACTED_WHILE_PENDING, Finding.IMPATIENT_TEST, None)
 
-def streak_beyond_luck(rate: Rate) -> int:
-    """How many failures in a row a fault with no effect is unlikely to get, given how little `rate` tells."""
+
+@dataclass(frozen=True)
+class Provoked:
+    faults: dict[int, Provocation]
+    failures: list[Replay]
+    diagnosis: Diagnosis
+
+
+class Provoker:
+    def __init__(
+        self, replays: Replays, rate: Rate, is_wanted: Callable[[Replay, Sequence[Provocation]], bool]
+    ) -> None:
+        """`rate` is how often the failure comes with no fault."""
+        self.sporadic = False
+        """A failure came under a fault, and then did not."""
+        self._replays = replays
+        self._is_wanted = is_wanted
+        self._fails_anyway = rate.hits > 0
+        self._in_a_row = min(_MOST_IN_A_ROW, max(_LEAST_IN_A_ROW, _streak_beyond_luck(rate)))
+        self._tried: Counter[str] = Counter()
+        self._too_harsh = 0
+        self._untried = 0
+
+    def run(self, suspects: Suspects, *, seconds_a_run: float | None) -> Provoked | None:
+        """Try the suspects. With `seconds_a_run`, give up after a time that suits a test of that length."""
+        ledger = self._replays.ledger
+        seconds = _PROBING_SECONDS + _PROBING_RUNS * seconds_a_run if seconds_a_run else float("inf")
+        deadline = ledger.elapsed + seconds
+        for faults in suspects:
+            # A page with many requests would otherwise never get to the slow CPU.
+            if ledger.elapsed > deadline and not faults[0].slows_the_page:
+                self._untried += 1
+                continue
+            self._tried[_PAIRS if len(faults) > 1 else faults[0].noun] += 1
+            if provoked := self._try({self._replays.add(fault): fault for fault in faults}):
+                return provoked
+        self._untried += suspects.left_out
+        return None
+
+    def account(self) -> str:
+        """Return what was tried, in words."""
+        if not (tried := ", ".join(f"{count} {noun}" for noun, count in self._tried.items())):
+            return "There was no browser traffic to disturb."
+        harsh = f" {self._too_harsh} only outlasted the test's own timeouts." if self._too_harsh else ""
+        untried = f" {self._untried} more were left out to save time." if self._untried else ""
+        return f"Tried, one at a time: {tried}.{harsh}{untried}"
+
+    def _try(self, added: dict[int, Provocation]) -> Provoked | None:
+        steps, faults = (*self._replays.whole, *added), list(added.values())
+        failures: list[Replay] = []
+        diagnosis = None
+        while len(failures) < self._in_a_row:
+            replay = self._replays.run(Phase.PROVOKE, steps)
+            if not (
+                replay.outcome.verdict is Verdict.FAILED
+                and all(fault.came_about(replay.exchanges) for fault in faults)
+                and self._is_wanted(replay, faults)
+                and len({kind_of(failure.outcome.signature) for failure in (*failures, replay)}) == 1
+            ):
+                self.sporadic |= bool(failures)
+                return None
+            failures.append(replay)
+            # Before the rest of the runs, each of which would sit out a timeout if the fault is too harsh.
+            if len(failures) == 2 and not (diagnosis := diagnose(self._replays, steps, faults, replay)):
+                # A test that fails by itself may have passed the control by luck.
+                self._too_harsh += not self._fails_anyway
+                return None
+        assert diagnosis
+        return Provoked(added, failures, diagnosis)
+
+
+def rule_out_luck(replays: Replays, steps: Steps, rate: Rate, streak: int) -> None:
+    """A failure that is frequent anyway can come many times in a row under a fault that does nothing."""
+    wanted, misses = _streak_beyond_luck(rate), 0
+    while streak < wanted:
+        if replays.shows_the_bug(replays.run(Phase.PROVOKE, steps, waiting=Waiting.SHORT)):
+            streak += 1
+        elif (misses := misses + 1) > 1:
+            raise Unstable("Under the fault, the failure still did not come every time.")
+        else:
+            streak = 0
+
+
+def diagnose_again(replays: Replays, steps: Steps, provoked: Provoked) -> Diagnosis | None:
+    """Deleted steps can change what the fault shows, and it is the short test that gets read."""
+    faults = list(provoked.faults.values())
+    for _ in range(2):
+        replay = replays.run(Phase.PROVOKE, steps)
+        if replays.shows_the_bug(replay) and all(fault.came_about(replay.exchanges) for fault in faults):
+            return diagnose(replays, steps, faults, replay)
+    return None
+
+
+def blames_the_test_more(later: Diagnosis | None, first: Diagnosis) -> bool:
+    return _BLAME.index(later.finding if later else None) > _BLAME.index(first.finding)
+
+
+def _streak_beyond_luck(rate: Rate) -> int:
+    """Return how many failures in a row a fault with no effect is unlikely to get, given how little `rate` tells."""
     streak, chance = 0, 1.0
     while chance > _LUCK and streak < _LONGEST_STREAK:
         chance *= Rate(rate.hits + streak, rate.runs + streak).estimate
@@ -31,84 +132,3 @@ def streak_beyond_luck(rate: Rate) -> int:
     return streak
 
 
-@dataclass(frozen=True)
-class Provoked:
-    faults: dict[int, Fault]
-    """By step."""
-    failures: list[Trace[Any]]
-    diagnosis: Diagnosis
-
-
-class Provoker:
-    def __init__(
-        self, ledger: Ledger, stage: Stage, rate: Rate, wanted: Callable[[Trace[Any], Sequence[Fault]], bool]
-    ) -> None:
-        """`rate` is how often the failure comes with no fault."""
-        self.sporadic = False
-        """Whether a failure came under a fault, and then did not."""
-        self._ledger = ledger
-        self._stage = stage
-        self._wanted = wanted
-        self._fails_anyway = rate.hits > 0
-        self._in_a_row = min(_MOST_IN_A_ROW, max(_LEAST_IN_A_ROW, streak_beyond_luck(rate)))
-        self._tried: Counter[str] = Counter()
-        self._untried = 0
-
-    def run(self, suspects: Suspects, *, seconds_a_run: float | None) -> Provoked | None:
-        """With `seconds_a_run`, give up after a time that suits a test of that length."""
-        whole = self._ledger.best
-        seconds = _PROBING_SECONDS + _PROBING_RUNS * seconds_a_run if seconds_a_run else float("inf")
-        deadline = self._ledger.elapsed + seconds
-        for faults in suspects:
-            # A page with many requests would otherwise never get to the slow CPU.
-            if self._ledger.elapsed > deadline and not faults[0].cpu:
-                self._untried += 1
-                continue
-            self._tried["slow" if faults[0].cpu else "pair" if len(faults) > 1 else "hold"] += 1
-            added = {self._stage.add(fault): fault for fault in faults}
-            if provoked := self._try((*whole, *added), added):
-                return provoked
-        self._untried += suspects.left_out
-        return None
-
-    def _try(self, steps: Steps, added: dict[int, Fault]) -> Provoked | None:
-        faults = list(added.values())
-        failures: list[Trace[Any]] = []
-        diagnosis = None
-        while len(failures) < self._in_a_row:
-            self._ledger.replay(Phase.PROVOKE, steps)
-            trace = self._stage.traces[-1]
-            if not (
-                trace.outcome.verdict is Verdict.FAILED
-                and all(fault.came_about(trace.exchanges) for fault in faults)
-                and self._wanted(trace, faults)
-                and self._alike(trace, failures)
-            ):
-                self.sporadic |= bool(failures)
-                return None
-            failures.append(trace)
-            # Before the rest of the runs, each of which would sit out a timeout if the fault is too harsh.
-            if len(failures) == 2 and not (
-                diagnosis := diagnose(self._ledger, self._stage, steps, faults, trace)
-            ):
-                # A test that fails by itself may have passed the control by luck.
-                self._tried["harsh"] += not self._fails_anyway
-                return None
-        assert diagnosis
-        return Provoked(added, failures, diagnosis)
-
-    def _alike(self, trace: Trace[Any], earlier: list[Trace[Any]]) -> bool:
-        kind = self._stage.kind
-        return not earlier or kind(trace.outcome.signature) == kind(earlier[0].outcome.signature)
-
-    def account(self) -> str:
-        """What was tried, in words."""
-        words = {"hold": "held response(s)", "slow": "slow CPU(s)", "pair": "pair(s) of holds"}
-        tried = ", ".join(f"{self._tried[key]} {text}" for key, text in words.items() if self._tried[key])
-        if not tried:
-            return "There was no browser traffic to disturb."
-        harsh = (
-            f" {self._tried['harsh']} only outlasted the test's own timeouts." if self._tried["harsh"] else ""
-        )
-        untried = f" {self._untried} more were left out to save time." if self._untried else ""
-        return f"Tried, one at a time: {tried}.{harsh}{untried}"

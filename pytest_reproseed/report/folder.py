@@ -12,7 +12,8 @@ PAGE = "report.html"
 TRACE = "trace.zip"
 SCREENSHOT = "failure.png"
 HAR = "network.har"
-ORDERS = "replay.json"
+RECIPE = "replay.json"
+SCENARIO = "minimized.scenario.json"
 FAILED_STATE = "failed-state.json"
 
 # Not the copy of an edited test: that is somebody's work.

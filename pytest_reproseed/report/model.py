@@ -2,6 +2,7 @@
 
 import json
 import platform
+from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
 from importlib import metadata
@@ -11,7 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from pytest_reproseed.engine.events import Pace, Phase, Shortcut
+from pytest_reproseed.engine.events import Pace, Phase, NoReplay
 from pytest_reproseed.engine.outcome import Fact, Signature
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import ControlKind, Status, Why
@@ -91,7 +92,7 @@ class UnreplayedRecord(_Record):
     after: int = Field(description="The number of the replay before it.")
     phase: Phase
     step_ids: list[str]
-    why: Shortcut
+    why: NoReplay
 
 
 class StretchRecord(_Record):
@@ -213,8 +214,21 @@ class Report(_Record):
         data: dict[str, Any] = redact(self.model_dump(mode="json", by_alias=True))
         return data
 
+    def redacted(self) -> "Report":
+        return Report.model_validate(self.as_data())
+
     def write(self, folder: Path) -> None:
         write_atomically(folder / "report.json", json.dumps(self.as_data(), indent=1) + "\n")
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A run whose files are all written."""
+
+    report: Report
+    paths: dict[str, Path]
+    """These are the files to point the user to, by label."""
+    folder: Path
 
 
 def environment_of(browser: str | None, browser_version: str | None) -> EnvironmentRecord:

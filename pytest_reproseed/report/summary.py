@@ -8,17 +8,6 @@ from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import ControlKind, Status, Why
 from pytest_reproseed.report.model import AnomalyRecord, Report, StepRecord
 
-CONTROLS = {
-    ControlKind.WITHOUT_FAULT: "The same steps pass without their faults.",
-    ControlKind.SOMETIMES: "The same steps, with no fault added, passed at least once.",
-    ControlKind.GOOD_BUILD: "The same steps pass on the good build.",
-    ControlKind.CRASH: "The app crashed, and the test asserts only that it does not.",
-    ControlKind.NONE: (
-        "This test was not seen to pass. That takes a build without the bug: an older revision, the fix, "
-        "or --reproseed-control."
-    ),
-}
-
 _WHYS = {
     Why.NEEDED: "the bug needs it",
     Why.BREAKS: "{} breaks without it",
@@ -55,7 +44,7 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
     if report.finding:
         yield from entry("Finding", f"{report.finding.value}. {report.finding_in_words}")
     if report.status.has_test:
-        yield from entry("Control", f"{report.control.value}. {CONTROLS[report.control]}")
+        yield from entry("Control", f"{report.control.value}. {report.control.meaning}")
     if report.good_revision:
         yield from entry("Good", report.good_revision[:12])
     if report.first_bad_revision:

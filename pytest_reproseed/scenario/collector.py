@@ -16,15 +16,18 @@ from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.scenario.errors import quoted
 from pytest_reproseed.scenario.fields import FromEnv, listed
 from pytest_reproseed.scenario.loader import ScenarioFile, load
-from pytest_reproseed.scenario.replay import Run
-from pytest_reproseed.scenario.secrets import remember
-from pytest_reproseed.scenario.state_leak import Drift
+from pytest_reproseed.browser.liveness import Liveness
+from pytest_reproseed.scenario.replay import Plan, Player, Seen
+from pytest_reproseed.subject.protocol import Replay
+from pytest_reproseed.scenario.secrets import conceal, remember
+from pytest_reproseed.scenario.state_leak import LeakWatch
 from pytest_reproseed.scenario.steps import Upload
 from pytest_reproseed.subject.python_source import identifier
 
-PLAN = pytest.StashKey[Run]()
-"""On a re-run item: the steps to replay instead of all."""
-PLAYED = pytest.StashKey[Run]()
+PLAN = pytest.StashKey[Plan]()
+"""An item that has this replays those steps instead of all."""
+PLAYED = pytest.StashKey[Replay]()
+"""pytest gives a test no way to return a value, so the item keeps the record."""
 
 
 def name_for(file: ScenarioFile) -> str:
@@ -38,7 +41,7 @@ class OracleFailed(pytest.fail.Exception):  # type: ignore[name-defined,misc]
 
 
 def require_inputs(file: ScenarioFile) -> None:
-    """Not at collection, where an error would stop the whole suite."""
+    """Check the variables and files that the steps need. At collection, an error would stop the whole suite."""
     for key, steps in (("setup", file.scenario.setup), ("steps", file.scenario.steps)):
         for index, step in enumerate(steps):
             for value in step.values():
@@ -57,6 +60,15 @@ def require_inputs(file: ScenarioFile) -> None:
                     )
 
 
+def _failure_text(plan: Plan, replay: Replay) -> str:
+    seen: Seen = replay.details
+    said = [f"{plan.file.at_oracle}: {replay.outcome.signature}"]
+    if seen.anomaly and (index := replay.outcome.index) is not None:
+        source = f" It came from {seen.anomaly.source}." if seen.anomaly.source else ""
+        said.append(conceal(f"Seen at step {quoted(dict(plan.steps)[index].id)} ({plan.file.at_step(index)}).{source}"))
+    return " ".join([*said, *filter(None, [seen.doubt])])
+
+
 class ScenarioModule(pytest.Module):
     file: ScenarioFile
 
@@ -69,7 +81,7 @@ class ScenarioModule(pytest.Module):
             raise self.CollectError(str(error)) from None
 
         minimizing = self.config.option.reproseed_minimize
-        drift = Drift(file.scenario, minimizing=minimizing)
+        leak_watch = LeakWatch(file.scenario, minimizing=minimizing)
         remember(secrets := file.scenario.secrets())
         if secrets and self.config.getoption("tracing", "off") != "off":
             message = (
@@ -90,14 +102,13 @@ class ScenarioModule(pytest.Module):
                 require_inputs(file)
             except ReproseedError as error:
                 raise pytest.fail.Exception(str(error), pytrace=False) from None
-            run = request.node.stash[PLAYED] = request.node.stash.get(PLAN, None) or Run.whole(
-                file, watched=minimizing
-            )
-            with without_traceback(request), drift.watching(run, reproseed_app, reproseed_page.context):
-                outcome = run.play(reproseed_app, reproseed_page, reproseed_network)
+            plan = request.node.stash.get(PLAN, None) or Plan.whole(file, Liveness() if minimizing else None)
+            player = Player(plan, reproseed_app, reproseed_page, reproseed_network)
+            with without_traceback(request):
+                replay = leak_watch.around(player.play, plan, reproseed_app, reproseed_page.context)
+            request.node.stash[PLAYED], outcome = replay, replay.outcome
             if outcome.verdict is Verdict.FAILED:
-                said = [f"{file.at_oracle}: {outcome.signature}", run.where_seen(), run.doubt]
-                raise OracleFailed(" ".join(filter(None, said)), pytrace=False)
+                raise OracleFailed(_failure_text(plan, replay), pytrace=False)
             if outcome.verdict is Verdict.BROKEN:
                 pytest.fail(outcome.detail, pytrace=False)
 

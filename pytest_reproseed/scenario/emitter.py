@@ -19,7 +19,8 @@ from pytest_reproseed.scenario.script import script
 from pytest_reproseed.scenario.secrets import remember
 from pytest_reproseed.scenario.steps import AnyStep, Upload
 from pytest_reproseed.scrub.redaction import redact_learned
-from pytest_reproseed.subject.confirming import NOT_NEEDED
+from pytest_reproseed.runner.messages import ExpectedValue
+from pytest_reproseed.subject.emitted import NOT_NEEDED
 from pytest_reproseed.subject.contract import Style
 from pytest_reproseed.subject.python_source import formatted, literal
 from pytest_reproseed.subject.standalone import runtime_copy
@@ -47,9 +48,10 @@ def as_test(
     actual: object = None,
     spare: Container[str] = (),
 ) -> str:
-    """`impatient` is as for `script`, and `unanswered` as in `Run`. A defect test asserts `actual`.
+    """Return those steps as a test. A defect test asserts `actual`.
 
-    The steps in `spare` get a comment that the failure did not need them.
+    The `impatient` clicks land on a page that is leaving, the page of the `unanswered` ones did not come in
+    time, and the `spare` steps get a comment that the failure did not need them.
     """
     scenario, oracle = file.scenario, file.scenario.oracle
     target = scenario.runtime_target(style.allow)
@@ -102,7 +104,7 @@ def _statements(
 
 
 def as_scenario(file: ScenarioFile, steps: Sequence[AnyStep], folder: Path) -> str:
-    """The scenario as it must read when it stands in `folder`."""
+    """Return the scenario as it must read when it stands in `folder`."""
     scenario, home = file.scenario, file.path.parent
 
     def written(step: AnyStep) -> dict[str, Any]:
@@ -118,8 +120,8 @@ def as_scenario(file: ScenarioFile, steps: Sequence[AnyStep], folder: Path) -> s
     return json.dumps({"formatVersion": 1, **data}, indent=2, ensure_ascii=False) + "\n"
 
 
-def judge_emitted(expected: Mapping[str, Any], item: pytest.Item, error: BaseException) -> str | None:
-    """None if an emitted test failed at its assertion, on the value in the signature."""
+def difference_from(expected: ExpectedValue, item: pytest.Item, error: BaseException) -> str | None:
+    """Return None if an emitted test failed at its assertion, on the value in the signature."""
     frames = [
         frame
         for frame, _ in traceback.walk_tb(error.__traceback__)
@@ -127,11 +129,11 @@ def judge_emitted(expected: Mapping[str, Any], item: pytest.Item, error: BaseExc
     ]
     if not isinstance(error, AssertionError) or not frames or "actual" not in frames[0].f_locals:
         return f"it failed before its assertion, with {type(error).__name__}"
-    remember(expected.get("secrets", ()))
+    remember(expected.secrets)
     actual = frames[0].f_locals["actual"]
-    if "oracle" in expected:
-        actual = ORACLES[expected["oracle"]].fact(actual)
-    wanted = expected["actuals"]
+    if expected.oracle:
+        actual = ORACLES[expected.oracle].fact(actual)
+    wanted = expected.actuals
     # A bundle has the wanted values with their secrets masked.
     is_wanted = actual in wanted or redact_learned(actual) in wanted
     return None if is_wanted else f"it failed on {actual!r}, not on {wanted[0]!r}"

@@ -1,112 +1,327 @@
 """One replay of a scenario, on a page that the fixtures have made ready."""
 
+import time
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import urlsplit
 
-from playwright.sync_api import Page
+from playwright.sync_api import Error, Page, Response
 
+from pytest_reproseed.browser.idle import WATCH_ACTIVITY, Idleness, is_obstruction
 from pytest_reproseed.browser.liveness import Liveness
-from pytest_reproseed.browser.observer import Observer
+from pytest_reproseed.browser.skipped_time import LEAST_MS, SkippedTime, may_be_forced
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.runtime.anomalies import Anomaly
+from pytest_reproseed.runtime.anomalies import LINGER_SECONDS, Anomaly, AnomalyKind, linger
 from pytest_reproseed.runtime.app import App
-from pytest_reproseed.runtime.faults import Match
+from pytest_reproseed.runtime.faults import Hold
 from pytest_reproseed.runtime.network import Network
-from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.runtime.user import User
 from pytest_reproseed.scenario.errors import quoted
 from pytest_reproseed.scenario.expressions import Scope
 from pytest_reproseed.scenario.loader import ScenarioFile
-from pytest_reproseed.scenario.player import Player, Span
+from pytest_reproseed.scenario.script import Line, script
 from pytest_reproseed.scenario.secrets import conceal
-from pytest_reproseed.scenario.steps import AnyStep, Role
+from pytest_reproseed.scenario.steps import AnyStep, Click, Need, Role, Wait
+from pytest_reproseed.subject.protocol import Read, Replay, ReplayOptions, StepSpan, Waiting
+
+_INPUTS = (Role.TRIGGER, Role.CHOICE, Role.ENTRY, Role.POINT)
 
 
-@dataclass
-class Run:
-    """What to replay and, afterwards, what happened."""
+@dataclass(frozen=True)
+class Plan:
+    """What to replay, and how."""
 
     file: ScenarioFile
     steps: Sequence[tuple[int, AnyStep]]
-    """Each with its index in the file."""
+    """Each comes with its number."""
     step_timeout_ms: float
-    watched: bool = False
-    """Whether to put the scripts that a minimization needs into the page."""
-    hurried: bool = False
-    """Whether to stop waiting for an element once the page has nothing left to do."""
-    skips: bool = False
+    options: ReplayOptions = field(default_factory=ReplayOptions)
+    liveness: Liveness | None = None
+    """A minimization gives this. Its replays also get the scripts that it needs in the page."""
     impatient: Container[str] | None = None
-    """As for `script`."""
-    liveness: Liveness = field(default_factory=Liveness)
-    is_whole: bool = True
-    before_steps: Callable[[Network], None] = lambda network: None
-    before_oracle: Callable[[Network], None] = lambda network: None
-    observer: Observer | None = None
-    outcome: Outcome | None = None
-    actual: Any = None
-    spans: dict[int, Span] = field(default_factory=dict)
-    """Of each step that began, by `time.monotonic`."""
-    slowest_ms: float = 0.0
-    url: str = ""
-    exchanges: list[Exchange] = field(default_factory=list)
-    """Since the setup."""
-    blocked: list[str] = field(default_factory=list)
-    unmatched: list[Match] = field(default_factory=list)
-    landed: set[str] = field(default_factory=set)
-    """The ids of the clicks that landed on a page that was leaving."""
-    unanswered: set[str] = field(default_factory=set)
-    """The ids of the clicks and keys whose page did not come in time, after which the steps went on."""
-    anomaly: Anomaly | None = None
-    breakage: Outcome | None = None
-    """A step that could not run. With an anomaly, the outcome is a failure all the same."""
-    cut_short: bool = False
-    """If a step broke: it had a shortened timeout, and the page was not seen to be done."""
-    doubt: str | None = None
-    """A sign that the oracle, and not the app, is wrong."""
+    """These clicks may land on a page that is leaving. None allows that for any."""
+    consequences: Container[int | None] | None = None
+    """Only these steps may break after an anomaly and still leave a failure. None allows that for any."""
+    after_steps: Callable[[], object] = lambda: None
 
     @classmethod
-    def whole(cls, file: ScenarioFile, *, watched: bool) -> "Run":
-        return cls(file, list(enumerate(file.scenario.steps)), file.scenario.budget.step_timeout_ms, watched)
+    def whole(cls, file: ScenarioFile, liveness: Liveness | None = None) -> "Plan":
+        steps = list(enumerate(file.scenario.steps))
+        return cls(file, steps, file.scenario.budget.step_timeout_ms, liveness=liveness)
 
-    def spans_of(self, *roles: Role) -> list[Span]:
-        return [self.spans[n] for n, step in self.steps if step.role in roles and n in self.spans]
 
-    def where_seen(self) -> str | None:
-        if not (self.anomaly and self.outcome and (index := self.outcome.index) is not None):
-            return None
-        source = f" It came from {self.anomaly.source}." if self.anomaly.source else ""
-        return conceal(
-            f"Seen at step {quoted(dict(self.steps)[index].id)} ({self.file.at_step(index)}).{source}"
-        )
+@dataclass
+class Seen:
+    """What a replay notes for the scenario's own use. These are the `details` of its record."""
 
-    def play(self, app: App, page: Page, network: Network) -> Outcome:
-        """Raises ReproseedError if the app, the browser or the setup failed, which is evidence of nothing."""
-        crashes: list[Page] = []
-        page.on("crash", lambda crashed: crashes.append(crashed))
+    actual: Any = None
+    slowest_ms: float = 0.0
+    landed: set[str] = field(default_factory=set)
+    """These clicks landed on a page that was leaving."""
+    unanswered: set[str] = field(default_factory=set)
+    """The page that these clicks and keys asked for did not come in time, and the steps went on."""
+    anomaly: Anomaly | None = None
+    breakage: Outcome | None = None
+    """A step could not run. With an anomaly, the outcome is a failure all the same."""
+    doubt: str | None = None
+    """This is a sign that the oracle, and not the app, is wrong."""
+
+
+@dataclass(frozen=True)
+class _Mishap:
+    text: str
+    unanswered: bool = False
+
+
+class Player:
+    def __init__(self, plan: Plan, app: App, page: Page, network: Network) -> None:
+        self._plan = plan
+        self._options = options = plan.options
+        self._scenario = plan.file.scenario
+        self._scope = scope = Scope(page, app, network, User(page, network), plan.file.path.parent)
+        self._network = network
+        self._looked_at = page
+        self._seen = Seen()
+        self._spans: list[StepSpan] = []
+        self._crashes: list[Page] = []
+        page.on("crash", lambda crashed: self._crashes.append(crashed))
         app.context = page.context
-        if self.observer:
-            self.observer.attach(network)
-        player = Player(self, Scope(page, app, network, User(page, network), self.file.path.parent))
-        player.set_up()
-        earlier = len(network.gateway.traffic.exchanges)
-        outcome = player.steps_and_oracle()
-        if self.observer:
-            self.observer.ends(player.looked_at)
-        browser = page.context.browser
-        if crashes or (browser and not browser.is_connected()):
+        if options.artifacts:
+            options.artifacts.attach(network)
+        self._anomalies = self._scenario.oracle.watcher()
+        self._time = SkippedTime(page, network) if options.skips_time else None
+        self._hurried = options.waiting is not Waiting.FULL
+        self._timeouts = _Timeouts(scope, self._scenario.budget.step_timeout_ms, plan.step_timeout_ms, self._hurried)
+        if plan.liveness:
+            page.context.add_init_script(WATCH_ACTIVITY)
+
+    def play(self) -> Replay:
+        """Raise ReproseedError if the app, the browser or the setup failed, which is evidence of nothing."""
+        began, traffic, app = time.monotonic(), self._network.gateway.traffic, self._scope.reproseed_app
+        self._set_up()
+        earlier = len(traffic.exchanges)
+        outcome = self._steps_and_oracle()
+        if self._options.artifacts:
+            self._options.artifacts.ends(self._looked_at)
+        browser = self._scope.page.context.browser
+        if self._crashes or (browser and not browser.is_connected()):
             raise ReproseedError("The browser crashed or was closed during a replay.")
         app.require_alive()
-        if self.watched and outcome.verdict is not Verdict.PASSED:
-            sent = list(network.gateway.traffic.exchanges)
-            if trouble := self.liveness.trouble([app.address], sent, outcome.detail, is_whole=self.is_whole):
+        if (liveness := self._plan.liveness) and outcome.verdict is not Verdict.PASSED:
+            is_whole = not self._options.target
+            if trouble := liveness.trouble([app.address], list(traffic.exchanges), outcome.detail, is_whole=is_whole):
                 raise ReproseedError(trouble)
-        self.url = player.looked_at.url
-        if anomaly := self.anomaly:
-            self.url = anomaly.page_url if anomaly.page_url.startswith("http") else anomaly.url
-        self.exchanges = network.gateway.traffic.exchanges[earlier:]
-        self.blocked = list(network.gateway.traffic.blocked)
-        self.unmatched = network.unmatched()
-        self.outcome = outcome
-        return outcome
+        return self._record(outcome, earlier, time.monotonic() - began)
+
+    def _record(self, outcome: Outcome, earlier: int, seconds: float) -> Replay:
+        """The first `earlier` exchanges were the setup's."""
+        plan, seen, spans, traffic = self._plan, self._seen, self._spans, self._network.gateway.traffic
+        steps, anomaly, exchanges = dict(plan.steps), seen.anomaly, traffic.exchanges[earlier:]
+        # Such a step may only have passed the time until an anomaly, and would break after the fix too.
+        if seen.breakage and plan.consequences is not None and seen.breakage.index not in plan.consequences:
+            outcome = seen.breakage
+        url = self._looked_at.url
+        if anomaly:
+            url = anomaly.page_url if anomaly.page_url.startswith("http") else anomaly.url
+        selectors = [(span.began, selector) for span in spans if (selector := steps[span.step].acts_on)]
+        before = [selector for moment, selector in selectors if not anomaly or moment < anomaly.at]
+        # The oracle is read once the page has its answers. A stream ends only with the context.
+        answered = (
+            (sent.ended if sent.delivered and not sent.open_ended else sent.delivered) or sent.began for sent in exchanges
+        )
+        crashed = anomaly and (anomaly.kind is AnomalyKind.UNCAUGHT or (anomaly.status or 0) >= 500)
+        unmatched = [f"The fault on {match} matched no request." for match in self._network.unmatched()]
+        is_broken = outcome.verdict is Verdict.BROKEN
+        return Replay(
+            replace(outcome, hasty=is_broken and self._timeouts.cut_short),
+            self._options,
+            seconds,
+            in_words=f"gave {outcome.signature}" if outcome.signature else f"broke: {outcome.detail}" if is_broken else "passed",
+            is_crash=bool(crashed and not seen.breakage),
+            route=urlsplit(url).path,
+            seam=before[-1] if before else "",
+            spans=spans,
+            selectors=selectors,
+            exchanges=exchanges,
+            blocked=list(traffic.blocked),
+            actions=[(span.began, span.ended) for span in spans if steps[span.step].role in _INPUTS],
+            loads=[(span.began, span.ended) for span in spans if steps[span.step].role is Role.LOAD],
+            reads=[Read(f"the oracle ({plan.file.at_oracle})", float("inf"))],
+            least_timeout_ms=self._scenario.budget.step_timeout_ms,
+            ended=max([*(span.ended for span in spans), *answered], default=0),
+            warnings=[] if is_broken else [*unmatched, *filter(None, [seen.doubt])],
+            details=seen,
+        )
+
+    def _set_up(self) -> None:
+        setup, full_ms = self._scenario.setup, self._scenario.budget.step_timeout_ms
+        timeouts = _Timeouts(self._scope, full_ms, full_ms, hurried=False)
+        for index, (step, line) in enumerate(zip(setup, script(setup, ()), strict=True)):
+            if mishap := self._attempt(step, line, timeouts):
+                message = f"setup step {quoted(step.id)} could not run: {mishap.text}"
+                raise ReproseedError(self._safe(message), f"setup.{index}")
+        if setup:
+            # Signing in must have ended before the first step goes elsewhere.
+            self._network.settle()
+
+    def _steps_and_oracle(self) -> Outcome:
+        if self._anomalies:
+            self._anomalies.watch(self._scope.page.context)
+        if self._options.treatment:
+            self._options.treatment.before_replay(self._network)
+        self._steps()
+        self._plan.after_steps()
+        if self._seen.breakage and not self._has_anomaly():
+            return self._seen.breakage
+        try:
+            return self._judge()
+        except (Error, ReproseedError) as error:
+            detail = f"the oracle ({self._plan.file.at_oracle}) could not be read: {_mishap(error).text}"
+            return Outcome.broken(None, self._safe(detail))
+
+    def _steps(self) -> None:
+        plan, seen, user = self._plan, self._seen, self._scope.reproseed_user
+        limit = self._scenario.budget.attempt_timeout_ms
+        deadline = time.monotonic() + (limit / 1000 if limit else float("inf"))
+        steps = [step for _, step in plan.steps]
+        for place, ((index, step), line) in enumerate(zip(plan.steps, script(steps, plan.impatient), strict=True)):
+            # A pinned step will be in the emitted test, so what it needs must be found out.
+            if self._has_anomaly() and not any(later.keep for later in steps[place:]):
+                return
+            began, landed = time.monotonic(), user.clicks_on_leaving_pages
+            mishap: _Mishap | None
+            if began + (step.ms / 1000 if isinstance(step, Wait) else 0) > deadline:
+                mishap = _Mishap(f"the replay would take longer than attemptTimeoutMs ({limit:g})")
+            else:
+                mishap = self._attempt(step, line, self._timeouts)
+            self._spans.append(StepSpan(index, began, ended := time.monotonic(), step.role in (Role.PAUSE, Role.AWAIT)))
+            if mishap and mishap.unanswered and not self._timeouts.cut_short:
+                # The click was made, and a page that hangs may be what the scenario is about.
+                seen.unanswered.add(step.id)
+            elif mishap:
+                detail = f"step {quoted(step.id)} ({plan.file.at_step(index)}) could not run: {mishap.text}"
+                broken = Outcome.broken(index, self._safe(detail))
+                seen.breakage = replace(broken, obstructed=is_obstruction(mishap.text))
+                return
+            if user.clicks_on_leaving_pages > landed:
+                seen.landed.add(step.id)
+            if not isinstance(step, Wait):
+                seen.slowest_ms = max(seen.slowest_ms, (ended - began) * 1000)
+
+    def _attempt(self, step: AnyStep, line: Line, timeouts: "_Timeouts") -> _Mishap | None:
+        try:
+            if self._time and isinstance(step, Wait) and step.ms >= LEAST_MS:
+                self._time.wait(step.ms)
+                return None
+            line = self._quickened(line) if self._time and isinstance(step, Click) else line
+            timeouts.set_for(line.need)
+            result = line.call.evaluate(self._scope)
+            if self._time and line.repeated and line.need:
+                # Moving the clock of a page that is about to leave would sit out the hold.
+                self._scope.reproseed_user.let_click_act(line.need.locator.evaluate(self._scope))
+        except (Error, OSError) as error:
+            return _mishap(error)
+        if isinstance(result, Response) and result.status >= 400 and not self._has_anomaly():
+            return _Mishap(f"the app answered {result.status}")
+        return None
+
+    def _quickened(self, click: Line) -> Line:
+        if click.repeated or not click.need:
+            return click
+        if not may_be_forced(click.need.locator.evaluate(self._scope), self._network):
+            return click
+        return Line(replace(click.call, options={**click.call.options, "force": True}), None)
+
+    def _judge(self) -> Outcome:
+        seen, scope, oracle = self._seen, self._scope, self._scenario.oracle
+        if not self._has_anomaly():
+            self._come_to_rest()
+        began = time.monotonic()
+        if not self._has_anomaly():
+            self._timeouts.set_for(oracle.need())
+        self._looked_at = oracle.tab().evaluate(scope)
+        seen.actual = oracle.read(scope, self._anomalies)
+        seen.slowest_ms = max(seen.slowest_ms, (time.monotonic() - began) * 1000)
+        if not (signature := oracle.judge(seen.actual)):
+            return Outcome.passed()
+        seen.doubt = oracle.doubt(scope, seen.actual)
+        if not self._anomalies:
+            return Outcome.failed(signature)
+        seen.anomaly = anomaly = self._anomalies.found[0]
+        begun = [span.step for span in self._spans if span.began <= anomaly.at]
+        return Outcome.failed(signature, begun[-1] if begun else None)
+
+    def _come_to_rest(self) -> None:
+        network = self._network
+        if self._options.treatment:
+            self._options.treatment.before_read(network)
+        if self._time:
+            self._time.drain()
+        if self._anomalies:
+            hurried, idleness = self._hurried, Idleness(network)
+            linger(
+                network, lambda: self._has_anomaly() or (hurried and idleness.is_still(LINGER_SECONDS * 1000))
+            )
+        else:
+            network.settle()
+
+    def _has_anomaly(self) -> bool:
+        return bool(self._anomalies and self._anomalies.found)
+
+    def _safe(self, text: str) -> str:
+        return conceal(self._scope.reproseed_app.scrub(text))
+
+
+class _Timeouts:
+    """Decides how long a step or the oracle may wait for its element."""
+
+    def __init__(self, scope: Scope, full_ms: float, given_ms: float, hurried: bool) -> None:
+        """`given_ms` is less than the scenario's `full_ms` in a search."""
+        self.cut_short = False
+        """The last timeout was shortened, and the page was not seen to be done."""
+        self._scope = scope
+        self._given_ms = given_ms
+        self._cut_by_ms = full_ms - given_ms
+        self._hurried = hurried
+
+    def set_for(self, need: Need | None) -> None:
+        network, cut_by_ms = self._scope.reproseed_network, self._cut_by_ms
+        # A step may have to sit out the responses that we hold. The search allows for those under way only.
+        held_ms = sum(one.ms or 0 for one in network.gateway.faults if isinstance(one, Hold))
+        in_haste = self._hurried and cut_by_ms and need
+        if in_haste and not (network.under_way() or network.gateway.traffic.pending()):
+            held_ms, cut_by_ms = 0, cut_by_ms + held_ms
+        allowed = self._given_ms + held_ms
+        # Finding the element may mean waiting for its popup.
+        self._set(allowed)
+        self.cut_short = cut_by_ms > 0
+        if not (self._hurried and need):
+            return
+        locator = need.locator.evaluate(self._scope)
+        if need.visible or not locator.count():
+            began = time.monotonic()
+            timeout = Idleness(network).timeout_for(locator, allowed, cut_by_ms)
+            if timeout < allowed:
+                self.cut_short &= (time.monotonic() - began) * 1000 >= allowed
+                self._set(timeout)
+
+    def _set(self, ms: float) -> None:
+        page = self._scope.page
+        page.context.set_default_timeout(ms)
+        page.set_default_timeout(ms)  # A fixture may have given it one of its own.
+
+
+def _mishap(error: Exception) -> _Mishap:
+    """Return Playwright's first line, and the last thing in its call log that was in the way."""
+    first, _, log = conceal(str(error)).partition("\nCall log:")
+    if "Element is not an <input>" in first:
+        return _Mishap("the element takes no text. If it is a <select>, use kind: select")
+    lines = [line.strip(" -") for line in log.splitlines() if line.strip()]
+    if lines and lines[-1].startswith("waiting for scheduled navigations"):
+        text = "the page that it asks for did not come in time. Is budget.stepTimeoutMs too short?"
+        return _Mishap(text, unanswered=True)
+    telling = [line for line in lines if " is not " in line or "intercepts" in line]
+    last = telling[-1] if telling else lines[0] if lines else ""
+    return _Mishap(first.strip().splitlines()[0].rstrip(".:") + (f" ({last})" if last else ""))

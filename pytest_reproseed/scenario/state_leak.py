@@ -17,19 +17,18 @@ from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.origins import Origin, is_loopback
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scenario.model import Scenario
-from pytest_reproseed.scrub.volatile import normalize
-
-if TYPE_CHECKING:
-    from pytest_reproseed.scenario.replay import Run
+from pytest_reproseed.scrub.volatile import mask_tokens_and_times, normalize
+from pytest_reproseed.scenario.replay import Plan
+from pytest_reproseed.subject.protocol import Replay
+from collections.abc import Callable
 
 _MOST_BYTES = 500_000
 # Markup holds nonces and CSRF tokens. Of a tag, only what a user would see as its state is kept.
 _MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 _STATE = re.compile(r"\s(?:checked|selected|disabled)\b")
-_TOKEN_OR_TIME = re.compile(r"[\w+/=.-]{20,}|\b\d\d?:\d\d(?::\d\d)?|\d+\.\d{3,}")
 
 
-class Drift:
+class LeakWatch:
     """Replays of the same steps, each in a new context, must get the same answers from a server."""
 
     def __init__(self, scenario: Scenario, *, minimizing: bool) -> None:
@@ -40,20 +39,21 @@ class Drift:
         self._wrote = False
         self._found: str | None = None
 
-    @contextmanager
-    def watching(self, run: "Run", app: App, context: BrowserContext) -> Iterator[None]:
-        steps = tuple(index for index, _ in run.steps)
+    def around(self, play: Callable[[], Replay], plan: Plan, app: App, context: BrowserContext) -> Replay:
+        steps = tuple(index for index, _ in plan.steps)
         # Where nothing is written, the baseline tells enough and the search is left at full speed.
         if not self._on or app.own_reset or not (self._wrote or len(steps) == self._size):
-            yield
-            return
+            return play()
+        self._refuse_a_leak()
         answers = _Answers(context)
-        if not self._found:
-            yield
-            self._wrote |= bool(accepted_writes(run.exchanges))
-            self._compare(steps, dict(answers.texts))
+        replay = play()
+        self._wrote |= bool(accepted_writes(replay.exchanges))
+        self._compare(steps, dict(answers.texts))
+        self._refuse_a_leak()
+        return replay
+
+    def _refuse_a_leak(self) -> None:
         if self._found:
-            run.outcome = None
             raise ReproseedError(
                 f"reset is none, but the server keeps state from one replay to the next: with the same "
                 f"steps, GET {self._found} gave another answer than before. Give the scenario a reset, such "
@@ -96,10 +96,10 @@ class _Answers:
 
 
 def gist(body: bytes) -> str:
-    """What an answer says, without what changes by itself."""
+    """Return what an answer says, without what changes by itself."""
     text = body[:_MOST_BYTES].decode(errors="replace")
     text = _MARKUP.sub(lambda tag: " " if tag[1] else "".join(_STATE.findall(tag[0])) + " ", text)
-    return " ".join(_TOKEN_OR_TIME.sub("*", normalize(text)).split())
+    return " ".join(mask_tokens_and_times(text).split())
 
 
 def _is_steady(url: str) -> bool:

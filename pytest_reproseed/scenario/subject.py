@@ -1,207 +1,87 @@
-"""Minimize a scenario."""
+"""A scenario file as a subject."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from functools import cached_property
 
 import pytest
+from pydantic import TypeAdapter
 
-from pytest_reproseed.browser.observer import Observer
-from pytest_reproseed.engine.budget import Budget
-from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Bug, Ledger, Replay
-from pytest_reproseed.engine.measurement import Measurement
-from pytest_reproseed.engine.minimizer import Minimizer, Rules
-from pytest_reproseed.engine.problem import Problem, Steps
-from pytest_reproseed.engine.result import ControlKind, Proven, Result, Status
-from pytest_reproseed.provoke.pursuit import Pursuit
-from pytest_reproseed.provoke.stage import Trace
-from pytest_reproseed.provoke.tuning import Timed, passes_once, tune
-from pytest_reproseed.runtime.anomalies import AnomalyKind
+from pytest_reproseed.browser.liveness import Liveness
+from pytest_reproseed.browser.skipped_time import SAVED_SECONDS
+from pytest_reproseed.engine.baseline import Measurement
+from pytest_reproseed.engine.control import ControlKind
+from pytest_reproseed.engine.ledger import Budget, ReplayError
+from pytest_reproseed.engine.outcome import kind_of
+from pytest_reproseed.engine.problem import Problem, Rules, Steps
+from pytest_reproseed.report.folder import SCENARIO
+from pytest_reproseed.runner.item import ItemRun, ItemRunner, error_text
+from pytest_reproseed.runner.messages import ExpectedValue
 from pytest_reproseed.scenario import emitter
-from pytest_reproseed.scenario.collector import PLAYED, name_for, require_inputs
+from pytest_reproseed.scenario.app_pool import AppPool, obstacle, width_for
+from pytest_reproseed.scenario.collector import PLAN, PLAYED, name_for, require_inputs
 from pytest_reproseed.scenario.errors import quoted
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.oracles import NoErrors
-from pytest_reproseed.scenario.replay import Run
-from pytest_reproseed.scenario.replays import Replays
-from pytest_reproseed.scenario.shortcuts import note_pace, speed_up
+from pytest_reproseed.scenario.replay import Plan, Seen
 from pytest_reproseed.scenario.state_leak import accepted_writes
-from pytest_reproseed.scenario.steps import AnyStep, Delay, Fail, Offline, Wait
-from pytest_reproseed.subject.confirming import confirmed, despite_a_leak
-from pytest_reproseed.subject.contract import (
-    Ending,
-    Observations,
+from pytest_reproseed.scenario.steps import AnyStep, Click, Delay, Fail, Offline, Role, Wait
+from pytest_reproseed.subject.emitted import xfail_marker
+from pytest_reproseed.subject.protocol import (
+    Fault,
+    Flakiness,
+    Listing,
+    Replay,
+    ReplayOptions,
+    Reset,
     StepLabel,
     Style,
-    Workbench,
+    Target,
+    Timed,
+    Waiting,
+    WriteOptions,
+    Written,
 )
-from pytest_reproseed.subject.emitted import describe, repeats_for, xfail_marker
-from pytest_reproseed.subject.python_source import identifier, literal
+from pytest_reproseed.subject.python_source import identifier
 
-MINIMIZED_NAME = "minimized.scenario.json"
+# Below this, the extra replay that checks skipped time costs more than skipping saves.
+_WORTH_SKIPPING_SECONDS = 0.25
+# Opening and closing a context takes about this much of the CPU.
+_OPENING_SECONDS = 0.1
 
 
 class ScenarioSubject:
-    def __init__(self, file: ScenarioFile, item: pytest.Item, ending: Ending) -> None:
+    def __init__(
+        self, file: ScenarioFile, runner: ItemRunner, own_run: ItemRun, style: Style, instances: int | None
+    ) -> None:
+        """`instances` is the number of copies of the app that the user has asked for."""
         require_inputs(file)
-        self.steps = [StepLabel(step.id, step.call().in_brief()) for step in file.scenario.steps]
-        self.seen = Observations(setup=[step.call().in_brief() for step in file.scenario.setup])
         self._file = file
-        self._scenario = file.scenario
-        self._first = item.stash.get(PLAYED, None)
-        self._first_seconds = ending.seconds
-        self._replays: Replays
-        self._failures: list[Run] = []
-        self._good_build: Replay | None = None
-
-    def file_names(self) -> Iterator[str]:
-        yield f"{name_for(self._file)}_minimized.py"
-        if (folder := identifier(self._file.path.parent.name)) and folder != identifier(self._scenario.id):
-            yield f"{name_for(self._file)}_{folder}_minimized.py"
-
-    def minimize(self, bench: Workbench) -> Result:
-        budget, problem = self._scenario.budget, self._problem()
-        seconds = budget.max_wall_clock_ms / 1000 if budget.max_wall_clock_ms else None
-        replays = self._replays = Replays(self._file, bench, self.seen)
-        ledger = bench.open_ledger(problem.everything, replays, Budget(budget.max_replay_executions, seconds))
+        self._scenario = scenario = file.scenario
+        self._runner = runner
+        self._style = style
+        self._instances = instances
+        self._liveness = Liveness()
         # The test's own run began from a reset too, so it is the first baseline replay.
-        if self._first and self._first.outcome:
-            first = replays.note(self._first, Phase.BASELINE)
-            ledger.enter(Phase.BASELINE, problem.everything, first, self._first_seconds)
-        result = ledger.conclude(lambda: self._work(bench, ledger))
-        self.steps = replays.labels()
-        note_pace(ledger, self.seen, verified=result.status.has_test)
-        self._locate(result)
-        return result
-
-    def _failure(self, result: Result) -> Run | None:
-        """A replay of the kept steps that showed the bug, or else one of the whole list."""
-        whole = (one.run for one in self._replays.traces if one.outcome.signature == result.signature)
-        kept = self._replays.failures.get((frozenset(result.shortest or result.kept), result.signature))
-        return (kept or next(whole, None) or next(iter(self._failures), None)) if result.signature else None
-
-    def _locate(self, result: Result) -> None:
-        run = self._failure(result)
-        moment = run.anomaly.at if run and run.anomaly else float("inf")
-        selectors = [
-            step.acts_on
-            for index, step in self._replays.chosen(result.shortest or result.kept)
-            if step.acts_on and (not run or (index in run.spans and run.spans[index].began < moment))
-        ]
-        self.seen.seam = selectors[-1] if selectors else ""
-        self.seen.route = urlsplit(run.url).path if run else ""
-
-    def _work(self, bench: Workbench, ledger: Ledger) -> Proven:
-        budget, replays = self._scenario.budget, self._replays
-        rules = Rules(
-            budget.baseline_runs, budget.reduction_confirm_runs, budget.verify_runs, self._scenario.flaky
+        played = runner.item.stash.get(PLAYED, None)
+        first = replace(played, seconds=own_run.seconds) if played else None
+        # Where nothing else resets the app, it is started anew for each replay.
+        self._restarts = bool(first and self._writes_unreset([first]) and runner.end_servers())
+        wants_copies = bool(first) and instances != 1 and bool(instances or scenario.target.isolated)
+        why_not = obstacle(file, runner.own_fixtures(), first.exchanges) if first and wants_copies else None
+        clicks, budget = sum(isinstance(step, Click) for step in scenario.steps), scenario.budget
+        self.listing = Listing(
+            self._problem(),
+            first,
+            Flakiness.DECLARED if scenario.flaky else Flakiness.REFUSED,
+            rules=Rules(budget.baseline_runs, budget.reduction_confirm_runs, budget.verify_runs),
+            budget=Budget(budget.max_replay_executions, budget.max_wall_clock_ms and budget.max_wall_clock_ms / 1000),
+            setup=[step.call().in_brief() for step in scenario.setup],
+            gains_by_skipping_time=_idle_seconds(scenario.steps) + SAVED_SECONDS * clicks >= _WORTH_SKIPPING_SECONDS,
+            replay_at_once=self._replay_at_once if wants_copies and not why_not else None,
+            is_isolated=scenario.target.isolated,
+            notes=[f"No copies of the app were run side by side, because {why_not}."] if why_not else [],
         )
-        source_of = partial(self._control_source, bench.style)
-        whole = ledger.best
-        replays.restarts = self._writes_unreset(bench) and bench.end_servers()
-        if rules.flaky:
-            bench.allow_for_flakiness(ledger)
-            pursuit = Pursuit(ledger, replays, self._pursue, self.seen, rules)
-            pursuit.measure(known_to_fail=False)
-            # One anomaly may be seen a step sooner or later.
-            endings = {(one.outcome.verdict, one.outcome.signature) for one in pursuit.baseline}
-            if not pursuit.measured.reliable or len(endings) > 1:
-                self._good_build = bench.good_builds.given(source_of, whole)
-                proven = self._confirmed(bench, ledger, pursuit.run(self._good_build))
-                return self._tuned(bench, ledger, proven, pursuit.control_tries)
-        speed_up(self._file, bench, ledger, replays, self.seen)
-        outcomes = [trace.outcome for trace in replays.traces]
-        _, baseline = Minimizer(self._problem(), ledger, rules).reproduce(outcomes)
-        self._failures = [trace.run for trace in replays.traces]
-        self._good_build = bench.good_builds.found(
-            source_of, whole, self.expectation(), ledger.limits.max_seconds
-        )
-        problem, bug = self._pursue(replays.traces)
-        proven = Minimizer(problem, ledger, rules, self._good_build).reduce(bug, baseline)
-        return self._tuned(bench, ledger, self._confirmed(bench, ledger, proven), 1)
-
-    def _control_source(self, style: Style, steps: Steps) -> str:
-        return emitter.as_test(
-            self._file,
-            self._chosen(steps),
-            replace(style, defect=False),
-            impatient=self._replays.impatient,
-            unanswered=self._unanswered(),
-        )
-
-    def _writes_unreset(self, bench: Workbench) -> bool:
-        sent = (one for trace in self._replays.traces for one in trace.run.exchanges)
-        is_reset = self._scenario.reset != "none" or "reproseed_reset" in bench.own_fixtures()
-        return not is_reset and bool(accepted_writes(sent))
-
-    def _pursue(self, failures: Sequence[Trace[Run]]) -> tuple[Problem, Bug]:
-        problem = self._problem()
-        bug = Measurement.of([trace.outcome for trace in failures], self._replays.kind).bug
-        assert bug
-        self._failures = [trace.run for trace in failures]
-        if self._good_build or self._failures[0].anomaly:
-            return problem, bug
-        # A correct app fails too while its requests do, so passing without that fault vouches for no later step.
-        steps = list(enumerate(self._scenario.steps))
-        broken = min((index for index, step in steps if isinstance(step, Fail | Offline)), default=len(steps))
-        recovery = {
-            index for index, step in steps[broken + 1 :] if not step.is_fault or isinstance(step, Offline)
-        }
-        self.seen.pins = dict.fromkeys(recovery - problem.pinned, "it follows a broken request")
-        return replace(problem, pinned=problem.pinned | recovery), bug
-
-    def _confirmed(self, bench: Workbench, ledger: Ledger, proven: Proven) -> Proven:
-        problem, added = self._problem(), tuple(step for step in ledger.best if step in self._replays.faults)
-        shown_at = [run.outcome.index for run in self._failures if run.anomaly and run.outcome]
-        last = max((problem.size if index is None else index for index in shown_at), default=problem.size)
-        whole, cautious = (*problem.everything, *added), (*problem.up_to(problem.everything, last), *added)
-        if self._writes_unreset(bench) and ledger.best != cautious:
-            short, expected = self._control_source(bench.style, ledger.best), self.expectation()
-            run = bench.processes.run(short, expected)
-            long = self._control_source(bench.style, whole)
-            leak = bench.processes.lasting_state(run, short, long, expected, is_reset=False, writes=True)
-            if leak or not (run.as_expected or proven.rate):
-                return despite_a_leak(ledger, proven, whole, leak or "Give the scenario a reset.")
-        failure = self._replays.failures.get((frozenset(ledger.best), ledger.bug and ledger.bug.signature))
-        anomaly = failure.anomaly if failure and not failure.breakage else None
-        is_crash = bool(anomaly and (anomaly.kind is AnomalyKind.UNCAUGHT or (anomaly.status or 0) >= 500))
-        proven = confirmed(ledger, proven, [cautious, whole], is_crash=is_crash, emit_shortest=bench.shortest)
-        if proven.control is ControlKind.CRASH and isinstance(oracle := self._scenario.oracle, NoErrors):
-            self._scenario = self._scenario.model_copy(update={"oracle": oracle.only_crashes()})
-            self._file = replace(self._file, scenario=self._scenario)
-        return proven
-
-    def _tuned(self, bench: Workbench, ledger: Ledger, proven: Proven, tries: int) -> Proven:
-        steps = [
-            (index, step)
-            for index, step in self._replays.chosen(ledger.best)
-            if index not in self._replays.faults
-        ]
-        timed = {
-            index: Timed(quoted(step.id), step.ms, isinstance(step, Delay))
-            for index, step in steps
-            if isinstance(step, Wait) or (isinstance(step, Delay) and not step.until)
-        }
-        if bench.tune and proven.status is Status.VERIFIED_FLAKY:
-            self.seen.warn("Nothing was tuned, since that needs a failure that comes every time.")
-        elif bench.tune and not proven.status.verified:
-            self.seen.warn("Nothing was tuned, since a correct app may need the waits as they are.")
-        elif bench.tune and timed:
-            # Where we added a fault, the control leaves out only that one.
-            added = len(steps) < len(ledger.best)
-            calm = tuple(index for index, step in steps if added or not step.is_fault)
-
-            def control() -> bool:
-                if self._good_build:
-                    return passes_once(ledger, ledger.best, 1, self._good_build)
-                return proven.control is ControlKind.CRASH or passes_once(ledger, calm, tries)
-
-            self.seen.notes += tune(ledger, self._replays, timed, control, self._scenario.budget.verify_runs)
-        return proven
 
     def _problem(self) -> Problem:
         steps = list(enumerate(self._scenario.steps))
@@ -217,43 +97,143 @@ class ScenarioSubject:
             faults=frozenset(index for index, step in steps if step.is_fault),
         )
 
-    def _chosen(self, steps: Steps) -> list[AnyStep]:
-        return [step for _, step in self._replays.chosen(steps)]
+    def labels(self, times: Mapping[int, float]) -> list[StepLabel]:
+        chosen = self._chosen(tuple(range(len(self._scenario.steps))), {}, times)
+        return [StepLabel(step.id, step.call().in_brief(), _timed(step)) for _, step in chosen]
 
-    def _unanswered(self) -> set[str]:
-        runs = [*self._failures, *self._replays.failures.values()]
-        return {step for run in runs for step in run.unanswered}
+    def replay(self, steps: Steps, options: ReplayOptions) -> Replay:
+        plan, items = self._plan(steps, options), list[pytest.Function]()
 
-    def observed(self, observer: Observer) -> Replay:
-        return partial(self._replays.observed, observer)
+        def prepare(item: pytest.Function) -> None:
+            item.stash[PLAN] = plan
+            items.append(item)
 
-    def source(self, result: Result, style: Style) -> str:
-        self._locate(result)
-        marker = ""
-        if (style.xfail or self._scenario.xfail) and not style.defect:
-            marker = xfail_marker(result, "AssertionError")
-            if reason := self._scenario.xfail:
-                marker = f"{marker.partition('reason=')[0]}reason={literal(reason)})"
-        failure = self._failure(result)
-        return emitter.as_test(
+        if self._restarts:
+            self._runner.end_servers()
+        ending = self._runner.rerun(prepare, None)
+        error = ending.setup or ending.teardown
+        if error or PLAYED not in items[0].stash:
+            raise ReplayError(error_text(error or ending.call or RuntimeError("the scenario did not run")))
+        return items[0].stash[PLAYED]
+
+    def _replay_at_once(self, asked: Sequence[tuple[Steps, ReplayOptions]]) -> list[Replay | ReplayError]:
+        steps, options = asked[0]
+        # The first replay met a cold browser, so the quickest of each step tells most.
+        quickest: dict[int, float] = {}
+        for span in (span for replay in options.known for span in replay.spans):
+            quickest[span.step] = min(span.ended - span.began, quickest.get(span.step, float("inf")))
+        chosen = self._chosen(steps, {}, options.times)
+        busy = sum(quickest.get(index, 0) for index, step in chosen if not isinstance(step, Wait))
+        width = width_for(_OPENING_SECONDS + busy, _idle_seconds([step for _, step in chosen]))
+        # After the baseline comes the largest batch, with the verification.
+        return self._pool.play_all([self._plan(*ask) for ask in asked], width, more_follow=not options.target)
+
+    @cached_property
+    def _pool(self) -> AppPool:
+        return AppPool(self._file, self._runner, self._style.allow, self._instances)
+
+    def _plan(self, steps: Steps, options: ReplayOptions) -> Plan:
+        known, timeout = _seen_in(options.known), self._scenario.budget.step_timeout_ms
+        if options.waiting is Waiting.SHORT:
+            timeout = min(timeout, max([1000, *(3 * seen.slowest_ms for seen in known)]))
+        return Plan(
             self._file,
-            self._chosen(result.kept),
-            style,
-            describe(result, self.seen, style),
-            marker,
-            repeats_for(result),
-            impatient=self._replays.impatient,
-            unanswered=self._unanswered(),
-            actual=failure and failure.actual,
-            spare={step.id for step in self._chosen(result.kept)}
-            - {step.id for step in self._chosen(result.shortest or result.kept)},
+            self._chosen(steps, options.faults, options.times),
+            timeout,
+            options,
+            self._liveness,
+            impatient=_impatient(options.known) if options.target or options.faults else None,
+            consequences={seen.breakage.index for seen in known if seen.breakage} if options.target else None,
         )
 
-    def expectation(self) -> dict[str, Any]:
-        oracle = self._scenario.oracle
-        actuals = dict.fromkeys(oracle.fact(run.actual) for run in self._failures)
-        secrets = self._scenario.secrets()
-        return {"kind": "scenario", "oracle": oracle.id, "actuals": list(actuals), "secrets": secrets}
+    def _chosen(
+        self, steps: Steps, faults: Mapping[int, Fault], times: Mapping[int, float]
+    ) -> list[tuple[int, AnyStep]]:
+        """Return the steps with their numbers. Our own faults come first."""
+        chosen = [(index, _as_step(fault)) for index, fault in faults.items()]
+        for index in steps:
+            step = self._scenario.steps[index]
+            chosen.append((index, step.model_copy(update={"ms": float(times[index])}) if index in times else step))
+        return chosen
 
-    def files(self, result: Result, folder: Path) -> Mapping[str, str]:
-        return {MINIMIZED_NAME: emitter.as_scenario(self._file, self._chosen(result.kept), folder)}
+    def recognize(self, failures: Sequence[Replay], baseline: Sequence[Replay]) -> Target:
+        scenario, problem, seen = self._scenario, self.listing.problem, _seen_in(failures)
+        signatures = {failure.outcome.signature for failure in failures}
+        # A correct app fails too while its requests do, so passing without that fault vouches for no later step.
+        steps = list(enumerate(scenario.steps))
+        broken = min((index for index, step in steps if isinstance(step, Fail | Offline)), default=len(steps))
+        recovery = [index for index, step in steps[broken + 1 :] if not step.is_fault or isinstance(step, Offline)]
+        found = Measurement.of([failure.outcome for failure in failures], kind_of)
+        last = problem.size if found.latest.index is None else found.latest.index
+        actuals = list(dict.fromkeys(scenario.oracle.fact(failure.actual) for failure in seen))
+        return Target(
+            found.require_a_failure(),
+            failures,
+            ExpectedValue(actuals, scenario.oracle.id, scenario.secrets()),
+            signatures.__contains__,
+            agreed=len(signatures) == 1,
+            start=problem.everything,
+            cautious=[problem.up_to(problem.everything, last), problem.everything],
+            reset=Reset.NONE if self._writes_unreset([*failures, *baseline]) else Reset.SURE,
+            waits=frozenset(index for index, step in steps if step.role in (Role.PAUSE, Role.AWAIT)),
+            same_build_pins={} if seen[0].anomaly else dict.fromkeys(recovery, "it follows a broken request"),
+        )
+
+    def _writes_unreset(self, replays: Sequence[Replay]) -> bool:
+        is_reset = self._scenario.reset != "none" or "reproseed_reset" in self._runner.own_fixtures()
+        return not is_reset and any(accepted_writes(replay.exchanges) for replay in replays)
+
+    def write(self, steps: Steps, options: WriteOptions) -> Written:
+        file, result, scenario = self._file, options.result, self._scenario
+        style = options.style if result else replace(options.style, defect=False)
+        if result and result.control is ControlKind.CRASH and isinstance(scenario.oracle, NoErrors):
+            file = replace(file, scenario=scenario.model_copy(update={"oracle": scenario.oracle.only_crashes()}))
+        numbered = self._chosen(steps, options.faults, options.times)
+        chosen = [step for _, step in numbered]
+        seen = _seen_in([*filter(None, [options.failure]), *(options.target.failures if options.target else ())])
+        is_xfail = (style.xfail or scenario.xfail) and not style.defect
+        source = emitter.as_test(
+            file,
+            chosen,
+            style,
+            options.docstring,
+            xfail_marker(result, "AssertionError", scenario.xfail) if result and is_xfail else "",
+            options.runs,
+            impatient=_impatient(options.known),
+            unanswered={step for failure in seen for step in failure.unanswered},
+            actual=seen[0].actual if seen else None,
+            spare={step.id for index, step in numbered if result and index not in (result.shortest or result.kept)},
+        )
+        files = {SCENARIO: emitter.as_scenario(file, chosen, options.folder)} if options.folder else {}
+        return Written(source, files=files)
+
+    def file_names(self) -> Iterator[str]:
+        yield f"{name_for(self._file)}_minimized.py"
+        if (folder := identifier(self._file.path.parent.name)) and folder != identifier(self._scenario.id):
+            yield f"{name_for(self._file)}_{folder}_minimized.py"
+
+
+def _seen_in(replays: Sequence[Replay]) -> list[Seen]:
+    return [replay.details for replay in replays]
+
+
+def _impatient(known: Sequence[Replay]) -> set[str]:
+    """Return the clicks that landed on a page that was leaving, in a replay of the whole list."""
+    return {click for seen in _seen_in(known) for click in seen.landed}
+
+
+def _as_step(fault: Fault) -> AnyStep:
+    kind, options = fault.call()
+    return TypeAdapter[AnyStep](AnyStep).validate_python({"id": fault.id, "kind": kind, **options})
+
+
+def _timed(step: AnyStep) -> Timed | None:
+    if isinstance(step, Wait) or (isinstance(step, Delay) and not step.until):
+        return Timed(quoted(step.id), step.ms, is_hold=isinstance(step, Delay))
+    return None
+
+
+def _idle_seconds(steps: Sequence[AnyStep]) -> float:
+    """Return about how long a replay of these steps sleeps."""
+    held = max((step.ms for step in steps if isinstance(step, Delay)), default=0)
+    return (held + sum(step.ms for step in steps if isinstance(step, Wait))) / 1000

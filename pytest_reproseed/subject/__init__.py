@@ -1,1 +1,1 @@
-"""What scenarios and marked tests share: their contract with the plugin, and writing a test file."""
+"""What scenarios and marked tests have in common: the protocol, a replay's record, and writing a test file."""

@@ -1,4 +1,4 @@
-"""Where an emitted test goes, and how we know one of ours that nobody has edited."""
+"""What every emitted test has: its docstring, its place, and a stamp that tells whether it was edited."""
 
 import hashlib
 import json
@@ -8,15 +8,17 @@ from collections.abc import Iterable
 from itertools import chain, count
 from pathlib import Path
 
+import pytest
+
 from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.engine.result import ControlKind, Result
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.report.summary import CONTROLS
 from pytest_reproseed.scrub.redaction import redact_learned
 from pytest_reproseed.scrub.volatile import fingerprint
-from pytest_reproseed.subject.confirming import NOT_NEEDED
-from pytest_reproseed.subject.contract import Observations, Style
 from pytest_reproseed.subject.python_source import docstring, literal, without_layout
+
+NOT_NEEDED = "not needed to fail"
+"""With no control, this comment marks a step that the shortest failing list does not have."""
 
 _HEADER = re.compile(
     r'^# Written by pytest-reproseed from (".*")\. Checksum ([0-9a-f]{12})\.\n', re.MULTILINE
@@ -30,9 +32,9 @@ def repeats_for(result: Result) -> int:
     return result.rate.repeats() if result.rate else 1
 
 
-def describe(result: Result, seen: Observations, style: Style | None = None) -> str:
-    """The docstring of an emitted test. `seen` must have the result's route and seam by now."""
-    signature, defect = result.signature, bool(style and style.defect)
+def describe(result: Result, route: str, seam: str, finding: str | None = None, *, defect: bool = False) -> str:
+    """Return the docstring of an emitted test."""
+    signature = result.signature
     assert isinstance(signature, Signature)
     failure = redact_learned(signature.spread_out(120))
     paragraphs = [f"{'Passes while the app shows' if defect else 'Fails with'} {failure}"]
@@ -41,9 +43,8 @@ def describe(result: Result, seen: Observations, style: Style | None = None) -> 
             "This is a defect test. It asserts the bug, and so fails once that is fixed. What follows is "
             "about the same steps with the intended behaviour asserted."
         )
-    if seen.finding_in_words:
-        only = " The failure was seen only under this fault." if seen.provoked_only else ""
-        paragraphs.append(seen.finding_in_words + only)
+    if finding:
+        paragraphs.append(finding)
     if result.rate:
         paragraphs.append(
             f"The failure comes only sometimes, so the test runs {repeats_for(result)} times. While the bug "
@@ -53,27 +54,31 @@ def describe(result: Result, seen: Observations, style: Style | None = None) -> 
         paragraphs.append(
             f'It also fails without the lines marked "{NOT_NEEDED}", but a correct app may need them.'
         )
-    paragraphs += [result.message, f"Control: {result.control.value}. {CONTROLS[result.control]}"]
-    digest = fingerprint(route=seen.route, type_=signature.code, message=signature.message, seam=seen.seam)
+    paragraphs += [result.message, f"Control: {result.control.value}. {result.control.meaning}"]
+    digest = fingerprint(route=route, type_=signature.code, message=signature.message, seam=seam)
     return docstring([*paragraphs, f"{'Defect fingerprint' if defect else 'Fingerprint'}: {digest}"])
 
 
 def bug_of(text: str) -> tuple[str, bool] | None:
-    """From an emitted test's docstring: the fingerprint, and whether it is a defect test."""
+    """Return the fingerprint in an emitted test's docstring, and whether it is a defect test."""
     # The app's text comes before ours, so a line that it has forged is never the last.
     found = _FINGERPRINT.findall(text)
     return (found[-1][1], found[-1][0] != "F") if found else None
 
 
-def xfail_marker(result: Result, raises: str | None) -> str:
-    reason = literal(f"known bug: {redact_learned(str(result.signature))[:200]}")
+def xfail_marker(result: Result, raises: str | None, reason: str | None = None) -> str:
+    reason = literal(reason or f"known bug: {redact_learned(str(result.signature))[:200]}")
     # Some repeats of a flaky test pass, and a strict marker would fail those.
     strict = f"strict={not result.rate}, "
     return f"@pytest.mark.xfail({strict}{f'raises={raises}, ' if raises else ''}reason={reason})"
 
 
+def origin_of_item(item: pytest.Item) -> str:
+    """Return the node id from the file's name on, so that the folder can be moved."""
+    return f"{item.path.name}::{item.nodeid.partition('::')[2]}".removesuffix("[chromium]")
+
+
 def stamp(source: str, origin: str) -> str:
-    """`origin` is the node id, from the file name on, so that the folder can be moved."""
     # Python reads "coding: x" in a first-line comment as the file's encoding.
     named = json.dumps(origin).replace("coding", "\\u0063oding")
     return (

@@ -5,7 +5,7 @@ import threading
 import pytest
 from playwright.sync_api import Error, Page, expect
 
-from pytest_reproseed.browser.calls import Calls, Caps, Kind
+from pytest_reproseed.browser.calls import Calls, Caps, CallKind
 from pytest_reproseed.browser.idle import Idleness
 
 # Longer than the test may run, so a wait that is not ended early fails it.
@@ -37,13 +37,13 @@ def test_calls_are_noted_with_their_kind_selector_and_text(calls, show, page):
     with calls.unwatched():
         page.hover("button")
     assert [(call.kind, call.selector, call.typed) for call in calls.made] == [
-        (Kind.NAVIGATION, "", ""),
-        (Kind.TYPING, "input", "a"),
-        (Kind.TYPING, "input", "b"),
-        (Kind.TRIGGER, "button", ""),
-        (Kind.CHECK, "button", ""),
-        (Kind.WAIT, "", ""),
-        (Kind.READ, "input", ""),
+        (CallKind.NAVIGATION, "", ""),
+        (CallKind.TYPING, "input", "a"),
+        (CallKind.TYPING, "input", "b"),
+        (CallKind.TRIGGER, "button", ""),
+        (CallKind.CHECK, "button", ""),
+        (CallKind.WAIT, "", ""),
+        (CallKind.READ, "input", ""),
     ]
 
 

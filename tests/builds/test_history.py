@@ -2,10 +2,10 @@
 
 import pytest
 
-from pytest_reproseed.builds.history import Showing, bisect, find_good
+from pytest_reproseed.builds.history import AtRevision, bisect, find_good
 from pytest_reproseed.builds.repository import Repository
 
-SHOWINGS = {"p": Showing.PASSES, "f": Showing.FAILS, "x": Showing.CANNOT_RUN}
+SHOWINGS = {"p": AtRevision.PASSES, "f": AtRevision.FAILS, "x": AtRevision.CANNOT_RUN}
 
 
 class History:

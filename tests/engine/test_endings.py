@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_reproseed.engine.events import Evaluated, Moved, Phase, Replayed, Shortcut, Started
+from pytest_reproseed.engine.events import Evaluated, Moved, Phase, Replayed, NoReplay, Started
 from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.minimizer import Rules
 from pytest_reproseed.engine.outcome import Outcome
@@ -127,7 +127,7 @@ def test_the_proof_reuses_replays_of_the_very_same_candidate():
     rig = Rig(2, needs(0, 1))
     assert rig.run().counts.cache_hits == 2
     assert rig.replayed().count((0,)) == 2
-    assert Evaluated(Phase.PROOF, (0,), Shortcut.CACHED) in rig.heard
+    assert Evaluated(Phase.PROOF, (0,), NoReplay.CACHED) in rig.heard
 
 
 def test_the_listener_hears_each_replay_begin_and_end_and_each_move():

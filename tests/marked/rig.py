@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import SimpleNamespace
 
-from pytest_reproseed.marked.body import Body
+from pytest_reproseed.marked.emit_body import Body
 from pytest_reproseed.marked.instrument import Instrumented
-from pytest_reproseed.marked.locate import Located
+from pytest_reproseed.marked.source import Located
 from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.source import Source
 from pytest_reproseed.marked.steps import StepTable
-from pytest_reproseed.marked.tracker import Tracker
+from pytest_reproseed.marked.instrument import Tracker
 from tests.project import SHORTEST, Project
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pytest_reproseed.marked.defect import asserting_the_bug
+from pytest_reproseed.marked.emit_defect import asserting_the_bug
 from pytest_reproseed.marked.source import Source
 from tests.marked.rig import dedent, lint, refused, unconfirmed, verified
 

@@ -30,4 +30,4 @@ def test_a_timeout_on_the_function_alone_leaves_each_replay_our_own_alarm(projec
     project.minimize("--reproseed-max-replays=2")
     own, *replays, later = (project.path / "alarms").read_text().split()
     assert (own, later) == ("pytest_timeout", "pytest_timeout")
-    assert set(replays) == {"pytest_reproseed.plugin.interrupts"}
+    assert set(replays) == {"pytest_reproseed.runner.interrupts"}

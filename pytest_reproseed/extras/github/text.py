@@ -12,7 +12,7 @@ from pytest_reproseed.engine.result import Status
 from pytest_reproseed.extras.github.markdown import block, code, plain, prose
 from pytest_reproseed.extras.github.marker import Tally, heading
 from pytest_reproseed.report.model import AnomalyRecord, Report, StepRecord
-from pytest_reproseed.report.summary import CONTROLS, plain_selector
+from pytest_reproseed.report.summary import plain_selector
 
 # GitHub takes 65,536 characters. The rest is room for what maintainers add.
 _MOST = 56_000
@@ -145,7 +145,7 @@ def _facts(report: Report, warnings: int) -> Iterator[tuple[str, str]]:
         yield "Acted on last", code(plain_selector(report.seam))
     yield "Claim", f"{len(_kept(report))} of {len(report.steps)} steps are left. {prose(report.message)}"
     if report.status is not Status.UNCONFIRMED:
-        yield "Control", f"`{report.control.value}`. {CONTROLS[report.control]}"
+        yield "Control", f"`{report.control.value}`. {report.control.meaning}"
     yield from _revisions(report)
     if rate := report.baseline_rate:
         only = " It was seen only under the fault that we added." if report.provoked_only else ""

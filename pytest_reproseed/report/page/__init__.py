@@ -16,7 +16,7 @@ from pytest_reproseed.report.model import Report
 from pytest_reproseed.report.page import wording
 from pytest_reproseed.report.page.grid import grid_of
 from pytest_reproseed.report.page.lanes import lanes_of
-from pytest_reproseed.report.summary import CONTROLS, first_bad_in_words, shortest_steps, why_in_words
+from pytest_reproseed.report.summary import first_bad_in_words, shortest_steps, why_in_words
 
 # Control characters, and those that turn the direction of the text around them.
 _UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -51,7 +51,6 @@ def page_of(report: Report, screenshot: bytes | None = None) -> str:
         grid=grid,
         lanes=lanes_of(report),
         wording=wording,
-        controls=CONTROLS,
         shortest=shortest_steps(report),
         first_bad_in_words=first_bad_in_words,
         Rate=Rate,

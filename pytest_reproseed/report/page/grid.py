@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from itertools import groupby
 
-from pytest_reproseed.engine.events import Pace, Phase, Shortcut
+from pytest_reproseed.engine.events import Pace, Phase, NoReplay
 from pytest_reproseed.report.model import ReplayRecord, Report, StepRecord, UnreplayedRecord
 from pytest_reproseed.report.page.wording import duration
 
@@ -14,13 +14,13 @@ from pytest_reproseed.report.page.wording import duration
 _MOST_NAMED = 48
 _PACES = {Pace.ALONE: "", Pace.PARALLEL: ", beside others", Pace.SKIPPING: ", with time skipped"}
 _SHORTCUTS = {
-    Shortcut.CACHED: "These steps had been replayed before.",
-    Shortcut.DEPENDENCY: "It lacks a step that another one depends on.",
-    Shortcut.NO_FAULT: "It has no fault left, so its control could not hold.",
+    NoReplay.CACHED: "These steps had been replayed before.",
+    NoReplay.DEPENDENCY: "It lacks a step that another one depends on.",
+    NoReplay.NO_FAULT: "It has no fault left, so its control could not hold.",
 }
 
 
-class Showing(str, Enum):
+class AtRevision(str, Enum):
     REPRODUCED = "reproduced"
     PASSED = "passed"
     OTHER = "other failure"
@@ -35,7 +35,7 @@ class Showing(str, Enum):
 class Row:
     number: int | None
     phase: Phase
-    showing: Showing
+    showing: AtRevision
     runs: list[tuple[int, int]]
     """The first column and the length of each unbroken run of steps."""
     at: int | None
@@ -69,9 +69,9 @@ class Grid:
         return Counter(row.phase for row in self.rows)
 
     @property
-    def showings(self) -> dict[Showing, int]:
+    def showings(self) -> dict[AtRevision, int]:
         counts = Counter(row.showing for row in self.rows)
-        return {showing: counts[showing] for showing in Showing if counts[showing]}
+        return {showing: counts[showing] for showing in AtRevision if counts[showing]}
 
 
 def grid_of(report: Report) -> Grid:
@@ -88,9 +88,9 @@ def grid_of(report: Report) -> Grid:
 
 def _replayed(replay: ReplayRecord, places: dict[str, int], has_bug: bool) -> Row:
     if replay.outcome == "failed" and has_bug:
-        showing = Showing.REPRODUCED if replay.reproduced else Showing.OTHER
+        showing = AtRevision.REPRODUCED if replay.reproduced else AtRevision.OTHER
     else:
-        showing = Showing(replay.outcome)
+        showing = AtRevision(replay.outcome)
     signature = replay.signature.signature().spread_out(60) if replay.signature else ""
     return Row(
         replay.number,
@@ -105,7 +105,7 @@ def _replayed(replay: ReplayRecord, places: dict[str, int], has_bug: bool) -> Ro
 
 def _unreplayed(one: UnreplayedRecord, places: dict[str, int]) -> Row:
     runs = _runs(places[name] for name in one.step_ids if name in places)
-    return Row(None, one.phase, Showing.UNREPLAYED, runs, None, "No replay was needed", _SHORTCUTS[one.why])
+    return Row(None, one.phase, AtRevision.UNREPLAYED, runs, None, "No replay was needed", _SHORTCUTS[one.why])
 
 
 def _runs(columns: Iterable[int]) -> list[tuple[int, int]]:

@@ -1,0 +1,172 @@
+"""The good build: the user's command, a revision from git, or the working tree once the bug is fixed."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from pytest_reproseed.builds.copy import Build
+from pytest_reproseed.builds.history import AtRevision
+from pytest_reproseed.builds.revisions import Revisions
+from pytest_reproseed.engine.ledger import ReplayError
+from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.result import Status, Stop
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.runner.child import Children, instructions_of
+from pytest_reproseed.runner.messages import End, Expected, FileRun
+
+SEARCH_SHARE = 0.2
+"""This share of the budget's seconds may go into looking through the history."""
+
+_FIRST_SECONDS = 900
+_PLACEHOLDER = re.compile(r"""'\{\}'|"\{\}"|\{\}""")
+_CD = re.compile(r"""(?:^|[;&(]\s*)(?:cd|pushd)\s+((?:"[^"]*"|'[^']*'|\\.|[^\s;&|()"'])+)\s*(?=&&|;)""")
+
+
+class GoodBuild:
+    """Runs test files on a version of the app that does not have the bug."""
+
+    def __init__(
+        self,
+        children: Children,
+        build: Build | None,
+        command: str | None = None,
+        revision: str | None = None,
+        passed: tuple[str, float] | None = None,
+    ) -> None:
+        """`passed` is a file that passed while the build was being chosen, and the seconds that it took."""
+        self.revision = revision
+        self._children = children
+        self._build = build
+        self._command = command
+        self._has_passed, self._seconds = passed or (None, None)
+        self._can_fail = False
+
+    def replay(self, source: str) -> Outcome:
+        if source == self._has_passed:
+            self._has_passed = None
+            return Outcome.passed()
+        run = self._run(source)
+        # The user's command may start a pytest that does not have this plugin.
+        if run.end is End.PASSED if run.has_run or not self._command else run.exit_code == 0:
+            self._require_that_it_can_fail()
+            self._seconds = self._seconds or run.seconds
+            return Outcome.passed()
+        could_not_start = run.end is End.NOT_RUN and not (self._command or run.error)
+        if self._seconds and (run.end is End.FIXTURE_FAILED or could_not_start):
+            raise ReplayError(f"On the good build, {run}.\n{run.output}")
+        ending = "did not end" if run.end is End.HUNG else f"exited with {run.exit_code}"
+        return Outcome.broken(detail=f"`{self._command or 'pytest'}` {ending}:\n{run.output}")
+
+    def fails(self, source: str) -> bool:
+        """Return whether a test ran on the good build and failed."""
+        run = self._run(source)
+        return run.end is End.FAILED if run.has_run else bool(run.exit_code)
+
+    def _require_that_it_can_fail(self) -> None:
+        if self._can_fail or not self._command:
+            return
+        if self._run("def test_must_fail():\n    assert False\n").exit_code == 0:
+            raise Stop(
+                Status.ERROR,
+                "The control command succeeds even for a test that always fails, so it shows nothing. "
+                "It must run the file {} and exit with pytest's code.",
+            )
+        self._can_fail = True
+
+    def _run(self, source: str) -> FileRun:
+        def command(path: Path) -> str:
+            word = f'"{path}"' if os.name == "nt" else shlex.quote(str(path))
+            return _PLACEHOLDER.sub(lambda _: word, self._command or "")
+
+        # A candidate that lacks the way out of a loop never ends where the bug does not end it.
+        seconds = 30 + 4 * self._seconds if self._seconds else _FIRST_SECONDS
+        return self._children.run(
+            source, None, self._build, seconds=seconds, command=command if self._command else None
+        )
+
+
+class GoodBuildFinder:
+    def __init__(
+        self, item: pytest.Function, children: Children, revisions: Revisions | None, good: str, control: str | None
+    ) -> None:
+        """`good` and `control` are the values of the options with those names."""
+        self.why_none = ""
+        """If the history was searched in vain, this says what was tried."""
+        self._item = item
+        self._children = children
+        self._revisions = revisions
+        self._home = revisions.repository.top if revisions else item.config.rootpath.resolve()
+        self._good = good
+        self._control = control
+        self._named: GoodBuild | None = None
+        self._found: GoodBuild | None = None
+
+    def named(self, whole: str) -> GoodBuild | None:
+        """Return the good build that the user named, if there is one. `whole` is the whole test."""
+        if self._named:
+            return self._named
+        if there := instructions_of(self._item.config).minimize:
+            self._named = GoodBuild(self._children, Build(Path(there.folder), Path(there.home)))
+        elif self._control:
+            self._named = GoodBuild(self._children, self._folder_in(self._control), self._control)
+        elif self._good not in ("auto", "none"):
+            self._named = self._at(self._good, whole)
+        return self._named
+
+    def from_history(self, whole: str, expected: Expected, budget_seconds: float) -> GoodBuild | None:
+        """Look in git. That is for a reliable failure only, since a flaky test passes anywhere by luck."""
+        if self._good != "auto" or self._found or self.why_none:
+            return self._found
+        if not (self._revisions and (head := self._revisions.repository.commit("HEAD"))):
+            self.why_none = "No good build was looked for, since the test is in no git repository with commits."
+            return None
+        try:
+            commit = self._revisions.find_good(head, whole, expected, SEARCH_SHARE * budget_seconds)
+        except ReproseedError as error:
+            self.why_none = str(error)
+            return None
+        passed = (whole, self._revisions.last_run.seconds)
+        self._found = GoodBuild(self._children, self._revisions.build, None, commit, passed)
+        return self._found
+
+    def _at(self, revision: str, whole: str) -> GoodBuild:
+        if not self._revisions:
+            raise Stop(Status.ERROR, "--reproseed-good needs the test to be in a git repository.")
+        try:
+            commit = self._revisions.repository.require_commit(revision, "--reproseed-good")
+            verdict = self._revisions.run_at(commit, whole, None)
+        except ReproseedError as error:
+            raise Stop(Status.ERROR, str(error)) from None
+        run = self._revisions.last_run
+        if verdict is not AtRevision.PASSES:
+            hint = " It uses an app that was started by hand: see --reproseed-control." * run.used_a_running_app
+            raise Stop(
+                Status.ERROR,
+                f"{revision} is no good build, because the whole test must pass there.{hint}\n{run.output or run}",
+            )
+        return GoodBuild(self._children, self._revisions.build, None, commit, (whole, run.seconds))
+
+    def _folder_in(self, command: str) -> Build | None:
+        """In `cd ../good && pytest {}`, the file must lie in that folder, or it would import the buggy code."""
+        config, here = self._item.config, self._item.path.parent.resolve()
+        there = start = config.invocation_params.dir.resolve()
+        for found in _CD.finditer(_PLACEHOLDER.split(command)[0]):
+            word = "".join(shlex.split(found[1], posix=os.name != "nt"))
+            there = (there / os.path.expanduser(os.path.expandvars(word))).resolve()
+        if there == start or here.is_relative_to(there):
+            return None
+        # The command may go to the other checkout's top, or to the same place in it.
+        for ours in (start, config.rootpath.resolve(), self._home, here):
+            if here.is_relative_to(ours) and (there / here.relative_to(ours)).is_dir():
+                while (
+                    ours != self._home
+                    and ours.is_relative_to(self._home)
+                    and ours.name == there.name
+                ):
+                    ours, there = ours.parent, there.parent
+                return Build(ours, there)
+        return None
+

@@ -1,0 +1,1 @@
+"""The main job, for any subject. Begin with `driver.py`."""

@@ -1,0 +1,262 @@
+"""Inside a child pytest: follow the instructions, keep off the parent's files, and answer how the test ended."""
+
+import json
+import os
+import sys
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_reproseed.browser.liveness import origins_among
+from pytest_reproseed.marked import failure
+from pytest_reproseed.runner.messages import (
+    ANSWER,
+    INSTRUCTIONS,
+    CheckKind,
+    CheckResult,
+    End,
+    Expected,
+    ExpectedException,
+    FileRun,
+    Instructions,
+)
+from pytest_reproseed.runtime.origins import is_loopback
+from pytest_reproseed.scrub.secret_values import learned_secrets
+from pytest_reproseed.scrub.volatile import portable
+
+if TYPE_CHECKING:
+    from pytest_reproseed.browser.calls import Calls
+
+_CODE = (".py", ".pyc", ".so")
+# Options that select, spread, repeat or pause tests, or that write where the parent writes.
+_NEUTRAL: dict[str, object] = {
+    "keyword": "",
+    "markexpr": "",
+    "deselect": None,
+    "pyargs": False,
+    "lf": False,
+    "failedfirst": False,
+    "stepwise": False,
+    "stepwise_skip": False,
+    "maxfail": 0,
+    "numprocesses": 0,
+    "dist": "no",
+    "tx": [],
+    "reruns": None,
+    "force_reruns": None,
+    "count": 1,
+    "splits": None,
+    "group": None,
+    "usepdb": False,
+    "trace": False,
+    "xmlpath": None,
+    "htmlpath": None,
+    "json_report": False,
+    "report_log": None,
+    "allure_report_dir": None,
+    "tracing": "off",
+    "screenshot": "off",
+    "video": "off",
+    "verbose": -1,
+    "tbstyle": "short",
+    # The short summary repeats the error, cut off at the terminal's edge and perhaps inside a secret.
+    "reportchars": "N",
+    "showlocals": False,
+}
+
+
+class ChildSession:
+    def __init__(self, config: pytest.Config, path: Path) -> None:
+        self.instructions = told = config.stash[INSTRUCTIONS] = Instructions.from_json(path.read_bytes())
+        self._scratch = path.parent
+        self._checks: list[CheckResult] = []
+        self._run = FileRun(End.NOT_RUN)
+        self._cut_short = False
+        self._calls: Calls[pytest.Item] | None = None
+        self._comparisons = failure.Comparisons()
+        self._footprint = _Footprint(*told.written_between) if told.written_between else None
+        config.pluginmanager.register(self._comparisons)
+        options = vars(config.option)
+        options.update(reproseed_minimize=bool(told.minimize), reproseed_github=None, reproseed_github_close=False)
+        # Both folders are erased when pytest starts.
+        options.update(output=str(self._scratch / "output"), basetemp=str(self._scratch / "tmp"))
+        if told.minimize:
+            options.update(reproseed_force=True, reproseed_bad=None, reproseed_bisect=False)
+            options.update(reproseed_report_dir=told.minimize.report_dir)
+        if told.file:
+            options.update({name: value for name, value in _NEUTRAL.items() if name in options})
+            options["log_file"] = str(self._scratch / "log")
+            if told.browser:
+                options["browser"] = [told.browser]
+            config.args = [f"{told.file}::{told.minimize.node}" if told.minimize else told.file]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        told, config = self.instructions, session.config
+        if told.database:
+            _use_own_test_databases(config, told.database)
+        # A child that minimizes has this plugin anyway.
+        if _has_playwright() and not told.minimize:
+            from pytest_reproseed.plugin.secrets import Secrets
+
+            config.pluginmanager.register(Secrets(config, lambda item: True))
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._run = FileRun(
+                End.NOT_RUN, message=report.longreprtext.strip().rpartition("\n")[2].lstrip("E ")
+            )
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        told = self.instructions
+        if not (self._footprint and (_has_playwright() or "playwright" in getattr(item, "fixturenames", ()))):
+            return (yield)
+        from pytest_reproseed.browser.calls import Calls, Caps
+        from pytest_reproseed.browser.idle import WATCH_ACTIVITY, Idleness
+        from pytest_reproseed.runtime.network import Routing
+
+        with ExitStack() as stack:
+            idleness = None
+            if told.gateway_allows is not None:
+                network = stack.enter_context(Routing.for_every_test(list(told.gateway_allows)))
+                network.watchers.append(lambda context: context.add_init_script(WATCH_ACTIVITY))
+                idleness = Idleness(network)
+            self._calls = calls = Calls[pytest.Item]()
+            calls.caps = Caps(*told.caps, idleness) if told.caps else None
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if not ((calls := self._calls) and self._footprint):
+            return (yield)
+        calls.place = lambda: item
+        try:
+            with calls.installed():
+                return (yield)
+        finally:
+            self._cut_short = bool(calls.made and calls.made[-1].cut_short)
+            fixtures = getattr(item, "funcargs", {})
+            pages = [*calls.addresses, *(call.page for call in calls.made), fixtures.get("reproseed_app")]
+            self._footprint.note_addresses(pages if calls.made else [], of_pages=True)
+            self._footprint.note_addresses([fixtures.get("base_url")], of_pages=False)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if self.instructions.minimize:
+            return report
+        error = failure.first_failure(call.excinfo.value) if call.excinfo else None
+        if check := self._check(item, error, call.when):
+            self._checks.append(check)
+            if check.kind is CheckKind.AS_EXPECTED and error:
+                # A flaky test's other repeats add nothing.
+                item.session.shouldfail = "it failed as it must"
+        if error and not self._run.error:
+            self._run = self._described(item, error, call.when)
+        elif call.when == "call" and not self._run.error:
+            self._run = FileRun(End.PASSED)
+        return report
+
+    def _check(self, item: pytest.Item, error: BaseException | None, stage: str | None) -> CheckResult | None:
+        told = self.instructions
+        if stage == "call" and told.must_pass:
+            complaint = f"its call ended with {type(error).__name__}"
+            return CheckResult(CheckKind.ERROR, complaint) if error else CheckResult(CheckKind.AS_EXPECTED)
+        if stage == "call" and told.expected:
+            difference = self._difference(told.expected, item, error) if error else "it passed"
+            return CheckResult(CheckKind.MISSED, difference) if difference else CheckResult(CheckKind.AS_EXPECTED)
+        return CheckResult(CheckKind.ERROR, f"its {stage} did not go through") if error else None
+
+    def _difference(self, expected: Expected, item: pytest.Item, error: BaseException) -> str | None:
+        if isinstance(expected, ExpectedException):
+            return failure.difference_from(expected, item, error, self._comparisons)
+        from pytest_reproseed.scenario.emitter import difference_from
+
+        return difference_from(expected, item, error)
+
+    def _described(self, item: pytest.Item, error: BaseException, stage: str | None) -> FileRun:
+        run = FileRun(End.FAILED, type(error).__name__, str(error).strip().partition("\n")[0])
+        if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+            return replace(run, end=End.NOT_RUN)
+        if stage != "call":
+            # A fixture may check at its end what the test did, so only a failed set-up is no fault of the steps.
+            return replace(run, end=End.FIXTURE_FAILED) if stage == "setup" else run
+        expected, line = self.instructions.expected, failure.line_in_the_test(item, error)
+        statement, repeat = failure.failing_statement(item.path, line) if line else ("", 0)
+        if isinstance(expected, ExpectedException):
+            is_there = (statement, run.error) == (expected.statement, expected.type)
+        else:
+            # A scenario's test has one assertion, and so names none.
+            is_there = statement.startswith("assert ") and run.error == "AssertionError"
+        return replace(
+            run,
+            facts={name: portable(text) for name, text in self._comparisons.facts_of(error).items()},
+            statement=statement,
+            repeat=repeat,
+            at_expected_statement=is_there or self._checks[-1].kind is CheckKind.AS_EXPECTED,
+        )
+
+    def pytest_sessionfinish(self) -> None:
+        run = replace(self._run, checks=self._checks, cut_short=self._cut_short, secrets=list(learned_secrets()))
+        if footprint := self._footprint:
+            run = replace(
+                run,
+                page_ports=sorted(footprint.page_ports),
+                client_ports=sorted(footprint.client_ports),
+                leftovers=sorted(footprint.leftovers),
+            )
+        (self._scratch / ANSWER).write_text(json.dumps(asdict(run)))
+
+
+class _Footprint:
+    """Notes what a test uses that may outlive the process."""
+
+    def __init__(self, since: float, until: float) -> None:
+        """A file is a leftover if it was written between those two moments."""
+        self.page_ports: set[int] = set()
+        self.client_ports: set[int] = set()
+        self.leftovers: set[str] = set()
+        self._since = since
+        self._until = until
+        sys.addaudithook(self._hear)
+
+    def note_addresses(self, values: Iterable[object], *, of_pages: bool) -> None:
+        (self.page_ports if of_pages else self.client_ports).update(origin.port for origin in origins_among(values))
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "http.client.connect" and is_loopback(str(arguments[1])):
+            self.client_ports.add(arguments[2])
+        elif event == "sqlite3.connect" or (
+            event == "open" and not arguments[2] & (os.O_WRONLY | os.O_TRUNC)
+        ):
+            with suppress(OSError, TypeError, ValueError):
+                path = os.path.realpath(os.fsdecode(arguments[0]))
+                is_data = os.path.isfile(path) and not path.endswith(_CODE) and "__pycache__" not in path
+                is_system = path.startswith(("/proc/", "/sys/", "/dev/"))
+                if is_data and not is_system and self._since <= os.stat(path).st_mtime < self._until:
+                    self.leftovers.add(path)
+
+
+def _use_own_test_databases(config: pytest.Config, suffix: str) -> None:
+    """Another revision's migrations must not reach the database that the user keeps with --reuse-db."""
+    settings = getattr(sys.modules.get("django.conf"), "settings", None)
+    if not (settings and settings.configured):
+        return
+    vars(config.option).update(reuse_db=False, create_db=True)
+    for database in settings.DATABASES.values():
+        test = database.setdefault("TEST", {})
+        name = str(test.get("NAME") or "")
+        in_memory = "sqlite" in database.get("ENGINE", "") and (not name or "memory" in name)
+        if not in_memory:
+            test["NAME"] = f"{name or 'test_' + str(database.get('NAME', ''))}_{suffix}"
+
+
+def _has_playwright() -> bool:
+    """A run starts many children, and importing Playwright would double the time of one that needs no browser."""
+    return "playwright.sync_api" in sys.modules

@@ -1,0 +1,134 @@
+"""Every private name of pytest and of its plugins that a minimization uses is in here."""
+
+import ast
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from types import FunctionType
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Literal
+
+import pytest
+from _pytest.assertion import rewrite
+
+
+@contextmanager
+def wider_fixtures_kept(item: pytest.Item, nextitem: pytest.Item | None) -> Iterator[None]:
+    """Inside, a teardown ends function fixtures only, so the browser and the app live on for the replays."""
+    state: Any = item.session._setupstate
+    teardown = state.teardown_exact
+    # pytest keeps what the next item descends from, and asks that item for nothing but its chain.
+    state.teardown_exact = lambda nextitem=None: teardown(item.parent)
+    try:
+        yield
+    finally:
+        del state.teardown_exact
+    stopping = item.session.shouldfail or item.session.shouldstop
+    with ExitStack() as stack:
+        if capture := item.config.pluginmanager.get_plugin("capturemanager"):
+            stack.enter_context(capture.item_capture("teardown", item))
+        call = pytest.CallInfo.from_call(
+            lambda: teardown(None if stopping else nextitem),
+            "teardown",
+            (pytest.exit.Exception, KeyboardInterrupt),
+        )
+    if call.excinfo:
+        item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
+
+
+def fixture_definitions(item: pytest.Function) -> Mapping[str, Sequence[pytest.FixtureDef[Any]]]:
+    """Return the definitions of each of the test's fixtures. The one in force comes last."""
+    return item._fixtureinfo.name2fixturedefs
+
+
+def is_overridden(item: pytest.Function, fixture: str) -> bool:
+    return len(item.session._fixturemanager.getfixturedefs(fixture, item) or ()) > 1
+
+
+def cached_values(item: pytest.Function) -> dict[str, object]:
+    """Return the values of the test's fixtures that have outlived it."""
+    definitions = fixture_definitions(item).items()
+    return {name: found[-1].cached_result[0] for name, found in definitions if found[-1].cached_result}
+
+
+def end_fixture(item: pytest.Function, fixture: pytest.FixtureDef[Any]) -> bool:
+    """Tear a fixture down, and return whether it was set up."""
+    if was_set_up := bool(fixture.cached_result):
+        fixture.finish(fresh_copy(item)._request)  # type: ignore[arg-type]
+    return was_set_up
+
+
+def rewrite_asserts(tree: ast.Module, text: str, function: FunctionType, config: pytest.Config) -> None:
+    """Rewrite the asserts in a function's module, if pytest did so when it imported that."""
+    if "@pytest_ar" in function.__globals__:
+        rewrite.rewrite_asserts(tree, text.encode(), function.__code__.co_filename, config)
+
+
+def end_all_fixtures(item: pytest.Item) -> None:
+    state = item.session._setupstate
+    type(state).teardown_exact(state, None)
+
+
+def fresh_copy(item: pytest.Function) -> pytest.Function:
+    """Reusing the item itself would silently keep its stale fixtures."""
+    assert item.parent
+    copy = type(item).from_parent(
+        item.parent,
+        name=item.name,
+        originalname=item.originalname,
+        callspec=getattr(item, "callspec", None),
+        fixtureinfo=item._fixtureinfo,
+    )
+    copy.own_markers[:] = item.own_markers
+    # Nobody reads a replay's traceback, and formatting one takes longer than many a replay.
+    for name in ("repr_failure", "_repr_failure_py"):
+        vars(copy)[name] = lambda excinfo, **_: repr(excinfo.value)
+    return copy
+
+
+def run_stage(item: pytest.Function, stage: Literal["setup", "call", "teardown"]) -> BaseException | None:
+    """Run one stage without reporting it, and return what it raised."""
+    hook = partial(getattr(item.ihook, f"pytest_runtest_{stage}"), item=item)
+    if stage == "teardown":
+        hook = partial(hook, nextitem=item)
+    call = pytest.CallInfo.from_call(hook, stage, KeyboardInterrupt)
+    # unittest's failures surface only here, and many a fixture reads what a conftest stores here.
+    item.ihook.pytest_runtest_makereport(item=item, call=call)
+    return call.excinfo.value if call.excinfo else None
+
+
+def release(item: pytest.Function) -> None:
+    vars(item).update(_request=False, funcargs=None)
+
+
+class _NoTimers:
+    """Under `timeout_func_only`, pytest-timeout would set its alarm in place of a replay's own."""
+
+    @pytest.hookimpl(tryfirst=True, optionalhook=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        return True
+
+
+@contextmanager
+def other_plugins_quiet(item: pytest.Item) -> Iterator[None]:
+    """pytest-timeout's one timer is for one run, and the test's own artifacts must not be overwritten."""
+    config = item.config
+    if hasattr(config.hook, "pytest_timeout_cancel_timer"):
+        config.hook.pytest_timeout_cancel_timer(item=item)
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True):
+        config.pluginmanager.register(no_timers := _NoTimers())
+        stack.callback(config.pluginmanager.unregister, no_timers)
+        for name in ("tracing", "screenshot", "video"):
+            patch.setattr(config.option, name, "off", raising=False)
+        # Candidates cause these all the time, and -W error must not turn them into failures.
+        warnings.filterwarnings("ignore", "The fault on|The page was still busy", pytest.PytestWarning)
+        yield
+
+
+def timeout_of(item: pytest.Item) -> float | None:
+    """Return the seconds that pytest-timeout gives this test."""
+    if not hasattr(item.config.hook, "pytest_timeout_cancel_timer"):
+        return None
+    import pytest_timeout
+
+    return pytest_timeout._get_item_settings(item).timeout or None

@@ -1,0 +1,61 @@
+"""Live progress: one updating line on a terminal, plain lines anywhere else."""
+
+import sys
+import time
+
+import pytest
+
+from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.ledger import Ledger
+
+# CI services end a job that is silent for long.
+_HEARTBEAT_SECONDS = 30
+
+
+class Progress:
+    def __init__(self, config: pytest.Config, name: str) -> None:
+        self._name = name
+        self._worker = hasattr(config, "workerinput")
+        self._terminal = None if self._worker else config.pluginmanager.get_plugin("terminalreporter")
+        self._live = bool(self._terminal and sys.stdout.isatty())
+        self._width = config.get_terminal_writer().fullwidth - 1 if self._terminal else 0
+        self._began = self._said_at = time.monotonic()
+        self._said: tuple[Phase, int] | None = None
+        self._total = 0
+        self._line_in_use = False
+
+    def begin(self, steps: int) -> None:
+        self._total = steps
+        self.say(f"minimizing {steps} steps" + ("" if self._worker else f" of {self._name}"))
+
+    def before_replay(self, phase: Phase, ledger: Ledger) -> None:
+        now, left = time.monotonic(), sum(step < self._total for step in ledger.best)
+        text = (
+            f"{phase.value}, replay {len(ledger.replays) + 1}, {left} of {self._total} steps left, "
+            f"{now - self._began:.0f} s"
+        )
+        if self._live:
+            self._rewrite(f"reproseed: {text}")
+        elif (phase, left) != self._said or now - self._said_at > _HEARTBEAT_SECONDS:
+            self._said, self._said_at = (phase, left), now
+            self.say(text)
+
+    def say(self, text: str) -> None:
+        if self._worker:
+            print(f"reproseed: {self._name}: {text}", file=sys.stderr, flush=True)
+        elif self._terminal:
+            self.end()
+            self._terminal.ensure_newline()
+            if self._terminal.config.get_terminal_writer().width_of_current_line:
+                self._terminal.write("\n")
+            self._terminal.write(f"reproseed: {text}\n", flush=True)
+
+    def end(self) -> None:
+        if self._line_in_use:
+            self._rewrite("")
+
+    def _rewrite(self, text: str) -> None:
+        # Past pytest's writer, which would count these characters as part of its own line.
+        sys.stdout.write(f"\r{text[: self._width]:<{self._width}}\r")
+        sys.stdout.flush()
+        self._line_in_use = bool(text)

@@ -1,0 +1,319 @@
+"""What the pipeline asks of a subject: to list its steps, to replay some of them, and to write some out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, Protocol
+
+from pytest_reproseed.browser.artifacts import ArtifactRecorder
+from pytest_reproseed.engine.ledger import Budget, ReplayError
+from pytest_reproseed.engine.outcome import Bug, Outcome
+from pytest_reproseed.engine.problem import Problem, Rules, Steps
+from pytest_reproseed.engine.result import Result
+from pytest_reproseed.runner.messages import Expected
+from pytest_reproseed.runtime.network import Network
+from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.subject.python_source import arguments
+
+
+class Subject(Protocol):
+    """A scenario file or a marked test. It keeps no verdicts: all that it learns comes back as values."""
+
+    @property
+    def listing(self) -> "Listing": ...
+
+    def labels(self, times: Mapping[int, float]) -> list["StepLabel"]:
+        """Return how its steps read, with these milliseconds in place of their own."""
+
+    def replay(self, steps: Steps, options: "ReplayOptions") -> "Replay":
+        """Run those steps from a clean state. Raise ReplayError for what is evidence of nothing."""
+
+    def recognize(self, failures: Sequence["Replay"], baseline: Sequence["Replay"]) -> "Target":
+        """Return what replays that failed in one way have in common."""
+
+    def write(self, steps: Steps, options: "WriteOptions") -> "Written": ...
+
+    def file_names(self) -> Iterator[str]:
+        """Yield names for the emitted test, the plainest first."""
+
+
+# Listing the steps
+
+
+class Flakiness(Enum):
+    REFUSED = auto()
+    """Replays that disagree end the run."""
+    POSSIBLE = auto()
+    DECLARED = auto()
+    """A few failures in a row are not taken for a reliable one."""
+
+
+class OwnRun(Protocol):
+    """How a test ended when pytest ran it, with no gateway and nobody watching. `str` gives it in words."""
+
+    @property
+    def failed(self) -> bool: ...
+
+    def is_at(self, signature: Hashable) -> bool:
+        """Return whether it failed in the same place as that failure, with the same kind of error."""
+
+    def is_like(self, target: "Target") -> bool:
+        """Return whether it also had the same values."""
+
+
+AtOnce = Callable[[Sequence[tuple[Steps, "ReplayOptions"]]], Sequence["Replay | ReplayError"]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What is known of a subject once it has run for the first time."""
+
+    problem: Problem
+    first: "Replay | None"
+    """This is a replay of all steps, which counts towards the baseline."""
+    flakiness: Flakiness
+    own_run: OwnRun | None = None
+    """It is None if the test's own run was that first replay."""
+    rules: Rules = field(default_factory=Rules)
+    budget: Budget = field(default_factory=Budget)
+    setup: Sequence[str] = ()
+    gains_by_skipping_time: bool = False
+    replay_at_once: AtOnce | None = None
+    is_isolated: bool = False
+    """Another process can run its test while this one replays."""
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A step whose milliseconds can be tuned."""
+
+    name: str
+    ms: float
+    is_hold: bool
+
+
+@dataclass(frozen=True)
+class StepLabel:
+    id: str
+    source: str
+    timed: Timed | None = None
+    added: bool = False
+    """It is a fault of ours, which the input did not have."""
+
+
+# Replaying some of them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault(ABC):
+    """A call of `reproseed_network` that we add before the steps. The kinds are in `provoke/faults.py`."""
+
+    id: str = field(default="", compare=False)
+    early: bool = False
+    """It must be in place before the test's fixtures run."""
+
+    @abstractmethod
+    def call(self) -> tuple[str, dict[str, object]]:
+        """Return the name of the method, which is also the kind of a scenario's step, and its options."""
+
+    def timed(self) -> Timed | None:
+        return None
+
+    def apply(self, network: Network) -> None:
+        name, options = self.call()
+        getattr(network, name)(**options)
+
+    @property
+    def source(self) -> str:
+        name, options = self.call()
+        return f"{name}({arguments((), options)})"
+
+
+@dataclass(frozen=True)
+class Read:
+    """A place where the test looks at the page, and could have waited first."""
+
+    where: str
+    moment: float
+    key: Hashable = None
+    """By this the subject finds it again in another replay."""
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """Something that is done to a replay, to see whether it then gets past a failure."""
+
+    failure: Hashable
+    read: Read
+    before_replay: Callable[[Network], object]
+    before_read: Callable[[Network], object]
+
+
+class Waiting(Enum):
+    """How long a step waits for something that does not come."""
+
+    FULL = auto()
+    UNTIL_IDLE = auto()
+    """It has its full time, but gives up once the page has nothing left to do."""
+    SHORT = auto()
+    """It also gives up after a few times what the whole test needed. Such a miss is only a guess."""
+
+
+@dataclass(frozen=True)
+class ReplayOptions:
+    faults: Mapping[int, Fault] = field(default_factory=dict)
+    times: Mapping[int, float] = field(default_factory=dict)
+    """These steps get other milliseconds than their own."""
+    waiting: Waiting = Waiting.FULL
+    target: "Target | None" = None
+    """With none, all steps are replayed to see how they fail. With one, any other error is a broken step."""
+    known: Sequence["Replay"] = ()
+    """These are the replays of all steps so far."""
+    skips_time: bool = False
+    in_new_process: bool = False
+    treatment: Treatment | None = None
+    artifacts: ArtifactRecorder | None = None
+
+
+@dataclass(frozen=True)
+class StepSpan:
+    step: int
+    began: float
+    ended: float
+    only_watches: bool = False
+    """It waits or checks, so whatever happens meanwhile follows from an earlier step."""
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """All that one replay showed. Moments are by `time.monotonic`."""
+
+    outcome: Outcome
+    options: ReplayOptions = field(default_factory=ReplayOptions)
+    seconds: float = 0.0
+    in_words: str = ""
+    """This completes "the replay ...", as in "failed at line 3"."""
+    hung: bool = False
+    is_crash: bool = False
+    """The app crashed, and the failure says no more than that."""
+    route: str = ""
+    """This is the page's path at the failure."""
+    seam: str = ""
+    """This selector was acted on last before the failure."""
+    spans: Sequence[StepSpan] = ()
+    """They are in order, and a step in a loop has several."""
+    selectors: Sequence[tuple[float, str]] = ()
+    """Each was acted on at that moment."""
+    exchanges: Sequence[Exchange] = ()
+    blocked: Sequence[str] = ()
+    actions: Sequence[tuple[float, float]] = ()
+    """Each action gave its last input between these two moments."""
+    loads: Sequence[tuple[float, float]] = ()
+    """In these times the test was loading a page, and so waiting for its document."""
+    reads: Sequence[Read] = ()
+    """They are in order. The last is the failure's own, or else the closest before it."""
+    least_timeout_ms: float = 5000
+    timed_out: bool = False
+    """The failure came from a call that waited for as long as the test allows."""
+    body_began: float = 0.0
+    failed_at: float = float("inf")
+    ended: float = 0.0
+    has_browser: bool = True
+    warnings: Sequence[str] = ()
+    details: Any = None
+    """Only the subject that made the replay looks at this."""
+
+    @property
+    def began(self) -> float:
+        """A fixture may have opened the page before the first step."""
+        firsts = [span.began for span in self.spans[:1]] + [sent.began for sent in self.exchanges[:1]]
+        return min(firsts, default=self.ended)
+
+
+def blocked_hint(blocked: Sequence[str]) -> str:
+    origins = ", ".join(sorted(set(blocked)))
+    return (
+        f"\nReplays could not reach {origins}. If the test needs that, list it in reproseed_allow."
+        if blocked
+        else ""
+    )
+
+
+class Reset(Enum):
+    """What is known to clear the state between two replays."""
+
+    SURE = auto()
+    PROBABLE = auto()
+    """A fixture runs anew for each replay."""
+    NONE = auto()
+
+
+@dataclass(frozen=True)
+class Target:
+    """The failure that is pursued, and what its replays say about the steps."""
+
+    bug: Bug
+    failures: Sequence[Replay]
+    expected: Expected
+    """By this another process can tell the same failure."""
+    has_values: Callable[[Hashable], bool]
+    """It says whether a failure has the values of one that was seen."""
+    agreed: bool
+    """All of them had the same values."""
+    start: Steps
+    """The search starts from these steps."""
+    cautious: Sequence[Steps]
+    """These lists keep every action before the failure. The shortest comes first."""
+    never_repeats: bool = False
+    growth: str | None = None
+    """If a value grows from each replay to the next, this says how."""
+    reset: Reset = Reset.SURE
+    waits: frozenset[int] = frozenset()
+    """These steps waited for something."""
+    pins: Mapping[int, str] = field(default_factory=dict)
+    """These steps stay, each for that reason."""
+    good_build_pins: Mapping[int, str] = field(default_factory=dict)
+    """These stay too if the control is a good build, which could pass without them by luck."""
+    same_build_pins: Mapping[int, str] = field(default_factory=dict)
+    """These stay too if the control runs on this build, which cannot tell whether a correct app needs them."""
+
+
+# Writing some of them out
+
+
+@dataclass(frozen=True)
+class Style:
+    standalone: bool = False
+    xfail: bool = False
+    allow: tuple[str, ...] = ()
+    defect: bool = False
+    """The test asserts the bug, and so passes until that is fixed."""
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    style: Style
+    target: Target | None = None
+    faults: Mapping[int, Fault] = field(default_factory=dict)
+    times: Mapping[int, float] = field(default_factory=dict)
+    known: Sequence[Replay] = ()
+    failure: Replay | None = None
+    """This is a replay of those very steps that showed the bug, if there is one."""
+    runs: int = 1
+    result: Result | None = None
+    """It is given for the test that the user gets, and not for one that is only run as a control."""
+    docstring: str = ""
+    folder: Path | None = None
+    """Further files are to stand in this folder."""
+
+
+@dataclass(frozen=True)
+class Written:
+    source: str
+    diff: str | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
