@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from pytest_reproseed.scrub.volatile import CLOCK, UUID
+
 MASK = "<*>"
 
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?"
-_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _TOKEN = re.compile(
-    rf"{re.escape(MASK)}|{_UUID}|(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}|\d+\.\d+|[^\W_]+|.", re.DOTALL
+    rf"{re.escape(MASK)}|{UUID}|(?:\d{{4}}-\d\d-\d\d[T ])?{CLOCK}|\d+\.\d+|[^\W_]+|.", re.DOTALL
 )
 _BEFORE_AN_ID = re.compile(r"([a-z]/|\w/\d+/|#|(\b|_)(id|pk|port)\W{0,4}|[a-z][-_])$", re.IGNORECASE)
 _AFTER_A_TIME = re.compile(r" ?(ms|s|secs?|(milli)?seconds?|minutes? ago)\b")
@@ -70,7 +70,7 @@ def learn(texts: Sequence[str], own_data: Sequence[set[str]] = ()) -> Pattern:
 
 def _are_times(column: list[str], after: str) -> bool:
     differ = len(set(column)) > 1
-    if all(re.search(rf"{_CLOCK}$", word) for word in column):
+    if all(re.search(rf"{CLOCK}$", word) for word in column):
         # Replays follow each other closely. Times that lie far apart are the app's values.
         return differ and all(_minutes_apart(word, column[0]) <= 10 for word in column)
     return differ and all(
@@ -81,7 +81,7 @@ def _are_times(column: list[str], after: str) -> bool:
 
 def _has_ticked(ours: str, theirs: str) -> bool:
     """The present time can be the same in three quick replays, and still be another in the tenth."""
-    if not (re.search(rf"{_CLOCK}$", ours) and re.search(rf"{_CLOCK}$", theirs)):
+    if not (re.search(rf"{CLOCK}$", ours) and re.search(rf"{CLOCK}$", theirs)):
         return False
     nows = [time.strftime("%H:%M", clock) for clock in (time.localtime(), time.gmtime())]
     since = (_minute_of(theirs) - _minute_of(ours)) % _HALF_DAY

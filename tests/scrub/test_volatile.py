@@ -1,6 +1,15 @@
 import pytest
 
-from pytest_reproseed.scrub.volatile import fingerprint, normalize
+from pytest_reproseed.scrub.volatile import (
+    fingerprint,
+    is_volatile_part,
+    looks_like_id,
+    mask_python_failure,
+    mask_tokens_and_times,
+    normalize,
+    portable,
+    steady,
+)
 
 
 @pytest.mark.parametrize(
@@ -106,3 +115,27 @@ def test_each_part_counts_in_the_fingerprint(part):
 
 def test_the_fingerprint_is_the_same_on_another_day():
     assert fingerprint(**BUG) == fingerprint(**BUG | {"route": "/orders/18"})
+
+
+@pytest.mark.parametrize(
+    ("mask", "text", "masked"),
+    [
+        (
+            portable,
+            "localhost:8123 <A at 0x7f00aa11> Timeout 50ms",
+            "localhost:<port> <A at <address>> Timeout <timeout>",
+        ),
+        (portable, "0xFF0000 at 10:31", "0xFF0000 at 10:31"),
+        (mask_tokens_and_times, "3 saved at 9:05:59.25 by aGVsbG8gd29ybGQgYWdhaW4=", "3 saved at * by *"),
+        (mask_python_failure, "pid 12 in /tmp/tmpab12cd34: {'b', 'a'}", "pid <pid> in <tmp>: {'a', 'b'}"),
+        (steady, "AssertionError: assert 1\n  == 2", "assert 1 == 2"),
+    ],
+)
+def test_each_mask_hides_what_changes_and_keeps_the_values(mask, text, masked):
+    assert mask(text) == masked
+
+
+@pytest.mark.parametrize("is_volatile", [looks_like_id, is_volatile_part])
+def test_a_random_word_is_told_from_a_name(is_volatile):
+    assert is_volatile("k3J9x0Qw7Lm2Zp5Rt8Vb1")
+    assert not is_volatile("recommendations")

@@ -12,10 +12,10 @@ from pydantic import Field
 
 from pytest_reproseed.extras.bundle.portable import Portable
 from pytest_reproseed.extras.bundle.snapshot import Record
-from pytest_reproseed.extras.bundle.steady import steady
 from pytest_reproseed.extras.bundle.text import some, uncolored
 from pytest_reproseed.extras.sandbox.model import WORKSPACE
 from pytest_reproseed.scrub.redaction import redact
+from pytest_reproseed.scrub.volatile import steady
 
 PROBE = "_reproseed_probe.py"
 TESTIMONY = "session.json"

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from pytest_reproseed.extras.bundle.steady import steady
 from pytest_reproseed.extras.bundle.text import some
 from pytest_reproseed.extras.sandbox.model import WORKSPACE
+from pytest_reproseed.scrub.volatile import steady
 
 _TEST = re.compile(
     r"not ok \d+ (?:- )?(?!.*# (?:TODO|SKIP))(.+?)(?: # time=.*)?"  # TAP

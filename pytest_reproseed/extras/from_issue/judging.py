@@ -4,14 +4,13 @@ import re
 import sys
 from dataclasses import dataclass
 
-from pytest_reproseed.extras.bundle.steady import masked
 from pytest_reproseed.extras.from_issue.bench import Bench, Phase, Raised, Run
 from pytest_reproseed.extras.from_issue.layout import importable_names, is_test_file
 from pytest_reproseed.extras.from_issue.model import Reason, Rejected
 from pytest_reproseed.extras.from_issue.policy import Shape
 from pytest_reproseed.extras.sandbox.model import WORKSPACE, Ending
 from pytest_reproseed.scrub.redaction import redact
-from pytest_reproseed.scrub.volatile import fingerprint
+from pytest_reproseed.scrub.volatile import fingerprint, mask_python_failure
 
 _TEMPORARY = re.compile(r"/tmp/[^\s'\"]+")
 # pytest runs these as a part of the test's call.
@@ -87,7 +86,7 @@ def declared_failure(failed: list[Phase], symptom: str, shape: Shape, path: str)
             )
         own = [f"{function}:{line}" for file, function, line in error.frames if file == path]
         deepest = [f"{file}:{function}" for file, function, _ in error.frames[-1:]]
-        gist = masked(_TEMPORARY.sub("<TEMPORARY>", _gist(error)))
+        gist = mask_python_failure(_TEMPORARY.sub("<TEMPORARY>", _gist(error)))
         parts.append(
             fingerprint(route=phase.test, type_=error.type, message=gist, seam=" ".join(own[:1] + deepest))
         )
