@@ -74,7 +74,9 @@ class ASGIResetMiddleware:
         if scope["type"] != "http" or scope["path"] not in _METHODS:
             await self.app(scope, receive, send)
             return
-        headers = {name.decode("latin-1").lower(): one.decode("latin-1") for name, one in scope["headers"]}
+        headers = {
+            name.decode("latin-1").lower(): value.decode("latin-1") for name, value in scope["headers"]
+        }
         peer, *_ = scope.get("client") or ("",)
         answer = _decide(scope["method"], scope["path"], peer, headers)
         if answer is _RESET and inspect.isawaitable(result := await self._begin_reset()):
@@ -115,7 +117,10 @@ def _decide(method: str, path: str, peer: str, headers: Mapping[str, str]) -> _A
     matches = [
         # As bytes, since compare_digest raises on text that is not ASCII.
         hmac.compare_digest(headers.get(name, "").encode("latin-1", "replace"), os.fsencode(expected))
-        for name, expected in (("x-reproseed-app-id", app_id), ("x-reproseed-reset-authorization", credential))
+        for name, expected in (
+            ("x-reproseed-app-id", app_id),
+            ("x-reproseed-reset-authorization", credential),
+        )
     ]
     return _RESET if all(matches) else _Answer(HTTPStatus.FORBIDDEN, b'{"error": "wrong id or credential"}')
 

@@ -20,7 +20,9 @@ def run(arguments: argparse.Namespace) -> int:
     checks = Checkup(Path(arguments.file), arguments.base_url).run()
     healthy = all(check.state is not State.FAIL for check in checks)
     if arguments.json:
-        listed = [{"name": one.name, "state": one.state.value, "detail": one.detail} for one in checks]
+        listed = [
+            {"name": check.name, "state": check.state.value, "detail": check.detail} for check in checks
+        ]
         print(json.dumps(redact({"ok": healthy, "checks": listed}), indent=2))
     else:
         for check in checks:

@@ -83,11 +83,10 @@ def _with_lists(text: str) -> str:
 def run(arguments: argparse.Namespace) -> int:
     import yaml
 
+    from pytest_reproseed.scenario.loader import require_scenario_name
+
     path = Path(arguments.file)
-    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        raise ReproseedError(
-            f"{path}: a scenario's name ends in .yaml, .yml or .json, as in checkout.scenario.yaml."
-        )
+    require_scenario_name(path)
     is_json = path.suffix.lower() == ".json"
     text = json.dumps(yaml.safe_load(_STARTER), indent=2) + "\n" if is_json else _with_lists(_STARTER)
     try:

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 from pytest_reproseed.errors import ReproseedError
 
 if TYPE_CHECKING:
-    from pytest_reproseed.recording.draft import Draft
-    from pytest_reproseed.recording.hosting import Host
-    from pytest_reproseed.recording.saving import Saved
+    from pytest_reproseed.recording.draft import ScenarioDraft
+    from pytest_reproseed.recording.saving import AppSetup, Saved
 
 _NOTHING_TO_REPRODUCE = 2
 _SHOWN = 5
@@ -34,10 +33,8 @@ def add_shared_arguments(parser: argparse.ArgumentParser, default: str) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from pytest_reproseed.recording.draft import origin_of
-    from pytest_reproseed.recording.hosting import Host, given_origin, launched
-    from pytest_reproseed.recording.recorder import NOTHING_TO_REPRODUCE
-    from pytest_reproseed.recording.saving import require_free
-    from pytest_reproseed.recording.window import record, require_display
+    from pytest_reproseed.recording.recorder import NOTHING_TO_REPRODUCE, record_in_a_window, require_display
+    from pytest_reproseed.recording.saving import AppSetup, given_origin, launched, require_free
 
     path = Path(arguments.output or "recorded.scenario.yaml")
     require_free(path, force=arguments.force)
@@ -53,24 +50,24 @@ def run(arguments: argparse.Namespace) -> int:
         raise ReproseedError("Give a URL such as http://127.0.0.1:8000/, or a path and --command.")
     require_display()
     with (
-        nullcontext(Host.at(origin_of(url) or given))
+        nullcontext(AppSetup.at(origin_of(url) or given))
         if arguments.launch is None
-        else launched(arguments.launch) as host
+        else launched(arguments.launch) as setup
     ):
-        if host.app and host.can_reset:
-            host.app.reset()
+        if setup.app and setup.can_reset:
+            setup.app.reset()
             _say("The app was reset, as it will be before each replay.")
         if url.startswith("/"):
-            url = f"{host.app.origin if host.app else given}{url}"
-        recorder = record(
+            url = f"{setup.app.origin if setup.app else given}{url}"
+        recorder = record_in_a_window(
             url, lambda: _say("Recording. Show the bug, then close the window or press Ctrl-C.")
         )
     draft, anomalies = recorder.draft(), recorder.anomalies
     if not draft.origin or (not anomalies and len(draft.actions) < 2):
         print(json.dumps({"path": None, "anomalies": []}) if arguments.json else NOTHING_TO_REPRODUCE)
         return _NOTHING_TO_REPRODUCE
-    saved = _save(draft, path, host if host.command else None, force=arguments.force)
-    seen = [f"Seen: {one.splitlines()[0][:200]}" for one in list(dict.fromkeys(anomalies))[:_SHOWN]]
+    saved = _save(draft, path, setup if setup.command else None, force=arguments.force)
+    seen = [f"Seen: {anomaly.splitlines()[0][:200]}" for anomaly in list(dict.fromkeys(anomalies))[:_SHOWN]]
     if not anomalies:
         seen = [
             f"{NOTHING_TO_REPRODUCE} If the page showed a wrong value, put an oracle for it into the file."
@@ -88,8 +85,8 @@ def report(saved: "Saved", lines: list[str], as_json: dict[str, object] | None) 
         print(*lines, saved, f"Next: {saved.next_command}", sep="\n")
 
 
-def _save(draft: "Draft", path: Path, host: "Host | None", *, force: bool) -> "Saved":
-    """A recording is somebody's work, so it is kept whatever has happened meanwhile."""
+def _save(draft: "ScenarioDraft", path: Path, setup: "AppSetup | None", *, force: bool) -> "Saved":
+    """Save the recording whatever has happened meanwhile, since it is somebody's work."""
     from pytest_reproseed.files import write_atomically
     from pytest_reproseed.recording.saving import Unloadable, save
     from pytest_reproseed.scrub.redaction import redact_known
@@ -98,10 +95,10 @@ def _save(draft: "Draft", path: Path, host: "Host | None", *, force: bool) -> "S
         names = (
             wanted.with_name(f"{number}-" * (number > 1) + wanted.name) for number in range(1, 1_000_000)
         )
-        return next(one for one in names if not one.exists())
+        return next(name for name in names if not name.exists())
 
     try:
-        return save(draft, path if force else free(path), host)
+        return save(draft, path if force else free(path), setup)
     except Unloadable as error:
         write_atomically(kept := free(path.with_name(f"{path.name}.draft")), redact_known(error.text))
         raise ReproseedError(f"{error}\nThe steps are in {kept}: mend that, and rename it.") from None

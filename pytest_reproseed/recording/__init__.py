@@ -1,1 +1,4 @@
-"""Getting a scenario without writing one: recording a visit, and importing another tool's recording."""
+"""Get a scenario without writing one: record a visit, or import another tool's recording.
+
+`recorder`, `chrome_import` and `trace_import` each make a `draft`, which `saving` writes.
+"""

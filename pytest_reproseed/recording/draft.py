@@ -1,28 +1,94 @@
-"""What a recording or an import has gathered, before it is a scenario file."""
+"""What a recording or an import has gathered before it is a scenario file, with its passwords kept apart."""
 
+import os
+import re
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote_plus, urlsplit
 
-from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.recording.passwords import Passwords
+from pytest_reproseed.errors import ReproseedError, is_secret
 from pytest_reproseed.runtime.origins import Origin
+from pytest_reproseed.scrub.redaction import redact_code
+from pytest_reproseed.scrub.secret_names import is_secret_variable, is_word
+from pytest_reproseed.scrub.secret_values import remember_secret
 from pytest_reproseed.scrub.volatile import normalize
 
-Step = dict[str, Any]
-"""As it stands in the file."""
+StepData = dict[str, Any]
+"""This is a step as it stands in the file."""
 
-NAVIGATIONS = ("goto", "reload", "back")
+SLOW_MS = 300
+# The page's clock and the network's are read in different processes.
+_SKEW_MS = 3
+_VARIABLE = "REPROSEED_PASSWORD"
+_HINT = re.compile(
+    r"pass(?:w(?:or)?[dt]|phrase|code)|(?<![a-z])(?:pass|pwd?|pin|otp|cv[cv])(?![a-z])|secret|api[ _-]?key"
+    r"|kennwort|mot de passe|contrase[nñ]a|senha|wachtwoord|has[lł]o|\u043f\u0430\u0440\u043e\u043b"
+    r"|密码|密碼|パスワード|비밀번호"
+)
+
+
+def sounds_secret(description: str) -> bool:
+    """Judge a field that is known only by its selectors, or a prompt's question."""
+    return bool(_HINT.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", description).lower()))
+
+
+class Passwords:
+    """Passwords stay out of a scenario, which names an environment variable for each."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+
+    def __repr__(self) -> str:
+        return f"<Passwords {self.variables}>"
+
+    @property
+    def variables(self) -> list[str]:
+        return list(self._names.values())
+
+    def reference(self, value: str) -> dict[str, str] | str:
+        """Return what a step says for the password. Each has its own variable, so a wrong attempt stays wrong."""
+        if not value:
+            return ""
+        if value not in self._names:
+            remember_secret(value)
+            self._names[value] = self._name_for(value)
+        return {"env": self._names[value]}
+
+    def _name_for(self, value: str) -> str:
+        for name, held in sorted(os.environ.items()):
+            if held == value and name.isascii() and name.isidentifier() and is_secret_variable(name):
+                return name
+        names = (_VARIABLE + f"_{number}" * (number > 1) for number in range(1, 1_000_000))
+        return next(name for name in names if name not in self._names.values() and name not in os.environ)
+
+    def instead_of(self, value: object) -> object:
+        """Return a reference if a password or a token was typed into a plain field, and else the value."""
+        return self.reference(value) if isinstance(value, str) and self.stands_in(value) else value
+
+    def stands_in(self, text: str) -> bool:
+        """Say whether the text holds a token or a password. "admin" outside a password field is just a name."""
+        plain = [value for value in self._names if not is_secret(value) or is_word(value)]
+        typed = (value for value in self._names if value not in plain)
+        return any(value in text for value in typed) or (text not in plain and redact_code(text) != text)
+
+    def out_of(self, path: str, stand_in: str) -> str:
+        """Replace the passwords and tokens in a query, where a link or a form that is sent with GET puts them."""
+
+        def kept(found: re.Match[str]) -> str:
+            value = unquote_plus(found[0])
+            return stand_in if value in self._names or self.stands_in(value) else found[0]
+
+        return re.sub(r"(?<==)[^&#]+", kept, path)
 
 
 @dataclass
-class Action:
-    """Times are in milliseconds, on a clock that all parts of one draft share."""
+class TimedStep:
+    """A step and when it happened, in milliseconds on a clock that all parts of one draft share."""
 
-    step: Step
+    step: StepData
     began: float = 0.0
     ended: float = 0.0
-    dialogs: list[Step] = field(default_factory=list)
+    dialogs: list[StepData] = field(default_factory=list)
     """The answers to the dialogs that it opened."""
 
 
@@ -39,9 +105,9 @@ class Fetch:
 
 
 @dataclass
-class Draft:
+class ScenarioDraft:
     made_by: str
-    actions: list[Action] = field(default_factory=list)
+    actions: list[TimedStep] = field(default_factory=list)
     fetches: list[Fetch] = field(default_factory=list)
     timers: list[tuple[float, float]] = field(default_factory=list)
     """When each was set, and when it was due."""
@@ -61,7 +127,7 @@ class Draft:
             self.warnings.append(text)
 
     def path_of(self, url: str) -> str | None:
-        """None for a URL that is not on the app."""
+        """Return the URL's path on the app, or None if it is elsewhere."""
         if url.startswith("/") and not url.startswith("//"):
             return url
         if not self.origin or origin_of(url) != self.origin:
@@ -69,10 +135,12 @@ class Draft:
         parts = urlsplit(url)
         path = "/" + parts.path.lstrip("/\\") + "?" * bool(parts.query) + parts.query
         path += "#" * bool(parts.fragment) + parts.fragment
-        return "".join(one if one.isprintable() else quote(one, errors="replace") for one in path)
+        return "".join(
+            character if character.isprintable() else quote(character, errors="replace") for character in path
+        )
 
-    def visit(self, url: str, place: str = "") -> Step | None:
-        """The first origin that is visited is the app's."""
+    def visit(self, url: str, place: str = "") -> StepData | None:
+        """Return the step that opens the URL. The first origin that is visited is the app's."""
         self.origin = self.origin or origin_of(url)
         if path := self.path_of(url):
             if "@" in url and urlsplit(url).username:
@@ -85,6 +153,23 @@ class Draft:
         return None
 
 
+def begun_between(fetches: list[Fetch], start: float, end: float) -> list[Fetch]:
+    return [fetch for fetch in fetches if start <= fetch.began + _SKEW_MS < end]
+
+
+def pattern_for(path: str) -> str:
+    """Return the path with * for each part that will be another on the next run."""
+
+    def segment(found: re.Match[str]) -> str:
+        return found[0] if normalize(f"/{found[0]}") == f"/{found[0]}" else "*"
+
+    def parameter(found: re.Match[str]) -> str:
+        return found[0] if normalize(f"?{found[0]}") == f"?{found[0]}" else f"{found[1]}=*"
+
+    route, mark, query = path.partition("?")
+    return re.sub("[^/]+", segment, route) + mark + re.sub("([^&=]+)=[^&]*", parameter, query)
+
+
 def origin_of(url: str) -> Origin | None:
     try:
         parts = urlsplit(url)
@@ -93,6 +178,20 @@ def origin_of(url: str) -> Origin | None:
         return None
 
 
-def placed(step: Step, page: int, frames: list[str]) -> Step:
+def placed(step: StepData, page: int, frames: list[str]) -> StepData:
+    """Return the step with its page and frames."""
     frame = {"frame": frames[0] if len(frames) == 1 else frames} if frames else {}
     return {**step, **frame, **({"page": page} if page > 1 else {})}
+
+
+def click_step(button: str | None, modifiers: list[str] | None) -> StepData:
+    extras = {"button": None if button == "left" else button, "modifiers": modifiers}
+    return {"kind": "click"} | {key: value for key, value in extras.items() if value}
+
+
+def wait_for_step(state: str) -> StepData:
+    return {"kind": "waitFor"} | ({} if state == "visible" else {"state": state})
+
+
+def offline_step(on: bool) -> StepData:
+    return {"kind": "offline"} | ({} if on else {"on": False})

@@ -5,26 +5,30 @@ dropped if only the person was. Too many are better than too few: minimizing del
 """
 
 import math
-import re
 from collections.abc import Iterator
 
-from pytest_reproseed.recording.draft import NAVIGATIONS, Action, Draft, Fetch, Step
-from pytest_reproseed.scrub.volatile import normalize
+from pytest_reproseed.recording.draft import (
+    SLOW_MS,
+    Fetch,
+    ScenarioDraft,
+    StepData,
+    TimedStep,
+    begun_between,
+    pattern_for,
+)
 
-SLOW_MS = 300
+_NAVIGATIONS = ("goto", "reload", "back")
 # Anything longer is taken for a long poll or a stream.
 _LONGEST_MS = 10_000
 # Work that begins this long after all else has ended is the page's own, such as polling.
 _AFTERMATH_MS = 1500
 _MARGIN_MS = 200
 _NOTICEABLE_MS = 100
-# The page's clock and the network's are read in different processes.
-_SKEW_MS = 3
 _ASKED_FOR = ("document", "fetch", "xhr")
 
 
-def paced(draft: Draft) -> Iterator[Step]:
-    fetches = [one for one in draft.fetches if one.kind in (*_ASKED_FOR, "script")]
+def paced(draft: ScenarioDraft) -> Iterator[StepData]:
+    fetches = [request for request in draft.fetches if request.kind in (*_ASKED_FOR, "script")]
     held: list[Fetch] = []
     for action, following in zip(draft.actions, [*draft.actions[1:], None], strict=False):
         until = following.began if following else math.inf
@@ -37,9 +41,10 @@ def paced(draft: Draft) -> Iterator[Step]:
         yield action.step
         if following and _repeats(action, following) and _turned_the_page(caused, following):
             # Without this, a replay would make the second click on the page that is leaving.
-            yield {key: action.step[key] for key in ("selector", "frame", "page") if key in action.step} | {
-                "kind": "waitFor"
+            element: StepData = {
+                key: action.step[key] for key in ("selector", "frame", "page") if key in action.step
             }
+            yield {"kind": "waitFor", **element}
         ms = (
             _pause(draft, action, following, fetches, held)
             if following
@@ -49,36 +54,19 @@ def paced(draft: Draft) -> Iterator[Step]:
             yield {"kind": "wait", "ms": _rounded(ms)}
 
 
-def begun_between(fetches: list[Fetch], start: float, end: float) -> list[Fetch]:
-    return [one for one in fetches if start <= one.began + _SKEW_MS < end]
-
-
-def pattern_for(path: str) -> str:
-    """With * for each part that will be another on the next run."""
-
-    def segment(found: re.Match[str]) -> str:
-        return found[0] if normalize(f"/{found[0]}") == f"/{found[0]}" else "*"
-
-    def parameter(found: re.Match[str]) -> str:
-        return found[0] if normalize(f"?{found[0]}") == f"?{found[0]}" else f"{found[1]}=*"
-
-    route, mark, query = path.partition("?")
-    return re.sub("[^/]+", segment, route) + mark + re.sub("([^&=]+)=[^&]*", parameter, query)
-
-
-def _repeats(action: Action, following: Action) -> bool:
+def _repeats(action: TimedStep, following: TimedStep) -> bool:
     return action.step == following.step and action.step["kind"] == "click"
 
 
-def _turned_the_page(caused: list[Fetch], following: Action) -> bool:
-    pages = [one for one in caused if one.kind == "document" and one.began < following.began]
-    return bool(pages) and all(one.ended and one.ended <= following.began for one in pages)
+def _turned_the_page(caused: list[Fetch], following: TimedStep) -> bool:
+    pages = [request for request in caused if request.kind == "document" and request.began < following.began]
+    return bool(pages) and all(page.ended and page.ended <= following.began for page in pages)
 
 
-def _delay(draft: Draft, action: Action, fetch: Fetch, caused: list[Fetch]) -> Step | None:
+def _delay(draft: ScenarioDraft, action: TimedStep, fetch: Fetch, caused: list[Fetch]) -> StepData | None:
     path = draft.path_of(fetch.url)
     # A goto waits for its own page, however slow.
-    awaited = fetch.kind == "document" and action.step["kind"] in NAVIGATIONS
+    awaited = fetch.kind == "document" and action.step["kind"] in _NAVIGATIONS
     if not path or awaited or fetch.kind not in _ASKED_FOR or not SLOW_MS <= fetch.waited <= _LONGEST_MS:
         return None
     if draft.origin and draft.origin.scheme == "https":
@@ -86,18 +74,21 @@ def _delay(draft: Draft, action: Action, fetch: Fetch, caused: list[Fetch]) -> S
         return None
     url = pattern_for(path.partition("#")[0])
     alike = [
-        one
-        for one in caused
-        if one.method == fetch.method and pattern_for((draft.path_of(one.url) or "").partition("#")[0]) == url
+        request
+        for request in caused
+        if request.method == fetch.method
+        and pattern_for((draft.path_of(request.url) or "").partition("#")[0]) == url
     ]
-    nth = [one is fetch for one in alike].index(True) + 1
+    nth = [request is fetch for request in alike].index(True) + 1
     return {"kind": "delay", "method": fetch.method, "url": url, "nth": nth, "ms": _rounded(fetch.waited)}
 
 
-def _pause(draft: Draft, action: Action, following: Action, fetches: list[Fetch], held: list[Fetch]) -> float:
+def _pause(
+    draft: ScenarioDraft, action: TimedStep, following: TimedStep, fetches: list[Fetch], held: list[Fetch]
+) -> float:
     start, end = action.ended, following.began
     gap = end - start
-    spans = [(one.began, one.ended or draft.ended, one) for one in fetches]
+    spans = [(fetch.began, fetch.ended or draft.ended, fetch) for fetch in fetches]
     during = [
         span for span in spans if span[0] < end and span[1] > start and span[1] - span[0] <= _LONGEST_MS
     ]
@@ -106,10 +97,12 @@ def _pause(draft: Draft, action: Action, following: Action, fetches: list[Fetch]
         return 0
     if any(ended > end and began < start + _AFTERMATH_MS for began, ended, _ in during):
         # The person did not wait for the answer, and how long they did wait may be the bug.
-        leaving = _repeats(action, following) and any(one.kind == "document" for _, _, one in during)
+        leaving = _repeats(action, following) and any(fetch.kind == "document" for _, _, fetch in during)
         return min(max(gap, 1), _LONGEST_MS) if gap >= _NOTICEABLE_MS or leaving else 0
     # In a replay the hold comes on top of the app's own slowness.
-    extra = max((fetch.waited for _, _, fetch in during if any(fetch is one for one in held)), default=0)
+    extra = max(
+        (fetch.waited for _, _, fetch in during if any(fetch is delayed for delayed in held)), default=0
+    )
     finished = [(span[0], span[1]) for span in during if span[1] <= end]
     finished += [(began, due) for began, due in timers if due <= end]
     needed = _until_quiet(start, finished, [at for at in draft.moments if at <= end])
@@ -120,12 +113,14 @@ def _pause(draft: Draft, action: Action, following: Action, fetches: list[Fetch]
     return max(needed, min(gap, 1000) if again and gap >= 2 * _NOTICEABLE_MS else 0)
 
 
-def _last_pause(draft: Draft, action: Action, fetches: list[Fetch]) -> float:
-    """A replay ends by waiting for its requests, but not for a timer, nor for a request that one starts."""
+def _last_pause(draft: ScenarioDraft, action: TimedStep, fetches: list[Fetch]) -> float:
+    """Return the time to wait at the end, where a replay awaits requests but no timer, nor what one starts."""
 
     def cause(moment: float) -> float:
         answered = [
-            one.began for one in fetches if one.began <= moment <= (one.ended or math.inf) + _MARGIN_MS
+            fetch.began
+            for fetch in fetches
+            if fetch.began <= moment <= (fetch.ended or math.inf) + _MARGIN_MS
         ]
         return max(answered, default=moment)
 

@@ -1,24 +1,29 @@
-"""`Recorder`: write down what is done in a Playwright page, by a person or by a script."""
+"""Write down what is done in a Playwright page, by a script or by a person in a window that we open."""
 
 import json
 import os
 import secrets
+import signal
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
-from playwright.sync_api import Error, Frame, Page, Request, Response
+import pytest
+from playwright.sync_api import Browser, Error, Frame, Page, Playwright, Request, Response, sync_playwright
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.recording.draft import Draft, Fetch, origin_of
-from pytest_reproseed.recording.intentions import draft_of
+from pytest_reproseed.recording.draft import Fetch, ScenarioDraft, origin_of
 from pytest_reproseed.recording.saving import Saved, require_free, save
-from pytest_reproseed.recording.visit import Tab, Visit
+from pytest_reproseed.recording.visit import Tab, Visit, draft_of
 from pytest_reproseed.runtime.anomalies import Anomalies
+from pytest_reproseed.runtime.browsers import patch_launch
+from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.scrub.redaction import redact
 
 if TYPE_CHECKING:
@@ -31,12 +36,12 @@ _LAST_ANSWERS_MS = 5000
 # A request that the next action cut off would have taken longer still.
 _CUT_OFF_MS = 1000
 
-Calls = Iterator[Callable[[], Any]]
+_Calls = Iterator[Callable[[], Any]]
 """Calls of Playwright, which the sync API makes and the async API awaits."""
 
 
 class Recorder:
-    """Records a page and the popups and tabs that follow it, from now on. For an async page, use `async with`."""
+    """Record a page, and the popups and tabs that follow it. For an async page, use `async with`."""
 
     def __init__(self, page: "Page | AsyncPage") -> None:
         self._page: Any = page
@@ -79,9 +84,9 @@ class Recorder:
 
     @property
     def anomalies(self) -> list[str]:
-        """The console errors, uncaught exceptions and error replies so far."""
-        self.draft()  # Which makes the passwords known.
-        return [redact(str(one)) for one in self._anomalies.found]
+        """List the console errors, uncaught exceptions and error replies so far."""
+        self.draft()  # This makes the passwords known.
+        return [redact(str(anomaly)) for anomaly in self._anomalies.found]
 
     def stop(self) -> None:
         """Wait for the answers to the last action, and record no more."""
@@ -106,9 +111,9 @@ class Recorder:
             saved.advice.insert(0, NOTHING_TO_REPRODUCE)
         return saved
 
-    def draft(self) -> Draft:
+    def draft(self) -> ScenarioDraft:
         draft = draft_of(self._visit, self._stopped or _now())
-        done = [one.began for one in draft.actions[1:]]
+        done = [action.began for action in draft.actions[1:]]
         if done and self._visit.troubles and self._visit.troubles[0] < done[0]:
             first = self._anomalies.found[0].message.partition("\n")[0]
             draft.warn(
@@ -117,7 +122,7 @@ class Recorder:
             )
         return draft
 
-    def _starting(self) -> Calls:
+    def _starting(self) -> _Calls:
         binding = f"__reproseed_{secrets.token_hex(4)}"
         if origin_of(self._page.url):
             self._tabs[self._page].blank = False
@@ -131,13 +136,13 @@ class Recorder:
         for event, handler in self._handlers.items():
             self._context.on(event, handler)
         yield lambda: self._context.expose_binding(binding, self._heard)
-        yield lambda: self._context.add_init_script(script(binding, is_new=True))
+        yield lambda: self._context.add_init_script(_script(binding, is_new=True))
         for frame in self._page.frames:
             # A lazy iframe has no document yet, and evaluating would wait for one.
             if frame.url and not frame.is_detached():
-                yield partial(frame.evaluate, script(binding, is_new=False))
+                yield partial(frame.evaluate, _script(binding, is_new=False))
 
-    def _stopping(self) -> Calls:
+    def _stopping(self) -> _Calls:
         if self._stopped is not None:
             return
         began = self._last_answer = _now()
@@ -147,7 +152,7 @@ class Recorder:
         while (pages := self._open_pages()) and _now() - began < _LAST_ANSWERS_MS:
             yield lambda: pages[0].wait_for_timeout(20)
             waiting = any(
-                not one.ended and began - one.began < _LAST_ANSWERS_MS for one in self._pending.values()
+                not fetch.ended and began - fetch.began < _LAST_ANSWERS_MS for fetch in self._pending.values()
             )
             if not waiting and _now() - self._last_answer > _QUIET_MS:
                 break
@@ -173,9 +178,8 @@ class Recorder:
 
     def _asked(self, request: Request) -> None:
         frame = None
-        with suppress(
-            Error
-        ):  # A service worker has no frame, and a popup has none yet for its first request.
+        # A service worker has no frame, and a popup has none yet for its first request.
+        with suppress(Error):
             frame = request.frame
         if frame and frame.page in self._others:
             return
@@ -192,7 +196,7 @@ class Recorder:
             self._opened(frame.page).asked_for = fetch
 
     def _responded(self, response: Response) -> None:
-        """A request may never be said to have finished, as when its answer closes a popup."""
+        """Time a request early, since it may never be said to finish, as when its answer closes a popup."""
         if fetch := self._pending.get(response.request):
             self._time(fetch, response.request)
 
@@ -213,7 +217,7 @@ class Recorder:
             fetch.ended += _CUT_OFF_MS
 
 
-def script(binding: str, *, is_new: bool) -> str:
+def _script(binding: str, *, is_new: bool) -> str:
     parts = (
         files(__package__).joinpath("scripts").joinpath(f"{name}.js").read_text("utf-8") for name in _SCRIPTS
     )
@@ -223,3 +227,70 @@ def script(binding: str, *, is_new: bool) -> str:
 
 def _now() -> float:
     return time.time() * 1000
+
+
+def require_display() -> None:
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        raise ReproseedError(
+            "Recording needs a window, and there is no display. Run it on a desktop, or record with "
+            "Chrome's Recorder panel there and use `reproseed import`."
+        )
+
+
+def record_in_a_window(url: str, when_open: Callable[[], object]) -> Recorder:
+    """Open a window for a person, and record until they close it."""
+    origin = origin_of(url)
+    with _ending() as asked_to_end, sync_playwright() as playwright:
+        browser = _launch(playwright)
+        # A test app signs its own certificate.
+        context = browser.new_context(ignore_https_errors=bool(origin and is_loopback(origin.host)))
+        # With no listener, Playwright would dismiss a dialog before the person saw it.
+        context.on("dialog", lambda _: None)
+        page = context.new_page()
+        recorder = Recorder(page)
+        try:
+            page.goto(url, wait_until="commit")
+        except Error as error:
+            if not (page.is_closed() or recorder.anomalies):
+                cause = error.message.removeprefix("Page.goto: ").split(" at ")[0].splitlines()[0]
+                raise ReproseedError(
+                    f"{origin} did not open ({cause}). Start the app, or give --command."
+                ) from None
+        when_open()
+        while context.pages and browser.is_connected() and not asked_to_end.is_set():
+            with suppress(Error):
+                context.pages[0].wait_for_timeout(100)
+        recorder.stop()
+        with suppress(Error):
+            browser.close()
+    return recorder
+
+
+def _launch(playwright: Playwright) -> Browser:
+    patch_launch(playwright.chromium)
+    try:
+        return playwright.chromium.launch(
+            headless=False, handle_sigint=False, handle_sigterm=False, handle_sighup=False
+        )
+    except (pytest.fail.Exception, Error) as error:
+        if "X server" in str(error) or "XServer" in str(error):
+            raise ReproseedError(
+                f"No window can be opened on the display {os.environ.get('DISPLAY')}."
+            ) from None
+        raise ReproseedError(str(error).splitlines()[0]) from None
+
+
+@contextmanager
+def _ending() -> Iterator[Event]:
+    """Let Ctrl-C end a recording as closing the window does. As an exception it would hang Playwright."""
+    asked = Event()
+
+    def ask(*_: object) -> None:
+        asked.set()
+
+    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield asked
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

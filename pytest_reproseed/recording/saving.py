@@ -1,4 +1,4 @@
-"""Write a draft as a scenario file, and tell the user what comes next."""
+"""Write a draft as a scenario file, with the keys that find and reset its app, and say what comes next."""
 
 import json
 import math
@@ -6,20 +6,159 @@ import os
 import re
 import shlex
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import unquote_plus, urlsplit
 
 import yaml
 
-from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.errors import ReproseedError, Secret
 from pytest_reproseed.files import write_atomically
-from pytest_reproseed.recording.draft import Draft, Step
-from pytest_reproseed.recording.hosting import Host, given_origin
+from pytest_reproseed.recording.draft import ScenarioDraft, StepData, origin_of
 from pytest_reproseed.recording.pacing import paced
-from pytest_reproseed.scenario.loader import load
+from pytest_reproseed.runtime.app import App
+from pytest_reproseed.runtime.origins import Origin, is_listening, is_loopback
+from pytest_reproseed.runtime.target import Launched
+from pytest_reproseed.scenario.loader import load, require_scenario_name
+from pytest_reproseed.scenario.model import seen_from
 from pytest_reproseed.scrub.redaction import redact
+
+_WAYS_TO_RESET = (
+    "add our middleware, a reset.command or a reproseed_reset fixture (docs/preparing-an-app.md)."
+)
+
+
+@dataclass
+class AppSetup:
+    """This knows how a scenario will find its app, and how that app is reset."""
+
+    app: App | None = None
+    """None unless it is running on this machine."""
+    app_id: str | None = None
+    """What its identity endpoint says, if it has one."""
+    command: list[str] = field(default_factory=list)
+
+    @classmethod
+    def at(cls, origin: Origin | None) -> "AppSetup":
+        if not (origin and is_loopback(origin.host) and is_listening(origin.host, origin.port)):
+            return cls()
+        credential = Secret(os.environ.get("REPROSEED_RESET_AUTHORIZATION", ""))
+        return cls.of(App(origin, os.environ.get("REPROSEED_APP_ID"), credential, {}))
+
+    @classmethod
+    def of(cls, app: App) -> "AppSetup":
+        try:
+            _, found = app.identity()
+        except ReproseedError:
+            return cls()
+        return cls(app, found if isinstance(found, str) else None)
+
+    @property
+    def can_reset(self) -> bool:
+        given = all(map(os.environ.get, ("REPROSEED_APP_ID", "REPROSEED_RESET_AUTHORIZATION")))
+        return bool(self.app_id and (self.command or given))
+
+    def keys(self, draft: ScenarioDraft, folder: Path) -> tuple[dict[str, Any], list[str]]:
+        """Return the scenario's `target` and `reset`, and what the user should know about them."""
+        target, advice = self._target(draft, folder)
+        if others := _other_origins(draft):
+            if local := [str(origin) for origin in others if is_loopback(origin.host)]:
+                target["allow"] = local
+            if remote := [str(origin) for origin in others if not is_loopback(origin.host)]:
+                draft.warn(
+                    f"the page also used {', '.join(remote)}, which a replay blocks. "
+                    "List what it needs in the ini key reproseed_allow."
+                )
+        keys: dict[str, Any] = {"target": target} if target else {}
+        if self.app and not self.app_id:
+            if write := _first_write(draft):
+                # With `reset: none`, what one replay leaves behind could make a needed step look needless.
+                draft.warn(
+                    f"the page sent {write}, and nothing resets the app, so a replay stops until you "
+                    f"{_WAYS_TO_RESET} If the server keeps nothing, write `reset: none`."
+                )
+            else:
+                keys["reset"] = "none"
+                advice.append(
+                    "The app has no reset endpoints, so the file says `reset: none`. "
+                    f"If it keeps state on the server, {_WAYS_TO_RESET}"
+                )
+        elif not self.app:
+            advice.append(
+                "The app is not running on this machine, so the standard reset endpoints are assumed. They need "
+                "REPROSEED_APP_ID and REPROSEED_RESET_AUTHORIZATION, unless --command starts the app. If it has "
+                "none, add `reset: {command: [...]}`, or `reset: none` if its state is all in the browser."
+            )
+        elif not self.command and not os.environ.get("REPROSEED_RESET_AUTHORIZATION"):
+            advice.append("Set REPROSEED_RESET_AUTHORIZATION to the value that the app was started with.")
+        return keys, advice
+
+    def _target(self, draft: ScenarioDraft, folder: Path) -> tuple[dict[str, Any], list[str]]:
+        if self.command:
+            cwd = seen_from(folder, Path.cwd())
+            return {"command": self.command, **({"cwd": cwd} if cwd != "." else {})}, []
+        target: dict[str, Any] = {}
+        advice = []
+        if given := given_origin():
+            if draft.origin and draft.origin != given:
+                advice.append(
+                    f"It was recorded on {draft.origin}, and will run on REPROSEED_ORIGIN, {given}."
+                )
+        elif draft.origin and is_loopback(draft.origin.host):
+            target["origin"] = str(draft.origin)
+        else:
+            where = f"It was recorded on {draft.origin}. " if draft.origin else ""
+            advice.append(
+                f"{where}Set REPROSEED_ORIGIN to a test copy on this machine, or add target.command."
+            )
+        if self.app_id and not os.environ.get("REPROSEED_APP_ID"):
+            target["appId"] = self.app_id
+        return target, advice
+
+
+@contextmanager
+def launched(command: str) -> Iterator[AppSetup]:
+    """Start the app as a replay will, in the current folder."""
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise ReproseedError(f"--command cannot be read: {error}.") from None
+    if not words:
+        raise ReproseedError("--command is empty. Give what starts the app, such as 'python app.py'.")
+    started = Launched(words, Path.cwd(), os.environ.get("REPROSEED_APP_ID") or "app", None)
+    try:
+        started.wait_until_listening()
+        setup = AppSetup.of(App(started.origin, started.app_id, started.credential, {}, started.state))
+        if not setup.app:
+            raise ReproseedError(f"The app does not answer over HTTP. {started.state()}")
+        setup.command = words
+        yield setup
+    finally:
+        started.tree.stop()
+
+
+def given_origin() -> Origin | None:
+    text = os.environ.get("REPROSEED_ORIGIN")
+    return Origin.of_app(text, "REPROSEED_ORIGIN") if text else None
+
+
+def _other_origins(draft: ScenarioDraft) -> list[Origin]:
+    origins = dict.fromkeys(origin_of(fetch.url) for fetch in draft.fetches)
+    return [origin for origin in origins if origin and origin != draft.origin]
+
+
+def _first_write(draft: ScenarioDraft) -> str | None:
+    """Return the first request that may have changed the app, or another server that a replay reaches."""
+    for fetch in draft.fetches:
+        origin = origin_of(fetch.url)
+        is_reached = origin and (origin == draft.origin or is_loopback(origin.host))
+        if is_reached and fetch.method not in ("GET", "HEAD", "OPTIONS"):
+            return f"{fetch.method} {urlsplit(fetch.url).path}"
+    return None
+
 
 _USUAL_VIEWPORT = {"width": 1280, "height": 720}
 _ORDER = ("kind", "selector")
@@ -50,25 +189,28 @@ class Saved:
         return "\n".join([wrote, *self.advice])
 
 
+class Unloadable(ReproseedError):
+    def __init__(self, cause: ReproseedError, text: str) -> None:
+        super().__init__(f"Nothing was written, because it would not load: {redact(str(cause))}")
+        self.text = text
+
+
 def require_free(path: Path, *, force: bool, flag: str = "--force") -> None:
-    """Asked before a recording too, which nobody wants to make twice."""
-    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        raise ReproseedError(
-            f"{path}: a scenario's name ends in .yaml, .yml or .json, as in checkout.scenario.yaml."
-        )
+    """Refuse a name that cannot be written. Ask before a recording too, which nobody wants to make twice."""
+    require_scenario_name(path)
     if os.path.isdir(path):
         raise ReproseedError(f"{path} is a folder. Give the name of a file.")
     if os.path.lexists(path) and not force:
         raise ReproseedError(f"{path} is there already, and was left as it is. Give another name, or {flag}.")
-    folder = next(one for one in path.absolute().parents if os.path.exists(one))
+    folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise ReproseedError(f"{path} cannot be written, since {folder} cannot. Give another name.")
 
 
-def save(draft: Draft, path: Path, host: Host | None = None) -> Saved:
-    """Replaces what is at `path`."""
-    host = host or Host.at(given_origin() or draft.origin)
-    keys, advice = host.keys(draft, path.parent)
+def save(draft: ScenarioDraft, path: Path, setup: AppSetup | None = None) -> Saved:
+    """Write the draft in place of whatever is at `path`, once it is known to load."""
+    setup = setup or AppSetup.at(given_origin() or draft.origin)
+    keys, advice = setup.keys(draft, path.parent)
     if draft.viewport and draft.viewport != _USUAL_VIEWPORT:
         keys["viewport"] = draft.viewport
     uploads = _upload_places(draft, path)
@@ -81,12 +223,11 @@ def save(draft: Draft, path: Path, host: Host | None = None) -> Saved:
     text = _as_json(data) if path.suffix.lower() == ".json" else _as_yaml(data, draft.made_by)
     try:
         for name, content in draft.uploads.items():
+            place = path.parent / uploads[name]
             if content is None:
-                draft.warn(
-                    f"the uploaded file is not in the recording. Put it at {path.parent / uploads[name]}."
-                )
+                draft.warn(f"the uploaded file is not in the recording. Put it at {place}.")
             else:
-                write_atomically(path.parent / uploads[name], content)
+                write_atomically(place, content)
         _require_loads(text, path)
         write_atomically(path, text)
     except OSError as error:
@@ -94,12 +235,12 @@ def save(draft: Draft, path: Path, host: Host | None = None) -> Saved:
     variables = draft.passwords.variables
     if unset := [name for name in variables if name not in os.environ]:
         advice.append(f"Passwords were not written. Set {', '.join(unset)} to what was typed.")
-    warnings = [_printable(redact(one)) for one in draft.warnings]
+    warnings = [_printable(redact(warning)) for warning in draft.warnings]
     return Saved(path, len(steps), draft.oracle["id"], variables, warnings, advice)
 
 
-def _upload_places(draft: Draft, path: Path) -> dict[str, str]:
-    """Beside the scenario, and never over a file with other content. The app sees the same names."""
+def _upload_places(draft: ScenarioDraft, path: Path) -> dict[str, str]:
+    """Place each upload beside the scenario under its own name, and never over a file with other content."""
     stem = re.sub(r"\.scenario$", "", path.stem, flags=re.IGNORECASE)
     places: dict[str, str] = {}
     for key, content in draft.uploads.items():
@@ -113,7 +254,7 @@ def _upload_places(draft: Draft, path: Path) -> dict[str, str]:
     return places
 
 
-def _finished(step: Step, draft: Draft, uploads: dict[str, str]) -> Step:
+def _finished(step: StepData, draft: ScenarioDraft, uploads: dict[str, str]) -> StepData:
     step = {key: step[key] for key in (*_ORDER, *step) if key in step}
     if "value" in step:
         step["value"] = draft.passwords.instead_of(step["value"])
@@ -141,19 +282,13 @@ def _require_loads(text: str, path: Path) -> None:
         os.unlink(trial.name)
 
 
-class Unloadable(ReproseedError):
-    def __init__(self, cause: ReproseedError, text: str) -> None:
-        super().__init__(f"Nothing was written, because it would not load: {redact(str(cause))}")
-        self.text = text
-
-
 def _whole(text: str) -> str:
-    """Half of a character cannot be written."""
+    """Replace each half of a character, which cannot be written."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def _printable(text: str) -> str:
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def _as_json(data: dict[str, Any]) -> str:

@@ -21,14 +21,14 @@ MAX_LINE_BYTES = 50_000_000
 MAX_EVENTS = 500_000
 KNOWN_VERSIONS = range(3, 11)
 
-Json = dict[str, Any]
+TraceEvent = dict[str, Any]
 
 
 @dataclass
 class TracedCall:
     owner: str
     method: str
-    params: Json = field(repr=False)
+    params: TraceEvent = field(repr=False)
     began: float
     ended: float
     title: str = ""
@@ -43,7 +43,7 @@ class TracedCall:
 
 @dataclass
 class TracedContext:
-    options: Json = field(default_factory=dict, repr=False)
+    options: TraceEvent = field(default_factory=dict, repr=False)
     version: int = 0
     calls: dict[str, TracedCall] = field(default_factory=dict)
     pages: list[str] = field(default_factory=list)
@@ -52,7 +52,7 @@ class TracedContext:
     errors: list[float] = field(default_factory=list)
     first_url: str = ""
 
-    def take(self, event: Json, line: bytes) -> None:
+    def take(self, event: TraceEvent, line: bytes) -> None:
         kind = event["type"]
         if old := event.get("metadata"):
             event = {**old, "class": old["type"], "callId": old["id"], "time": old["startTime"]}
@@ -84,7 +84,7 @@ class TracedContext:
         if page_id and page_id not in self.pages:
             self.pages.append(page_id)
 
-    def _snapshot(self, snapshot: Json, line: bytes) -> None:
+    def _snapshot(self, snapshot: TraceEvent, line: bytes) -> None:
         self._saw_page(snapshot["pageId"])
         if snapshot.get("isMainFrame"):
             self.first_url = self.first_url or str(snapshot["frameUrl"])
@@ -98,7 +98,7 @@ class TracedContext:
                 call.target_frame = snapshot["frameId"]
 
 
-def _call(event: Json) -> TracedCall:
+def _call(event: TraceEvent) -> TracedCall:
     began = float(event["startTime"])
     title = str(event.get("title") or event.get("apiName") or "")
     params = dict(event.get("params") or {})
@@ -107,7 +107,7 @@ def _call(event: Json) -> TracedCall:
     )
 
 
-def _fetch(entry: Json) -> Fetch:
+def _fetch(entry: TraceEvent) -> Fetch:
     request, began, took = (
         entry["request"],
         float(entry.get("_monotonicTime", 0)),
@@ -115,7 +115,7 @@ def _fetch(entry: Json) -> Fetch:
     )
     kind = entry.get("_resourceType")
     if not kind:
-        headers = {one["name"].lower(): one["value"] for one in request.get("headers", ())}
+        headers = {header["name"].lower(): header["value"] for header in request.get("headers", ())}
         wanted = headers.get("sec-fetch-dest", "document" if "text/html" in headers.get("accept", "") else "")
         kind = {"empty": "fetch", "iframe": "document"}.get(wanted, wanted)
     waited = float(entry.get("timings", {}).get("wait", 0))
@@ -137,21 +137,21 @@ def read_trace(path: Path) -> list[TracedContext]:
 
 def _contexts(archive: zipfile.ZipFile, path: Path) -> list[TracedContext]:
     members = [
-        one
-        for one in archive.infolist()
-        if one.filename.endswith((".trace", ".network"))
-        and not {"__MACOSX", "resources"} & {*one.filename.split("/")[:-1]}
+        member
+        for member in archive.infolist()
+        if member.filename.endswith((".trace", ".network"))
+        and not {"__MACOSX", "resources"} & {*member.filename.split("/")[:-1]}
     ]
-    if not any(one.filename.endswith(".trace") for one in members):
+    if not any(member.filename.endswith(".trace") for member in members):
         inner = next((name for name in archive.namelist() if name.lower().endswith(".zip")), None)
         way = f"Unpack it, and import {inner!r}." if inner else "Give the trace.zip that Playwright wrote."
         raise ReproseedError(f"{path}: this archive holds no .trace file. {way}")
     # zipfile gives no more of a member than the size that is stated here.
-    if sum(one.file_size for one in members) > MAX_EXPANDED_BYTES:
+    if sum(member.file_size for member in members) > MAX_EXPANDED_BYTES:
         raise ReproseedError(
             f"{path}: its events expand to more than 500 MB. Trace one test, without snapshots."
         )
-    if any(one.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for one in members):
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise ReproseedError(
             f"{path}: it was packed again with another method. Give the trace as Playwright wrote it."
         )

@@ -1,19 +1,33 @@
-"""Follow what the recorder's script says from the pages of one visit."""
+"""Follow what the recorder's script says from the pages of one visit, and make one step of each intention."""
 
 import base64
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pytest_reproseed.recording.draft import Fetch, Step, origin_of
+from pytest_reproseed.recording.draft import (
+    SLOW_MS,
+    Fetch,
+    ScenarioDraft,
+    StepData,
+    TimedStep,
+    begun_between,
+    origin_of,
+    placed,
+    sounds_secret,
+)
 
 Message = dict[str, Any]
 
+# Typing that rests this long, while the page asks the app something, was two thoughts.
+_REST_MS = 1000
+_HOVER_MS = 600
+
 
 @dataclass
-class Event:
-    """One thing that was done. Several may make one step."""
+class Gesture:
+    """A gesture is one thing that was done. Several may make one step."""
 
-    step: Step
+    step: StepData
     began: float
     ended: float
     page: int
@@ -22,7 +36,7 @@ class Event:
     dialogs: list[Message] = field(default_factory=list, repr=False)
     contents: dict[int, bytes] = field(default_factory=dict, repr=False)
     troubled: bool = False
-    """An anomaly came before the next event."""
+    """An anomaly came before the next gesture."""
 
 
 @dataclass
@@ -38,7 +52,7 @@ class Tab:
 
 class Visit:
     def __init__(self) -> None:
-        self.events: list[Event] = []
+        self.gestures: list[Gesture] = []
         self.fetches: list[Fetch] = []
         self.timers: list[tuple[float, float]] = []
         self.troubles: list[float] = []
@@ -47,24 +61,25 @@ class Visit:
 
     def hear(self, message: Message, tab: Tab, *, from_top: bool) -> None:
         at = message["at"]
-        about = self._event(message.get("id"))
+        about = self._gesture(message.get("id"))
         match message["type"]:
             case "action":
-                self.events.append(Event(message.pop("step"), at, at, tab.number, message))
+                self.gestures.append(Gesture(message.pop("step"), at, at, tab.number, message))
             case "amend" if about:
                 about.step.update(message["changes"])
             case "retract" if about:
-                self.events = [one for one in self.events if one is not about]
+                self.gestures = [gesture for gesture in self.gestures if gesture is not about]
                 if message.get("why"):
                     self.warnings.append(f"{message['why']} from {about.step.get('selector')} was left out.")
             case "double":
-                self._double(self._event(message["first"]), self._event(message["second"]))
+                self._double(self._gesture(message["first"]), self._gesture(message["second"]))
             case "file" if about:
                 about.contents[message["index"]] = base64.b64decode(message["base64"])
             case "dialog":
                 # Its step stands before the action that opened it.
                 if opener := next(
-                    (one for one in reversed(self.events) if not one.told.get("tentative")), None
+                    (gesture for gesture in reversed(self.gestures) if not gesture.told.get("tentative")),
+                    None,
                 ):
                     opener.dialogs.append(message | {"page": tab.number})
                     opener.ended = at
@@ -76,33 +91,35 @@ class Visit:
                 self._leaving(message, tab)
             case "arrived" if from_top:
                 self._arrived(message, tab)
-            case "ready" if from_top and self.events and self.events[-1].told.pop("loading", False):
-                self.events[-1].ended = at
+            case "ready" if from_top and self.gestures and self.gestures[-1].told.pop("loading", False):
+                self.gestures[-1].ended = at
 
     def trouble(self, at: float) -> None:
         self.troubles.append(at)
-        if self.events:
-            self.events[-1].troubled = True
+        if self.gestures:
+            self.gestures[-1].troubled = True
 
-    def go(self, step: Step, tab: Tab, began: float, ended: float) -> None:
-        self.events.append(Event(step, began, ended, tab.number, {"loading": True}))
+    def go(self, step: StepData, tab: Tab, began: float, ended: float) -> None:
+        self.gestures.append(Gesture(step, began, ended, tab.number, {"loading": True}))
 
-    def _event(self, name: str | None) -> Event | None:
+    def _gesture(self, name: str | None) -> Gesture | None:
         return (
-            next((one for one in reversed(self.events) if one.told.get("id") == name), None) if name else None
+            next((gesture for gesture in reversed(self.gestures) if gesture.told.get("id") == name), None)
+            if name
+            else None
         )
 
-    def _double(self, first: Event | None, second: Event | None) -> None:
+    def _double(self, first: Gesture | None, second: Gesture | None) -> None:
         if not (first and second) or first.dialogs:
             return
         # Playwright's double click is too quick to send a classic form twice, as a person's does.
-        if any(one.kind == "document" and first.began <= one.began for one in self.fetches):
+        if any(fetch.kind == "document" and first.began <= fetch.began for fetch in self.fetches):
             return
         first.step["kind"] = "dblclick"
         first.told["focuses"] = second.told.get("focuses")
         first.ended, first.dialogs = second.ended, second.dialogs
         first.troubled |= second.troubled
-        self.events = [one for one in self.events if one is not second]
+        self.gestures = [gesture for gesture in self.gestures if gesture is not second]
 
     def _leaving(self, message: Message, tab: Tab) -> None:
         if not message["stays"]:
@@ -151,6 +168,7 @@ class Visit:
 
 
 def _is_the_pages_own(arrival: Message, leaving: Message | None, asked: Fetch | None) -> bool:
+    """Say whether the page began this navigation, so that it needs no step."""
     if arrival["how"] == "push" and arrival["led"]:
         return True
     if not leaving or (leaving["byBrowser"] and leaving["how"] == "reload"):
@@ -159,3 +177,118 @@ def _is_the_pages_own(arrival: Message, leaving: Message | None, asked: Fetch | 
         return bool(arrival["how"] != "push")  # history.go(0) reloads.
     # A link to a download sets out too, and never arrives.
     return not asked or leaving["url"].partition("#")[0] == asked.url.partition("#")[0]
+
+
+def draft_of(visit: Visit, ended: float) -> ScenarioDraft:
+    """Make one step of the several gestures that one intention gives."""
+    draft = ScenarioDraft(
+        "Recorded with pytest-reproseed.",
+        fetches=visit.fetches,
+        timers=visit.timers,
+        moments=visit.troubles,
+        ended=ended,
+        viewport=visit.viewport,
+    )
+    merged: list[Gesture] = []
+    for gesture in _without_idle_hovers(visit):
+        while merged and _only_leads_to(merged[-1], gesture, visit.fetches):
+            merged.pop()
+        if merged and _continues(merged[-1], gesture, visit.fetches):
+            merged[-1] = _joined(merged[-1], gesture)
+        else:
+            merged.append(gesture)
+    for gesture, following in zip(merged, [*merged[1:], None], strict=False):
+        asked = begun_between(visit.fetches, gesture.began, following.began if following else ended)
+        # A check could not see its box again on the next page.
+        if gesture.step["kind"] in ("check", "uncheck") and any(fetch.kind == "document" for fetch in asked):
+            gesture.step = gesture.step | {"kind": "click"}
+        dialogs = [_answer(dialog, draft) for dialog in gesture.dialogs]
+        for step in _steps(gesture, draft):
+            step = placed(step, gesture.page, gesture.told.get("frame", []))
+            draft.actions.append(TimedStep(step, gesture.began, gesture.ended, dialogs))
+            dialogs = []
+    for warning in visit.warnings:
+        draft.warn(warning)
+    return draft
+
+
+def _without_idle_hovers(visit: Visit) -> list[Gesture]:
+    kept: list[Gesture] = []
+    for gesture, following in zip(visit.gestures, [*visit.gestures[1:], None], strict=False):
+        if gesture.told.get("tentative"):
+            until = min(gesture.began + _HOVER_MS, following.began if following else float("inf"))
+            asked = _asked_for_data(visit.fetches, gesture.began, until)
+            if not (gesture.troubled or asked):
+                continue
+        if not (kept and gesture.step["kind"] == "hover" and kept[-1].step == gesture.step):
+            kept.append(gesture)
+    return kept
+
+
+def _asked_for_data(fetches: list[Fetch], start: float, end: float) -> bool:
+    return any(fetch.kind in ("fetch", "xhr") for fetch in begun_between(fetches, start, end))
+
+
+def _only_leads_to(gesture: Gesture, following: Gesture, fetches: list[Fetch]) -> bool:
+    """Say whether this is a Tab or a click into a field, where the next step takes the focus by itself."""
+    asked = _asked_for_data(fetches, gesture.began, following.began)
+    if gesture.troubled or gesture.dialogs or asked or gesture.page != following.page:
+        return False
+    if gesture.told.get("movesOn"):
+        takes_focus = following.step["kind"] in ("fill", "press") and "selector" in following.step
+        return takes_focus and not following.told.get("movesOn")
+    return bool(following.step["kind"] == "fill" and gesture.told.get("focuses") == following.told["element"])
+
+
+def _continues(gesture: Gesture, following: Gesture, fetches: list[Fetch]) -> bool:
+    kind = following.step["kind"]
+    same = kind == gesture.step["kind"] and gesture.told.get("element") == following.told.get("element")
+    if not (same and kind in ("fill", "select") and following.told["keyed"]) or gesture.dialogs:
+        return False
+    if following.told.get("secret"):
+        return True
+    # The page took the text away, as a list of tags does; or a script filled the field and then cleared it.
+    taken = following.told.get("wasEmpty") and gesture.step["value"]
+    if taken or gesture.troubled or not (gesture.told["keyed"] or following.step["value"]):
+        return False
+    rested = following.began - gesture.ended > _REST_MS
+    return not any(
+        rested or fetch.waited >= SLOW_MS for fetch in begun_between(fetches, gesture.ended, following.began)
+    )
+
+
+def _joined(gesture: Gesture, following: Gesture) -> Gesture:
+    told = following.told | {
+        "wasEmpty": gesture.told.get("wasEmpty"),
+        "secret": gesture.told.get("secret") or following.told.get("secret"),
+    }
+    step = gesture.step | {"value": following.step["value"]}
+    return replace(following, step=step, began=gesture.began, told=told)
+
+
+def _steps(gesture: Gesture, draft: ScenarioDraft) -> list[StepData]:
+    step, told = dict(gesture.step), gesture.told
+    if step["kind"] == "goto":
+        return [goto] if (goto := draft.visit(step["url"])) else []
+    if told.get("astray") and step["kind"] in ("click", "dblclick"):
+        draft.warn(f"where on {step['selector']} the click fell was left out: a replay clicks its middle.")
+    if step["kind"] == "upload":
+        keys = [f"{told['id']}/{index}/{name}" for index, name in enumerate(step["files"])]
+        draft.uploads.update({key: gesture.contents.get(index) for index, key in enumerate(keys)})
+        step["files"] = keys
+    is_named_so = step["kind"] == "fill" and sounds_secret(step["selector"].rpartition(" >> ")[2])
+    if told.get("secret") or is_named_so:
+        step["value"] = draft.passwords.reference(step["value"])
+    # This page hears keys and not values, and a fill presses none.
+    if told.get("needsKeys"):
+        if told["wasEmpty"] and step["value"] and "\n" not in gesture.step["value"]:
+            return [step | {"kind": "type"}]
+        return [step, {"kind": "press", "selector": step["selector"], "key": "End"}]
+    return [step]
+
+
+def _answer(dialog: Message, draft: ScenarioDraft) -> StepData:
+    step: StepData = {"kind": "dialog", "accept": bool(dialog["accept"])}
+    if (value := dialog.get("value")) is not None:
+        step["value"] = draft.passwords.reference(value) if sounds_secret(dialog["question"]) else value
+    return placed(step, dialog["page"], [])

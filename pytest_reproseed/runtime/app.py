@@ -60,7 +60,7 @@ def count_matching(records: list[Any], field: str, value: object) -> int:
 def point_at(value: Any, pointer: str) -> Any:
     """By RFC 6901. A reply that lacks the value is as wrong as one that has another."""
     for token in pointer.split("/")[1:]:
-        members = {str(index): one for index, one in enumerate(value)} if isinstance(value, list) else value
+        members = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
         key = token.replace("~1", "/").replace("~0", "~")
         if not isinstance(members, dict) or key not in members:
             return MISSING
@@ -159,6 +159,14 @@ class App:
             "REPROSEED_RESET_AUTHORIZATION": self._credential,
         }
 
+    def identity(self) -> tuple[int, object]:
+        """Return the status of the identity endpoint's reply, and the id in it if there is one."""
+        status, body = self.request("GET", IDENTITY_PATH)
+        try:
+            return status, json.loads(body)["appId"] if 200 <= status < 300 else None
+        except (ValueError, LookupError, TypeError):
+            return status, None
+
     def confirm_identity(self) -> None:
         if not self._app_id:
             raise ReproseedError(
@@ -167,11 +175,7 @@ class App:
             )
         require_header_text(self._app_id, "The app id")
         self._peer = self.address.host
-        status, body = self.request("GET", IDENTITY_PATH)
-        try:
-            found = json.loads(body)["appId"] if 200 <= status < 300 else None
-        except (ValueError, LookupError, TypeError):
-            found = None
+        status, found = self.identity()
         if found is None:
             raise ReproseedError(
                 f'GET {self.origin}{IDENTITY_PATH} answered {status}, not 200 with {{"appId": ...}}. '
@@ -217,7 +221,9 @@ class App:
     def _cookies_for(self, path: str) -> Secret:
         # Browsers send Secure cookies to loopback over HTTP too.
         jar = self.context.cookies(f"https://{self.origin.partition('://')[2]}{path}") if self.context else []
-        return Secret("; ".join(f"{one['name']}={one['value']}" for one in jar).encode().decode("latin-1"))
+        return Secret(
+            "; ".join(f"{cookie['name']}={cookie['value']}" for cookie in jar).encode().decode("latin-1")
+        )
 
     def read_json(self, path: str, pointer: str = "") -> Any:
         """The value that a JSON pointer, such as /items/0/price, names in the reply from `path`."""

@@ -42,7 +42,9 @@ class Masking:
     def _masked(self, part: Any) -> Any:
         if isinstance(part, str):
             # pytest cuts long values short, so any eight characters in a row are hidden too.
-            pieces = {one[n : n + 8] for one in self._spellings for n in range(max(1, len(one) - 7))}
+            pieces = {
+                spelling[n : n + 8] for spelling in self._spellings for n in range(max(1, len(spelling) - 7))
+            }
             found = re.finditer(f"(?=({'|'.join(map(re.escape, pieces))}))", part)
             hidden = {place for match in found for place in range(*match.span(1))}
             return "".join(

@@ -105,15 +105,19 @@ class Network:
             pending = traffic.pending()
             timed = [hold for hold in self.gateway.faults if isinstance(hold, Hold) and hold.ms is not None]
             # A page that polls may always have another response in a hold.
-            awaited = [one for one in pending if one.held and one.began < began + PATIENCE_SECONDS]
-            if any(hold.match.fits(one) for one in awaited for hold in timed):
+            awaited = [
+                exchange
+                for exchange in pending
+                if exchange.held and exchange.began < began + PATIENCE_SECONDS
+            ]
+            if any(hold.match.fits(exchange) for exchange in awaited for hold in timed):
                 progress = now
             elif now - progress > PATIENCE_SECONDS:
                 last = str((pending or traffic.exchanges)[-1]) if traffic.exchanges else "requests"
                 message = f"The page was still busy with {last} after {PATIENCE_SECONDS:g} s. Going on."
                 warnings.warn(pytest.PytestWarning(message), stacklevel=2)
                 return
-            if progress == now or self.under_way() or any(not one.held for one in pending):
+            if progress == now or self.under_way() or any(not exchange.held for exchange in pending):
                 busy = time.monotonic()
             busy = max(busy, traffic.last_change)
 

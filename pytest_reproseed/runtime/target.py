@@ -202,9 +202,9 @@ def read_state(folder: Path, name: str) -> dict[str, Any]:
     try:
         state = json.loads((folder / name).read_bytes(), object_hook=hidden)
         cookies, origins = state.get("cookies", []), state.get("origins", [])
-        entries = [*cookies, *(entry for one in origins for entry in one["localStorage"])]
-        texts = [one[key] for one in entries for key in ("name", "value")]
-        texts += [one.get("domain", "") for one in cookies] + [one["origin"] for one in origins]
+        entries = [*cookies, *(entry for site in origins for entry in site["localStorage"])]
+        texts = [entry[key] for entry in entries for key in ("name", "value")]
+        texts += [cookie.get("domain", "") for cookie in cookies] + [site["origin"] for site in origins]
         if state.keys() & {"cookies", "origins"} and all(isinstance(text, str) for text in texts):
             return {**state, "cookies": cookies, "origins": origins}
         cause = "is not a storage state"
@@ -221,20 +221,20 @@ def read_state(folder: Path, name: str) -> dict[str, Any]:
 def moved_to(app: Origin, state: dict[str, Any], allowed: list[str]) -> dict[str, Any]:
     """It may have been saved when the app had another port, or another name for this machine."""
     host = f"[{app.host}]" if ":" in app.host else app.host
-    local = [one for one in state["cookies"] if one.get("domain", "").strip(".[]") in APP_HOSTS]
-    if all(one["domain"] != host for one in local):
-        state["cookies"] += [one | {"domain": host} for one in local]
-    if all(one["origin"] != str(app) for one in state["origins"]):
+    local = [cookie for cookie in state["cookies"] if cookie.get("domain", "").strip(".[]") in APP_HOSTS]
+    if all(cookie["domain"] != host for cookie in local):
+        state["cookies"] += [cookie | {"domain": host} for cookie in local]
+    if all(site["origin"] != str(app) for site in state["origins"]):
         saved = [
-            one for one in state["origins"] if urlsplit(one["origin"]).hostname in (*APP_HOSTS, app.host)
+            site for site in state["origins"] if urlsplit(site["origin"]).hostname in (*APP_HOSTS, app.host)
         ]
-        saved = [one for one in saved if one["origin"] not in allowed]
+        saved = [site for site in saved if site["origin"] not in allowed]
         if len(saved) > 1:
             raise ReproseedError(
-                f"storageState has storage for {' and '.join(one['origin'] for one in saved)}. "
+                f"storageState has storage for {' and '.join(site['origin'] for site in saved)}. "
                 "List those that are not the app in target.allow, or remove them.",
                 "storageState",
             )
-        for one in saved:
-            one["origin"] = str(app)
+        for site in saved:
+            site["origin"] = str(app)
     return state

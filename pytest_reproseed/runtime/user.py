@@ -84,6 +84,8 @@ class User:
     def _is_leaving(self, if_held: bool) -> bool:
         holds = [fault.match for fault in self._network.gateway.faults if isinstance(fault, Hold)]
         return any(
-            one.navigates and not one.delivered and (not if_held or any(hold.fits(one) for hold in holds))
-            for one in self._network.gateway.traffic.pending()
+            exchange.navigates
+            and not exchange.delivered
+            and (not if_held or any(hold.fits(exchange) for hold in holds))
+            for exchange in self._network.gateway.traffic.pending()
         )

@@ -73,7 +73,7 @@ class Checkup:
         elif names:
             self._say("variables", f"set: {', '.join(names)}")
         uploads = [step.files for step in (*scenario.setup, *scenario.steps) if isinstance(step, Upload)]
-        files = [name for one in uploads for name in ([one] if isinstance(one, str) else one)]
+        files = [name for upload in uploads for name in ([upload] if isinstance(upload, str) else upload)]
         if absent := [name for name in files if not os.path.exists(self._folder / name)]:
             detail = f"no such file: {', '.join(absent)}. Give its path from the scenario's folder."
             self._say("uploads", detail, State.FAIL)
@@ -101,7 +101,14 @@ class Checkup:
     def _defines(self, fixture: str) -> Path | None:
         pattern = re.compile(rf"^def {fixture}\b".encode(), re.MULTILINE)
         conftests = (folder / "conftest.py" for folder in self._path.absolute().parents)
-        return next((one for one in conftests if one.is_file() and pattern.search(one.read_bytes())), None)
+        return next(
+            (
+                conftest
+                for conftest in conftests
+                if conftest.is_file() and pattern.search(conftest.read_bytes())
+            ),
+            None,
+        )
 
     def _allowed(self, scenario: Scenario) -> None:
         for origin in (Origin.parse(text, "target.allow") for text in scenario.target.allow):
@@ -119,7 +126,7 @@ class Checkup:
             )
         ):
             return
-        names, expired = {one["name"] for one in state["cookies"]}, set(expired_cookies(state))
+        names, expired = {cookie["name"] for cookie in state["cookies"]}, set(expired_cookies(state))
         if expired and expired == names:
             raise ReproseedError(f"every cookie in {scenario.storage_state} has expired. Save it again.")
         aside = f" (expired: {', '.join(sorted(expired))})" if expired else ""

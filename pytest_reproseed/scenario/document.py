@@ -173,13 +173,14 @@ class Document:
             raise self.error(line, f"the YAML tag {node.tag} is not supported. Put the value in quotes.")
         if isinstance(node, yaml.SequenceNode):
             return [
-                self._from_yaml(one, (*place, n), one.start_mark.line + 1) for n, one in enumerate(node.value)
+                self._from_yaml(item, (*place, n), item.start_mark.line + 1)
+                for n, item in enumerate(node.value)
             ]
         if isinstance(node, yaml.MappingNode):
             pairs = self._pairs(node)
             return {
-                key.value: self._from_yaml(one, (*place, key.value), key.start_mark.line + 1)
-                for key, one in pairs
+                key.value: self._from_yaml(value, (*place, key.value), key.start_mark.line + 1)
+                for key, value in pairs
             }
         assert isinstance(node, yaml.ScalarNode)
         self._count(node.value, line)

@@ -20,7 +20,11 @@ def respelled(data: Any, annotations: Iterable[Any]) -> Any:
 
 
 def models_in(annotations: Iterable[Any]) -> list[type[BaseModel]]:
-    return [one for one in _members(annotations) if isinstance(one, type) and issubclass(one, BaseModel)]
+    return [
+        member
+        for member in _members(annotations)
+        if isinstance(member, type) and issubclass(member, BaseModel)
+    ]
 
 
 def words_for(annotations: Iterable[Any], key: str) -> list[str]:
@@ -32,7 +36,9 @@ class _Shape:
     def __init__(self, annotations: Iterable[Any]) -> None:
         members = list(_members(annotations))
         is_free = str in members or Any in members
-        self.words = {} if is_free else {one.casefold(): one for one in members if isinstance(one, str)}
+        self.words = (
+            {} if is_free else {member.casefold(): member for member in members if isinstance(member, str)}
+        )
         self._models = models_in(members)
         self._under: dict[str, _Shape] = {}
 
@@ -44,9 +50,9 @@ class _Shape:
 
     def respell(self, data: Any) -> Any:
         if isinstance(data, list):
-            return [self.respell(one) for one in data]
+            return [self.respell(item) for item in data]
         if isinstance(data, dict) and self._models:
-            return {key: self.under(key).respell(one) for key, one in data.items()}
+            return {key: self.under(key).respell(value) for key, value in data.items()}
         return self.words.get(data.casefold(), data) if isinstance(data, str) else data
 
 
@@ -78,7 +84,7 @@ def quoted(text: object) -> str:
 
 
 def did_you_mean(word: object, known: Iterable[str]) -> str:
-    spellings = {one.casefold(): one for one in known}
+    spellings = {spelling.casefold(): spelling for spelling in known}
     close = difflib.get_close_matches(str(as_text(word))[:80].casefold(), spellings, 1)
     return f" Did you mean {quoted(spellings[close[0]])}?" if close else ""
 
@@ -87,7 +93,10 @@ def complaint(document: Document, failure: ValidationError) -> ReproseedError:
     # A misspelt key is also a missing one, and its spelling is the more useful thing to hear.
     error = min(
         failure.errors(),
-        key=lambda one: (one["type"] != "extra_forbidden", -len(one["loc"]) * ("verify" in one["loc"])),
+        key=lambda found: (
+            found["type"] != "extra_forbidden",
+            -len(found["loc"]) * ("verify" in found["loc"]),
+        ),
     )
     kind, context = error["type"], error.get("ctx", {})
     place = _place(document.data, error["loc"])

@@ -90,7 +90,9 @@ class Call(Expression):
 
     def evaluate(self, scope: Scope) -> Any:
         method = getattr(self.on.evaluate(scope), self.method)
-        options = {name: _evaluated(one, scope) for name, one in self.options.items() if one is not None}
+        options = {
+            name: _evaluated(value, scope) for name, value in self.options.items() if value is not None
+        }
         return method(*_evaluated(list(self.args), scope), **options)
 
     def in_brief(self) -> str:

@@ -46,6 +46,13 @@ class ScenarioFile:
         return f"{self.document.shown}:{self.document.line(('oracle',))}"
 
 
+def require_scenario_name(path: Path) -> None:
+    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        raise ReproseedError(
+            f"{path}: a scenario's name ends in .yaml, .yml or .json, as in checkout.scenario.yaml."
+        )
+
+
 def looks_like_scenario(path: Path) -> bool:
     """For a file whose name does not settle it. A faulty scenario must still count, to get its error."""
     document = Document(path, path.name)

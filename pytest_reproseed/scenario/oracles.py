@@ -224,7 +224,9 @@ class Url(OnPage, Reading):
 
     def _pattern(self) -> str:
         pieces = re.split(r"(\*\*?)", self.expect)
-        return "".join({"*": "[^/?&#]*", "**": ".*"}.get(one) or escaped(unquote(one)) for one in pieces)
+        return "".join(
+            {"*": "[^/?&#]*", "**": ".*"}.get(piece) or escaped(unquote(piece)) for piece in pieces
+        )
 
     def assertion(self) -> str:
         if "*" in self.expect:

@@ -19,7 +19,7 @@ def remember(variables: Iterable[str]) -> None:
 
 def conceal(text: str) -> str:
     """Unlike `redact` this guesses nothing, so two texts that differ in anything else still do."""
-    for value in sorted(known_values(), key=lambda one: -len(one.spelling)):
+    for value in sorted(known_values(), key=lambda known: -len(known.spelling)):
         for span in reversed(list(value.spans(text))):
             text = text[: span.start] + span.mask + text[span.end :]
     return text
@@ -46,7 +46,7 @@ _TOKEN_IN_JSON = re.compile(r'"([\w.+/=~-]{20,})"(?!\s*:)')
 
 def remember_state(state: Mapping[str, Any], public: str) -> None:
     """What stands in the text `public` is no secret, and a test could not be written without it."""
-    for entry in [*state["cookies"], *(entry for one in state["origins"] for entry in one["localStorage"])]:
+    for entry in [*state["cookies"], *(entry for site in state["origins"] for entry in site["localStorage"])]:
         plain = unquote(entry["value"])
         for value in (entry["value"], plain, *_TOKEN_IN_JSON.findall(plain)):
             if len(value) >= _SHORTEST and value not in public:
@@ -54,5 +54,5 @@ def remember_state(state: Mapping[str, Any], public: str) -> None:
 
 
 def expired_cookies(state: Mapping[str, Any]) -> list[str]:
-    ends = ((one["name"], one.get("expires")) for one in state["cookies"])
+    ends = ((cookie["name"], cookie.get("expires")) for cookie in state["cookies"])
     return [name for name, end in ends if isinstance(end, int | float) and 0 <= end < time.time()]

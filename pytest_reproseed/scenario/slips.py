@@ -24,7 +24,7 @@ _WIDEST = 500
 
 
 def hint_for(text: str, line: int, *, is_json: bool) -> str:
-    near = "\n".join(one[:_WIDEST] for one in text.split("\n")[max(0, line - 2) : line])
+    near = "\n".join(row[:_WIDEST] for row in text.split("\n")[max(0, line - 2) : line])
     slips = _IN_ANY | (_IN_JSON if is_json else _IN_YAML)
     return next((f" {hint}" for slip, hint in slips.items() if re.search(slip, near, re.MULTILINE)), "")
 

@@ -187,7 +187,7 @@ class Select(OnElement):
     value: TypedOrSeveral = Field(description="An option's value or label, or a list of them.")
 
     def call(self) -> Call:
-        options = [as_argument(one) for one in self.values()]
+        options = [as_argument(value) for value in self.values()]
         return self.element().call("select_option", options[0] if len(options) == 1 else options)
 
     def values(self) -> list[str | FromEnv]:

@@ -223,7 +223,7 @@ class _Redactor:
             return []
         masked = {place for mask in MASKS.finditer(text) for place in range(*mask.span())}
         merged: list[Span] = []
-        for span in sorted(found, key=lambda one: (one.start, -one.end)):
+        for span in sorted(found, key=lambda span: (span.start, -span.end)):
             if all(place in masked for place in range(span.start, span.end)):
                 continue
             if merged and span.start < merged[-1].end:

@@ -119,8 +119,8 @@ def test_doctor_passes_a_sound_set_up_and_resets_nothing(served, app):
     ran = served.reproseed("doctor", served.scenario())
     names = [line.split()[1] for line in ran.stdout.splitlines()]
     assert (ran.code, names) == (0, ["file", "app", "environment", "identity", "reset", "oracle", "browser"])
-    assert {one.method for one in app.requests} == {"GET"}
-    assert not any(app.credential in str(one.headers) for one in app.requests)
+    assert {sent.method for sent in app.requests} == {"GET"}
+    assert not any(app.credential in str(sent.headers) for sent in app.requests)
 
 
 def test_doctor_lists_every_failure_with_its_remedy(served, app):

@@ -9,8 +9,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from pytest_reproseed.cli import main
-from pytest_reproseed.recording.devtools_selectors import Alternatives
-from pytest_reproseed.recording.importing import import_recording
+from pytest_reproseed.cli.import_ import import_recording
+from pytest_reproseed.recording.chrome_elements import Alternatives
 from pytest_reproseed.scenario.loader import load
 
 SAMPLE = Path(__file__).with_name("chrome_export.json")
@@ -54,7 +54,7 @@ def test_a_whole_export():
         "oracle": {"id": "no-errors"},
     }
     assert saved.variables == ["REPROSEED_PASSWORD"]
-    assert [one.removeprefix(f"{SAMPLE}:") for one in saved.warnings] == [
+    assert [warning.removeprefix(f"{SAMPLE}:") for warning in saved.warnings] == [
         "26: scroll was left out: a scenario has no such step.",
         "27: waitForExpression was left out: a scenario has no such step.",
         "28: the visit to https://other.example was left out: it is not on the app.",
@@ -167,7 +167,7 @@ def test_the_running_app_tells_its_fields_and_its_reset(app, monkeypatch):
     del app.routes["GET /__reproseed/identity"]
     data, saved = imported(*steps)
     assert "target" not in data and data["reset"] == "none" and "`reset: none`" in str(saved)
-    assert {(one.method, one.target) for one in app.requests} == {
+    assert {(sent.method, sent.target) for sent in app.requests} == {
         ("GET", "/"),
         ("GET", "/__reproseed/identity"),
     }

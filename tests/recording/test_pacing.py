@@ -2,17 +2,20 @@
 
 import pytest
 
-from pytest_reproseed.recording.draft import Action, Draft, Fetch, origin_of
-from pytest_reproseed.recording.pacing import paced, pattern_for
+from pytest_reproseed.recording.draft import Fetch, ScenarioDraft, TimedStep, origin_of, pattern_for
+from pytest_reproseed.recording.pacing import paced
 
 APP = "http://127.0.0.1:8000"
 
 
 def between(gap, *, second="#b", fetches=(), **more):
     """The steps for two clicks, with "click" for each of those."""
-    clicks = [Action({"kind": "click", "selector": one}, at, at) for one, at in (("#a", 0), (second, gap))]
+    clicks = [
+        TimedStep({"kind": "click", "selector": selector}, at, at)
+        for selector, at in (("#a", 0), (second, gap))
+    ]
     asked = [Fetch("GET", url, "fetch", began, ended, ended - began) for url, began, ended in fetches]
-    draft = Draft("", clicks, asked, origin=origin_of(APP), ended=gap + 60_000, **more)
+    draft = ScenarioDraft("", clicks, asked, origin=origin_of(APP), ended=gap + 60_000, **more)
     return ["click" if step["kind"] == "click" else (step["kind"], step["ms"]) for step in paced(draft)]
 
 
@@ -57,6 +60,6 @@ def test_what_differs_on_the_next_run_is_a_star():
 
 @pytest.mark.parametrize(("ended", "between_them"), [(100, ["waitFor", "wait"]), (250, ["wait"])])
 def test_a_click_on_the_next_page_is_told_from_one_on_the_page_that_is_leaving(ended, between_them):
-    clicks = [Action({"kind": "click", "selector": "#next"}, at, at) for at in (0, 150)]
-    draft = Draft("", clicks, [Fetch("POST", f"{APP}/", "document", 5, ended)], origin=origin_of(APP))
+    clicks = [TimedStep({"kind": "click", "selector": "#next"}, at, at) for at in (0, 150)]
+    draft = ScenarioDraft("", clicks, [Fetch("POST", f"{APP}/", "document", 5, ended)], origin=origin_of(APP))
     assert [step["kind"] for step in paced(draft)] == ["click", *between_them, "click"]

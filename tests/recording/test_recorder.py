@@ -296,7 +296,7 @@ def test_a_clean_visit_to_an_open_page_says_so_and_replaces_nothing(tab, tmp_pat
         recorder.save(path, oracle={"id": "url", "expect": "/"})
     with pytest.raises(ReproseedError, match="would not load"):
         recorder.save(path, oracle={"id": "dom-txt"}, force=True)
-    assert [one.read_text() for one in tmp_path.iterdir()] == [text]
+    assert [file.read_text() for file in tmp_path.iterdir()] == [text]
 
 
 ASYNC = """

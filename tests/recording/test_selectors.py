@@ -54,7 +54,11 @@ def mistakes(page):
     check = "(found, index) => found.length === 1 && found[0] === described[index]"
     selectors = page.evaluate(DESCRIBE)
     assert selectors
-    return [one for index, one in enumerate(selectors) if not page.locator(one).evaluate_all(check, index)]
+    return [
+        selector
+        for index, selector in enumerate(selectors)
+        if not page.locator(selector).evaluate_all(check, index)
+    ]
 
 
 def show(page, app, markup):

@@ -13,9 +13,9 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from pytest_reproseed.cli.import_ import import_recording
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording import trace_archive
-from pytest_reproseed.recording.importing import import_recording
 
 PAGE = """<input data-testid="name"> <input id="b" type="password"> <select><option value="1">One</select>
 <input type="file" id="f"> <button onclick="confirm('?')">Go</button> <button>Other</button>
@@ -32,7 +32,7 @@ def imported(source="trace.zip"):
     saved = import_recording(Path(source), Path("out.yaml"))
     data = yaml.safe_load(saved.path.read_text())
     steps = [tuple(step.values()) for step in data["steps"] if step["kind"] not in ("wait", "delay")]
-    return steps, data["oracle"], [one.removeprefix(f"{source}: ") for one in saved.warnings]
+    return steps, data["oracle"], [warning.removeprefix(f"{source}: ") for warning in saved.warnings]
 
 
 def pack(events, name="trace.trace"):
@@ -101,8 +101,8 @@ def test_the_last_assertion_is_the_oracle_only_if_one_means_the_same(tab):
         tab.context.tracing.stop_chunk(path="trace.zip")
         _, found, warnings = imported()
         assert found == oracle
-        assert any("no oracle matches" in one for one in warnings) == (oracle["id"] == "no-errors")
-        assert any("assertion passed" in one for one in warnings) == (oracle.get("expect") is True)
+        assert any("no oracle matches" in warning for warning in warnings) == (oracle["id"] == "no-errors")
+        assert any("assertion passed" in warning for warning in warnings) == (oracle.get("expect") is True)
 
 
 def test_the_keyboard_after_the_focus_has_moved_on():

@@ -35,8 +35,10 @@ def watch(page, app):
 def until_the_end(page, anomalies):
     """Events come in order, so whatever was going to be found is there once this one is."""
     page.evaluate("console.error('end')")
-    eventually(lambda: any(one.message == "end" for one in anomalies.found), lambda: page.evaluate("0"))
-    return [str(one) for one in anomalies.found if one.message != "end"]
+    eventually(
+        lambda: any(anomaly.message == "end" for anomaly in anomalies.found), lambda: page.evaluate("0")
+    )
+    return [str(anomaly) for anomaly in anomalies.found if anomaly.message != "end"]
 
 
 def test_each_kind_is_listed_once_with_its_place_and_no_gateway_is_needed(page, app, watch):
@@ -53,13 +55,13 @@ def test_each_kind_is_listed_once_with_its_place_and_no_gateway_is_needed(page, 
         "http_error: 500 from POST /broken?a=1",
     ]
     logged, crashed, rejected, answered, _ = anomalies.found
-    assert [one.source.removeprefix(app.origin) for one in (logged, crashed, rejected)] == [
+    assert [anomaly.source.removeprefix(app.origin) for anomaly in (logged, crashed, rejected)] == [
         "/app.js:2:11",
         "/app.js:5:8",
         "/app.js:7:42",
     ]
     assert (answered.method, answered.url, answered.status) == ("POST", f"{app.origin}/broken?a=1", 500)
-    assert {one.page_url for one in anomalies.found} == {f"{app.origin}/shop"}
+    assert {anomaly.page_url for anomaly in anomalies.found} == {f"{app.origin}/shop"}
     assert logged.at < crashed.at < answered.at
 
 
@@ -79,7 +81,7 @@ def test_frames_popups_and_workers_are_watched(page, app, watch):
         }"""
     )
     eventually(lambda: len(anomalies.found) >= 4, lambda: page.evaluate("0"))
-    found = {one.message: one for one in anomalies.found}
+    found = {anomaly.message: anomaly for anomaly in anomalies.found}
     assert set(found) == {"popup", "worker", "frame", "500 from GET /broken"}
     thrown = found["frame"]
     assert thrown.kind is AnomalyKind.UNCAUGHT

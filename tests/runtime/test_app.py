@@ -43,7 +43,7 @@ def test_a_reset_checks_the_identity_first_and_the_clean_state_last(opened, app)
     app.records.append({})
     with opened(app.env, reset={"verify": {"path": "/api/records"}}) as client:
         client.reset()
-    assert [(str(one), app.credential in str(one.headers)) for one in app.requests] == [
+    assert [(str(sent), app.credential in str(sent.headers)) for sent in app.requests] == [
         ("GET /__reproseed/identity", False),
         ("POST /__reproseed/reset", True),
         ("GET /api/records", False),
@@ -65,7 +65,7 @@ def test_an_app_that_does_not_prove_its_identity_is_not_sent_the_credential(
 ):
     app.routes["GET /__reproseed/identity"] = lambda handler: handler.answer(status, body)
     assert said in complaint(app.env)
-    assert [str(one) for one in app.requests] == ["GET /__reproseed/identity"]
+    assert [str(sent) for sent in app.requests] == ["GET /__reproseed/identity"]
 
 
 def test_the_identity_is_checked_before_every_reset(opened, app):

@@ -86,7 +86,7 @@ def test_an_allowed_origin_is_let_through_beside_the_app(app, other):
     network = Network([other.origin])
     network.app = Origin.parse(app.origin, "app")
     with closing(HTTPConnection("127.0.0.1", network.gateway.port)) as client:
-        assert [ask(client, "GET", one.origin)[0] for one in (app, other)] == [200, 200]
+        assert [ask(client, "GET", server.origin)[0] for server in (app, other)] == [200, 200]
     network.gateway.stop()
 
 

@@ -60,7 +60,7 @@ def reach_out(way, page, app, other):
 def test_without_the_guard_the_second_server_is_reached(way, page, app, other):
     reach_out(way, page, app, other)
     eventually(
-        lambda: any(one.target == "/reached" for one in other.requests), lambda: page.wait_for_timeout(10)
+        lambda: any(sent.target == "/reached" for sent in other.requests), lambda: page.wait_for_timeout(10)
     )
 
 
@@ -128,5 +128,5 @@ def test_a_context_with_a_proxy_of_its_own_is_guarded_all_the_same(reproseed_pag
 def test_the_browser_never_sends_the_credential(reproseed_page, app):
     reproseed_page.goto("/")
     reproseed_page.context.request.get("/api/records")
-    carrying = {str(one) for one in app.requests if app.credential in str(one.headers)}
+    carrying = {str(sent) for sent in app.requests if app.credential in str(sent.headers)}
     assert carrying == {"POST /__reproseed/reset"}

@@ -35,7 +35,7 @@ def status_of(page, path):
 
 
 def wait_until_held(network):
-    eventually(lambda: any(one.held for one in network.gateway.traffic.pending()))
+    eventually(lambda: any(exchange.held for exchange in network.gateway.traffic.pending()))
 
 
 def settle_without_giving_up(network):
@@ -72,7 +72,7 @@ def test_settling_sits_out_a_hold_that_is_longer_than_its_patience(network, page
     wait_until_held(network)
     with warnings.catch_warnings(record=True):
         network.settle()
-    assert not any(one.held for one in network.gateway.traffic.exchanges)
+    assert not any(exchange.held for exchange in network.gateway.traffic.exchanges)
 
 
 def test_settling_does_not_wait_for_a_hold_that_only_the_test_can_release(network, page):
@@ -88,7 +88,9 @@ def test_settling_follows_a_chain_of_requests(network, page, app):
     page.evaluate("void fetch('/slow?1').then(r => r.text()).then(() => fetch('/slow?2'))")
     app.wait_for("GET /slow?1")
     settle_without_giving_up(network)
-    assert [one.status for one in network.gateway.traffic.exchanges if "slow" in one.target] == [200, 200]
+    assert [
+        exchange.status for exchange in network.gateway.traffic.exchanges if "slow" in exchange.target
+    ] == [200, 200]
 
 
 def test_until_lets_another_response_overtake_the_held_one(network, page):
@@ -99,7 +101,7 @@ def test_until_lets_another_response_overtake_the_held_one(network, page):
     assert page.evaluate("arrived") == []
     send(page, "/b")
     page.wait_for_function("arrived.length == 2")
-    delivered = {one.target: one.delivered for one in network.gateway.traffic.exchanges}
+    delivered = {exchange.target: exchange.delivered for exchange in network.gateway.traffic.exchanges}
     assert delivered["/b"] < delivered["/a"]
 
 
@@ -208,21 +210,24 @@ def test_settling_gives_up_on_a_long_poll_and_names_it(network, page, app, monke
 def test_the_browser_keeps_its_connection_to_the_app(network, page, app):
     for _ in range(10):
         page.evaluate("fetch('/a').then(reply => reply.text())")
-    assert len({one.connection for one in app.seen("GET /a")}) < 10
+    assert len({sent.connection for sent in app.seen("GET /a")}) < 10
 
 
 def test_a_request_that_the_tests_own_route_continues_is_still_held(network, page):
     page.route("**/a", lambda route: route.continue_())
     network.delay("/a")
     send(page, "/a")
-    eventually(lambda: any(one.held for one in network.gateway.traffic.pending()), lambda: page.evaluate("0"))
+    eventually(
+        lambda: any(exchange.held for exchange in network.gateway.traffic.pending()),
+        lambda: page.evaluate("0"),
+    )
 
 
 def test_fail_answers_with_a_status_or_drops_the_request(network, page, app):
     network.fail("/a", status=503)
     network.fail("/b")
     assert [status_of(page, path) for path in ("/a", "/b", "/")] == [503, "failed", 200]
-    assert {one.target for one in app.requests} == {"/"}
+    assert {sent.target for sent in app.requests} == {"/"}
 
 
 def test_a_dropped_nth_request_is_not_rescued_by_the_browsers_own_retry(network, page, app):

@@ -129,17 +129,17 @@ def test_a_value_that_yaml_takes_for_a_comment_is_explained(complaint, old, new,
 def test_a_value_that_a_comment_may_have_cut_short_opens_with_a_warning(read, old, new, line, meant):
     with pytest.warns(UserWarning, match="starts a comment") as warned:
         assert read(GOOD.replace(old, new)) == read(GOOD.replace(old, new.partition(" #")[0]))
-    assert [(one.filename, one.lineno, str(one.message).partition("Write ")[2]) for one in warned] == [
-        ("s.yaml", line, meant)
-    ]
+    assert [
+        (warning.filename, warning.lineno, str(warning.message).partition("Write ")[2]) for warning in warned
+    ] == [("s.yaml", line, meant)]
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("old", "new", "comment"),
     [
-        *(("Ada", "Ada", one) for one in ("# 1 of them", "#her name", "#2nd user", " #1")),
-        *(('"#name"', "input", one) for one in ("#the name field", "#TODO: rename", "  #name")),
+        *(("Ada", "Ada", comment) for comment in ("# 1 of them", "#her name", "#2nd user", " #1")),
+        *(('"#name"', "input", comment) for comment in ("#the name field", "#TODO: rename", "  #name")),
         ("Paid", "true", "#1"),
     ],
 )

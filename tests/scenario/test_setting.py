@@ -50,7 +50,7 @@ def test_a_command_is_told_which_app_and_no_endpoint_is_asked(reset, project, ap
     code = "import os, sys; print(sys.argv[1], os.environ['REPROSEED_ORIGIN'], file=open('told', 'a'))"
     reset(python(code))()
     assert (project.path / "told").read_text().split() == [str(app.server_port), app.origin]
-    assert [str(one) for one in app.requests] == ["GET /api/records"]
+    assert [str(sent) for sent in app.requests] == ["GET /api/records"]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_paths_still_lead_there_from_another_folder(loaded, project):
 
 def saved(*origins, domain="localhost", value="dummy-session-91c7"):
     cookies = [{"name": "session", "value": value, "domain": domain, "path": "/"}]
-    stored = [{"origin": one, "localStorage": [{"name": "from", "value": one}]} for one in origins]
+    stored = [{"origin": site, "localStorage": [{"name": "from", "value": site}]} for site in origins]
     return json.dumps({"cookies": cookies, "origins": stored})
 
 
@@ -162,13 +162,13 @@ def state_of(project, content, allow=()):
 def test_only_the_apps_own_storage_moves_to_its_new_port(project):
     api, foreign = "http://localhost:9000", "https://id.invalid"
     state = state_of(project, saved(api, "http://localhost:3000", foreign).encode("utf-16"), [f"{api}/"])
-    assert [one["origin"] for one in state["origins"]] == [api, str(APP), foreign]
-    assert [one["domain"] for one in state["cookies"]] == ["localhost", "127.0.0.1"]
+    assert [site["origin"] for site in state["origins"]] == [api, str(APP), foreign]
+    assert [cookie["domain"] for cookie in state["cookies"]] == ["localhost", "127.0.0.1"]
     assert "dummy-session" not in repr(state)
 
 
 def test_another_sites_cookie_is_not_given_to_the_app(project):
-    assert [one["domain"] for one in state_of(project, saved(domain=".id.invalid"))["cookies"]] == [
+    assert [cookie["domain"] for cookie in state_of(project, saved(domain=".id.invalid"))["cookies"]] == [
         ".id.invalid"
     ]
 

@@ -124,8 +124,8 @@ READINGS = [
 
 def test_each_oracle_agrees_with_its_assertion_and_its_defect_form(play, app):
     app.routes["GET /"] = HEAD + SHOWN
-    app.routes["GET /api/cart"] = lambda one: one.answer(
-        200 if one.headers["cookie"] == "user=ann" else 401, CART
+    app.routes["GET /api/cart"] = lambda sent: sent.answer(
+        200 if sent.headers["cookie"] == "user=ann" else 401, CART
     )
     steps = [OPEN]
     for oracle, right, wrong, said in READINGS:
@@ -173,7 +173,7 @@ def test_two_bare_clicks_on_next_are_one_on_each_page(play, app, classic):
     )
     app.routes["POST /last"] = HEAD
     play(steps=[OPEN, HOLD | {"url": "/other"}, GO, GO], oracle=ONE_ORDER)
-    assert [str(one) for one in app.seen("POST")] == ["POST /order", "POST /last"]
+    assert [str(sent) for sent in app.seen("POST")] == ["POST /order", "POST /last"]
 
 
 @pytest.mark.filterwarnings("ignore:The page was still busy")

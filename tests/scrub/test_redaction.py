@@ -265,7 +265,10 @@ def test_headers_keep_their_names_and_order():
 
 def test_findings_have_a_line_and_a_kind():
     found = find_secrets(f"a\n{KEY}\n{GITHUB}")
-    assert [(one.line, one.kind) for one in found] == [(2, SecretKind.PRIVATE_KEY), (5, SecretKind.TOKEN)]
+    assert [(secret.line, secret.kind) for secret in found] == [
+        (2, SecretKind.PRIVATE_KEY),
+        (5, SecretKind.TOKEN),
+    ]
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
