@@ -12,6 +12,7 @@ from pytest_reproseed.plugin.agent_runs import pytest_collect_agent_runs, pytest
 from pytest_reproseed.plugin.collecting import pytest_collect_file
 from pytest_reproseed.plugin.options import pytest_addoption
 from pytest_reproseed.runtime.fixtures import (
+    _reproseed_reset_is_shared,
     _reproseed_routing,
     _reproseed_target,
     reproseed_anomalies,
@@ -24,6 +25,7 @@ from pytest_reproseed.runtime.fixtures import (
 )
 
 __all__ = [
+    "_reproseed_reset_is_shared",
     "_reproseed_routing",
     "_reproseed_target",
     "pytest_addoption",

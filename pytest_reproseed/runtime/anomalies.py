@@ -1,4 +1,4 @@
-"""What goes wrong in a page without any test asking: logged errors, uncaught ones, and error replies."""
+"""Watch for what goes wrong in a page unasked: logged errors, uncaught ones, and error replies."""
 
 import re
 import time
@@ -13,6 +13,9 @@ from playwright.sync_api import BrowserContext, ConsoleMessage, Error, Page, Res
 
 from pytest_reproseed.runtime.faults import FAULT_HEADER
 from pytest_reproseed.runtime.network import Network
+
+# Between the delays that timers commonly have, so that none of them ends just as this does.
+LINGER_SECONDS = 0.7
 
 
 class AnomalyKind(str, Enum):
@@ -39,7 +42,7 @@ class Anomaly:
 
 
 class Anomalies:
-    """Playwright delivers events only during a call, so `found` is as of the last one."""
+    """This collects anomalies. Playwright delivers events only during a call, so `found` may lag."""
 
     def __init__(self, ignore: Iterable[str] = ()) -> None:
         """An anomaly is ignored if one of those texts is in its kind and message, URL or source."""
@@ -54,7 +57,7 @@ class Anomalies:
         }
 
     def watch(self, context: BrowserContext) -> None:
-        """All of its pages and frames, present and future."""
+        """Watch all of the context's pages and frames, present and future."""
         if context not in self._contexts:
             self._contexts.append(context)
             for event, handler in self._handlers.items():
@@ -104,12 +107,8 @@ class Anomalies:
         self._add(AnomalyKind.RESPONSE, message, page, **more)
 
 
-# Between the delays that timers commonly have, so that none of them ends just as this does.
-LINGER_SECONDS = 0.7
-
-
 def linger(network: Network, is_over: Callable[[], object]) -> None:
-    """An error often comes from a short timer. Otherwise it would take other steps to pass that time."""
+    """Wait a little for an error from a short timer, so that no other steps are needed to pass that time."""
     network.settle()
     end = time.monotonic() + LINGER_SECONDS
     while not is_over() and time.monotonic() < end:

@@ -11,86 +11,17 @@ from urllib.parse import quote
 from pytest_reproseed.errors import ReproseedError, Secret, is_secret
 from pytest_reproseed.runtime.origins import Origin, is_listening, open_socket
 
-ABSENT = object()
-MISSING = "<missing>"
-
-
-def find_records(reply: Any, within: str | None, path: str) -> list[Any]:
-    if within:
-        records = look_up(reply, within)
-        if not isinstance(records, list):
-            raise ReproseedError(f"The reply to GET {path} has no list at {within!r}.")
-        return records
-    found = dict(lists_in(reply, ""))
-    if len(found) == 1:
-        return found.popitem()[1]
-    if not found:
-        raise ReproseedError(f"The reply to GET {path} holds no list of records.")
-    raise ReproseedError(
-        f"The reply to GET {path} holds several lists ({', '.join(found)}). Name one with the key `list`."
-    )
-
-
-def lists_in(value: Any, place: str) -> Iterator[tuple[str, list[Any]]]:
-    if isinstance(value, list):
-        yield place, value
-    elif isinstance(value, dict):
-        for key, inner in value.items():
-            yield from lists_in(inner, f"{place}.{key}" if place else key)
-
-
-def look_up(value: Any, dotted: str) -> Any:
-    if not isinstance(value, dict):
-        return ABSENT
-    first, _, rest = dotted.partition(".")
-    return value[dotted] if dotted in value else look_up(value.get(first), rest)
-
-
-def count_matching(records: list[Any], field: str, value: object) -> int:
-    """A form sends 3 as "3", so values are compared as text."""
-
-    def as_text(thing: object) -> str:
-        whole = int(thing) if isinstance(thing, float) and thing.is_integer() else thing
-        return whole if isinstance(whole, str) else json.dumps(whole)
-
-    values = (look_up(record, field) for record in records)
-    return sum(found is not ABSENT and as_text(found) == as_text(value) for found in values)
-
-
-def point_at(value: Any, pointer: str) -> Any:
-    """By RFC 6901. A reply that lacks the value is as wrong as one that has another."""
-    for token in pointer.split("/")[1:]:
-        members = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
-        key = token.replace("~1", "/").replace("~0", "~")
-        if not isinstance(members, dict) or key not in members:
-            return MISSING
-        value = members[key]
-    return value
-
-
 if TYPE_CHECKING:
     from playwright.sync_api import BrowserContext
 
 IDENTITY_PATH = "/__reproseed/identity"
 RESET_PATH = "/__reproseed/reset"
+ABSENT = object()
+MISSING = "<missing>"
 OTHER_WAYS = (
     "Or override the reproseed_reset fixture, give the scenario a reset.command, "
     "or write `reset: none` if all state is in the browser."
 )
-
-
-def require_header_text(value: str, name: str) -> None:
-    if not (value.isascii() and value.isprintable() and value == value.strip()):
-        raise ReproseedError(f"{name} must be one line of printable ASCII, with no space at either end.")
-
-
-def json_of(path: str, status: int, body: bytes) -> Any:
-    if not 200 <= status < 300:
-        raise ReproseedError(f"GET {path} answered {status}, not 200.")
-    try:
-        return json.loads(body)
-    except ValueError:
-        raise ReproseedError(f"GET {path} did not answer with JSON.") from None
 
 
 class App:
@@ -105,10 +36,10 @@ class App:
         self.address = address
         self.origin = str(address)
         self.own_reset: Callable[[], object] | None = None
-        """Set when `reproseed_reset` is overridden. The app then needs no endpoints of ours."""
+        """This is set when `reproseed_reset` is overridden. The app then needs no endpoints of ours."""
         self.command_reset: Callable[[], object] | None = None
         self.context: BrowserContext | None = None
-        """Whose cookies `get_json` sends."""
+        """`get_json` sends the cookies of this context."""
         self._app_id = app_id
         self._credential = credential
         self._never_reset = reset == "none"
@@ -152,7 +83,7 @@ class App:
             )
 
     def variables(self) -> dict[str, str]:
-        """What tells a command which copy of the app is meant."""
+        """Return the variables that tell a command which copy of the app is meant."""
         return {
             "REPROSEED_ORIGIN": self.origin,
             "REPROSEED_APP_ID": self._app_id or "",
@@ -226,11 +157,11 @@ class App:
         )
 
     def read_json(self, path: str, pointer: str = "") -> Any:
-        """The value that a JSON pointer, such as /items/0/price, names in the reply from `path`."""
+        """Return the value that a JSON pointer, such as /items/0/price, names in the reply from `path`."""
         return point_at(self.get_json(path), pointer)
 
     def count_records(self, path: str, *, field: str, value: object, within: str | None = None) -> int:
-        """How many records at `path` have that value. `field` and `within` may be dotted paths."""
+        """Count the records at `path` that have that value. `field` and `within` may be dotted paths."""
         return count_matching(find_records(self.get_json(path), within, path), field, value)
 
     def require_alive(self) -> None:
@@ -238,7 +169,7 @@ class App:
             raise ReproseedError(f"The app at {self.origin} has stopped answering. {self._explain()}")
 
     def request(self, method: str, path: str, headers: Mapping[str, str] | None = None) -> tuple[int, bytes]:
-        """http.client follows no redirect and reads no proxy variable."""
+        """Return the status and the body. No redirect is followed, and no proxy variable is read."""
         try:
             with closing(http.client.HTTPConnection(self.address.host, self.address.port)) as connection:
                 connection.sock = open_socket(self._peer, self.address.port, 30)
@@ -260,3 +191,70 @@ class App:
 
     def scrub(self, text: str) -> str:
         return text.replace(self._credential, "<credential>") if is_secret(self._credential) else text
+
+
+def require_header_text(value: str, name: str) -> None:
+    if not (value.isascii() and value.isprintable() and value == value.strip()):
+        raise ReproseedError(f"{name} must be one line of printable ASCII, with no space at either end.")
+
+
+def json_of(path: str, status: int, body: bytes) -> Any:
+    if not 200 <= status < 300:
+        raise ReproseedError(f"GET {path} answered {status}, not 200.")
+    try:
+        return json.loads(body)
+    except ValueError:
+        raise ReproseedError(f"GET {path} did not answer with JSON.") from None
+
+
+def find_records(reply: Any, within: str | None, path: str) -> list[Any]:
+    if within:
+        records = look_up(reply, within)
+        if not isinstance(records, list):
+            raise ReproseedError(f"The reply to GET {path} has no list at {within!r}.")
+        return records
+    found = dict(lists_in(reply, ""))
+    if len(found) == 1:
+        return found.popitem()[1]
+    if not found:
+        raise ReproseedError(f"The reply to GET {path} holds no list of records.")
+    raise ReproseedError(
+        f"The reply to GET {path} holds several lists ({', '.join(found)}). Name one with the key `list`."
+    )
+
+
+def lists_in(value: Any, place: str) -> Iterator[tuple[str, list[Any]]]:
+    if isinstance(value, list):
+        yield place, value
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from lists_in(inner, f"{place}.{key}" if place else key)
+
+
+def look_up(value: Any, dotted: str) -> Any:
+    if not isinstance(value, dict):
+        return ABSENT
+    first, _, rest = dotted.partition(".")
+    return value[dotted] if dotted in value else look_up(value.get(first), rest)
+
+
+def count_matching(records: list[Any], field: str, value: object) -> int:
+    """Compare as text, since a form sends 3 as "3", and count the matches."""
+
+    def as_text(thing: object) -> str:
+        whole = int(thing) if isinstance(thing, float) and thing.is_integer() else thing
+        return whole if isinstance(whole, str) else json.dumps(whole)
+
+    values = (look_up(record, field) for record in records)
+    return sum(found is not ABSENT and as_text(found) == as_text(value) for found in values)
+
+
+def point_at(value: Any, pointer: str) -> Any:
+    """Follow an RFC 6901 pointer. A reply that lacks the value is as wrong as one that has another."""
+    for token in pointer.split("/")[1:]:
+        members = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
+        key = token.replace("~1", "/").replace("~0", "~")
+        if not isinstance(members, dict) or key not in members:
+            return MISSING
+        value = members[key]
+    return value

@@ -21,7 +21,7 @@ def say_on_stderr(text: str) -> None:
 
 
 class Notices:
-    """A pytest plugin that says each text once, at the end. A warning would fail a suite under -W error."""
+    """This pytest plugin says each text once, at the end. A warning would fail a suite under -W error."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config

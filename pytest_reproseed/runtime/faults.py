@@ -1,4 +1,4 @@
-"""What the gateway can do to a request, and how that request is picked."""
+"""The gateway can refuse a request or hold its response, and a `Match` picks that request."""
 
 import re
 from collections.abc import Callable

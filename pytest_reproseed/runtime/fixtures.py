@@ -1,4 +1,4 @@
-"""The fixtures. pytest loads this module at every start, so each one imports what it needs itself."""
+"""These are the fixtures. pytest loads this module at every start, so each imports what it needs itself."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -60,7 +60,7 @@ def _reproseed_routing(request: pytest.FixtureRequest) -> Iterator["Network"]:
 
 @pytest.fixture
 def reproseed_network(_reproseed_routing: "Network") -> Iterator["Network"]:
-    """Faults: delay, fail, offline and throttle. Puts every context of the test behind the gateway."""
+    """Put every context of the test behind the gateway, and offer delay, fail, offline and throttle."""
     yield _reproseed_routing
     unmatched = _reproseed_routing.unmatched()
     _reproseed_routing.clear()
@@ -88,18 +88,24 @@ def _reproseed_target(request: pytest.FixtureRequest) -> Iterator["App"]:
         yield app
 
 
+@pytest.fixture(scope="class")
+def _reproseed_reset_is_shared(request: pytest.FixtureRequest) -> bool:
+    """Say whether `reproseed_reset` outlives a test. pytest refuses us a fixture of function scope."""
+    with suppress(pytest.fail.Exception):
+        request.getfixturevalue("reproseed_reset")
+        return True
+    return False
+
+
 @pytest.fixture
 def reproseed_app(request: pytest.FixtureRequest, _reproseed_target: "App") -> "App":
-    """The app under test, just reset."""
+    """Reset the app under test, and return a client for it."""
     own = optional_fixture(request, "reproseed_reset", NotImplemented)
     # An override either returns a function that resets, or has done the reset by now.
     _reproseed_target.own_reset = None if own is NotImplemented else own if callable(own) else lambda: None
     with without_traceback(request):
-        if (
-            own is not NotImplemented
-            and not callable(own)
-            and request._fixture_defs["reproseed_reset"].scope != "function"
-        ):
+        has_reset = own is not NotImplemented and not callable(own)
+        if has_reset and request.getfixturevalue("_reproseed_reset_is_shared"):
             raise ReproseedError(
                 "reproseed_reset would reset only once. Give it function scope, or return a function."
             )
@@ -115,7 +121,7 @@ def reproseed_context(
     browser: "Browser",
     new_context: Callable[[], "BrowserContext"],
 ) -> "BrowserContext":
-    """A fresh context that can reach only the app."""
+    """Return a fresh context that can reach only the app."""
     from pytest_reproseed.runtime.network import Routing
     from pytest_reproseed.runtime.target import context_options
 
@@ -132,13 +138,13 @@ def reproseed_context(
 
 @pytest.fixture
 def reproseed_page(reproseed_context: "BrowserContext") -> "Page":
-    """A page of `reproseed_context`."""
+    """Return a page of `reproseed_context`."""
     return reproseed_context.new_page()
 
 
 @pytest.fixture
 def reproseed_user(reproseed_page: "Page", reproseed_network: "Network") -> "User":
-    """Popups by number, answers to dialogs, and a second click while the next page is on its way."""
+    """Offer popups by number, answers to dialogs, and a second click while the next page is on its way."""
     from pytest_reproseed.runtime.user import User
 
     return User(reproseed_page, reproseed_network)

@@ -17,6 +17,7 @@ from pytest_reproseed.runtime.origins import open_socket
 from pytest_reproseed.runtime.traffic import Exchange, Traffic
 
 CHUNK = 65536
+ACCEPT_AGAIN_SECONDS = 0.05
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Head:
 
 
 class Wire:
-    """One end of a connection. Reading past the end of the stream raises ConnectionError."""
+    """A wire is one end of a connection. Reading past the end of the stream raises ConnectionError."""
 
     def __init__(self, connection: socket.socket) -> None:
         connection.settimeout(None)
@@ -151,9 +152,6 @@ def readable(*wires: Wire) -> list[Wire]:
         return [key.data for key, _ in selector.select()]
 
 
-ACCEPT_AGAIN_SECONDS = 0.05
-
-
 class Gateway:
     def __init__(self, allows: Callable[[str, int], bool]) -> None:
         self.allows = allows
@@ -190,7 +188,7 @@ class Gateway:
 
 
 class Relay:
-    """One connection from the browser, and the connection to the server that mirrors it."""
+    """A relay serves one connection from the browser, through a connection to the server that mirrors it."""
 
     def __init__(self, gateway: Gateway, client: Wire) -> None:
         self.gateway = gateway

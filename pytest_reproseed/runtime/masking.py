@@ -1,4 +1,4 @@
-"""`reproseed_secret`: read a variable, and keep its value out of what pytest says about the test."""
+"""`reproseed_secret` reads a variable, and keeps its value out of what pytest says about the test."""
 
 import html
 import json
@@ -15,7 +15,7 @@ from pytest_reproseed.errors import Secret
 
 
 class Masking:
-    """A pytest plugin. Playwright's errors quote what was typed, and a traceback shows arguments."""
+    """This pytest plugin masks reports. Playwright quotes what was typed, and tracebacks show arguments."""
 
     def __init__(self) -> None:
         self._spellings: set[str] = set()

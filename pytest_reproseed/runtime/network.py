@@ -23,15 +23,8 @@ BROWSER_SECONDS = 1.0
 PATIENCE_SECONDS = 5.0
 
 
-def require_number(name: str, value: object, least: float, most: float = float("inf")) -> None:
-    """A wrong value would otherwise show only in the gateway's thread, as a lost request."""
-    if value is not None and not (isinstance(value, int | float) and least <= value <= most):
-        span = f"of {least} or more" if most == float("inf") else f"from {least} to {most}"
-        raise ReproseedError(f"{name} must be a number {span}, not {value!r}.")
-
-
 class GatewayProxy(dict[str, str]):
-    """Playwright's `proxy` option, of a type that tells a gateway from a proxy of the user's."""
+    """This is Playwright's `proxy` option, of a type that tells a gateway from a proxy of the user's."""
 
 
 class Network:
@@ -124,11 +117,11 @@ class Network:
     def count(
         self, url_includes: str | None = None, *, url: str | None = None, method: str | None = None
     ) -> int:
-        """How many matching requests the pages have sent so far."""
+        """Count the matching requests that the pages have sent so far."""
         return sum(map(self._match(url_includes, url, method, None).fits, self.gateway.traffic.exchanges))
 
     def under_way(self) -> int:
-        """Requests that the browser has lately begun and not ended, which the gateway may not know of yet."""
+        """Count the browser's recent unfinished requests, which the gateway may not know of yet."""
         return sum(time.monotonic() - at < BROWSER_SECONDS for at in self._requests.values())
 
     def proxy(self, browser_name: str = "") -> GatewayProxy:
@@ -203,7 +196,16 @@ class Network:
         return Match(part or url or "", method.upper() if method else None, bool(url), nth)
 
 
+def require_number(name: str, value: object, least: float, most: float = float("inf")) -> None:
+    """Refuse a wrong value, which would otherwise show only in the gateway's thread, as a lost request."""
+    if value is not None and not (isinstance(value, int | float) and least <= value <= most):
+        span = f"of {least} or more" if most == float("inf") else f"from {least} to {most}"
+        raise ReproseedError(f"{name} must be a number {span}, not {value!r}.")
+
+
 class Routing:
+    """While it is installed, a routing patches Playwright so that each new context uses its network."""
+
     current: ClassVar["Routing | None"] = None
 
     def __init__(self, network: Network) -> None:
@@ -215,7 +217,7 @@ class Routing:
     @classmethod
     @contextmanager
     def overriding(cls, options: dict[str, Any]) -> Iterator[None]:
-        """pytest-playwright's `new_context` refuses an option that `browser_context_args` has too."""
+        """Force options on new contexts, as `new_context` refuses one that `browser_context_args` has too."""
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(cls.current, "overrides", options)
             yield
@@ -242,7 +244,7 @@ class Routing:
     @classmethod
     @contextmanager
     def for_every_test(cls, allow: list[str]) -> Iterator[Network]:
-        """For a minimization, which shares its gateway with a test that asks for `reproseed_network`."""
+        """Route a whole minimization. A test that asks for `reproseed_network` shares its gateway."""
         with nullcontext(cls.current) if cls.current else cls.installed(allow) as routing:
             routing.always = True
             try:
@@ -290,7 +292,7 @@ class Routing:
 
 
 class RoutedApi:
-    """Stands for `APIRequest.new_context`, and also wraps what an instance has put in its place.
+    """This stands for `APIRequest.new_context`, and also wraps what an instance has put in its place.
 
     Under --tracing, pytest-playwright gives the instance a method of its own, which would hide a plain patch.
     """

@@ -1,4 +1,4 @@
-"""Origins, and what counts as this machine."""
+"""Parse origins, and decide what counts as this machine."""
 
 import ipaddress
 import socket

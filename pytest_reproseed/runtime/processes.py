@@ -1,4 +1,4 @@
-"""A child process that cannot outlive us, and neither can its children."""
+"""Run a child process that cannot outlive us, and whose children cannot either."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
 
 
 def with_windows_program(command: str | list[str], folder: Path, env: Mapping[str, str]) -> str | list[str]:
-    """Without a shell, Windows finds no `npm.cmd` for `npm`, and looks in our folder, not the child's."""
+    """Name the program in full. Windows finds no `npm.cmd` for `npm`, nor looks in the child's folder."""
     if isinstance(command, str):
         return command
     program, *words = command

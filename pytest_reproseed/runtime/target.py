@@ -1,4 +1,4 @@
-"""The app that a module tests: which it is, how it is launched and reset, and what its contexts start with."""
+"""Find the app that a module tests, launch it and reset it, and give its contexts their options."""
 
 import json
 import os
@@ -24,39 +24,9 @@ START_SECONDS = 60
 RESET_MS = 60_000
 
 
-def start_command(command: list[str], folder: Path, port: int, variables: Mapping[str, str]) -> ProcessTree:
-    words = [word.replace("{port}", str(port)) for word in command]
-    return ProcessTree(
-        [sys.executable, *words[1:]] if words[0] == "python" else words,
-        folder,
-        {"PYTHONUNBUFFERED": "1", **os.environ, "PORT": str(port), **variables},
-    )
-
-
-def run_reset(reset: Mapping[str, Any], folder: Path, app: App) -> None:
-    shown, seconds = " ".join(reset["command"]), reset.get("timeout_ms", RESET_MS) / 1000
-    try:
-        tree = start_command(reset["command"], folder, app.address.port, app.variables())
-    except (OSError, ValueError) as error:
-        raise ReproseedError(
-            f"The reset (`{shown}`) could not be started: {error}", "reset.command"
-        ) from None
-    try:
-        with suppress(subprocess.TimeoutExpired):
-            tree.process.wait(seconds)
-        if (code := tree.process.poll()) != 0:
-            late = f"was stopped after {seconds:g} s. Raise reset.timeoutMs if it needs longer"
-            output = app.scrub(tree.tail())
-            raise ReproseedError(
-                f"The reset (`{shown}`) {late if code is None else f'exited with code {code}'}."
-                + (f" Its output:\n{output}" if output else ""),
-                "reset.command",
-            )
-    finally:
-        tree.stop()
-
-
 class Launched:
+    """This is an app that we started, with a port and a credential of its own."""
+
     def __init__(self, command: list[str], folder: Path, app_id: str, origin: Origin | None) -> None:
         if origin and is_listening(origin.host, origin.port):
             raise ReproseedError(
@@ -95,27 +65,11 @@ class Launched:
         return f"`{self._shown}` {state}" + (f". Its output:\n{output}" if output else ", with no output.")
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def agreed(variable: str, key: str, written: Any, read: Callable[[str, str], Any]) -> Any:
-    """The environment's value or the file's. If both are given they must be the same."""
-    theirs = read(os.environ[variable], variable) if os.environ.get(variable) else None
-    ours = read(written, key) if written else None
-    if theirs and ours and theirs != ours:
-        raise ReproseedError(
-            f"{key} is {ours}, but {variable} is {theirs}. Remove or correct one of them.", key
-        )
-    return theirs or ours
-
-
 @contextmanager
 def opened_app(
     target: Mapping[str, Any], folder: Path, base_url: Callable[[], str | None], locks: Path | None = None
 ) -> Iterator[App]:
-    """`locks` is a folder shared with other processes that must take turns on an app."""
+    """Yield the app, launched if need be. Processes that must take turns on it share the folder `locks`."""
     origin = agreed("REPROSEED_ORIGIN", "target.origin", target.get("origin"), Origin.of_app)
     app_id = app_id_of(target)
     ours = target.get("command") and not os.environ.get("REPROSEED_ORIGIN")
@@ -141,16 +95,15 @@ def opened_app(
             yield with_reset(App(origin, app_id, credential, target.get("reset", {})), target, folder)
 
 
-def shares_reset(target: Mapping[str, Any]) -> bool:
-    """A command that is not told the port resets something that all copies of the app use."""
-    reset = target.get("reset", {})
-    return "command" in reset and not any("{port}" in word for word in reset["command"])
-
-
-def with_reset(app: App, target: Mapping[str, Any], folder: Path) -> App:
-    if "command" in target.get("reset", {}):
-        app.command_reset = lambda: run_reset(target["reset"], folder / target.get("cwd", "."), app)
-    return app
+def agreed(variable: str, key: str, written: Any, read: Callable[[str, str], Any]) -> Any:
+    """Return the environment's value or the file's. If both are given they must be the same."""
+    theirs = read(os.environ[variable], variable) if os.environ.get(variable) else None
+    ours = read(written, key) if written else None
+    if theirs and ours and theirs != ours:
+        raise ReproseedError(
+            f"{key} is {ours}, but {variable} is {theirs}. Remove or correct one of them.", key
+        )
+    return theirs or ours
 
 
 def app_id_of(target: Mapping[str, Any]) -> Any:
@@ -168,9 +121,58 @@ def app_of(launched: Launched, target: Mapping[str, Any], folder: Path) -> App:
     return with_reset(app, target, folder)
 
 
+def start_command(command: list[str], folder: Path, port: int, variables: Mapping[str, str]) -> ProcessTree:
+    words = [word.replace("{port}", str(port)) for word in command]
+    return ProcessTree(
+        [sys.executable, *words[1:]] if words[0] == "python" else words,
+        folder,
+        {"PYTHONUNBUFFERED": "1", **os.environ, "PORT": str(port), **variables},
+    )
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def shares_reset(target: Mapping[str, Any]) -> bool:
+    """Say whether the reset is a command that is not told the port, and so resets every copy of the app."""
+    reset = target.get("reset", {})
+    return "command" in reset and not any("{port}" in word for word in reset["command"])
+
+
+def with_reset(app: App, target: Mapping[str, Any], folder: Path) -> App:
+    if "command" in target.get("reset", {}):
+        app.command_reset = lambda: run_reset(target["reset"], folder / target.get("cwd", "."), app)
+    return app
+
+
+def run_reset(reset: Mapping[str, Any], folder: Path, app: App) -> None:
+    shown, seconds = " ".join(reset["command"]), reset.get("timeout_ms", RESET_MS) / 1000
+    try:
+        tree = start_command(reset["command"], folder, app.address.port, app.variables())
+    except (OSError, ValueError) as error:
+        raise ReproseedError(
+            f"The reset (`{shown}`) could not be started: {error}", "reset.command"
+        ) from None
+    try:
+        with suppress(subprocess.TimeoutExpired):
+            tree.process.wait(seconds)
+        if (code := tree.process.poll()) != 0:
+            late = f"was stopped after {seconds:g} s. Raise reset.timeoutMs if it needs longer"
+            output = app.scrub(tree.tail())
+            raise ReproseedError(
+                f"The reset (`{shown}`) {late if code is None else f'exited with code {code}'}."
+                + (f" Its output:\n{output}" if output else ""),
+                "reset.command",
+            )
+    finally:
+        tree.stop()
+
+
 @contextmanager
 def file_lock(lock: Path) -> Iterator[None]:
-    """SQLite's file lock works everywhere, and ends with its process."""
+    """Hold SQLite's lock on the file, which works everywhere and ends with its process."""
     with closing(sqlite3.connect(lock, timeout=0.2)) as database:
         # Time spent in the queue must not count against pytest-timeout's alarm.
         alarm = signal.setitimer(signal.ITIMER_REAL, 0) if hasattr(signal, "setitimer") else None
@@ -219,7 +221,7 @@ def read_state(folder: Path, name: str) -> dict[str, Any]:
 
 
 def moved_to(app: Origin, state: dict[str, Any], allowed: list[str]) -> dict[str, Any]:
-    """It may have been saved when the app had another port, or another name for this machine."""
+    """Move a storage state to the app, which may have had another port or host name when it was saved."""
     host = f"[{app.host}]" if ":" in app.host else app.host
     local = [cookie for cookie in state["cookies"] if cookie.get("domain", "").strip(".[]") in APP_HOSTS]
     if all(cookie["domain"] != host for cookie in local):

@@ -1,4 +1,4 @@
-"""The requests that went through the gateway, shared between its threads and the test's."""
+"""Record the requests that pass the gateway, for its threads and the test's to share."""
 
 import threading
 import time
@@ -53,7 +53,7 @@ class Traffic:
         self.skipped = 0.0
 
     def now(self) -> float:
-        """The clock that holds go by. A search may move it on."""
+        """Read the clock that holds go by. A search may move it on."""
         return time.monotonic() + self.skipped
 
     def update(self, exchange: Exchange, **values: object) -> None:

@@ -1,4 +1,4 @@
-"""`reproseed_user`: what a person does, and one call of Playwright cannot."""
+"""`reproseed_user` does what a person does and one call of Playwright cannot."""
 
 from collections import deque
 from collections.abc import Callable
@@ -23,13 +23,13 @@ class User:
         return "<reproseed_user>"
 
     def page(self, number: int) -> Page:
-        """In order of opening, closed pages included. Waits for one that is not open yet."""
+        """Return a page by order of opening, closed ones included. Wait for one that is not open yet."""
         while len(self._opened) < number:
             self._context.wait_for_event("page")
         return self._opened[number - 1]
 
     def tab(self, number: int) -> Page:
-        """The same, but the next number is opened as a new tab unless a popup is about to take it."""
+        """Return a page as `page` does, but open the next number as a new tab unless a popup takes it."""
         if number == len(self._opened) + 1:
             self._network.settle()
         if number == len(self._opened) + 1:
@@ -40,7 +40,7 @@ class User:
         return self.page(number)
 
     def accept_dialog(self, text: str | None = None) -> None:
-        """The next one, in any page. Without `text`, a prompt keeps what it proposes."""
+        """Accept the next dialog of any page. Without `text`, a prompt keeps what it proposes."""
         self._expect_dialog(lambda dialog: dialog.accept(dialog.default_value if text is None else text))
 
     def dismiss_dialog(self) -> None:
@@ -75,7 +75,7 @@ class User:
             locator.click(no_wait_after=True)
 
     def let_click_act(self, locator: Locator, *, if_held: bool = False) -> None:
-        """A click begins its navigation a frame later, and from then on the page answers no call."""
+        """Let a click begin its navigation. That comes a frame later, and then the page answers no call."""
         for timeout in (50, 100, 200, 400, 800):
             if not self._is_leaving(if_held):
                 with suppress(Error):
