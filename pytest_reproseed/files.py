@@ -37,7 +37,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def keep_out_of_git(folder: Path) -> None:
-    """For `.reproseed`. A .gitignore that is there may be the user's."""
+    """Give the folder a .gitignore, unless it has one, which may be the user's."""
     if not (folder / ".gitignore").exists():
         write_atomically(folder / ".gitignore", "*\n")
 
@@ -48,7 +48,7 @@ def put_module(path: Path, source: bytes) -> None:
 
 
 def _forget_bytecode(module: Path) -> None:
-    """Bytecode is checked by size and second only, and two versions of a module can agree in both."""
+    """Delete the module's bytecode. It is checked by size and second, in which two versions can agree."""
     for compiled in module.parent.glob(f"__pycache__/{module.stem}.*"):
         compiled.unlink(missing_ok=True)
 

@@ -28,7 +28,7 @@ def unlocated(env: Mapping[str, str]) -> dict[str, str]:
 def start_git(
     folder: Path, *arguments: str, env: Mapping[str, str] | None = None, stderr: int = subprocess.PIPE
 ) -> "subprocess.Popen[bytes]":
-    """With pipes to its input and output. `env` has further variables."""
+    """Start git with pipes to its input and output. `env` has further variables."""
     command = ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", *arguments]
     try:
         return subprocess.Popen(
@@ -63,7 +63,7 @@ def git(
 
 
 def ask(folder: Path, *arguments: str) -> str | None:
-    """For a question that git answers with no by failing."""
+    """Return git's answer, or None where it says no by failing."""
     try:
         return os.fsdecode(git(folder, *arguments)).removesuffix("\n")
     except GitError:
@@ -71,7 +71,7 @@ def ask(folder: Path, *arguments: str) -> str | None:
 
 
 def try_git(root: Path, *arguments: str) -> str | None:
-    """For a question to the user's own checkout that we can do without: None if git is missing, too."""
+    """Ask the user's own checkout what we can do without. The answer is None if git is missing, too."""
     try:
         # A container's root, working in a checkout that another user owns, is refused without this.
         return ask(root, "-c", f"safe.directory={root.as_posix()}", *arguments)

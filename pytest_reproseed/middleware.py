@@ -40,7 +40,7 @@ _RESET = _Answer(HTTPStatus.NO_CONTENT)
 
 
 class WSGIResetMiddleware:
-    """Calls `reset()` before each replay. Off unless REPROSEED_RESET_AUTHORIZATION is set."""
+    """This calls `reset()` before each replay. It is off unless REPROSEED_RESET_AUTHORIZATION is set."""
 
     def __init__(self, app: Callable[..., Iterable[bytes]], reset: Callable[[], object]) -> None:
         self.app = app
@@ -62,7 +62,7 @@ class WSGIResetMiddleware:
 
 
 class ASGIResetMiddleware:
-    """Calls or awaits `reset()` before each replay. Off unless REPROSEED_RESET_AUTHORIZATION is set."""
+    """This runs `reset()` before each replay. It is off unless REPROSEED_RESET_AUTHORIZATION is set."""
 
     def __init__(self, app: Callable[..., Awaitable[None]], reset: Callable[[], object]) -> None:
         self.app = app

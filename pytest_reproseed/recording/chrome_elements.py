@@ -65,7 +65,7 @@ class Alternatives:
 
     @property
     def description(self) -> str:
-        """Return what is known of the element itself. Chrome's text/ is a field's value, and may be a secret."""
+        """Describe the element itself. Chrome's text/ is a field's value, and may be a secret."""
         lasts = (chain[-1] for chain in self.chains if not chain[-1].startswith("text/"))
         return " ".join(
             last if last.startswith("aria/") else re.split(r" > |\]/", last)[-1] for last in lasts

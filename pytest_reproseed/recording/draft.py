@@ -46,7 +46,7 @@ class Passwords:
         return list(self._names.values())
 
     def reference(self, value: str) -> dict[str, str] | str:
-        """Return what a step says for the password. Each has its own variable, so a wrong attempt stays wrong."""
+        """Name the password's variable. Each has its own, so that a wrong attempt stays wrong."""
         if not value:
             return ""
         if value not in self._names:
@@ -66,13 +66,13 @@ class Passwords:
         return self.reference(value) if isinstance(value, str) and self.stands_in(value) else value
 
     def stands_in(self, text: str) -> bool:
-        """Say whether the text holds a token or a password. "admin" outside a password field is just a name."""
+        """Say whether the text holds a token or a password. "admin" in another field is just a name."""
         plain = [value for value in self._names if not is_secret(value) or is_word(value)]
         typed = (value for value in self._names if value not in plain)
         return any(value in text for value in typed) or (text not in plain and redact_code(text) != text)
 
     def out_of(self, path: str, stand_in: str) -> str:
-        """Replace the passwords and tokens in a query, where a link or a form that is sent with GET puts them."""
+        """Replace the passwords and tokens in a query, where a link or a GET form puts them."""
 
         def kept(found: re.Match[str]) -> str:
             value = unquote_plus(found[0])

@@ -114,7 +114,7 @@ def _pause(
 
 
 def _last_pause(draft: ScenarioDraft, action: TimedStep, fetches: list[Fetch]) -> float:
-    """Return the time to wait at the end, where a replay awaits requests but no timer, nor what one starts."""
+    """Return the last wait. A replay ends by awaiting requests, but no timer, nor what one starts."""
 
     def cause(moment: float) -> float:
         answered = [

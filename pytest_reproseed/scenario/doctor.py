@@ -1,4 +1,4 @@
-"""What `reproseed doctor` looks at. It sends the app nothing but GET requests, and runs no reset."""
+"""Make the checks of `reproseed doctor`. They send the app nothing but GET requests, and run no reset."""
 
 import os
 import re
@@ -11,14 +11,13 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import Error, sync_playwright
-from pydantic import BaseModel
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.app import App, find_records, json_of
 from pytest_reproseed.runtime.browsers import patch_launch
 from pytest_reproseed.runtime.origins import Origin, is_listening
 from pytest_reproseed.runtime.target import context_options, opened_app
-from pytest_reproseed.scenario.fields import FromEnv
+from pytest_reproseed.scenario.fields import listed
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.model import Scenario
 from pytest_reproseed.scenario.oracles import Json, RecordCount
@@ -65,7 +64,7 @@ class Checkup:
         return self._checks
 
     def _inputs(self, scenario: Scenario) -> None:
-        names = list(dict.fromkeys(_variables_in(scenario)))
+        names = scenario.secrets()
         if unset := [name for name in names if not os.environ.get(name)]:
             self._say(
                 "variables", f"empty or not set: {', '.join(unset)}. Set each in the environment.", State.FAIL
@@ -73,7 +72,7 @@ class Checkup:
         elif names:
             self._say("variables", f"set: {', '.join(names)}")
         uploads = [step.files for step in (*scenario.setup, *scenario.steps) if isinstance(step, Upload)]
-        files = [name for upload in uploads for name in ([upload] if isinstance(upload, str) else upload)]
+        files = [name for upload in uploads for name in listed(upload)]
         if absent := [name for name in files if not os.path.exists(self._folder / name)]:
             detail = f"no such file: {', '.join(absent)}. Give its path from the scenario's folder."
             self._say("uploads", detail, State.FAIL)
@@ -120,11 +119,8 @@ class Checkup:
                 )
 
     def _storage(self, app: App, scenario: Scenario) -> None:
-        if not (
-            state := context_options(scenario.runtime_target(), self._folder, app.address).get(
-                "storage_state"
-            )
-        ):
+        options = context_options(scenario.runtime_target(), self._folder, app.address)
+        if not (state := options.get("storage_state")):
             return
         names, expired = {cookie["name"] for cookie in state["cookies"]}, set(expired_cookies(state))
         if expired and expired == names:
@@ -197,11 +193,3 @@ class Checkup:
             yield
         except (ReproseedError, Error, pytest.fail.Exception) as error:
             self._say(name, f"{error}{remedy}", State.FAIL)
-
-
-def _variables_in(part: object) -> Iterator[str]:
-    if isinstance(part, FromEnv):
-        yield part.env
-    elif isinstance(part, BaseModel | list):
-        for inner in part if isinstance(part, list) else vars(part).values():
-            yield from _variables_in(inner)

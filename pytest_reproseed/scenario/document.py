@@ -1,4 +1,7 @@
-"""Read JSON or YAML into plain data, and remember the line of every part."""
+"""Read JSON or YAML into plain data, and remember the line of every part.
+
+YAML is read from the parser's nodes. Any loader, of YAML 1.2 too, would turn the postcode 0123 into a number.
+"""
 
 import json
 import re
@@ -14,7 +17,6 @@ from typing import Any
 import yaml
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.scenario import slips
 
 Place = tuple[str | int, ...]
 
@@ -35,7 +37,7 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\],\n]|[^\s{}\[\],:"]+')
 
 @dataclass(frozen=True)
 class Unquoted:
-    """A YAML scalar such as 007 or no. It is text where text is wanted."""
+    """This is a YAML scalar such as 007 or no, which counts as text where text is wanted."""
 
     text: str
     value: object
@@ -53,13 +55,13 @@ class Document:
         self._merged: dict[yaml.Node, list[tuple[yaml.Node, yaml.Node]]] = {}
 
     def line(self, place: Place) -> int:
-        """The line of that part, or of the nearest one around it."""
+        """Return the line of that part, or of the nearest one around it."""
         while place and place not in self._lines:
             place = place[:-1]
         return self._lines.get(place, 1)
 
     def key_lines(self) -> dict[str, int]:
-        """By dotted key, such as target.appId."""
+        """Return the line of each dotted key, such as target.appId."""
         return {".".join(map(str, place)): line for place, line in self._lines.items() if 0 < len(place) <= 2}
 
     def error(self, where: Place | int | None, message: str) -> ReproseedError:
@@ -67,7 +69,7 @@ class Document:
         return ReproseedError(f"{self.shown}{f':{line}' if line else ''}: {message}")
 
     def texts(self) -> Iterator[tuple[Place, str]]:
-        """Every key and every piece of text, with its escapes resolved."""
+        """Yield every key and every piece of text, with its escapes resolved."""
         for place in self._lines:
             value = reduce(getitem, place, self.data)
             yield from ((place, text) for text in (*place[-1:], value) if isinstance(text, str))
@@ -78,6 +80,7 @@ class Document:
                 raw = file.read(MAX_BYTES + 1)
             if len(raw) > MAX_BYTES:
                 raise self.error(None, "a scenario may be 1 MB at most.")
+            # JSON and YAML 1.2 share this rule for encodings, of which PyYAML knows only a part.
             self.text = re.sub("\r\n?", "\n", raw.decode(json.detect_encoding(raw)))
         except OSError as error:
             raise self.error(None, f"cannot be read: {error.strerror}.") from None
@@ -124,14 +127,16 @@ class Document:
 
     def _yaml_error(self, error: yaml.MarkedYAMLError) -> ReproseedError:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
-        if "flow" in str(error.context) and (found := slips.comment_in_braces(self.text, line)):
+        if "flow" in str(error.context) and (found := _comment_in_braces(self.text, line)):
             return self.error(*found)
         return self._syntax_error(line, f"YAML: {', '.join(filter(None, [error.context, error.problem]))}")
 
     def _syntax_error(self, line: int, problem: str) -> ReproseedError:
-        return self.error(
-            line, f"not valid {problem}.{slips.hint_for(self.text, line, is_json=self.is_json)}"
-        )
+        # A parser points at any other stray character, but nobody can see this one.
+        near = self.text.split("\n")[max(0, line - 2) : line]
+        is_invisible = any(re.search("(^ *|:)\xa0", row) for row in near)
+        hint = " Replace the no-break space with a plain one." if is_invisible else ""
+        return self.error(line, f"not valid {problem}.{hint}")
 
     def _enter(self, place: Place, line: int) -> None:
         if place in self._lines:
@@ -150,7 +155,7 @@ class Document:
             raise self.error(line, "too large: a scenario may be 2 MB at most with its aliases expanded.")
 
     def _locate_json(self) -> None:
-        """The text is valid JSON by now, so the tokens need no checking."""
+        """Note the line of each part. The text is valid JSON by now, so the tokens need no checking."""
         line = 1
         place: list[str | int] = []
         previous = ""
@@ -184,31 +189,22 @@ class Document:
             }
         assert isinstance(node, yaml.ScalarNode)
         self._count(node.value, line)
+        if place and not node.style:
+            self._check_comment(node, place[-1])
+        return _scalar(node)
+
+    def _check_comment(self, node: yaml.ScalarNode, key: str | int) -> None:
+        """Refuse a value that a comment has taken whole, and warn of one that it may have cut short."""
         is_text = not _NUMBER.fullmatch(node.value) and node.value not in ("true", "false", "null")
-        is_bare_text = place and not node.style and is_text
-        if is_bare_text and (
-            slip := slips.comment_after(self.text, node.end_mark.index, place[-1], node.value)
-        ):
+        if is_text and (slip := _comment_after(self.text, node.end_mark.index, key, node.value)):
             if not node.value:
                 raise self.error(node.end_mark.line + 1, slip)
             # It may be a comment after all, and such a file must go on opening.
             message = f"this is read as {node.value!r}: {slip}"
             warnings.warn_explicit(message, UserWarning, self.shown, node.end_mark.line + 1)
-        kind, text = node.tag.removeprefix(_YAML), node.value
-        if kind == "bool" and text.lower() in _BOOLEANS:
-            return Unquoted(text, _BOOLEANS[text.lower()])
-        # PyYAML's own reading has 0200 as octal, 1:30 as ninety and 1e3 as text.
-        if not node.style and _NUMBER.fullmatch(text):
-            return Unquoted(text, float(text))
-        # PyYAML leaves the two halves of an escaped emoji apart.
-        return (
-            None
-            if kind == "null"
-            else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-        )
 
     def _pairs(self, node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]]:
-        """The mapping's own pairs, then those that `<<` merges in."""
+        """Return the mapping's own pairs, and then those that `<<` merges in."""
         if node in self._merged:
             return self._merged[node]
         if not isinstance(node, yaml.MappingNode) or any(
@@ -224,3 +220,59 @@ class Document:
                     self._count("".join(taken), key.start_mark.line + 1)
         self._merged[node] = pairs
         return pairs
+
+
+def _scalar(node: yaml.ScalarNode) -> Unquoted | str | None:
+    kind, text = node.tag.removeprefix(_YAML), str(node.value)
+    if kind == "bool" and text.lower() in _BOOLEANS:
+        return Unquoted(text, _BOOLEANS[text.lower()])
+    # PyYAML's own reading has 0200 as octal, 1:30 as ninety and 1e3 as text.
+    if not node.style and _NUMBER.fullmatch(text):
+        return Unquoted(text, float(text))
+    if kind == "null":
+        return None
+    # PyYAML leaves the two halves of an escaped emoji apart.
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+# Most selectors have a "#", which starts a comment in YAML. A value that is cut there must not go unsaid.
+
+# A comment proper has a space after the "#".
+_NO_COMMENT = r"#[^\s#]"
+_A_NUMBER = r"#(?!\d+(?:st|nd|rd|th)\b)\d"
+_ELEMENTS = (
+    "a|article|aside|b|button|dd|dialog|div|dt|em|fieldset|footer|form|h[1-6]|header|i|iframe|img|input|label|li|"
+    "main|nav|ol|option|output|p|section|select|span|strong|summary|svg|table|tbody|td|textarea|th|thead|tr|ul"
+)
+# "#the save button" is prose, and "#cart button" is not.
+_A_SELECTOR = rf"{_A_NUMBER}|#(?!\w+[:,]? (?!(?:{_ELEMENTS})\b)\w+(?:\s|$))[^\s#]"
+# By its key, what was more likely meant as a part of the value.
+_CUT_OFF = {"selector": _A_SELECTOR, "frame": _A_SELECTOR, "value": _A_NUMBER, "expect": _A_NUMBER}
+# The patterns would be slow on a file that is one line.
+_WIDEST = 500
+
+
+def _comment_in_braces(text: str, last_line: int) -> tuple[int, str] | None:
+    """Find a comment that took a closing brace with it, which the parser notices only lines later."""
+    for number, line in enumerate(text.split("\n")[:last_line], 1):
+        unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", '""', line[:_WIDEST])
+        if found := re.match(rf"[^#]*?\b(\w+):\s+((?:[^,{{}}#]*\s)?{_NO_COMMENT}[^,{{}}]*)[,}}]", unquoted):
+            return number, _about_a_comment(found[1], found[2])
+    return None
+
+
+def _comment_after(text: str, end: int, key: object, value: str) -> str | None:
+    """Explain a comment that looks like a part of the value, as in `selector: form #pay`."""
+    if key not in _CUT_OFF:
+        return None
+    # More than one space sets a comment apart from its value.
+    start = f" (?:{_CUT_OFF[str(key)]})" if value else rf"[ \t]+{_NO_COMMENT}"
+    rest = re.compile(f"{start}.*").match(text, end)
+    return _about_a_comment(key, value + rest[0].partition(" # ")[0]) if rest else None
+
+
+def _about_a_comment(key: object, meant: str) -> str:
+    return (
+        'in YAML, "#" after a space starts a comment, so a value that starts with "#" needs quotes, as does '
+        f'one with " #" in it. Write {key}: {json.dumps(meant.strip()[:80], ensure_ascii=False)}'
+    )

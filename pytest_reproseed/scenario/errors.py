@@ -1,4 +1,7 @@
-"""Turn pydantic's findings into one sentence with a place in the file."""
+"""Say what is wrong with a scenario in one sentence, and forgive the case of its fixed words.
+
+Keys and words are read from the models, so a new kind of step or oracle needs nothing here.
+"""
 
 import difflib
 import json
@@ -13,61 +16,6 @@ from pytest_reproseed.scenario.document import Document, Place
 from pytest_reproseed.scenario.fields import as_text
 from pytest_reproseed.scenario.model import Scenario
 
-
-def respelled(data: Any, annotations: Iterable[Any]) -> Any:
-    """`data` with each fixed word as the models spell it. Where free text is allowed too, nothing changes."""
-    return _Shape(annotations).respell(data)
-
-
-def models_in(annotations: Iterable[Any]) -> list[type[BaseModel]]:
-    return [
-        member
-        for member in _members(annotations)
-        if isinstance(member, type) and issubclass(member, BaseModel)
-    ]
-
-
-def words_for(annotations: Iterable[Any], key: str) -> list[str]:
-    """The fixed words that these models take under that key."""
-    return list(_Shape(annotations).under(key).words.values())
-
-
-class _Shape:
-    def __init__(self, annotations: Iterable[Any]) -> None:
-        members = list(_members(annotations))
-        is_free = str in members or Any in members
-        self.words = (
-            {} if is_free else {member.casefold(): member for member in members if isinstance(member, str)}
-        )
-        self._models = models_in(members)
-        self._under: dict[str, _Shape] = {}
-
-    def under(self, key: str) -> "_Shape":
-        if key not in self._under:
-            fields = [field for model in self._models for field in model.model_fields.values()]
-            self._under[key] = _Shape(field.annotation for field in fields if field.alias == key)
-        return self._under[key]
-
-    def respell(self, data: Any) -> Any:
-        if isinstance(data, list):
-            return [self.respell(item) for item in data]
-        if isinstance(data, dict) and self._models:
-            return {key: self.under(key).respell(value) for key, value in data.items()}
-        return self.words.get(data.casefold(), data) if isinstance(data, str) else data
-
-
-def _members(annotations: Iterable[Any]) -> Iterator[Any]:
-    """The types and the literal values, through unions and lists."""
-    for annotation in annotations:
-        origin, inner = get_origin(annotation), get_args(annotation)
-        if origin is None:
-            yield annotation
-        elif origin is Literal:
-            yield from inner
-        else:
-            yield from _members(inner[:1] if origin is Annotated else inner)
-
-
 _MUST_BE = {
     "string_type": "text (put it in quotes)",
     "int_type": "a whole number",
@@ -79,17 +27,8 @@ _A_STEP = "{kind: goto, path: /}"
 _EXAMPLES = {"steps": _A_STEP, "setup": _A_STEP, "oracle": "{id: no-errors}"}
 
 
-def quoted(text: object) -> str:
-    return json.dumps(str(as_text(text))[:80], ensure_ascii=False)
-
-
-def did_you_mean(word: object, known: Iterable[str]) -> str:
-    spellings = {spelling.casefold(): spelling for spelling in known}
-    close = difflib.get_close_matches(str(as_text(word))[:80].casefold(), spellings, 1)
-    return f" Did you mean {quoted(spellings[close[0]])}?" if close else ""
-
-
 def complaint(document: Document, failure: ValidationError) -> ReproseedError:
+    """Turn pydantic's findings into one error with a place in the file."""
     # A misspelt key is also a missing one, and its spelling is the more useful thing to hear.
     error = min(
         failure.errors(),
@@ -149,8 +88,18 @@ def complaint(document: Document, failure: ValidationError) -> ReproseedError:
     return document.error(place, message)
 
 
+def quoted(text: object) -> str:
+    return json.dumps(str(as_text(text))[:80], ensure_ascii=False)
+
+
+def did_you_mean(word: object, known: Iterable[str]) -> str:
+    spellings = {spelling.casefold(): spelling for spelling in known}
+    close = difflib.get_close_matches(str(as_text(word))[:80].casefold(), spellings, 1)
+    return f" Did you mean {quoted(spellings[close[0]])}?" if close else ""
+
+
 def _place(data: Any, location: Place) -> Place:
-    """pydantic's location also names the members of unions, which are not in the file."""
+    """Drop the names of unions' members from pydantic's location, since they are not in the file."""
     place: list[str | int] = []
     for part in location:
         if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
@@ -184,3 +133,59 @@ def _keys_at(location: Place) -> list[str]:
 
 def _has_tag(model: type[BaseModel], tag: object) -> bool:
     return any(tag in words_for([model], key) for key in ("kind", "id"))
+
+
+def respelled(data: Any, annotations: Iterable[Any]) -> Any:
+    """Return `data` with each fixed word as the models spell it, except where free text is allowed too."""
+    return _Shape(annotations).respell(data)
+
+
+def models_in(annotations: Iterable[Any]) -> list[type[BaseModel]]:
+    return [
+        member
+        for member in _members(annotations)
+        if isinstance(member, type) and issubclass(member, BaseModel)
+    ]
+
+
+def words_for(annotations: Iterable[Any], key: str) -> list[str]:
+    """List the fixed words that these models take under that key."""
+    return list(_Shape(annotations).under(key).words.values())
+
+
+class _Shape:
+    """This holds what the models allow at one place in the file."""
+
+    def __init__(self, annotations: Iterable[Any]) -> None:
+        members = list(_members(annotations))
+        is_free = str in members or Any in members
+        self.words = (
+            {} if is_free else {member.casefold(): member for member in members if isinstance(member, str)}
+        )
+        self._models = models_in(members)
+        self._under: dict[str, _Shape] = {}
+
+    def under(self, key: str) -> "_Shape":
+        if key not in self._under:
+            fields = [field for model in self._models for field in model.model_fields.values()]
+            self._under[key] = _Shape(field.annotation for field in fields if field.alias == key)
+        return self._under[key]
+
+    def respell(self, data: Any) -> Any:
+        if isinstance(data, list):
+            return [self.respell(item) for item in data]
+        if isinstance(data, dict) and self._models:
+            return {key: self.under(key).respell(value) for key, value in data.items()}
+        return self.words.get(data.casefold(), data) if isinstance(data, str) else data
+
+
+def _members(annotations: Iterable[Any]) -> Iterator[Any]:
+    """Yield the types and the literal values, through unions and lists."""
+    for annotation in annotations:
+        origin, inner = get_origin(annotation), get_args(annotation)
+        if origin is None:
+            yield annotation
+        elif origin is Literal:
+            yield from inner
+        else:
+            yield from _members(inner[:1] if origin is Annotated else inner)

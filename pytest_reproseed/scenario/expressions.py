@@ -1,4 +1,4 @@
-"""Python expressions that a replay evaluates and an emitted test spells out, so that the two cannot differ."""
+"""A replay evaluates these expressions and an emitted test spells them out, so the two cannot differ."""
 
 import os
 from abc import ABC, abstractmethod
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Scope:
-    """What an emitted test has at hand, by the names that it has there."""
+    """This holds what an emitted test has at hand, by the names that it has there."""
 
     page: "Page"
     reproseed_app: "App"
@@ -31,7 +31,7 @@ class Scope:
 
 
 class Expression(ABC):
-    """Its `repr` is its source, so `literal` writes it wherever it stands among plain values."""
+    """An expression's `repr` is its source, so `literal` writes it wherever it stands among plain values."""
 
     @abstractmethod
     def evaluate(self, scope: Scope) -> Any: ...
@@ -96,7 +96,7 @@ class Call(Expression):
         return method(*_evaluated(list(self.args), scope), **options)
 
     def in_brief(self) -> str:
-        """For a narrow column: without what is the same in every step."""
+        """Return the source for a narrow column, without what is the same in every step."""
         options = {name: value for name, value in self.options.items() if "wait" not in name}
         return str(replace(self, options=options)).partition(".")[2]
 
@@ -117,7 +117,7 @@ class Environment(Expression):
 
 @dataclass(frozen=True, repr=False)
 class Beside(Expression):
-    """A path from the scenario's folder, which is also the emitted test's."""
+    """This is a path from the scenario's folder, which is also the emitted test's."""
 
     path: str
 

@@ -1,4 +1,4 @@
-"""The kinds of value that a scenario file holds, and what steps and oracles have in common."""
+"""These are the kinds of value that a scenario file holds, and the keys that steps and oracles share."""
 
 import re
 from typing import Annotated, Any, TypeVar
@@ -18,6 +18,8 @@ from pydantic.alias_generators import to_camel
 from pytest_reproseed.scenario.document import Unquoted
 from pytest_reproseed.scenario.expressions import NETWORK, PAGE, USER, Call, Environment, Expression
 
+T = TypeVar("T")
+
 
 class Section(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, frozen=True)
@@ -33,6 +35,10 @@ def as_value(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def listed(value: T | list[T] | None) -> list[T]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def _on_this_origin(path: str) -> str:
     # Browsers drop tabs and line breaks, and read a backslash as a slash.
     if not path.startswith("/") or path[1:2] in ("/", "\\") or re.search(r"[\x00-\x1f\x7f]", path):
@@ -46,24 +52,28 @@ def _method(text: str) -> str:
     return text.upper()
 
 
+def _variable_name(name: str) -> str:
+    if not (name.isascii() and name.isidentifier()):
+        raise ValueError("must be the name of an environment variable, such as APP_PASSWORD")
+    return name
+
+
+def _path_or_url(text: str) -> str:
+    if not text.startswith(("/", "http://", "https://", "**")):
+        raise ValueError('must be a path on the app, starting with "/", or a whole URL')
+    return text
+
+
 Text = Annotated[str, BeforeValidator(as_text)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(as_text)]
 AppPath = Annotated[str, AfterValidator(_on_this_origin)]
+Address = Annotated[Name, AfterValidator(_path_or_url)]
 Method = Annotated[str, AfterValidator(_method)]
 Flag = Annotated[bool, BeforeValidator(as_value)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(as_value)]
 Positive = Annotated[int, Field(ge=1), BeforeValidator(as_value)]
 Milliseconds = Annotated[float, Field(ge=0, le=86_400_000, allow_inf_nan=False), BeforeValidator(as_value)]
 Duration = Annotated[float, Field(gt=0, le=86_400_000, allow_inf_nan=False), BeforeValidator(as_value)]
-
-
-T = TypeVar("T")
-
-
-def _variable_name(name: str) -> str:
-    if not (name.isascii() and name.isidentifier()):
-        raise ValueError("must be the name of an environment variable, such as APP_PASSWORD")
-    return name
 
 
 class FromEnv(Section):
@@ -74,16 +84,6 @@ class FromEnv(Section):
 
 def as_argument(value: str | FromEnv) -> str | Environment:
     return Environment(value.env) if isinstance(value, FromEnv) else value
-
-
-def listed(value: T | list[T] | None) -> list[T]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def _path_or_url(text: str) -> str:
-    if not text.startswith(("/", "http://", "https://", "**")):
-        raise ValueError('must be a path on the app, starting with "/", or a whole URL')
-    return text
 
 
 def _reference_or_text(value: Any) -> str:
@@ -104,7 +104,6 @@ TypedOrSeveral = Annotated[
 Texts = Annotated[
     Annotated[Name, Tag("(one)")] | Annotated[list[Name], Tag("(several)")], Discriminator(_one_or_several)
 ]
-Address = Annotated[Name, AfterValidator(_path_or_url)]
 
 
 class OnPage(Section):
@@ -118,7 +117,7 @@ class OnPage(Section):
         return self._inside(listed(self.frame)).call("locator", selector)
 
     def document(self) -> Expression:
-        """The page, or the frame as something that has a URL."""
+        """Return the page, or the frame as something that has a URL."""
         if not (frames := listed(self.frame)):
             return self.tab()
         return (
@@ -146,6 +145,6 @@ class OfRequests(Section):
         return self
 
     def picking(self, name: str, **options: object) -> Call:
-        """That method of the network, for these requests."""
+        """Return a call of that method of the network, for these requests."""
         part = [self.url_includes] if self.url_includes else []
         return NETWORK.call(name, *part, url=self.url, method=self.method, **options)

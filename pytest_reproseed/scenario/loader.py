@@ -54,7 +54,7 @@ def require_scenario_name(path: Path) -> None:
 
 
 def looks_like_scenario(path: Path) -> bool:
-    """For a file whose name does not settle it. A faulty scenario must still count, to get its error."""
+    """Judge a file whose name does not settle it. A faulty scenario must still count, to get its error."""
     document = Document(path, path.name)
     try:
         document.read()
@@ -70,7 +70,7 @@ def looks_like_scenario(path: Path) -> bool:
 
 
 def load(path: Path, shown: str) -> ScenarioFile:
-    """`shown` is how messages name the file."""
+    """Read and check the scenario at `path`, which messages call `shown`."""
     document = Document(path, shown)
     document.read()
     _refuse_credential(document, enumerate(document.text.split("\n"), 1))
@@ -104,7 +104,7 @@ def _refuse_credential(document: Document, texts: Iterable[tuple[Place | int, st
 
 
 def _refuse_broken_text(document: Document) -> None:
-    """It could be neither typed into a page nor written into a file."""
+    """Refuse half of a character, which could be neither typed into a page nor written into a file."""
     for place, text in document.texts():
         if half := re.search("[\ud800-\udfff]", text):
             raise document.error(
@@ -128,7 +128,7 @@ def _check_target(document: Document, scenario: Scenario) -> None:
 
 
 def _require_loopback(text: str, key: str) -> None:
-    """A scenario may come from anyone, so only the project's own configuration opens other hosts."""
+    """Refuse another host. A scenario may come from anyone, so only pytest's configuration allows one."""
     if not is_loopback((origin := Origin.parse(text, key)).host):
         raise ReproseedError(
             f"{key} has {origin}, which is not a loopback origin. Allow it with the ini key reproseed_allow."

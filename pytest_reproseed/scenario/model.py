@@ -1,4 +1,4 @@
-"""The scenario file. These models are also its published schema."""
+"""These models describe the scenario file, and are also its published schema."""
 
 import os
 from collections.abc import Iterable
@@ -93,7 +93,7 @@ class Setting(Section):
         return check if isinstance(check, CleanCheck) else None
 
     def runtime_target(self, also_allow: Iterable[str] = ()) -> dict[str, Any]:
-        """The value of `REPROSEED_TARGET`, which the fixtures read."""
+        """Return the value of `REPROSEED_TARGET`, which the fixtures read."""
         target = self.target.model_dump(exclude_none=True, exclude={"isolated", "allow"})
         if self.target.command and not self.target.app_id:
             target["name"] = self.id
@@ -117,7 +117,7 @@ class Setting(Section):
         return reset
 
     def rebased(self, home: Path, folder: Path) -> dict[str, Any]:
-        """The top-level keys to replace when a scenario from the folder `home` is saved in `folder`."""
+        """Return the top-level keys to replace when a scenario from `home` is saved in `folder`."""
         keys: dict[str, Any] = {}
         if self.target.command or self.reset_command:
             target = self.target.model_dump(by_alias=True, exclude_unset=True)
@@ -127,7 +127,7 @@ class Setting(Section):
         return keys
 
     def counted_records(self) -> dict[str, str] | None:
-        """The list that the oracle counts in, which a reset must leave empty."""
+        """Return the list that the oracle counts in, which a reset must leave empty."""
         return None
 
 
@@ -162,7 +162,7 @@ class Scenario(Setting):
     budget: ScenarioBudget = ScenarioBudget()
 
     def secrets(self) -> list[str]:
-        """The environment variables that its steps read."""
+        """List the environment variables that its steps read."""
         values = (value for step in (*self.setup, *self.steps) for value in step.values())
         return list(dict.fromkeys(value.env for value in values if isinstance(value, FromEnv)))
 

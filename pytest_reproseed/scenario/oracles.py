@@ -1,4 +1,7 @@
-"""The checks that define a scenario's failure. Each reads a value, judges it, and writes both as lines of a test."""
+"""An oracle defines a scenario's failure. It reads a value, judges it, and writes both as lines of a test.
+
+To add one, write its class here and name it in `AnyOracle`. The schema, the loader and `init` follow.
+"""
 
 import json
 import math
@@ -45,6 +48,36 @@ from pytest_reproseed.scrub.volatile import normalize
 from pytest_reproseed.subject.python_source import arguments, literal
 
 _TOKEN = re.compile(r"<\w+>|\w+|\W")
+_CODES = {
+    AnomalyKind.CONSOLE: "CONSOLE_ERROR",
+    AnomalyKind.UNCAUGHT: "PAGE_ERROR",
+    AnomalyKind.RESPONSE: "HTTP_ERROR",
+}
+
+
+def is_singleton(value: object) -> bool:
+    return value is None or isinstance(value, bool)
+
+
+def equals(value: object) -> str:
+    return f"actual {'is' if is_singleton(value) else '=='} {literal(value)}"
+
+
+def resembles(subject: str, text: str, masked: str) -> str:
+    """Return source that tests `subject` for that text, with anything where `masked` differs from it."""
+    if text == masked:
+        return f"{subject} == {literal(text)}"
+    tokens = _TOKEN.findall(text)
+    parts = SequenceMatcher(None, tokens, _TOKEN.findall(masked), autojunk=False).get_opcodes()
+    pattern = "".join(
+        escaped("".join(tokens[start:end])) if kind == "equal" else ".*" for kind, start, end, *_ in parts
+    )
+    return f"re.fullmatch({literal(pattern)}, {subject}, re.DOTALL)"
+
+
+def escaped(text: str) -> str:
+    """Escape less than `re.escape`, whose spaces and hyphens make a sentence hard to read."""
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
 
 
 class Oracle(Section):
@@ -53,7 +86,7 @@ class Oracle(Section):
 
     @abstractmethod
     def around(self, steps: Sequence[str]) -> list[str]:
-        """The lines of a test that runs those and leaves the value in `actual`."""
+        """Return the lines of a test that runs those steps and leaves the value in `actual`."""
 
     @abstractmethod
     def assertion(self) -> str: ...
@@ -63,32 +96,32 @@ class Oracle(Section):
 
     @staticmethod
     def fact(actual: Any) -> Fact:
-        """The value as the signature has it: without secrets, or what differs from run to run."""
+        """Return the value as the signature has it: without secrets, or what differs from run to run."""
         fact: Fact = actual
         return fact
 
     def defect(self, actual: Any) -> str:
-        """An assertion that holds for as long as the bug is there."""
+        """Return an assertion that holds for as long as the bug is there."""
         return equals(actual)
 
     def watcher(self) -> Anomalies | None:
-        """For an oracle that can fail while the steps still run."""
+        """Return what watches the page, if this oracle can fail while the steps still run."""
         return None
 
     def tab(self) -> Expression:
-        """The page that it looks at."""
+        """Return the page that the oracle looks at."""
         return PAGE
 
     def need(self) -> Need | None:
         return None
 
     def doubt(self, scope: Scope, actual: Any) -> str | None:
-        """A sign that the oracle, and not the app, is wrong."""
+        """Describe any sign that the oracle, and not the app, is wrong."""
         return None
 
 
 class Reading(Oracle):
-    """Reads one value once the page has settled."""
+    """Such an oracle reads one value once the page has settled."""
 
     expect: Any
 
@@ -106,38 +139,6 @@ class Reading(Oracle):
 
     def holds(self, actual: Any) -> bool:
         return actual is self.expect if is_singleton(self.expect) else bool(actual == self.expect)
-
-
-def is_singleton(value: object) -> bool:
-    return value is None or isinstance(value, bool)
-
-
-def equals(value: object) -> str:
-    return f"actual {'is' if is_singleton(value) else '=='} {literal(value)}"
-
-
-def resembles(subject: str, text: str, masked: str) -> str:
-    """Source that tests `subject` for that text, with anything where `masked` differs from it."""
-    if text == masked:
-        return f"{subject} == {literal(text)}"
-    tokens = _TOKEN.findall(text)
-    parts = SequenceMatcher(None, tokens, _TOKEN.findall(masked), autojunk=False).get_opcodes()
-    pattern = "".join(
-        escaped("".join(tokens[start:end])) if kind == "equal" else ".*" for kind, start, end, *_ in parts
-    )
-    return f"re.fullmatch({literal(pattern)}, {subject}, re.DOTALL)"
-
-
-def escaped(text: str) -> str:
-    """`re.escape` also escapes spaces and hyphens, which makes a sentence hard to read."""
-    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
-
-
-_CODES = {
-    AnomalyKind.CONSOLE: "CONSOLE_ERROR",
-    AnomalyKind.UNCAUGHT: "PAGE_ERROR",
-    AnomalyKind.RESPONSE: "HTTP_ERROR",
-}
 
 
 class OfElements(OnPage, Reading):
@@ -163,7 +164,7 @@ class DomText(OfElements):
     @field_validator("expect")
     @classmethod
     def _collapsed(cls, text: str) -> str:
-        """What is read is collapsed too, so any other spelling could never pass."""
+        """Collapse whitespace as in what is read, since any other spelling could never pass."""
         return " ".join(text.split())
 
     def reading(self) -> Expression:
@@ -266,7 +267,7 @@ class NoErrors(Oracle):
         return "actual == []"
 
     def only_crashes(self) -> "NoErrors":
-        """With other steps, a correct app may well log an error or refuse a request."""
+        """Ignore all but crashes. With other steps, a correct app may log an error or refuse a request."""
         lesser = [f"{AnomalyKind.CONSOLE.value}: ", f"{AnomalyKind.RESPONSE.value}: 4"]
         return self.model_copy(update={"ignore": list(dict.fromkeys([*self.ignore, *lesser]))})
 
@@ -414,6 +415,7 @@ class RequestCount(OfRequests, Reading):
         return None if self.holds(actual) else Signature(code, facts)
 
 
+# It is written out so that mypy can read it. A test checks that no oracle is missing.
 AnyOracle = RecordCount | DomText | DomCount | DomVisible | Url | Json | RequestCount | NoErrors
 ORACLES: dict[str, type[Oracle]] = {
     get_args(kind.model_fields["id"].annotation)[0]: kind for kind in get_args(AnyOracle)

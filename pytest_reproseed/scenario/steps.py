@@ -1,4 +1,7 @@
-"""The kinds of step. Each is one call, which a replay makes and an emitted test spells out."""
+"""Each kind of step is one call, which a replay makes and an emitted test spells out.
+
+To add a kind, write its class here and name it in `AnyStep`. The schema, the loader and `init` follow.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -27,13 +30,15 @@ from pytest_reproseed.scenario.fields import (
     listed,
 )
 
+_LOADED = "domcontentloaded"
+
 
 class Role(Enum):
     LOAD = auto()
     TRIGGER = auto()
-    """A click or a key, which may send a form."""
+    """This is a click or a key, which may send a form."""
     CHOICE = auto()
-    """A tick or a selection, which may act at once or be part of a form."""
+    """This is a tick or a selection, which may act at once or be part of a form."""
     ENTRY = auto()
     POINT = auto()
     ANSWER = auto()
@@ -44,7 +49,7 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Need:
-    """An element that a call waits for."""
+    """This is an element that a call waits for."""
 
     locator: Expression
     visible: bool = True
@@ -68,18 +73,15 @@ class BaseStep(Section):
 
     @property
     def acts_on(self) -> str | None:
-        """The selector of the element that gets its input."""
+        """Return the selector of the element that gets the step's input."""
         return None
 
     def need(self) -> Need | None:
         return None
 
     def values(self) -> list[str | FromEnv]:
-        """What it enters."""
+        """List what the step enters."""
         return []
-
-
-_LOADED = "domcontentloaded"
 
 
 class Action(OnPage, BaseStep):
@@ -298,23 +300,6 @@ class Dialog(Action):
         return listed(self.value)
 
 
-AnyAction = (
-    Goto
-    | Travel
-    | Click
-    | DoubleClick
-    | Tick
-    | Hover
-    | Fill
-    | Select
-    | Upload
-    | Type
-    | Press
-    | WaitFor
-    | Dialog
-)
-
-
 class Wait(BaseStep):
     role = Role.PAUSE
 
@@ -373,4 +358,24 @@ class Throttle(BaseStep):
         return NETWORK.call("throttle", cpu=self.cpu)
 
 
-AnyStep = AnyAction | Wait | Delay | Fail | Offline | Throttle
+# It is written out so that mypy can read it. A test checks that no kind is missing.
+AnyStep = (
+    Goto
+    | Travel
+    | Click
+    | DoubleClick
+    | Tick
+    | Hover
+    | Fill
+    | Select
+    | Upload
+    | Type
+    | Press
+    | WaitFor
+    | Dialog
+    | Wait
+    | Delay
+    | Fail
+    | Offline
+    | Throttle
+)

@@ -1,4 +1,4 @@
-"""Compare texts apart from the ids, ports and times in them."""
+"""Learn from several replays where a text has ids, ports and times, and compare texts without them."""
 
 import re
 import time
@@ -28,12 +28,12 @@ def tokens(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Pattern:
-    """Accepts what the baseline showed, whatever stands where it has a mask."""
+    """A pattern accepts what the baseline showed, whatever stands where it has a mask."""
 
     variants: tuple[str, ...]
 
     def accepts(self, text: str, *, any_id: bool = False) -> bool:
-        """`any_id` is for another process, where even the ids that our replays shared are new."""
+        """Say whether the text fits. `any_id` is for another process, where even our shared ids are new."""
         given = tokens(text)
         for wanted in map(tokens, self.variants):
             if len(wanted) == len(given) and all(
@@ -47,7 +47,7 @@ class Pattern:
 
 
 def learn(texts: Sequence[str], own_data: Sequence[set[str]] = ()) -> Pattern:
-    """`own_data` holds, for each text, the words that the test made up in that run alone."""
+    """Mask what varies. `own_data` has, for each text, the words that the test made up in that run."""
     shapes: defaultdict[int, list[int]] = defaultdict(list)
     split = [tokens(text) for text in texts]
     for run, words in enumerate(split):
@@ -80,7 +80,7 @@ def _are_times(column: list[str], after: str) -> bool:
 
 
 def _has_ticked(ours: str, theirs: str) -> bool:
-    """The present time can be the same in three quick replays, and still be another in the tenth."""
+    """Say whether both show the present time, which may change only after several quick replays."""
     if not (re.search(rf"{CLOCK}$", ours) and re.search(rf"{CLOCK}$", theirs)):
         return False
     nows = [time.strftime("%H:%M", clock) for clock in (time.localtime(), time.gmtime())]
@@ -88,8 +88,8 @@ def _has_ticked(ours: str, theirs: str) -> bool:
     return 0 < since <= 120 and any((_minute_of(now) - _minute_of(theirs)) % _HALF_DAY <= 1 for now in nows)
 
 
-def _minutes_apart(one: str, other: str) -> int:
-    gap = (_minute_of(one) - _minute_of(other)) % _HALF_DAY
+def _minutes_apart(word: str, other: str) -> int:
+    gap = (_minute_of(word) - _minute_of(other)) % _HALF_DAY
     return min(gap, _HALF_DAY - gap)
 
 
@@ -124,7 +124,7 @@ def _count_up(column: Sequence[str]) -> bool:
 
 
 def drift(texts: Sequence[str]) -> str | None:
-    """In words, how texts from successive runs grow, if they do. That is a leak and not chance."""
+    """Say in words how texts from successive runs grow, if they do. That is a leak and not chance."""
     split = [tokens(text) for text in texts]
     if len({len(words) for words in split}) == 1:
         moving = next((column for column in zip(*split, strict=True) if _count_up(column)), None)

@@ -173,7 +173,7 @@ class _Redactor:
         return MASK if isinstance(redacted, str) and not says_nothing(redacted) else redacted
 
     def _items(self, items: list[Any] | tuple[Any, ...]) -> Iterator[Any]:
-        """The word after `--password` in a command is as secret as a field of that name."""
+        """Mask each item. The word after `--password` in a command is as secret as a field of that name."""
         flag = ""
         for item in items:
             is_text = isinstance(item, str)
@@ -182,7 +182,7 @@ class _Redactor:
 
     @cached_property
     def _careful(self) -> "_Redactor":
-        """This one is for keys, statuses and ids, which a common password or cookie must not change."""
+        """Return a redactor for keys, statuses and ids, which a common password or cookie must not change."""
         sure = tuple(
             value
             for value in self.values
@@ -213,7 +213,7 @@ class _Redactor:
         return text
 
     def spans(self, text: str) -> list[Span]:
-        """In order, with those that overlap made one."""
+        """List the secrets' places in order, with those that overlap made one."""
         found = [span for value in self.values if value.first_word in text for span in value.spans(text)]
         if self.shapes and len(text) > 4:
             found += self.shapes(text)

@@ -20,7 +20,7 @@ from pytest_reproseed.scrub.secret_names import (
 
 
 class Syntax(Enum):
-    """The kind of text, which decides what a value without quotes is."""
+    """The kind of text decides what a value without quotes is."""
 
     PROGRAM = auto()
     SETTINGS = auto()
@@ -211,7 +211,7 @@ def _begins_its_line(field: Field) -> bool:
 
 
 def _is_closing_quote(field: Field, text: str) -> bool:
-    """In `ask("Password: "), ask("Again")`, the quote after the name ends a string."""
+    """Say whether the quote after the name ends a string, as in `ask("Password: "), ask("Again")`."""
     quote = text[field.start - 1]
     if quote not in "\"'" or field.value[0] not in " ),+;.%]}":
         return False
@@ -220,7 +220,7 @@ def _is_closing_quote(field: Field, text: str) -> bool:
 
 
 def _is_label(name: str, value: str) -> bool:
-    """`RESET_PASSWORD = "reset-password"` and `"password": "Your password"` only repeat the name."""
+    """Say whether the value only repeats the name, as in `RESET_PASSWORD = "reset-password"`."""
     letters, named = (re.sub(r"[\W_]", "", text.lower()) for text in (value, name))
     is_sentence = " " in value and re.search(r"(?i)\b(?:password|secret|key)s?\b", value)
     return bool(is_sentence) or bool(letters and letters in named)

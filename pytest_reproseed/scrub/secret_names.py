@@ -29,6 +29,17 @@ _STAND_IN = re.compile(
     r"(?:[_-]?(?:pass(?:word)?|pw|secret|token|key))?(?:1|123|1234)?"
 )
 
+_FOLDERS = {"secrets", ".secrets", ".ssh", ".aws", ".azure", ".gnupg", ".kube", ".auth"}
+_FILE = re.compile(
+    r"\.env(?:rc|[._-].*)?|.*\.(?:env|pem|key|p12|pfx|p8|jks|keystore|ppk|kdbx|tfvars|tfstate(?:\.backup)?|secrets?)"
+    r"|id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][\w-]*)?|[._]netrc|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials)"
+    r"|\.dockercfg|\.vault-token|kubeconfig"
+    r"|(?:.*[._-])?(?:secrets?|credentials?|passwords?)(?:\.\w+)?\.(?:json|ya?ml|toml|ini|cfg|conf|txt|csv|xml|properties)"
+    r"|\.?(?:secrets?|credentials|token)|(?:auth|token|cookies)\.(?:json|txt)"
+    r"|(?:client[_-]secret|service[_-]?account|storage[_-]?state).*\.json"
+)
+_TEMPLATE = re.compile(r"\.env.*\.(?:example|sample|template|dist)")
+
 
 def is_secret_name(name: str) -> bool:
     """Judge the name of a field or a parameter. Its last word decides, so `token_type` is not secret."""
@@ -69,20 +80,8 @@ def is_stand_in(value: str) -> bool:
     return bool(_STAND_IN.fullmatch(value.lower()))
 
 
-_FOLDERS = {"secrets", ".secrets", ".ssh", ".aws", ".azure", ".gnupg", ".kube", ".auth"}
-_FILE = re.compile(
-    r"\.env(?:rc|[._-].*)?|.*\.(?:env|pem|key|p12|pfx|p8|jks|keystore|ppk|kdbx|tfvars|tfstate(?:\.backup)?|secrets?)"
-    r"|id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][\w-]*)?|[._]netrc|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials)"
-    r"|\.dockercfg|\.vault-token|kubeconfig"
-    r"|(?:.*[._-])?(?:secrets?|credentials?|passwords?)(?:\.\w+)?\.(?:json|ya?ml|toml|ini|cfg|conf|txt|csv|xml|properties)"
-    r"|\.?(?:secrets?|credentials|token)|(?:auth|token|cookies)\.(?:json|txt)"
-    r"|(?:client[_-]secret|service[_-]?account|storage[_-]?state).*\.json"
-)
-_TEMPLATE = re.compile(r"\.env.*\.(?:example|sample|template|dist)")
-
-
 def is_secret_path(path: str) -> bool:
-    """`path` is relative, with forward slashes."""
+    """Judge a file by its path, which is relative and has forward slashes."""
     *folders, name = path.lower().split("/")
     if _FOLDERS.intersection(folders) or path.lower().endswith(".docker/config.json"):
         return True

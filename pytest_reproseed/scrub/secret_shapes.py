@@ -17,18 +17,7 @@ from pytest_reproseed.scrub.secret_fields import (
     line_before,
     whole_setting,
 )
-from pytest_reproseed.scrub.secret_names import is_credential_header, is_secret_name, is_word, says_nothing
-
-__all__ = [
-    "SecretKind",
-    "Span",
-    "code_shapes",
-    "is_credential_header",
-    "is_made_up",
-    "is_secret_name",
-    "is_word",
-    "shapes",
-]
+from pytest_reproseed.scrub.secret_names import is_word, says_nothing
 
 
 class SecretKind(str, Enum):

@@ -64,7 +64,8 @@ def test_the_scenario_schema_takes_the_examples_and_refuses_what_the_loader_refu
     jsonschema.Draft202012Validator.check_schema(schema)
     is_valid = jsonschema.Draft202012Validator(schema).is_valid
     examples = [yaml.safe_load(path.read_text()) for path in ROOT.glob("examples/*/scenario.yaml")]
-    assert examples and all(map(is_valid, examples))
+    assert examples
+    assert all(map(is_valid, examples))
     wrong = [
         {"colour": 1},
         {"steps": []},

@@ -161,12 +161,15 @@ def test_the_running_app_tells_its_fields_and_its_reset(app, monkeypatch):
     ]
     (warning,) = saved.warnings
     assert "as text: #d. " in warning
-    assert data["target"] == {"origin": app.origin, "appId": "tiny"} and "reset" not in data
+    assert data["target"] == {"origin": app.origin, "appId": "tiny"}
+    assert "reset" not in data
 
     monkeypatch.setenv("REPROSEED_ORIGIN", app.origin)
     del app.routes["GET /__reproseed/identity"]
     data, saved = imported(*steps)
-    assert "target" not in data and data["reset"] == "none" and "`reset: none`" in str(saved)
+    assert "target" not in data
+    assert data["reset"] == "none"
+    assert "`reset: none`" in str(saved)
     assert {(sent.method, sent.target) for sent in app.requests} == {
         ("GET", "/"),
         ("GET", "/__reproseed/identity"),
@@ -201,7 +204,8 @@ def test_a_faulty_export_gets_one_line_and_writes_nothing(content, complaint, ca
 def test_a_file_is_replaced_only_when_asked(capsys):
     Path("out.json").write_text("mine")
     assert main(["import", str(SAMPLE), "-o", "out.json"]) == 1
-    assert "--force" in capsys.readouterr().err and Path("out.json").read_text() == "mine"
+    assert "--force" in capsys.readouterr().err
+    assert Path("out.json").read_text() == "mine"
     assert main(["import", "out.json", "-o", "out.json", "--force"]) == 1
     assert main(["import", str(SAMPLE), "-o", "out.py"]) == 1
     assert main(["import", str(SAMPLE), "-o", "out.json", "--force", "--json"]) == 0

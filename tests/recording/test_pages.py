@@ -43,14 +43,18 @@ def test_getting_started(project):
             with desktop() as screen, project.started(*shlex.split(text), env=screen.env) as process:
                 shop(screen)
                 ran = project.finish(process)
-            assert ran.code == 0 and "warning" not in ran.output
+            assert ran.code == 0
+            assert "warning" not in ran.output
         elif language == "sh":
             ran = project.run(*shlex.split(text))
         else:
             assert [line for line in text.splitlines() if not ran.says(line)] == []
-    assert project.report()["status"] == "verified-one-minimal" and ran.outcomes == {"passed": 1}
+    assert project.report()["status"] == "verified-one-minimal"
+    assert ran.outcomes == {"passed": 1}
     test = project.emitted()[0].read_text()
-    assert "Remove Tea" in test and "milk" not in test and "bread" not in test
+    assert "Remove Tea" in test
+    assert "milk" not in test
+    assert "bread" not in test
 
 
 def test_the_exploring_script(project, app):
@@ -59,4 +63,5 @@ def test_the_exploring_script(project, app):
     project.write("test_explore.py", script)
     assert project.pytest("--base-url", app.origin).outcomes == {"passed": 1}
     ran = project.pytest("found.scenario.yaml", env=app.env)
-    assert ran.outcomes == {"failed": 1} and ran.says("missing is not defined")
+    assert ran.outcomes == {"failed": 1}
+    assert ran.says("missing is not defined")

@@ -232,8 +232,10 @@ def test_passwords_are_written_nowhere(studio, monkeypatch):
         "/next?k=&again",
     ]
     said = f"{studio.path.read_text()} {studio.saved} {studio.saved.warnings} {studio.recorder.anomalies}"
-    assert "refused" in said and "Set REPROSEED_PASSWORD to" in said
-    assert "horse" not in said and "guess" not in said
+    assert "refused" in said
+    assert "Set REPROSEED_PASSWORD to" in said
+    assert "horse" not in said
+    assert "guess" not in said
 
 
 def test_a_second_click_during_a_slow_classic_form_is_kept_with_its_pause(studio):
@@ -252,7 +254,8 @@ def test_a_second_click_during_a_slow_classic_form_is_kept_with_its_pause(studio
     _, delay, click, pause, *_, again = studio.all_steps()
     assert (delay["kind"], delay["method"], delay["url"]) == ("delay", "POST", "/save")
     assert click == again == {"kind": "click", "selector": 'role=button[name="Save"]'}
-    assert pause["kind"] == "wait" and 450 <= pause["ms"] < delay["ms"]
+    assert pause["kind"] == "wait"
+    assert 450 <= pause["ms"] < delay["ms"]
 
 
 def test_an_error_on_a_timer_is_waited_for(studio):
@@ -260,7 +263,8 @@ def test_an_error_on_a_timer_is_waited_for(studio):
     page.click("button")
     eventually(lambda: studio.recorder.anomalies, lambda: page.wait_for_timeout(20))
     last = studio.all_steps()[-1]
-    assert last["kind"] == "wait" and last["ms"] >= 300
+    assert last["kind"] == "wait"
+    assert last["ms"] >= 300
     assert studio.recorder.anomalies == ["pageerror: ReferenceError: missing is not defined"]
     assert NOTHING_TO_REPRODUCE not in str(studio.saved)
 
@@ -271,7 +275,8 @@ def test_an_error_that_would_hide_the_bug_is_pointed_out(studio):
     page.click("button")
     studio.steps()
     (warning,) = studio.saved.warnings
-    assert "404 from GET /lost.png" in warning and "`ignore`" in warning
+    assert "404 from GET /lost.png" in warning
+    assert "`ignore`" in warning
 
 
 def test_an_upload_is_kept_and_a_drag_is_named(studio):
@@ -290,8 +295,11 @@ def test_a_clean_visit_to_an_open_page_says_so_and_replaces_nothing(tab, tmp_pat
     tab.fill("#note", "after")
     saved = recorder.save(path := tmp_path / "visit.json")
     text = path.read_text()
-    assert NOTHING_TO_REPRODUCE in str(saved) and recorder.anomalies == []
-    assert '"path": "/?a=1"' in text and "during" in text and "after" not in text
+    assert NOTHING_TO_REPRODUCE in str(saved)
+    assert recorder.anomalies == []
+    assert '"path": "/?a=1"' in text
+    assert "during" in text
+    assert "after" not in text
     with pytest.raises(ReproseedError, match="is there already"):
         recorder.save(path, oracle={"id": "url", "expect": "/"})
     with pytest.raises(ReproseedError, match="would not load"):

@@ -1,9 +1,10 @@
-"""From each of the three sources to a test that is red on the bug and green after the fix.
+"""Each of the three sources gives a scenario that is red on the bug and green after the fix.
 
-One run minimizes all three and another tries the fix, since starting pytest and a browser is the dear part.
+Only one of them is minimized, since that costs most and does not depend on where the steps came from.
 """
 
 import json
+import re
 from pathlib import Path
 
 from pytest_reproseed.cli import main
@@ -46,16 +47,20 @@ def test_from_a_recording_an_export_and_a_trace(served, app, tab, monkeypatch, c
     served.write("export.json", json.dumps({"title": "Bug", "steps": steps}))
     assert [main(["import", source]) for source in ("export.json", "trace.zip")] == [0, 0]
     said = capsys.readouterr()
-    assert said.err == "" and "Next: reproseed minimize export.scenario.yaml" in said.out
+    assert said.err == ""
+    assert "Next: reproseed minimize export.scenario.yaml" in said.out
 
     for scenario in Path().glob("*.scenario.yaml"):
         text = scenario.read_text()
-        assert "horse" not in text and "{env: REPROSEED_PASSWORD}" in text
+        assert "horse" not in text
+        assert "{env: REPROSEED_PASSWORD}" in text
         scenario.write_text(f"{text}budget: {json.dumps(FEW_RUNS)}\n")
-    served.minimize(env={"REPROSEED_PASSWORD": PASSWORD})
-    assert [
-        (report["status"], [step.partition("#")[0] for step in report["keptStepIds"]])
-        for report in served.reports()
-    ] == [("verified-one-minimal", ["goto", "select"])] * 3
+    env = {"REPROSEED_PASSWORD": PASSWORD}
+    on_the_bug = served.pytest("export.scenario.yaml", "trace.scenario.yaml", env=env)
+    assert on_the_bug.outcomes == {"failed": 2}
+    assert len(set(re.findall(r"PAGE_ERROR \(.*cents.*\)$", on_the_bug.stdout, re.MULTILINE))) == 1
+    served.minimize("recorded.scenario.yaml", env=env)
+    status, kept = served.result()
+    assert (status, [step.partition("#")[0] for step in kept]) == ("verified-one-minimal", ["goto", "select"])
     app.fixed = True
-    assert served.pytest(*served.emitted()).outcomes == {"passed": 3}
+    assert served.pytest(env=env).outcomes == {"passed": 4}

@@ -125,7 +125,8 @@ def test_the_keyboard_after_the_focus_has_moved_on():
     ]
     pack([{"type": "context-options", "version": 8}, *events])
     steps, _, (warning,) = imported()
-    assert steps[-1] == ("type", "milk") and "which field the keyboard typed into" in warning
+    assert steps[-1] == ("type", "milk")
+    assert "which field the keyboard typed into" in warning
 
 
 @pytest.mark.parametrize(

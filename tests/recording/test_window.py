@@ -73,8 +73,10 @@ def test_a_person_with_a_mouse_a_keyboard_and_ctrl_c(project, app):
         ("dialog", True),
         ("click", 'role=button[name="Break"]'),
     ]
-    assert ran.code == 0 and ran.says("Seen: pageerror: ReferenceError: missing is not defined")
-    assert "horse" not in text + ran.output and "Traceback" not in ran.output
+    assert ran.code == 0
+    assert ran.says("Seen: pageerror: ReferenceError: missing is not defined")
+    assert "horse" not in text + ran.output
+    assert "Traceback" not in ran.output
 
 
 @pytest.mark.slow
@@ -85,5 +87,6 @@ def test_a_clean_visit_has_nothing_to_reproduce(project, app):
         screen.wait_for("Ready")
         screen.do("key", "ctrl+w")
         ran = project.finish(process)
-    assert ran.code == 2 and ran.stdout == "No error was seen, so there is nothing to reproduce.\n"
+    assert ran.code == 2
+    assert ran.stdout == "No error was seen, so there is nothing to reproduce.\n"
     assert not list(project.path.glob("*.yaml"))

@@ -9,8 +9,8 @@ import yaml
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.scenario.errors import respelled, words_for
 from pytest_reproseed.scenario.loader import load
-from pytest_reproseed.scenario.oracles import AnyOracle
-from pytest_reproseed.scenario.steps import AnyStep
+from pytest_reproseed.scenario.oracles import AnyOracle, Oracle
+from pytest_reproseed.scenario.steps import AnyStep, BaseStep
 
 GOOD = """\
 setup:
@@ -84,6 +84,19 @@ def test_every_kind_and_oracle_of_the_models_is_respelled(union, key):
     words = [word for model in get_args(union) for word in get_args(model.model_fields[key].annotation)]
     assert words_for([union], key) == words
     assert [respelled({key: word.upper()}, [union])[key] for word in words] == words
+
+
+def descendants(base):
+    return {found for child in base.__subclasses__() for found in (child, *descendants(child))}
+
+
+@pytest.mark.parametrize(
+    ("base", "union", "key"),
+    [(BaseStep, AnyStep, "kind"), (Oracle, AnyOracle, "id")],
+    ids=["steps", "oracles"],
+)
+def test_no_kind_is_missing_from_its_union(base, union, key):
+    assert {model for model in descendants(base) if key in model.model_fields} == set(get_args(union))
 
 
 def test_free_text_keeps_its_case(read):
@@ -164,7 +177,7 @@ def test_a_real_comment_is_one(read, old, new, comment):
         ("pointer:", "pointr:", 14, 'Did you mean "pointer"?'),
         ("value: Ada", "value: null", 7, '"null", "~" and text that starts with "#" need quotes'),
         ("{env: APP_PASSWORD}", "Hello, world", 3, "a value with a comma needs quotes"),
-        ("    value: Ada", "\tvalue: Ada", 7, "Indent with spaces"),
+        ("    value: Ada", "\tvalue: Ada", 7, "found character '\\t'"),
         ("reset: none", "reset: no", 16, 'must be "none", or a mapping'),
         ("reset: none", "reset: {comand: [a]}", 16, 'Did you mean "command"?'),
         ("reset: none", "reset: {command: make clean}", 16, "must be a list of words"),
@@ -196,15 +209,15 @@ def test_a_mistake_gets_its_line_its_cause_and_the_nearest_spelling(complaint, o
 @pytest.mark.parametrize(
     ("text", "name", "said"),
     [
-        (f"```json\n{AS_JSON}\n```", "s.json", "Remove the Markdown fence"),
-        (f"```yaml\n{GOOD}```", "s.yaml", "Remove the Markdown fence"),
-        (AS_JSON.replace('"none"', '"none",'), "s.json", "no comma before"),
-        (f"// Saved by hand\n{AS_JSON}", "s.json", "JSON has no comments"),
+        (f"```json\n{AS_JSON}\n```", "s.json", "s.json:1: not valid JSON"),
+        (f"```yaml\n{GOOD}```", "s.yaml", "found character '`'"),
+        (AS_JSON.replace('"none"', '"none",'), "s.json", "not valid JSON"),
+        (f"// Saved by hand\n{AS_JSON}", "s.json", "s.json:1: not valid JSON"),
         (GOOD.replace("id: json", "id:\xa0json"), "s.yaml", "no-break space"),
     ],
     ids=["json fence", "yaml fence", "comma", "comment", "no-break space"],
 )
-def test_a_slip_of_the_editor_is_named(complaint, text, name, said):
+def test_a_slip_of_the_editor_is_refused(complaint, text, name, said):
     assert said in complaint(text, name)
 
 

@@ -90,7 +90,7 @@ def test_every_action_does_the_same_in_a_replay_and_in_an_emitted_test(play, ser
     monkeypatch.setenv("NICKNAME", "Bo")
     run = play(steps=EVERY_ACTION, oracle={"id": "dom-text", "page": 3, "selector": "p", "expect": LOG})
     assert (run.outcome.detail, run.actual) == ("", LOG)
-    served.write("test_all.py", as_test(run.file, run.file.scenario.steps, Style()).encode())
+    served.write("test_all.py", as_test(run.file, run.file.scenario.steps, Style(standalone=True)).encode())
     assert served.pytest("test_all.py", "-p", "no:reproseed").outcomes == {"passed": 1}
 
 
@@ -136,7 +136,8 @@ def test_each_oracle_agrees_with_its_assertion_and_its_defect_form(play, app):
         assert said in str(failing.outcome.signature)
         names = {"actual": failing.actual, "re": re}
         good, bad = passing.file.scenario.oracle, failing.file.scenario.oracle
-        assert eval(good.assertion(), names) and not eval(bad.assertion(), names)
+        assert eval(good.assertion(), names)
+        assert not eval(bad.assertion(), names)
         assert eval(bad.defect(failing.actual), names)
         assert not eval(bad.defect(failing.actual), names | {"actual": wrong})
 

@@ -78,7 +78,8 @@ ORDINARY = [
 def test_a_secret_is_hidden_and_its_surroundings_stay(text, expected):
     assert redact(text) == expected
     assert redact(expected) == expected
-    assert find_secrets(text) and not find_secrets(expected)
+    assert find_secrets(text)
+    assert not find_secrets(expected)
     assert redact_known(text) == text
 
 
