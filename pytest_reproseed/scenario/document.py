@@ -29,6 +29,8 @@ _TOO_DEEP = f"nested too deeply (the limit is {MAX_DEPTH} levels), or an alias r
 _TOO_MANY = (
     f"too large: a scenario may have {MAX_VALUES:,} values at most, with its aliases expanded. Split it."
 )
+# The patterns for slips would be slow on a file that is one line.
+_WIDEST = 500
 _YAML = "tag:yaml.org,2002:"
 _BOOLEANS = yaml.constructor.SafeConstructor.bool_values
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
@@ -132,10 +134,13 @@ class Document:
         return self._syntax_error(line, f"YAML: {', '.join(filter(None, [error.context, error.problem]))}")
 
     def _syntax_error(self, line: int, problem: str) -> ReproseedError:
-        # A parser points at any other stray character, but nobody can see this one.
-        near = self.text.split("\n")[max(0, line - 2) : line]
-        is_invisible = any(re.search("(^ *|:)\xa0", row) for row in near)
-        hint = " Replace the no-break space with a plain one." if is_invisible else ""
+        near = "\n".join(row[:_WIDEST] for row in self.text.split("\n")[max(0, line - 2) : line])
+        # A parser points at other slips. Of these two, the first is invisible and the second is seen late.
+        hint = ""
+        if re.search("(^ *|:)\xa0", near, re.MULTILINE):
+            hint = " Replace the no-break space with a plain one."
+        elif self.is_json and re.search(r",\s*[}\]]", near):
+            hint = " JSON allows no comma before } or ]."
         return self.error(line, f"not valid {problem}.{hint}")
 
     def _enter(self, place: Place, line: int) -> None:
@@ -248,8 +253,6 @@ _ELEMENTS = (
 _A_SELECTOR = rf"{_A_NUMBER}|#(?!\w+[:,]? (?!(?:{_ELEMENTS})\b)\w+(?:\s|$))[^\s#]"
 # By its key, what was more likely meant as a part of the value.
 _CUT_OFF = {"selector": _A_SELECTOR, "frame": _A_SELECTOR, "value": _A_NUMBER, "expect": _A_NUMBER}
-# The patterns would be slow on a file that is one line.
-_WIDEST = 500
 
 
 def _comment_in_braces(text: str, last_line: int) -> tuple[int, str] | None:

@@ -211,7 +211,7 @@ def test_a_mistake_gets_its_line_its_cause_and_the_nearest_spelling(complaint, o
     [
         (f"```json\n{AS_JSON}\n```", "s.json", "s.json:1: not valid JSON"),
         (f"```yaml\n{GOOD}```", "s.yaml", "found character '`'"),
-        (AS_JSON.replace('"none"', '"none",'), "s.json", "not valid JSON"),
+        (AS_JSON.replace('"none"', '"none",'), "s.json", "no comma before"),
         (f"// Saved by hand\n{AS_JSON}", "s.json", "s.json:1: not valid JSON"),
         (GOOD.replace("id: json", "id:\xa0json"), "s.yaml", "no-break space"),
     ],
