@@ -58,7 +58,7 @@ def test_from_a_recording_an_export_and_a_trace(served, app, tab, monkeypatch, c
     env = {"REPROSEED_PASSWORD": PASSWORD}
     on_the_bug = served.pytest("export.scenario.yaml", "trace.scenario.yaml", env=env)
     assert on_the_bug.outcomes == {"failed": 2}
-    assert len(set(re.findall(r"PAGE_ERROR \(.*cents.*\)$", on_the_bug.stdout, re.MULTILINE))) == 1
+    assert re.findall(r'PAGE_ERROR .*cents.* Seen at step "(.*?)"', on_the_bug.stdout)[:2] == ["select#3"] * 2
     served.minimize("recorded.scenario.yaml", env=env)
     status, kept = served.result()
     assert (status, [step.partition("#")[0] for step in kept]) == ("verified-one-minimal", ["goto", "select"])

@@ -1,6 +1,7 @@
 """Whatever a scenario says, the emitted test has the same code, and differs only in its constants."""
 
 import ast
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,7 @@ def oracle_with(name, text, path):
     }[name]
 
 
+@cache
 def emitted(name, text, *, defect=False, standalone=False):
     path = "/a" + "".join(filter(str.isprintable, text))
     keys, actual = oracle_with(name, text, path)
