@@ -40,7 +40,7 @@ _RESET = _Answer(HTTPStatus.NO_CONTENT)
 
 
 class WSGIResetMiddleware:
-    """Calls `reset()` before each replay. Off unless REPROSEED_RESET_AUTHORIZATION is set."""
+    """This calls `reset()` before each replay. It is off unless REPROSEED_RESET_AUTHORIZATION is set."""
 
     def __init__(self, app: Callable[..., Iterable[bytes]], reset: Callable[[], object]) -> None:
         self.app = app
@@ -62,7 +62,7 @@ class WSGIResetMiddleware:
 
 
 class ASGIResetMiddleware:
-    """Calls or awaits `reset()` before each replay. Off unless REPROSEED_RESET_AUTHORIZATION is set."""
+    """This runs `reset()` before each replay. It is off unless REPROSEED_RESET_AUTHORIZATION is set."""
 
     def __init__(self, app: Callable[..., Awaitable[None]], reset: Callable[[], object]) -> None:
         self.app = app
@@ -74,7 +74,9 @@ class ASGIResetMiddleware:
         if scope["type"] != "http" or scope["path"] not in _METHODS:
             await self.app(scope, receive, send)
             return
-        headers = {name.decode("latin-1").lower(): one.decode("latin-1") for name, one in scope["headers"]}
+        headers = {
+            name.decode("latin-1").lower(): value.decode("latin-1") for name, value in scope["headers"]
+        }
         peer, *_ = scope.get("client") or ("",)
         answer = _decide(scope["method"], scope["path"], peer, headers)
         if answer is _RESET and inspect.isawaitable(result := await self._begin_reset()):
@@ -115,7 +117,10 @@ def _decide(method: str, path: str, peer: str, headers: Mapping[str, str]) -> _A
     matches = [
         # As bytes, since compare_digest raises on text that is not ASCII.
         hmac.compare_digest(headers.get(name, "").encode("latin-1", "replace"), os.fsencode(expected))
-        for name, expected in (("x-reproseed-app-id", app_id), ("x-reproseed-reset-authorization", credential))
+        for name, expected in (
+            ("x-reproseed-app-id", app_id),
+            ("x-reproseed-reset-authorization", credential),
+        )
     ]
     return _RESET if all(matches) else _Answer(HTTPStatus.FORBIDDEN, b'{"error": "wrong id or credential"}')
 

@@ -1,4 +1,4 @@
-"""`reproseed_secret`: read a variable, and keep its value out of what pytest says about the test."""
+"""`reproseed_secret` reads a variable, and keeps its value out of what pytest says about the test."""
 
 import html
 import json
@@ -15,7 +15,7 @@ from pytest_reproseed.errors import Secret
 
 
 class Masking:
-    """A pytest plugin. Playwright's errors quote what was typed, and a traceback shows arguments."""
+    """This pytest plugin masks reports. Playwright quotes what was typed, and tracebacks show arguments."""
 
     def __init__(self) -> None:
         self._spellings: set[str] = set()
@@ -42,7 +42,9 @@ class Masking:
     def _masked(self, part: Any) -> Any:
         if isinstance(part, str):
             # pytest cuts long values short, so any eight characters in a row are hidden too.
-            pieces = {one[n : n + 8] for one in self._spellings for n in range(max(1, len(one) - 7))}
+            pieces = {
+                spelling[n : n + 8] for spelling in self._spellings for n in range(max(1, len(spelling) - 7))
+            }
             found = re.finditer(f"(?=({'|'.join(map(re.escape, pieces))}))", part)
             hidden = {place for match in found for place in range(*match.span(1))}
             return "".join(

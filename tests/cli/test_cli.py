@@ -64,7 +64,8 @@ def test_the_scenario_schema_takes_the_examples_and_refuses_what_the_loader_refu
     jsonschema.Draft202012Validator.check_schema(schema)
     is_valid = jsonschema.Draft202012Validator(schema).is_valid
     examples = [yaml.safe_load(path.read_text()) for path in ROOT.glob("examples/*/scenario.yaml")]
-    assert examples and all(map(is_valid, examples))
+    assert examples
+    assert all(map(is_valid, examples))
     wrong = [
         {"colour": 1},
         {"steps": []},
@@ -119,8 +120,8 @@ def test_doctor_passes_a_sound_set_up_and_resets_nothing(served, app):
     ran = served.reproseed("doctor", served.scenario())
     names = [line.split()[1] for line in ran.stdout.splitlines()]
     assert (ran.code, names) == (0, ["file", "app", "environment", "identity", "reset", "oracle", "browser"])
-    assert {one.method for one in app.requests} == {"GET"}
-    assert not any(app.credential in str(one.headers) for one in app.requests)
+    assert {sent.method for sent in app.requests} == {"GET"}
+    assert not any(app.credential in str(sent.headers) for sent in app.requests)
 
 
 def test_doctor_lists_every_failure_with_its_remedy(served, app):

@@ -90,7 +90,7 @@ def test_every_action_does_the_same_in_a_replay_and_in_an_emitted_test(play, ser
     monkeypatch.setenv("NICKNAME", "Bo")
     run = play(steps=EVERY_ACTION, oracle={"id": "dom-text", "page": 3, "selector": "p", "expect": LOG})
     assert (run.outcome.detail, run.actual) == ("", LOG)
-    served.write("test_all.py", as_test(run.file, run.file.scenario.steps, Style()).encode())
+    served.write("test_all.py", as_test(run.file, run.file.scenario.steps, Style(standalone=True)).encode())
     assert served.pytest("test_all.py", "-p", "no:reproseed").outcomes == {"passed": 1}
 
 
@@ -124,8 +124,8 @@ READINGS = [
 
 def test_each_oracle_agrees_with_its_assertion_and_its_defect_form(play, app):
     app.routes["GET /"] = HEAD + SHOWN
-    app.routes["GET /api/cart"] = lambda one: one.answer(
-        200 if one.headers["cookie"] == "user=ann" else 401, CART
+    app.routes["GET /api/cart"] = lambda sent: sent.answer(
+        200 if sent.headers["cookie"] == "user=ann" else 401, CART
     )
     steps = [OPEN]
     for oracle, right, wrong, said in READINGS:
@@ -136,7 +136,8 @@ def test_each_oracle_agrees_with_its_assertion_and_its_defect_form(play, app):
         assert said in str(failing.outcome.signature)
         names = {"actual": failing.actual, "re": re}
         good, bad = passing.file.scenario.oracle, failing.file.scenario.oracle
-        assert eval(good.assertion(), names) and not eval(bad.assertion(), names)
+        assert eval(good.assertion(), names)
+        assert not eval(bad.assertion(), names)
         assert eval(bad.defect(failing.actual), names)
         assert not eval(bad.defect(failing.actual), names | {"actual": wrong})
 
@@ -173,7 +174,7 @@ def test_two_bare_clicks_on_next_are_one_on_each_page(play, app, classic):
     )
     app.routes["POST /last"] = HEAD
     play(steps=[OPEN, HOLD | {"url": "/other"}, GO, GO], oracle=ONE_ORDER)
-    assert [str(one) for one in app.seen("POST")] == ["POST /order", "POST /last"]
+    assert [str(sent) for sent in app.seen("POST")] == ["POST /order", "POST /last"]
 
 
 @pytest.mark.filterwarnings("ignore:The page was still busy")
