@@ -1,4 +1,4 @@
-"""Check, in a sandbox, that a test for an issue fails at one commit and passes at its fix."""
+"""The command `reproseed from-issue`."""
 
 import argparse
 import json
@@ -6,14 +6,23 @@ import math
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pytest_reproseed.errors import ReproseedError
-
-if TYPE_CHECKING:
-    from pytest_reproseed.extras.from_issue.generators import Generator
-    from pytest_reproseed.extras.from_issue.inquiry import Inquiry
-    from pytest_reproseed.extras.from_issue.report import CandidateReport
+from pytest_reproseed.extras.bundle.writing import check_destination
+from pytest_reproseed.extras.from_issue.bundled import PATCH, CandidateReport, facts
+from pytest_reproseed.extras.from_issue.candidate import FEWEST_RUNS, MOST_RUNS
+from pytest_reproseed.extras.from_issue.commits import Clone
+from pytest_reproseed.extras.from_issue.generators import PROVIDERS, CommandGenerator, Generator, GivenFile
+from pytest_reproseed.extras.from_issue.reproduction import Pinned, Reproduction, default_place
+from pytest_reproseed.extras.from_issue.request import LinkedIssue
+from pytest_reproseed.extras.github.api import Unanswered
+from pytest_reproseed.extras.processes import Scratch
+from pytest_reproseed.extras.sandbox.box import check
+from pytest_reproseed.extras.sandbox.model import MIB, Limits
+from pytest_reproseed.files import keep_out_of_git
+from pytest_reproseed.report.folder import REPORT
+from pytest_reproseed.report.summary import printable
+from pytest_reproseed.scrub.redaction import redact
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,11 +54,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.extras.bundle.draft import check_destination
-    from pytest_reproseed.extras.from_issue.inquiry import default_place
-    from pytest_reproseed.extras.sandbox.box import check
-    from pytest_reproseed.files import keep_out_of_git
-
     _check_options(arguments)
     generator = _generator(arguments)
     if problem := check().problem:
@@ -57,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     inquiry = _inquiry(arguments, generator)
     place = Path(arguments.output) if arguments.output else default_place(inquiry.issue, inquiry.base.tree)
     check_destination(place, force=arguments.force)
-    report, draft = inquiry.conduct()
+    report, draft = inquiry.attempt()
     place = place if arguments.output else default_place(inquiry.issue, inquiry.base.tree)
     draft.write(place, force=arguments.force)
     if not arguments.output:
@@ -69,8 +73,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check_options(arguments: argparse.Namespace) -> None:
-    from pytest_reproseed.extras.from_issue.model import FEWEST_RUNS, MOST_RUNS
-
     if not (arguments.url or arguments.repo):
         raise ReproseedError("Give the URL of an issue, or --repo PATH for a local clone.")
     if not FEWEST_RUNS <= arguments.runs <= MOST_RUNS:
@@ -91,27 +93,17 @@ def _check_options(arguments: argparse.Namespace) -> None:
             raise ReproseedError(f"--{option} goes with --{owner} only.".replace("_", "-"))
 
 
-def _generator(arguments: argparse.Namespace) -> "Generator":
-    from pytest_reproseed.extras.from_issue.generators import Command, GivenFile
-    from pytest_reproseed.extras.from_issue.providers import PROVIDERS
-
+def _generator(arguments: argparse.Namespace) -> Generator:
     if arguments.provider:
         return PROVIDERS[arguments.provider](arguments.model)
     if arguments.generator_command is not None:
-        return Command(arguments.generator_command, arguments.pass_env or ())
+        return CommandGenerator(arguments.generator_command, arguments.pass_env or ())
     return GivenFile(Path(arguments.candidate_file), arguments.expected_symptom, arguments.rationale or "")
 
 
-def _inquiry(arguments: argparse.Namespace, generator: "Generator") -> "Inquiry":
-    from pytest_reproseed.extras.from_issue.inquiry import Inquiry, Pinned
-    from pytest_reproseed.extras.from_issue.issue import Issue
-    from pytest_reproseed.extras.from_issue.repository import Clone
-    from pytest_reproseed.extras.github.api import Unanswered
-    from pytest_reproseed.extras.sandbox.model import MIB, Limits
-    from pytest_reproseed.extras.sandbox.scratch import Scratch
-
+def _inquiry(arguments: argparse.Namespace, generator: Generator) -> Reproduction:
     given = arguments.candidate_file is not None
-    issue = Issue.at(arguments.url) if arguments.url else None
+    issue = LinkedIssue.at(arguments.url) if arguments.url else None
     notes = [] if issue or given else ["There was no URL, so the test was written without an issue."]
     try:
         issue = issue and issue.read()
@@ -130,22 +122,16 @@ def _inquiry(arguments: argparse.Namespace, generator: "Generator") -> "Inquiry"
         )
     limits = Limits(seconds=arguments.timeout, output_bytes=MIB)
     attempts = 1 if given else arguments.attempts
-    return Inquiry(
+    return Reproduction(
         issue, base, fixed, generator, arguments.runs, attempts, limits, not arguments.no_install, _say, notes
     )
 
 
 def _say(text: str) -> None:
-    from pytest_reproseed.report.summary import printable
-    from pytest_reproseed.scrub.redaction import redact
-
     print(printable(redact(text)), file=sys.stderr, flush=True)
 
 
-def _show(report: "CandidateReport", sandbox: str, place: Path, as_json: bool) -> None:
-    from pytest_reproseed.extras.from_issue.inquiry import PATCH, REPORT, facts
-    from pytest_reproseed.report.summary import printable
-
+def _show(report: CandidateReport, sandbox: str, place: Path, as_json: bool) -> None:
     zipped = place.suffix.lower() == ".zip"
     paths = {
         "patch": None if zipped or not report.candidate else str(place / PATCH),

@@ -1,19 +1,16 @@
-"""Print a run as an issue in Markdown, or file it on GitHub."""
+"""The command `reproseed report`."""
 
 import argparse
 import json
 import os
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from pytest_reproseed.errors import ReproseedError
-
-if TYPE_CHECKING:
-    from pytest_reproseed.extras.github.text import Sighting
-    from pytest_reproseed.extras.github.tracker import Filed
+from pytest_reproseed.extras.github.api import Api, Refused, RepositoryIssues
+from pytest_reproseed.extras.github.text import Sighting, read_run, sighting_of
+from pytest_reproseed.extras.github.tracker import NO_FAILURE, Checkout, Filed, IssueTracker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,12 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_reproseed.extras.github.api import Api, Refused
-    from pytest_reproseed.extras.github.checkout import Checkout
-    from pytest_reproseed.extras.github.repository import Repository
-    from pytest_reproseed.extras.github.tracker import NO_FAILURE, Tracker
-
-    sightings = [_sighting(path) for path in arguments.runs]
+    sightings = [sighting_of(*read_run(path)) for path in arguments.runs]
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if arguments.github is None:
@@ -44,14 +36,14 @@ def run(arguments: argparse.Namespace) -> int:
     with closing(Api.from_environment(_wait)) as api:
         # A workflow files its own runs. Anywhere else, the checkout says nothing about a run's folder.
         checkout = Checkout.at(Path.cwd()) if os.environ.get("GITHUB_REF") else None
-        tracker = Tracker(Repository(api, arguments.github), checkout)
+        tracker = IssueTracker(RepositoryIssues(api, arguments.github), checkout)
         done: dict[str | None, Filed] = {None: NO_FAILURE}
         if arguments.dry_run and not api.token:
             print("GITHUB_TOKEN is not set, so no issue was looked for.", file=sys.stderr)
         for sighting in sightings:
             try:
                 if sighting.fingerprint not in done and (api.token or not arguments.dry_run):
-                    same = [one for one in sightings if one.fingerprint == sighting.fingerprint]
+                    same = [other for other in sightings if other.fingerprint == sighting.fingerprint]
                     done[sighting.fingerprint] = (tracker.plan if arguments.dry_run else tracker.file)(*same)
             except Refused as error:
                 if error.holds_for_all:
@@ -69,24 +61,7 @@ def _wait(seconds: float) -> None:
     time.sleep(seconds)
 
 
-def _sighting(given: Path) -> "Sighting":
-    from pytest_reproseed.extras.github.runs import read_run, sighting_of
-    from pytest_reproseed.subject.emitted import is_untouched
-    from pytest_reproseed.subject.standalone import MARK
-
-    report, folder, written = read_run(given)
-    # An older report names its test but does not hold it. The path is from a rootdir that it does not name.
-    if report.test_path and not report.test_source:
-        here = folder.resolve()
-        for path in (root / report.test_path for root in (here, *here.parents, Path.cwd())):
-            with suppress(OSError, ValueError, ReproseedError):
-                if path.is_file() and is_untouched(path):
-                    report.test_source = path.read_text(encoding="utf-8-sig").partition(MARK)[0]
-                    break
-    return sighting_of(report, folder, written)
-
-
-def _show(arguments: argparse.Namespace, sighting: "Sighting", filed: "Filed | None") -> None:
+def _show(arguments: argparse.Namespace, sighting: Sighting, filed: Filed | None) -> None:
     if arguments.json:
         issue = filed.issue if filed else None
         line = {

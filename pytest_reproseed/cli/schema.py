@@ -16,11 +16,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _schema(name: str) -> dict[str, Any]:
-    from pytest_reproseed.extras.from_issue import report
+    from pytest_reproseed.extras.from_issue import bundled
     from pytest_reproseed.report.model import Report
     from pytest_reproseed.scenario import model
 
     if name == "report":
         schema = Report.model_json_schema()
         return schema | {"required": ["formatVersion", *schema["required"]]}
-    return model.json_schema() if name == "scenario" else report.json_schema()
+    return model.json_schema() if name == "scenario" else bundled.json_schema()

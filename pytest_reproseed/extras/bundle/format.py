@@ -1,5 +1,6 @@
 """What a bundle is made of. docs/bundles.md describes the same for people."""
 
+import hashlib
 import os
 import re
 import zipfile
@@ -8,11 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
-from pydantic import Field
-
-from pytest_reproseed.extras.bundle.snapshot import Record
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
 
 FORMAT: Final = "reproseed-bundle"
 VERSION: Final = 1
@@ -34,6 +34,13 @@ MOST_BYTES = 500 * MB
 MOST_FILES = 100_000
 
 ONLY_DAMAGE = "Hashes show damage, not authorship: whoever can change a bundle can also write new hashes."
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+
+    def as_data(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True)
 
 
 class Kind(str, Enum):
@@ -79,7 +86,7 @@ class SourceFile:
 
 
 def objection_to(name: str) -> str | None:
-    """Why no bundle may have a file of this name."""
+    """Say why no bundle may have a file of this name."""
     parts = name.split("/")
     if re.match(r"[/\\]|[A-Za-z]:", name):
         return "is an absolute path"
@@ -100,9 +107,15 @@ def expands_hugely(entries: Iterable[zipfile.ZipInfo]) -> bool:
 
 
 def is_bundle(path: Path) -> bool:
-    """By its looks alone."""
+    """Tell by its looks alone whether a folder or zip is a bundle."""
     marks = (MANIFEST, INTEGRITY, CARD)
     if os.path.isfile(path):
         with suppress(Exception), zipfile.ZipFile(path) as archive:
             return set(marks) <= set(archive.namelist())
     return all(os.path.isfile(path / name) for name in marks)
+
+
+def sha256(content: str | bytes) -> str:
+    return hashlib.sha256(
+        content.encode(errors="replace") if isinstance(content, str) else content
+    ).hexdigest()

@@ -74,7 +74,7 @@ class _Probe:
 
 
 def _printed_frames(report: Any) -> list[str]:
-    """A worker of pytest-xdist has no probe, and sends only the traceback that is to be printed."""
+    """Take the frames from the printed traceback, which is all that a worker of pytest-xdist sends."""
     entries = getattr(getattr(report.longrepr, "reprtraceback", None), "reprentries", ())
     places = filter(None, (getattr(entry, "reprfileloc", None) for entry in entries))
     return [f"{os.path.abspath(place.path)}:{place.lineno}" for place in places]

@@ -1,6 +1,5 @@
 """The environment in which something happened. It holds no absolute path, and no variable's value."""
 
-import hashlib
 import json
 import os
 import platform
@@ -12,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from pydantic import Field
 
+from pytest_reproseed.extras.bundle.format import Record, sha256
 from pytest_reproseed.git import try_git
 from pytest_reproseed.scrub.redaction import redact_code
 from pytest_reproseed.scrub.secret_names import is_secret_path
@@ -42,19 +41,12 @@ _NO_DOWNLOADS = {"GOTOOLCHAIN": "local", "COREPACK_ENABLE_NETWORK": "0", "RUSTUP
 _MOST_NAMES = 500
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
-
-    def as_data(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", by_alias=True)
-
-
 class GitState(Record):
     root: str = Field(description="The name of the repository's folder.")
     commit: str | None
     branch: str | None
     dirty: bool
-    changed: list[str] = []
+    changed: list[str] = Field(default=[])
     untracked: list[str] = Field(default=[], description="Without those that look secret.")
     diff_stat: str = ""
 
@@ -75,7 +67,7 @@ class Snapshot(Record):
     format_version: Literal[1] = 1
     git: GitState | None = None
     platform: Platform
-    runtimes: dict[str, str] = {}
+    runtimes: dict[str, str] = Field(default={})
     package_manager: Tool | None = None
     lockfiles: dict[str, str] = Field(default={}, description="SHA-256 by path from the root.")
     packages: dict[str, str] = Field(default={}, description="Of the Python under `runtimes`.")
@@ -110,7 +102,7 @@ class Snapshot(Record):
 
 
 def take_snapshot(folder: Path, root: Path | None = None) -> Snapshot:
-    """`root` is the project's, by default the repository's."""
+    """Describe the environment of a folder. `root` is the project's, by default the repository's."""
     folder = folder.resolve()
     repository = repository_of(folder)
     root = root or repository or folder
@@ -129,7 +121,11 @@ def take_snapshot(folder: Path, root: Path | None = None) -> Snapshot:
         package_manager=Tool(name=manager, version=versions[manager]) if manager else None,
         lockfiles=lockfiles,
         packages=dict(
-            sorted((one.name, one.version) for one in metadata.distributions() if one.name and one.version)
+            sorted(
+                (package.name, package.version)
+                for package in metadata.distributions()
+                if package.name and package.version
+            )
         ),
         workdir=Path(os.path.relpath(folder, root)).as_posix(),
         variables=sorted(os.environ),
@@ -162,9 +158,14 @@ def version_of(program: str) -> str | None:
     return None
 
 
+def nearest_git_root(folder: Path) -> Path | None:
+    """Find the nearest folder that has a .git, without running git."""
+    return next((place for place in (folder, *folder.parents) if os.path.exists(place / ".git")), None)
+
+
 def repository_of(folder: Path) -> Path | None:
-    """The checkout that this folder is a part of. A folder that it ignores is not."""
-    root = next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None)
+    """Find the checkout that this folder is a part of. A folder that it ignores is not."""
+    root = nearest_git_root(folder)
     if (
         root
         and root != folder
@@ -191,9 +192,9 @@ def _git_state(root: Path) -> GitState | None:
 
 
 def _lockfiles(root: Path, folder: Path) -> Iterator[tuple[str, str]]:
-    """The nearest first."""
+    """Yield the path and hash of each lockfile, the nearest first."""
     for place in (folder, *folder.parents):
         for pattern in LOCKFILES if place.is_relative_to(root) else ():
             for path in sorted(place.glob(pattern)):
                 with suppress(OSError):
-                    yield path.relative_to(root).as_posix(), hashlib.sha256(path.read_bytes()).hexdigest()
+                    yield path.relative_to(root).as_posix(), sha256(path.read_bytes())

@@ -1,8 +1,8 @@
-"""The source snapshot: a project's files as they are now, without its secrets."""
+"""Take a project's files as they are now, without its secrets and without what git would ignore."""
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -11,9 +11,9 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.bundle.format import MB, SourceFile, is_bundle, objection_to
-from pytest_reproseed.extras.bundle.listing import project_files, walk
+from pytest_reproseed.extras.bundle.format import CARD, MB, SourceFile, is_bundle, objection_to
 from pytest_reproseed.extras.bundle.snapshot import repository_of
+from pytest_reproseed.git import try_git
 from pytest_reproseed.scrub.redaction import redact_code
 from pytest_reproseed.scrub.secret_names import is_secret_path
 from pytest_reproseed.scrub.secret_values import learn_secret, notice_dotenv, notice_literals
@@ -26,7 +26,7 @@ _MOST_FILES = 50_000
 
 
 @dataclass
-class Source:
+class ProjectSource:
     files: dict[str, SourceFile] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by path."""
@@ -36,7 +36,7 @@ class Source:
 
 
 def root_for(folder: Path, given: str | None) -> Path:
-    """The project's root: the folder that the user gave, else the checkout, else `folder` itself."""
+    """Choose the project's root: the folder that the user gave, else the checkout, else `folder` itself."""
     if given is None:
         return repository_of(folder) or folder
     root = Path(given).resolve()
@@ -47,8 +47,8 @@ def root_for(folder: Path, given: str | None) -> Path:
     return root
 
 
-def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Source:
-    """Both take patterns as in .gitignore. `include` adds files that git ignores.
+def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> ProjectSource:
+    """Read the project's files. Patterns are as in .gitignore, and `include` adds files that git ignores.
 
     A file whose very path is in `include`, such as a test's made-up key, is stored as it is.
     """
@@ -56,15 +56,15 @@ def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[st
     wanted, unwanted = _patterns(include), _patterns(exclude)
     names: dict[str, None] = {}
     for listed in (
-        project_files(root),
-        filter(wanted.match_file, walk(root, ignoring=False)) if include else (),
+        _project_files(root),
+        filter(wanted.match_file, walk_project(root, ignoring=False)) if include else (),
     ):
         for name in listed:
             if not unwanted.match_file(name):
                 names[name] = None
             if len(names) > _MOST_FILES:
                 raise _too_much(root, f"{_MOST_FILES:,} files")
-    source = Source()
+    source = ProjectSource()
     origins = _origins(root, sorted(names), source.left_out)
     named = dict.fromkeys(pattern.removeprefix("./").removeprefix("/") for pattern in include)
     for name in named:
@@ -75,7 +75,9 @@ def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[st
     if sum(os.path.getsize(root / origin) for origin in origins.values()) > _MOST_BYTES:
         raise _too_much(root, f"{_MOST_BYTES // MB} MB")
     _notice_dotenv_files(root, names, source.asked_for)
-    notice_secrets({name: _read(root / origin) for name, origin in origins.items() if name not in named})
+    notice_secrets(
+        {name: _read_bytes(root / origin) for name, origin in origins.items() if name not in named}
+    )
     for name, origin in origins.items():
         add_file(source, name, root / origin)
         if name in named and (name in source.redacted or source.left_out.get(name) == BINARY_SECRET):
@@ -86,7 +88,7 @@ def take_source(root: Path, *, include: Sequence[str] = (), exclude: Sequence[st
     return source
 
 
-def add_file(source: Source, name: str, path: Path) -> None:
+def add_file(source: ProjectSource, name: str, path: Path) -> None:
     try:
         content, mode = path.read_bytes(), path.stat().st_mode
     except OSError as error:
@@ -123,15 +125,15 @@ def without_secrets(content: bytes, path: str = "") -> bytes | None:
     return None if redacted != content and b"\0" in content else redacted
 
 
-def _read(path: Path) -> bytes:
-    """A file that cannot be read is reported when it is added."""
+def _read_bytes(path: Path) -> bytes:
+    """Read a file if that is possible. One that cannot be read is reported when it is added."""
     with suppress(OSError):
         return path.read_bytes()
     return b""
 
 
 def _notice_dotenv_files(root: Path, names: Iterable[str], stored: Collection[str]) -> None:
-    """They stay out, but the project loads them by itself and may print what they hold."""
+    """Learn the values in .env files, which stay out, but which the project may load and print."""
     for folder in {Path(), *(folder for name in names for folder in Path(name).parents)}:
         for path in (root / folder).glob("*.env*"):
             name = path.relative_to(root).as_posix()
@@ -155,7 +157,7 @@ def _too_much(root: Path, amount: str) -> ReproseedError:
 
 
 def _origins(root: Path, names: list[str], left_out: dict[str, str]) -> dict[str, str]:
-    """For each file to store, the one to read. A bundle has no links, so a link becomes a copy."""
+    """Map each file to store to the one to read. A bundle has no links, so a link becomes a copy."""
     origins, links = {}, []
     for name in names:
         path = root / name
@@ -176,8 +178,90 @@ def _origins(root: Path, names: list[str], left_out: dict[str, str]) -> dict[str
     stored = list(origins)
     for name in links:
         target = Path(os.path.relpath(os.path.realpath(root / name), root)).as_posix()
-        copies = {name + one[len(target) :]: one for one in stored if f"{one}/".startswith(f"{target}/")}
+        copies = {name + file[len(target) :]: file for file in stored if f"{file}/".startswith(f"{target}/")}
         origins |= copies
         if not copies:
             left_out[name] = "a link to something that is not stored"
     return origins
+
+
+# Made by tools, and made again where they are needed.
+_GENERATED = frozenset({
+    ".git", ".hg", ".svn", "node_modules", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache",
+    ".hypothesis", ".tox", ".nox", ".venv", ".DS_Store",
+})  # fmt: skip
+_RUNS = ".reproseed/runs"
+
+
+def _project_files(root: Path) -> Iterator[str]:
+    """List the paths from the root. A link is listed and not followed."""
+    repository = repository_of(root)
+    return _from_git(repository, root) if repository else walk_project(root, ignoring=True)
+
+
+def walk_project(root: Path, *, ignoring: bool) -> Iterator[str]:
+    """List a project's files without running a program, which is safe in a stranger's folder."""
+    folders: list[tuple[str, list[tuple[str, GitIgnoreSpec]]]] = [("", [])]
+    while folders:
+        folder, rules = folders.pop()
+        entries = []
+        with suppress(OSError):
+            entries = sorted(os.scandir(root / folder), key=lambda entry: entry.name)
+        if ignoring and os.path.isfile(root / folder / ".gitignore"):
+            rules = [(folder, _rules_in(root / folder / ".gitignore")), *rules]
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            name = folder + entry.name + "/" * is_folder
+            verdicts = (spec.check_file(name[len(base) :]).include for base, spec in rules)
+            if entry.name in _GENERATED or next(
+                (ignored for ignored in verdicts if ignored is not None), False
+            ):
+                continue
+            if not is_folder:
+                yield name
+            elif not _is_foreign(root / name):
+                folders.append((name, rules))
+
+
+def _rules_in(path: Path) -> GitIgnoreSpec:
+    usable = []
+    with suppress(OSError):
+        for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+            # git passes over a line that is no pattern.
+            with suppress(Exception):
+                GitIgnoreSpec.from_lines([line])
+                usable.append(line)
+    return GitIgnoreSpec.from_lines(usable)
+
+
+def _is_foreign(folder: Path) -> bool:
+    """Tell whether a folder is a Python environment, a bundle, or our own runs."""
+    marks = ("pyvenv.cfg", "conda-meta")
+    return (
+        any(os.path.exists(folder / mark) for mark in marks)
+        or (os.path.exists(folder / CARD) and is_bundle(folder))
+        or folder.as_posix().endswith(f"/{_RUNS}")
+    )
+
+
+def _from_git(repository: Path, root: Path) -> Iterator[str]:
+    listed = try_git(repository, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
+    if listed is None:
+        yield from walk_project(root, ignoring=True)
+        return
+    prefix = "" if root == repository else f"{root.relative_to(repository).as_posix()}/"
+    foreign: dict[Path, bool] = {}
+    is_tracked = {entry[2:]: entry[0] != "?" for entry in listed.split("\0") if entry}
+    for full in (file for file in is_tracked if file.startswith(prefix)):
+        name = Path(full.removeprefix(prefix))
+        folders = list(name.parents)[:-1]
+        foreign |= {folder: _is_foreign(root / folder) for folder in folders if folder not in foreign}
+        if not is_tracked[full] and (_GENERATED.intersection(name.parts) or any(map(foreign.get, folders))):
+            continue
+        path = root / name
+        if path.is_dir() and not path.is_symlink():
+            # A submodule, which is empty until it is checked out.
+            inner = _from_git(path, path) if (path / ".git").exists() else ()
+            yield from (f"{name.as_posix()}/{file}" for file in inner)
+        elif os.path.lexists(path):
+            yield name.as_posix()

@@ -4,16 +4,52 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import PurePosixPath
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from pytest_reproseed.extras.bundle.opened import Bundle
-from pytest_reproseed.extras.bundle.replayed import Replayed, ReplayOptions, Verdict, fill
+from pytest_reproseed.extras.bundle.checks import Check, State
+from pytest_reproseed.extras.bundle.reading import Bundle
+from pytest_reproseed.extras.processes import Ending
 from pytest_reproseed.extras.sandbox.box import Sandbox
 from pytest_reproseed.extras.sandbox.contents import Changes, inventory, write_file
-from pytest_reproseed.extras.sandbox.declared import Declared, declared
-from pytest_reproseed.extras.sandbox.model import Ending, Execution, SandboxError
+from pytest_reproseed.extras.sandbox.dependencies import Declared, declared
+from pytest_reproseed.extras.sandbox.model import Execution, Limits, SandboxError
+
+
+class Verdict(str, Enum):
+    REPRODUCED = "reproduced"
+    NOT_REPRODUCED = "not-reproduced"
+    ERROR = "error"
+    """It could not be tried, which says nothing about the bug."""
+
+
+@dataclass(frozen=True)
+class ReplayOptions:
+    limits: Limits = field(default_factory=Limits)
+    install: bool = True
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Variables that the user gave for the command."""
+    say: Callable[[str], None] = lambda _: None
+    """Tells the user what is taking time."""
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """Its texts may be a stranger's. The command redacts and escapes them."""
+
+    verdict: Verdict
+    reason: str
+    execution: Execution | None = None
+    """The last run, for its exit code, output and limits."""
+    changes: Changes | None = None
+    notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+    """Further keys for --json."""
+
 
 _FOUND = 'command -v -- "$1"'
 _OWN_MODULE = re.compile(r"(?:src|lib)/(\w+)(?:/__init__)?\.py")
@@ -28,15 +64,18 @@ class Workspace:
         self.sandbox = sandbox
         self.notes: list[str] = []
         self._cwd = cwd
-        fill(sandbox, bundle)
+        for name, file in bundle.source.items():
+            write_file(sandbox.workspace, name, file.content, 0o755 if file.executable else 0o644)
         if not any(name.startswith(f"{cwd}/") for name in bundle.source) and cwd != ".":
             write_file(sandbox.workspace, f"{cwd}/.reproseed-keep", b"")
 
     def declared_in(self) -> str | None:
-        """The nearest folder, from the command's upwards, that declares dependencies."""
+        """Find the nearest folder, from the command's upwards, that declares dependencies."""
         folders = [self._cwd, *map(str, PurePosixPath(self._cwd).parents)]
         found = {
-            one: needs for one in folders if (needs := declared(self.sandbox.workspace, one)) != Declared()
+            folder: needs
+            for folder in folders
+            if (needs := declared(self.sandbox.workspace, folder)) != Declared()
         }
         if not found:
             return None
@@ -65,7 +104,7 @@ class Workspace:
         options: ReplayOptions,
         judge: Callable[[Execution], tuple[Verdict, str]],
     ) -> Replayed:
-        """`judge` is asked only about a command that ended by itself."""
+        """Run the command. `judge` is asked only about one that ended by itself."""
         if not self.has(argv[0]):
             return Replayed(Verdict.ERROR, missing_program(argv[0]), notes=self.notes)
         options.say(f"running {shlex.join(argv)[:200]}")
@@ -76,9 +115,7 @@ class Workspace:
             verdict, reason = judge(ran)
         else:
             verdict = Verdict.NOT_REPRODUCED
-            reason = (
-                f"It was ended at the {ran.ending.value.replace('-', ' ')}.{_LIMIT_FLAGS.get(ran.ending, '')}"
-            )
+            reason = f"It was ended at the {ran.ending.in_words}.{_LIMIT_FLAGS.get(ran.ending, '')}"
         return Replayed(verdict, reason, ran, changes, self.notes)
 
 
@@ -91,9 +128,17 @@ def missing_program(program: str) -> str:
 
 @contextmanager
 def opened_workspace(bundle: Bundle, cwd: str, always: Sequence[str] = ("pytest",)) -> Iterator[Workspace]:
-    """Of our own Python's packages, it is lent only those that the bundle's author had too."""
+    """Open a sandbox with the source, and lend it only the packages that the bundle's author had too."""
     # An installed copy of the project would be tested in place of the bundle's, if that is not installed.
     own = {canonicalize_name(found[1]) for found in map(_OWN_MODULE.fullmatch, bundle.source) if found}
     spare = [name for name in bundle.environment.packages if canonicalize_name(name) not in own]
     with Sandbox(packages=always, spare=spare, browser="playwright" in always) as sandbox:
         yield Workspace(sandbox, bundle, cwd)
+
+
+def dependencies_check(workspace: Workspace) -> Check:
+    if workspace.declared_in():
+        return Check(
+            "dependencies", State.UNKNOWN, "declared; a replay installs them first, from the network"
+        )
+    return Check("dependencies", State.PASS, "none are declared")

@@ -1,15 +1,22 @@
-"""What one run shows. Whatever is not plainly a pass or the declared failure is rejected by name."""
+"""Take a candidate up the ladder of claims, as far as the evidence goes.
+
+A run that is not plainly a pass or the declared failure is rejected with a named reason.
+"""
 
 import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
 
 from pytest_reproseed.extras.bundle.steady import masked
-from pytest_reproseed.extras.from_issue.bench import Bench, Phase, Raised, Run
-from pytest_reproseed.extras.from_issue.layout import importable_names, is_test_file
-from pytest_reproseed.extras.from_issue.model import Reason, Rejected
-from pytest_reproseed.extras.from_issue.policy import Shape
-from pytest_reproseed.extras.sandbox.model import WORKSPACE, Ending
+from pytest_reproseed.extras.from_issue.candidate import Candidate, Claim, Reason, Rejected, Shape, examine
+from pytest_reproseed.extras.from_issue.commits import CommitTree, importable_names, is_test_file
+from pytest_reproseed.extras.from_issue.runner import CallReport, CommitRunner, ProbedRun, Raised
+from pytest_reproseed.extras.processes import Ending
+from pytest_reproseed.extras.sandbox.dependencies import Installation
+from pytest_reproseed.extras.sandbox.model import WORKSPACE, Limits
 from pytest_reproseed.scrub.redaction import redact
 from pytest_reproseed.scrub.volatile import fingerprint
 
@@ -19,12 +26,146 @@ _PREPARING = re.compile(r"(?:setUp|tearDown|asyncSetUp|asyncTearDown)(?:Class|Mo
 
 
 @dataclass(frozen=True)
-class Failure:
+class DeclaredFailure:
     text: str
     fingerprint: str
 
 
-def check_collected(run: Run, path: str) -> None:
+@dataclass
+class JudgedRun:
+    """One run, and what was made of it."""
+
+    commit: str
+    run: ProbedRun
+    outcome: Literal["failed", "passed", "rejected"] = "rejected"
+    failure: DeclaredFailure | None = None
+
+
+@dataclass
+class CandidateAttempt:
+    candidate: Candidate | None
+    claim: Claim = Claim.REJECTED
+    rejection: Rejected | None = None
+    """Why the claim is not the highest that was asked for."""
+    failure: DeclaredFailure | None = None
+    runs: list[JudgedRun] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Ladder:
+    base: CommitRunner
+    fixed: CommitRunner | None
+    path: str
+    runs: int
+    say: Callable[[str], None]
+
+    @classmethod
+    @contextmanager
+    def on(
+        cls,
+        trees: Sequence[CommitTree],
+        path: str,
+        runs: int,
+        limits: Limits,
+        install: bool,
+        say: Callable[[str], None],
+    ) -> Iterator["Ladder"]:
+        """Give the base commit, and the fixed one if it follows, a sandbox each for the `with` block."""
+        with ExitStack() as stack:
+            base, *fixed = (
+                stack.enter_context(closing(CommitRunner(tree, limits, install, say))) for tree in trees
+            )
+            yield cls(base, fixed[0] if fixed else None, path, runs, say)
+
+    @property
+    def installations(self) -> list[Installation]:
+        return [runner.installation for runner in (self.base, self.fixed) if runner]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [installation.warning for installation in self.installations if installation.warning]
+
+    def climb(self, candidate: Candidate) -> CandidateAttempt:
+        attempt = CandidateAttempt(candidate)
+        try:
+            shape = examine(candidate)
+            attempt.failure = self._fail_on_base(attempt, candidate, shape)
+            try:
+                _check_not_own_fault(attempt.runs[0].run)
+                attempt.claim = Claim.REPEATABLE
+            except Rejected:
+                # A pass on the fix would show that the test is not at fault.
+                if not self.fixed:
+                    raise
+            if self.fixed:
+                self._pass_on_fix(self.fixed, attempt, candidate, shape)
+                attempt.claim = Claim.DIFFERENTIAL
+        except Rejected as rejection:
+            attempt.rejection = rejection
+        return attempt
+
+    def _fail_on_base(self, attempt: CandidateAttempt, candidate: Candidate, shape: Shape) -> DeclaredFailure:
+        failures: list[DeclaredFailure] = []
+        for number in range(1, self.runs + 1):
+            judged = self._try(self.base, attempt, candidate, number)
+            attempt.claim = Claim.COLLECTED
+            try:
+                failures.append(self._failure_in(judged, candidate, shape))
+            except Rejected as rejection:
+                if failures and rejection.reason in (Reason.PASSES_ON_BASE, Reason.UNRELATED_FAILURE):
+                    detail = f"Run {number} was not like the first. {rejection.detail}"
+                    raise Rejected(Reason.INCONSISTENT_FAILURE, detail) from None
+                raise
+            if failures[-1].fingerprint != failures[0].fingerprint:
+                detail = f"Run 1 failed with {failures[0].text}, but run {number} with {failures[-1].text}"
+                raise Rejected(Reason.INCONSISTENT_FAILURE, detail)
+        return failures[0]
+
+    def _failure_in(self, judged: JudgedRun, candidate: Candidate, shape: Shape) -> DeclaredFailure:
+        failed = _failed_calls(judged.run, self.base, shape, self.path)
+        judged.outcome = "failed" if failed else "passed"
+        if not failed:
+            raise Rejected(Reason.PASSES_ON_BASE, f"The test passes at {judged.commit[:12]}.")
+        judged.failure = _declared_failure(failed, candidate.symptom, shape, self.path)
+        _check_project_used(judged.run, self.base, shape)
+        return judged.failure
+
+    def _pass_on_fix(
+        self, fixed: CommitRunner, attempt: CandidateAttempt, candidate: Candidate, shape: Shape
+    ) -> None:
+        place = f"At the fixed commit {fixed.tree.commit[:12]}"
+        for number in range(1, self.runs + 1):
+            try:
+                judged = self._try(fixed, attempt, candidate, number)
+                failed = _failed_calls(judged.run, fixed, shape, self.path)
+            except Rejected as rejection:
+                detail = f"{place} it could not be judged ({rejection.reason.value}). {rejection.detail}"
+                raise Rejected(Reason.NOT_PASSING_ON_FIX, detail) from None
+            judged.outcome = "failed" if failed else "passed"
+            if failed:
+                said = brief(failed[0].error.text) if failed[0].error else "no exception"
+                raise Rejected(
+                    Reason.NOT_PASSING_ON_FIX, f"{place} the test fails too, in run {number}: {said}"
+                )
+            # A case that failed may simply be gone, if the cases come from the project.
+            if missing := set(attempt.runs[0].run.seen.collected or ()) - set(
+                judged.run.seen.collected or ()
+            ):
+                raise Rejected(Reason.NOT_PASSING_ON_FIX, f"{place} there is no {brief(min(missing))}.")
+
+    def _try(
+        self, runner: CommitRunner, attempt: CandidateAttempt, candidate: Candidate, number: int
+    ) -> JudgedRun:
+        runner.prepare()
+        if number == 1:
+            self.say(f"Running the test {self.runs} times at {runner.tree.commit[:12]}")
+        judged = JudgedRun(runner.tree.commit, runner.run(self.path, candidate.content, number))
+        attempt.runs.append(judged)
+        _check_collected(judged.run, self.path)
+        return judged
+
+
+def _check_collected(run: ProbedRun, path: str) -> None:
     seen = run.seen
     if seen.collected and not seen.errors:
         tests = {node.partition("[")[0] for node in seen.collected}
@@ -49,8 +190,8 @@ def check_collected(run: Run, path: str) -> None:
     raise Rejected(reason, f"pytest did not get as far as the test: {brief(last)}")
 
 
-def failed_calls(run: Run, bench: Bench, shape: Shape, path: str) -> list[Phase]:
-    """Of a run that was sound in every other way. None failed if the test passed."""
+def _failed_calls(run: ProbedRun, runner: CommitRunner, shape: Shape, path: str) -> list[CallReport]:
+    """Return the calls that failed, and reject a run that was not sound in every other way."""
     _check_ending(run)
     seen = run.seen
     for phase in seen.phases:
@@ -67,14 +208,14 @@ def failed_calls(run: Run, bench: Bench, shape: Shape, path: str) -> list[Phase]
     if not complete or run.execution.exit_code != (1 if failed else 0):
         raise Rejected(Reason.CRASH, f"pytest ended abnormally, with exit code {run.execution.exit_code}.")
     for name in (*run.changes.changed, *run.changes.deleted):
-        if name in bench.tree.entries or name == path:
+        if name in runner.tree.entries or name == path:
             raise Rejected(Reason.SOURCE_CHANGED, f"The run changed or deleted {name!a}.")
-    _check_origins(run, bench, shape)
+    _check_origins(run, runner, shape)
     return failed
 
 
-def declared_failure(failed: list[Phase], symptom: str, shape: Shape, path: str) -> Failure:
-    """Each case of a parametrized test that fails must show the symptom."""
+def _declared_failure(failed: list[CallReport], symptom: str, shape: Shape, path: str) -> DeclaredFailure:
+    """Identify the failure. Each case of a parametrized test that fails must show the symptom."""
     parts, texts = [], []
     for phase in failed:
         if not phase.error:
@@ -97,11 +238,11 @@ def declared_failure(failed: list[Phase], symptom: str, shape: Shape, path: str)
         if len(parts) == 1
         else fingerprint(route="", type_="", message=" ".join(sorted(parts)), seam="")
     )
-    return Failure(texts[0], whole)
+    return DeclaredFailure(texts[0], whole)
 
 
-def check_not_own_fault(run: Run) -> None:
-    """An exception of the test's own looks the same for a bug and for a mistake. Only a fix tells which."""
+def _check_not_own_fault(run: ProbedRun) -> None:
+    """Reject an exception of the test's own, which only a fix can tell from a mistake."""
     errors = (phase.error for phase in run.seen.phases if phase.error)
     if said := next((error.text for error in errors if _is_own(error)), run.seen.stumble):
         raise Rejected(
@@ -116,9 +257,9 @@ def _is_own(error: Raised) -> bool:
     return not is_check and all(is_test_file(file) for file, _, _ in error.frames[-1:])
 
 
-def check_project_used(run: Run, bench: Bench, shape: Shape) -> None:
-    """A wrong constant or table is a bug too, and no function runs when it is read."""
-    ours = {name.split(".")[0] for name, file in run.seen.modules.items() if _is_ours(file, bench)}
+def _check_project_used(run: ProbedRun, runner: CommitRunner, shape: Shape) -> None:
+    """Reject a test that ignores the project. Reading a value counts, since a wrong constant is a bug."""
+    ours = {name.split(".")[0] for name, file in run.seen.modules.items() if _is_ours(file, runner)}
     # A fixture that runs before every test calls the project too, and is no use of it by this one.
     ways = shape.used - (sys.stdlib_module_names - {"importlib", "runpy"}) - {"pytest"}
     calls = run.seen.called and (shape.takes_fixtures or bool(ways | (ours & shape.used)))
@@ -126,20 +267,20 @@ def check_project_used(run: Run, bench: Bench, shape: Shape) -> None:
         raise Rejected(Reason.PROJECT_NOT_USED, "The test fails without running any of the project's code.")
 
 
-def _is_ours(file: str, bench: Bench) -> bool:
+def _is_ours(file: str, runner: CommitRunner) -> bool:
     name = file.removeprefix(f"{WORKSPACE}/")
-    return name in bench.code or (name != file and name.endswith(".so"))
+    return name in runner.code or (name != file and name.endswith(".so"))
 
 
-def _check_origins(run: Run, bench: Bench, shape: Shape) -> None:
+def _check_origins(run: ProbedRun, runner: CommitRunner, shape: Shape) -> None:
     modules = run.seen.modules
-    suspects = (importable_names(bench.tree.entries) & shape.imported) - sys.stdlib_module_names - {"pytest"}
+    suspects = (importable_names(runner.tree.entries) & shape.imported) - sys.stdlib_module_names - {"pytest"}
     for top in sorted(suspects):
         files = [file for name, file in modules.items() if name.split(".")[0] == top]
         # A namespace package is rightly spread over several places, and has no file of its own.
         files = [modules[top]] if top in modules else files
         if files and not any(
-            file.removeprefix(f"{WORKSPACE}/") in bench.tree.entries or _is_ours(file, bench)
+            file.removeprefix(f"{WORKSPACE}/") in runner.tree.entries or _is_ours(file, runner)
             for file in files
         ):
             raise Rejected(
@@ -147,18 +288,16 @@ def _check_origins(run: Run, bench: Bench, shape: Shape) -> None:
             )
 
 
-def _check_ending(run: Run) -> None:
+def _check_ending(run: ProbedRun) -> None:
     ending = run.execution.ending
     if ending is Ending.TIME_LIMIT:
         raise Rejected(Reason.TIMEOUT, "The run passed its time limit, and was ended.")
     if ending is not Ending.EXITED:
-        raise Rejected(
-            Reason.RESOURCE_LIMIT, f"The run passed its {ending.value.replace('-', ' ')}, and was ended."
-        )
+        raise Rejected(Reason.RESOURCE_LIMIT, f"The run passed its {ending.in_words}, and was ended.")
 
 
 def _check_kind(error: Raised, path: str) -> None:
-    """These say that the test or its surroundings are wrong, even if they were declared."""
+    """Reject the errors which say that the test or its surroundings are wrong, even if they were declared."""
     in_test = all(file == path for file, _, _ in error.frames)
     said = brief(error.text)
     if "ModuleNotFoundError" in error.kinds + error.causes[:1] or ("ImportError" in error.kinds and in_test):
@@ -176,7 +315,7 @@ def _check_kind(error: Raised, path: str) -> None:
 
 
 def _shows(error: Raised, symptom: str, shape: Shape) -> bool:
-    """Never the traceback, which quotes the test's source and so has the symptom whatever fails."""
+    """Look for the symptom, but never in the traceback, which quotes the test and so always has it."""
     gist = _gist(error)
     if shape.symptom_is_message and "AssertionError" in error.kinds:
         # Another assertion may fail first, with the symptom among its values.
@@ -193,7 +332,7 @@ def _shows(error: Raised, symptom: str, shape: Shape) -> bool:
 
 
 def _gist(error: Raised) -> str:
-    """Without the lines on which pytest explains an assertion, which differ between its versions."""
+    """Return the message without pytest's explanation of an assertion, which differs between its versions."""
     found = re.search(r"^assert .*", error.message, re.MULTILINE) if "AssertionError" in error.kinds else None
     return error.message[: found.end()] if found else error.message
 

@@ -36,7 +36,7 @@ def _save() -> None:
 
 
 def _notice(frame: FrameType, event: str, _: object) -> None:
-    """Importing a module runs its body and those of its classes, and neither is a call of it."""
+    """Note a call of the project. Importing a module runs its body and its classes', and neither counts."""
     code = frame.f_code
     if event == "call" and code.co_filename in _project and code.co_flags & 1:
         caller = frame.f_back
@@ -76,7 +76,7 @@ def _follow(_: FrameType, event: str, argument: Any) -> Any:
 
 
 def _getattr(thing: object, name: str, *default: object) -> object:
-    """With a default, the built-in one hides a misspelled name without any exception to follow."""
+    """Stand in for the built-in one, whose default hides a misspelled name without any exception."""
     try:
         return getattr(thing, name)
     except AttributeError as error:
@@ -112,14 +112,14 @@ def _describe(error: BaseException) -> dict[str, Any]:
         "type": type(error).__name__,
         "module": type(error).__module__,
         "kinds": [kind.__name__ for kind in type(error).__mro__],
-        "causes": [kind.__name__ for one in chain[1:] for kind in type(one).__mro__],
+        "causes": [kind.__name__ for cause in chain[1:] for kind in type(cause).__mro__],
         "message": message[:20_000],
         "frames": [(path[len(_WORKSPACE) :], *rest) for path, *rest in frames if path.startswith(_WORKSPACE)][
             :2000
         ],
         "refused": any(
-            type(one).__name__ == "gaierror" or (isinstance(one, OSError) and one.errno in _REFUSALS)
-            for one in chain
+            type(cause).__name__ == "gaierror" or (isinstance(cause, OSError) and cause.errno in _REFUSALS)
+            for cause in chain
         ),
     }
 

@@ -1,21 +1,70 @@
-"""What a generator is told, and what it must answer."""
+"""Read the issue, make the request that a generator gets, and parse the reply that it must give."""
 
 import json
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import urlsplit
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.source import notice_secrets
-from pytest_reproseed.extras.from_issue.issue import Issue
-from pytest_reproseed.extras.from_issue.ladder import Attempt
-from pytest_reproseed.extras.from_issue.layout import is_test_file
-from pytest_reproseed.extras.from_issue.model import TEST_BYTES, Candidate, Reason, Rejected
-from pytest_reproseed.extras.from_issue.policy import RULES
-from pytest_reproseed.extras.from_issue.tree import Mode, Tree
+from pytest_reproseed.extras.from_issue.candidate import RULES, TEST_BYTES, Candidate, Reason, Rejected
+from pytest_reproseed.extras.from_issue.commits import CommitTree, Mode, is_test_file
+from pytest_reproseed.extras.from_issue.judging import CandidateAttempt
+from pytest_reproseed.extras.github.api import Api, RepositoryIssues, repository_name
 from pytest_reproseed.scrub.redaction import redact, redact_code
 from pytest_reproseed.scrub.secret_names import is_secret_path
+
+_URL = re.compile(
+    r"(https?://([\w.-]+)(?::\d+)?)/([\w.-]+/[\w.-]+)/issues/([1-9]\d{0,9})/?(?:[?#].*)?", re.ASCII
+)
+
+
+@dataclass(frozen=True)
+class LinkedIssue:
+    server: str
+    repository: str
+    number: int
+    title: str | None = None
+    body: str | None = None
+
+    @classmethod
+    def at(cls, url: str) -> "LinkedIssue":
+        if not (found := _URL.fullmatch(url.strip())):
+            # It is not shown, since it may hold a password.
+            raise ReproseedError(
+                "The URL must be an issue's, as in https://github.com/OWNER/REPO/issues/123."
+            )
+        server, host = found[1], found[2].lower()
+        if host in ("github.com", "www.github.com"):
+            server = "https://github.com"
+        elif (urlsplit(os.environ.get("GITHUB_API_URL", "")).hostname or "") not in (host, f"api.{host}"):
+            raise ReproseedError(
+                f"{host} is not github.com. For a server of your own, set GITHUB_API_URL to its API."
+            )
+        return cls(server, repository_name(found[3]), int(found[4]))
+
+    @property
+    def url(self) -> str:
+        return f"{self.server}/{self.repository}/issues/{self.number}"
+
+    @property
+    def remote(self) -> str:
+        server = os.environ.get("GITHUB_SERVER_URL", "").strip().rstrip("/") or self.server
+        return f"{server}/{self.repository}.git"
+
+    def read(self) -> "LinkedIssue":
+        with closing(Api.from_environment()) as api:
+            found = RepositoryIssues(api, self.repository).issue(self.number)
+        if found.pull_request is not None:
+            raise ReproseedError(f"{self.url} is a pull request. Give the issue that it fixes.")
+        return replace(self, title=found.title, body=found.body)
+
 
 FIELDS = ("test_content", "expected_symptom", "rationale")
 REPLY_BYTES = 64 * 1024
@@ -26,7 +75,7 @@ _MOST_PATHS = 500
 _MOST_FEEDBACK = 3
 
 
-def first_request(issue: Issue | None, tree: Tree, path: str) -> dict[str, Any]:
+def first_request(issue: LinkedIssue | None, tree: CommitTree, path: str) -> dict[str, Any]:
     notice_secrets({name: entry.content or b"" for name, entry in tree.entries.items()})
     texts = {
         name: entry.content.decode(errors="replace")
@@ -63,7 +112,7 @@ def first_request(issue: Issue | None, tree: Tree, path: str) -> dict[str, Any]:
     }
 
 
-def after(request: dict[str, Any], attempts: Sequence[Attempt]) -> dict[str, Any]:
+def after(request: dict[str, Any], attempts: Sequence[CandidateAttempt]) -> dict[str, Any]:
     feedback = [
         {
             "attempt": number,
@@ -72,7 +121,7 @@ def after(request: dict[str, Any], attempts: Sequence[Attempt]) -> dict[str, Any
             "detail": redact(attempt.rejection.detail),
             "test_content": attempt.candidate and attempt.candidate.content[:TEST_BYTES],
             "expected_symptom": attempt.candidate and attempt.candidate.symptom[:500],
-            "output": redact(attempt.trials[-1].run.execution.stdout)[-4000:] if attempt.trials else "",
+            "output": redact(attempt.runs[-1].run.execution.stdout)[-4000:] if attempt.runs else "",
         }
         for number, attempt in enumerate(attempts, 1)
         if attempt.rejection
@@ -81,7 +130,7 @@ def after(request: dict[str, Any], attempts: Sequence[Attempt]) -> dict[str, Any
 
 
 def _ranked(texts: dict[str, str], issue: str) -> list[str]:
-    """The files that share the rarest words with the issue come first."""
+    """Rank the files, with those first that share the rarest words with the issue."""
     wanted = set(re.findall(r"\w{3,}", issue.lower()))
     shared = {name: wanted.intersection(re.findall(r"\w{3,}", text.lower())) for name, text in texts.items()}
     spread = Counter(word for words in shared.values() for word in words)
@@ -105,7 +154,7 @@ def candidate_in(reply: str) -> Candidate:
     if (
         not isinstance(data, dict)
         or set(data) != set(FIELDS)
-        or not all(isinstance(one, str) for one in data.values())
+        or not all(isinstance(value, str) for value in data.values())
     ):
         raise Rejected(
             Reason.INVALID_REPLY, f"The reply must have exactly these strings: {', '.join(FIELDS)}."

@@ -1,14 +1,17 @@
-"""Requests to GitHub's REST API: the token, limits, redirects and pages."""
+"""Read and write a repository's issues through GitHub's REST API, with its limits, redirects and pages."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import httpx
+from pydantic import AwareDatetime, BaseModel, ValidationError, field_validator
 
 from pytest_reproseed.errors import ReproseedError, Secret
 from pytest_reproseed.runtime.origins import is_loopback
@@ -72,7 +75,7 @@ class Api:
         self._http.close()
 
     def call(self, method: str, path: str, data: Mapping[str, object] | None = None) -> Any:
-        """A POST is not repeated, since it would act twice. Its caller must look what became of it."""
+        """Send a request. A POST is not repeated, as it would act twice, so its caller must check on it."""
         return self._data_of(self._repeated(method, self._url_of(path), data))
 
     def listed(self, path: str, **query: str) -> Iterator[Any]:
@@ -177,7 +180,7 @@ def _checked(text: str) -> httpx.URL:
 
 
 def _limited_for(reply: httpx.Response) -> float | None:
-    """Seconds to wait. None if this is no limit: a missing permission is a 403 too."""
+    """Return the seconds to wait, or None if this is no limit: a missing permission is a 403 too."""
     headers = reply.headers
     spent = headers.get("x-ratelimit-remaining") == "0"
     limited = spent or "retry-after" in headers or "rate limit" in reply.text.lower()
@@ -193,3 +196,86 @@ def _limited_for(reply: httpx.Response) -> float | None:
         with suppress(KeyError, ValueError):
             return max(0, int(headers["x-ratelimit-reset"]) - now) + 1
     return 60
+
+
+class _Post(BaseModel):
+    body: str = ""
+    html_url: str = ""
+    created_at: AwareDatetime | None = None
+
+    @field_validator("body", mode="before")
+    @classmethod
+    def _never_null(cls, body: object) -> object:
+        return body or ""
+
+
+class Comment(_Post):
+    id: int
+
+
+class Issue(_Post):
+    number: int
+    title: str
+    state: Literal["open", "closed"]
+    state_reason: str | None = None
+    """Gitea has none."""
+    closed_at: AwareDatetime | None = None
+    pull_request: Any = None
+    url: str = ""
+
+
+_Model = TypeVar("_Model", bound=_Post)
+
+
+def repository_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+", text, re.ASCII):
+        raise ReproseedError(f"{text!r} is not a repository. Write it as OWNER/REPO.")
+    return text
+
+
+class RepositoryIssues:
+    def __init__(self, api: Api, name: str) -> None:
+        self.api = api
+        self.name = repository_name(name)
+        self._issues = f"/repos/{name}/issues"
+
+    @cached_property
+    def default_branch(self) -> str | None:
+        """None if the server does not tell, as Gitea does not to a token that is only for issues."""
+        try:
+            data = self.api.call("GET", f"/repos/{self.name}")
+        except Refused as error:
+            if error.holds_for_all:
+                raise
+            return None
+        return data.get("default_branch") if isinstance(data, dict) else None
+
+    def issue(self, number: int) -> Issue:
+        """Read an issue, following one that was moved. A public one needs no token."""
+        return self._parsed(Issue, self.api.call("GET", f"{self._issues}/{number}"))
+
+    def issues(self) -> Iterator[Issue]:
+        """List open and closed issues, the newest first. Search would be shorter, but it lags behind."""
+        for entry in self.api.listed(self._issues, state="all"):
+            if (issue := self._parsed(Issue, entry)).pull_request is None:
+                yield issue
+
+    def create(self, title: str, body: str) -> Issue:
+        return self._parsed(Issue, self.api.call("POST", self._issues, {"title": title, "body": body}))
+
+    def change(self, number: int, **fields: str) -> Issue:
+        return self._parsed(Issue, self.api.call("PATCH", f"{self._issues}/{number}", fields))
+
+    def comments(self, number: int) -> list[Comment]:
+        return [
+            self._parsed(Comment, entry) for entry in self.api.listed(f"{self._issues}/{number}/comments")
+        ]
+
+    def comment(self, number: int, body: str) -> None:
+        self.api.call("POST", f"{self._issues}/{number}/comments", {"body": body})
+
+    def _parsed(self, model: type[_Model], data: object) -> _Model:
+        try:
+            return model.model_validate(data)
+        except ValidationError:
+            raise self.api.not_github(self._issues) from None

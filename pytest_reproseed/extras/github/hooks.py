@@ -1,33 +1,29 @@
-"""The hooks that exist only under --reproseed-github."""
+"""File and close issues at the end of a pytest session. These hooks exist only under --reproseed-github."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.github.api import Api, Refused
-from pytest_reproseed.extras.github.checkout import Checkout
-from pytest_reproseed.extras.github.passes import Passes
-from pytest_reproseed.extras.github.repository import Repository, repository_name
-from pytest_reproseed.extras.github.runs import sighting_of
-from pytest_reproseed.extras.github.text import Sighting
-from pytest_reproseed.extras.github.tracker import Filed, Tracker
+from pytest_reproseed.extras.github.api import Api, Refused, RepositoryIssues, repository_name
+from pytest_reproseed.extras.github.text import Sighting, sighting_of
+from pytest_reproseed.extras.github.tracker import Checkout, Filed, IssueTracker
+from pytest_reproseed.subject.emitted import bug_of
 
 if TYPE_CHECKING:
     from pytest_reproseed.plugin.finishing import Finished
 
-_Errand = tuple[str, Callable[[Tracker], Filed]]
+_Errand = tuple[str, Callable[[IssueTracker], Filed]]
 """What it is about, and the work."""
-
-
-def _file(sightings: list[Sighting], tracker: Tracker) -> Filed:
-    return tracker.file(*sightings)
 
 
 class Filing:
@@ -61,7 +57,7 @@ class Filing:
         minimizing = self._config.pluginmanager.get_plugin("reproseed-minimizing")
         finished: list[Finished] = minimizing.finished if minimizing else []
         try:
-            if self._interrupted or any(one.report.status is Status.INTERRUPTED for one in finished):
+            if self._interrupted or any(run.report.status is Status.INTERRUPTED for run in finished):
                 raise KeyboardInterrupt
             self._run([*self._filings(finished), *self._closings(finished)])
         except KeyboardInterrupt:
@@ -69,17 +65,20 @@ class Filing:
             self._lines.append(("Interrupted, so nothing more was sent.", True))
 
     def _filings(self, finished: "list[Finished]") -> list[_Errand]:
+        def errand(same: list[Sighting]) -> _Errand:
+            return same[0].report.node_id, lambda tracker: tracker.file(*same)
+
         bugs: dict[str | None, list[Sighting]] = {}
-        for one in finished:
-            if one.report.status.has_test and not one.report.passes_here:
-                sighting = sighting_of(one.report, one.folder, datetime.now(timezone.utc))
+        for run in finished:
+            if run.report.status.has_test and not run.report.passes_here:
+                sighting = sighting_of(run.report, run.folder, datetime.now(timezone.utc))
                 bugs.setdefault(sighting.fingerprint, []).append(sighting)
-        return [(same[0].report.node_id, partial(_file, same)) for same in bugs.values()]
+        return [errand(same) for same in bugs.values()]
 
     def _closings(self, finished: "list[Finished]") -> list[_Errand]:
         errands: list[_Errand] = []
         failing = {
-            one.report.fingerprint: one.report.node_id for one in finished if not one.report.passes_here
+            run.report.fingerprint: run.report.node_id for run in finished if not run.report.passes_here
         }
         for fingerprint, files in self._passes.by_bug().items():
             objections = [f"{name} {why}" for name, file in files.items() if (why := file.objection())]
@@ -91,7 +90,7 @@ class Filing:
                 self._lines.append((f"Not closed: {objections[0]}.", False))
                 continue
             browsers = {browser for name in tests for browser in files[name].browsers}
-            close = partial(Tracker.close, fingerprint=fingerprint, tests=tests, browsers=browsers)
+            close = partial(IssueTracker.close, fingerprint=fingerprint, tests=tests, browsers=browsers)
             errands.append((tests[0], close))
         for name, file in self._passes.files.items():
             if not (file.fingerprint or file.objection()):
@@ -103,7 +102,7 @@ class Filing:
             return
         try:
             with closing(Api.from_environment(self._wait)) as api:
-                tracker = Tracker(Repository(api, self._name), self._checkout)
+                tracker = IssueTracker(RepositoryIssues(api, self._name), self._checkout)
                 while errands:
                     about, work = errands[0]
                     try:
@@ -140,3 +139,94 @@ class Filing:
             terminalreporter.write_line(
                 f"The results are kept. To file one later: reproseed report RUN_DIR --github {self._name}"
             )
+
+
+# On a test's report, which xdist carries from a worker with all of its attributes.
+_NOTE = "reproseed_emitted"
+
+
+@dataclass
+class EmittedFile:
+    fingerprint: str | None
+    defect: bool
+    size: int
+    """How many tests it has, whether or not they were selected."""
+    browsers: set[str] = field(default_factory=set)
+    passed: set[tuple[str, str]] = field(default_factory=set)
+    """Node ids, with each stage that went through."""
+    doubt: str = ""
+
+    @property
+    def passes(self) -> int:
+        return sum(stage == "call" and (node, "teardown") in self.passed for node, stage in self.passed)
+
+    def objection(self) -> str | None:
+        """Say why this file keeps its bug's issue open."""
+        if self.defect:
+            return "is a defect test, and passes while the bug is there" if self.passes else None
+        if self.doubt or self.passes >= self.size:
+            return self.doubt or None
+        return f"has {self.size} tests, of which {self.passes} ran"
+
+
+class Passes:
+    """A pytest plugin that notes which emitted tests have shown in this session that their bug is gone."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, EmittedFile] = {}
+        self._collected: defaultdict[Path, set[str]] = defaultdict(set)
+
+    # Innermost, since --lf hides tests in this hook. A node id on the command line is applied after it.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        for node in report.result:
+            if isinstance(node, pytest.Function):
+                self._collected[node.path].add(node.nodeid)
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if not isinstance(item, pytest.Function):
+            return report
+        bug = bug_of(getattr(item.module, "__doc__", None) or "")
+        if bug or item.path.name.endswith("_minimized.py"):
+            # A strict xfail is reported as failed just because it has passed.
+            strict = str(report.longrepr if report.failed and not call.excinfo else "").startswith("[XPASS(")
+            skipped = report.skipped and not hasattr(report, "wasxfail")
+            doubt = "" if report.passed or strict else "was skipped" if skipped else "still fails"
+            browser = item.callspec.params.get("browser_name") if hasattr(item, "callspec") else None
+            note = {
+                "fingerprint": bug and bug[0],
+                "defect": bool(bug and bug[1]),
+                "size": len(self._collected[item.path]),
+                "browser": str(browser or ""),
+                "doubt": doubt,
+            }
+            setattr(report, _NOTE, note)
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        name = report.nodeid.partition("::")[0]
+        note: dict[str, Any] | None = getattr(report, _NOTE, None)
+        if not note:
+            # So xdist reports a worker that has crashed.
+            if name in self.files and report.failed:
+                self.files[name].doubt = "still fails"
+            return
+        file = self.files.setdefault(name, EmittedFile(note["fingerprint"], note["defect"], note["size"]))
+        file.browsers.update(filter(None, [note["browser"]]))
+        # It stays, so that a test which passes only when it is retried closes nothing.
+        file.doubt = file.doubt or note["doubt"]
+        if not note["doubt"]:
+            file.passed.add((report.nodeid, str(report.when)))
+
+    def by_bug(self) -> dict[str, dict[str, EmittedFile]]:
+        bugs: defaultdict[str, dict[str, EmittedFile]] = defaultdict(dict)
+        for name, file in sorted(self.files.items()):
+            if file.fingerprint:
+                bugs[file.fingerprint][name] = file
+        return bugs

@@ -1,18 +1,24 @@
-"""A report as an issue."""
+"""Read a run's folder, and word its report as an issue."""
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timezone
+from pathlib import Path
+
+from pydantic import ValidationError
 
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Status
-from pytest_reproseed.extras.github.markdown import block, code, plain, prose
-from pytest_reproseed.extras.github.marker import Tally, heading
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.extras.github.markdown import IssueTally, block, code, heading, plain, prose
+from pytest_reproseed.report.folder import REPORT, our_files
 from pytest_reproseed.report.model import AnomalyRecord, Report, StepRecord
 from pytest_reproseed.report.summary import CONTROLS, plain_selector
+from pytest_reproseed.scrub.redaction import redact
 
 # GitHub takes 65,536 characters. The rest is room for what maintainers add.
 _MOST = 56_000
@@ -59,10 +65,12 @@ class Sighting:
         digest = "" if self.report.passes_here else self.report.fingerprint or ""
         return digest if self.report.status.has_test and re.fullmatch("[0-9a-f]{64}", digest) else None
 
-    def tally(self, filer: str = "") -> Tally:
+    def tally(self, filer: str = "") -> IssueTally:
         browser = self.report.environment and self.report.environment.browser
         browsers: list[str] = [name for name in ("chromium", "firefox", "webkit") if name == browser]
-        return Tally(first=self.when, last=self.when, browsers=browsers, filer=filer, runs=self.run_ids[:100])
+        return IssueTally(
+            first=self.when, last=self.when, browsers=browsers, filer=filer, runs=self.run_ids[:100]
+        )
 
     def title(self) -> str:
         report = self.report
@@ -94,7 +102,7 @@ class Sighting:
         return "".join(f"\n- {label}: {text}" for label, text in facts)
 
     def _sections(self, rows: int) -> Iterator[str]:
-        """`rows` bounds the length of each."""
+        """Yield the parts of the body. `rows` bounds the length of each."""
         report = self.report
         yield "## Failure"
         if report.signature:
@@ -105,10 +113,10 @@ class Sighting:
         yield from _shortest_steps(report, rows)
         yield "## Test"
         yield from _test(report, 100 * rows)
-        replies = [one for one in report.anomalies if one.kind == "http_error"]
+        replies = [anomaly for anomaly in report.anomalies if anomaly.kind == "http_error"]
         yield "## Error replies"
         yield from _anomalies(report, replies, rows // 20 + 1) if replies else ["None was recorded."]
-        if errors := [one for one in report.anomalies if one.kind != "http_error"]:
+        if errors := [anomaly for anomaly in report.anomalies if anomaly.kind != "http_error"]:
             yield "## Errors in the page"
             yield from _anomalies(report, errors, rows // 20 + 1)
         yield "## Environment"
@@ -123,7 +131,7 @@ class Sighting:
 
 
 def ci_run() -> str:
-    """A sentence that links to the workflow run that we are in, if any."""
+    """Return a sentence that links to the workflow run that we are in, if any."""
     server, name, run = (
         os.environ.get(f"GITHUB_{key}", "") for key in ("SERVER_URL", "REPOSITORY", "RUN_ID")
     )
@@ -203,16 +211,18 @@ def _test(report: Report, most: int) -> Iterator[str]:
 def _anomalies(report: Report, anomalies: list[AnomalyRecord], most: int) -> Iterator[str]:
     numbers = {step.id: number for number, step in enumerate(_kept(report), len(report.setup) + 1)}
     # A page that polls repeats one error, which would crowd out the others.
-    distinct = list({(one.message, one.body): one for one in reversed(anomalies)}.values())[::-1]
-    for one in distinct[:most]:
-        after = f", after step {numbers[one.step_id]}" if one.step_id in numbers else ""
-        after += f" on {code(one.selector)}" if one.selector else ""
-        if one.kind == "http_error":
-            yield f"The reply was {code(one.message)}{after}."
-            yield from [block(one.body, most=600)] if one.body else []
+    distinct = list({(anomaly.message, anomaly.body): anomaly for anomaly in reversed(anomalies)}.values())[
+        ::-1
+    ]
+    for anomaly in distinct[:most]:
+        after = f", after step {numbers[anomaly.step_id]}" if anomaly.step_id in numbers else ""
+        after += f" on {code(anomaly.selector)}" if anomaly.selector else ""
+        if anomaly.kind == "http_error":
+            yield f"The reply was {code(anomaly.message)}{after}."
+            yield from [block(anomaly.body, most=600)] if anomaly.body else []
         else:
-            yield f"A `{one.kind}`{f' from {code(one.source)}' if one.source else ''}{after}:"
-            yield block(one.message, most=600)
+            yield f"A `{anomaly.kind}`{f' from {code(anomaly.source)}' if anomaly.source else ''}{after}:"
+            yield block(anomaly.message, most=600)
     if more := _more(len(distinct) - most):
         yield more.strip()
 
@@ -233,3 +243,42 @@ def _environment(report: Report) -> str:
         "Platform": used.platform,
     }
     return "\n".join(f"- {label}: {code(text, 100)}" for label, text in rows.items() if text)
+
+
+def sighting_of(report: Report, folder: Path, otherwise: datetime) -> Sighting:
+    """Make a sighting of a run. `otherwise` is the time, if the report gives none."""
+    when = report.started_at or otherwise
+    when = when.replace(microsecond=0, tzinfo=when.tzinfo or timezone.utc)
+    # Again, since this process may know secrets that the run did not, such as the token.
+    return Sighting(Report.model_validate(report.as_data()), when, redact(folder.resolve().name))
+
+
+def read_run(given: Path) -> tuple[Report, Path, datetime]:
+    """Return a run's report, its folder and when it was written, given the folder or a file of ours in it."""
+    path = given if given.is_file() else given / REPORT
+    try:
+        if given.is_file() and given in our_files(given.parent):
+            path = given.with_name(REPORT)
+        written = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
+        data = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        if any(given.glob("*/report.json")):
+            raise ReproseedError(
+                f"{given} holds runs and is not one. Name one, or all with {given / '*'}."
+            ) from None
+        raise ReproseedError(
+            f"{path}: no such file. Name a run's folder, which is under .reproseed/runs by default."
+        ) from None
+    except OSError as error:
+        raise ReproseedError(f"{path} cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise ReproseedError(f"{path} is not JSON ({error}). Minimize again to write it anew.") from None
+    version = data.get("formatVersion") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > 1:
+        raise ReproseedError(f"{path} has format version {version}. Upgrade pytest-reproseed to read it.")
+    try:
+        return Report.model_validate(data), path.parent, written
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the whole"
+        raise ReproseedError(f"{path} is not a report of ours ({where}: {first['msg']}).") from None

@@ -1,25 +1,87 @@
 """Keep one issue for each fingerprint, although replies get lost and others file at the same moment."""
 
+import os
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from pathlib import Path
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.github.api import ATTEMPTS, Refused, Unanswered
-from pytest_reproseed.extras.github.checkout import Checkout
-from pytest_reproseed.extras.github.markdown import code
-from pytest_reproseed.extras.github.marker import Marked, Tally, moment
-from pytest_reproseed.extras.github.repository import Issue, Repository
+from pytest_reproseed.extras.bundle.snapshot import nearest_git_root
+from pytest_reproseed.extras.github.api import ATTEMPTS, Issue, Refused, RepositoryIssues, Unanswered
+from pytest_reproseed.extras.github.markdown import IssueTally, Marked, code, moment
 from pytest_reproseed.extras.github.text import Sighting, ci_run
+from pytest_reproseed.git import try_git
 
 _SIGHTING = re.compile(r"<!-- reproseed-sighting: (\w+) -->")
 """Its word is the ids of the runs that it counts, joined by underscores."""
 _GONE = (404, 410)
+_USUAL_DEFAULTS = ("main", "master")
 
 
-class Action(str, Enum):
+@dataclass(frozen=True)
+class Checkout:
+    """Where a session ran. What happens off the default branch is neither a fix nor a regression."""
+
+    branches: Collection[str] | None = None
+    """The names under which its commit is known, or None if there is no version control."""
+    flaw: str = ""
+    """Why its files are not those of that branch on the server."""
+    defaults: Collection[str] = _USUAL_DEFAULTS
+    """What the default branch may be called, for a server that does not tell."""
+
+    @classmethod
+    def at(cls, folder: Path) -> "Checkout":
+        root = nearest_git_root(folder)
+        if ref := os.environ.get("GITHUB_REF"):
+            return cls([ref.removeprefix("refs/heads/")], _flaw_in_workflow(root), _defaults(root))
+        if not root:
+            return cls()
+        if branch := try_git(root, "symbolic-ref", "--short", "HEAD"):
+            return cls([branch], _local_flaw(root, branch), _defaults(root))
+        # Other CI systems check out a commit, and keep the remote's branch that points at it.
+        listed = try_git(
+            root, "for-each-ref", "--points-at=HEAD", "--format=%(refname:lstrip=3)", "refs/remotes"
+        )
+        return cls((listed or "").split(), _local_flaw(root, None), _defaults(root))
+
+    def objection(self, default: str | None) -> str | None:
+        """Return why this is not the default branch, whose name is given if the server tells it."""
+        defaults = [default] if default else self.defaults
+        if self.branches is not None and not any(name in defaults for name in self.branches):
+            here = min(self.branches, default="a detached commit")
+            return f"this ran on {here}, and not on the default branch"
+        return self.flaw or None
+
+
+def _flaw_in_workflow(root: Path | None) -> str:
+    """Doubt GITHUB_REF, which for some events is the default branch, whatever the job checks out."""
+    if os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request"):
+        return "this ran for a pull request"
+    commit = os.environ.get("GITHUB_SHA")
+    if root and commit and try_git(root, "rev-parse", "HEAD") not in (None, commit):
+        return "the job checked out another commit than that of the default branch"
+    return ""
+
+
+def _local_flaw(root: Path, branch: str | None) -> str:
+    if try_git(root, "status", "--porcelain", "--untracked-files=no"):
+        return "the checkout has uncommitted changes"
+    for name in (f"{branch}@{{upstream}}", f"refs/remotes/origin/{branch}") if branch else ():
+        if pushed := try_git(root, "rev-parse", "--verify", name):
+            is_level = pushed == try_git(root, "rev-parse", "HEAD")
+            return "" if is_level else f"{branch} is ahead of the remote's, or behind it"
+    return ""
+
+
+def _defaults(root: Path | None) -> Collection[str]:
+    head = root and try_git(root, "symbolic-ref", "refs/remotes/origin/HEAD")
+    return [head.removeprefix("refs/remotes/origin/")] if head else _USUAL_DEFAULTS
+
+
+class IssueAction(str, Enum):
     CREATED = "created"
     UPDATED = "updated"
     REOPENED = "reopened"
@@ -30,26 +92,26 @@ class Action(str, Enum):
 
 
 _WORDS = {
-    Action.CREATED: ("Created {}", "Would create an issue"),
-    Action.UPDATED: ("Updated {}", "Would update {}"),
-    Action.REOPENED: ("Reopened {} as a regression", "Would reopen {} as a regression"),
-    Action.LEFT_CLOSED: ("Left {} closed", "Would leave {} closed"),
-    Action.CLOSED: ("Closed {}", "Would close {}"),
-    Action.LEFT_OPEN: ("Left {} open", "Would leave {} open"),
-    Action.NOTHING: ("Nothing to do", "Nothing to do"),
+    IssueAction.CREATED: ("Created {}", "Would create an issue"),
+    IssueAction.UPDATED: ("Updated {}", "Would update {}"),
+    IssueAction.REOPENED: ("Reopened {} as a regression", "Would reopen {} as a regression"),
+    IssueAction.LEFT_CLOSED: ("Left {} closed", "Would leave {} closed"),
+    IssueAction.CLOSED: ("Closed {}", "Would close {}"),
+    IssueAction.LEFT_OPEN: ("Left {} open", "Would leave {} open"),
+    IssueAction.NOTHING: ("Nothing to do", "Nothing to do"),
 }
 
 
 @dataclass(frozen=True)
 class Filed:
-    action: Action
+    action: IssueAction
     issue: Issue | None = None
     count: int | None = None
     why: str = ""
 
     def in_words(self, *, dry_run: bool = False) -> str:
         name = f"issue {self.issue.number}" if self.issue else ""
-        counts = self.count and self.count > 1 and self.action is not Action.NOTHING
+        counts = self.count and self.count > 1 and self.action is not IssueAction.NOTHING
         count = f", seen {self.count} times" if counts else ""
         url = f" {self.issue.html_url}" if self.issue and self.issue.html_url.isprintable() else ""
         return (
@@ -57,20 +119,20 @@ class Filed:
         )
 
 
-NO_FAILURE = Filed(Action.NOTHING, why="the run ended without a test")
+NO_FAILURE = Filed(IssueAction.NOTHING, why="the run ended without a test")
 
 
-class Tracker:
+class IssueTracker:
     """`checkout` is where the tests have just run. A run's folder that is filed later does not say."""
 
-    def __init__(self, repository: Repository, checkout: Checkout | None = None) -> None:
+    def __init__(self, repository: RepositoryIssues, checkout: Checkout | None = None) -> None:
         self._repository = repository
         self._checkout = checkout
         self._issues: dict[int, Issue] = {}
         self._all_listed = False
 
     def plan(self, *sightings: Sighting) -> Filed:
-        """What `file` would do. This only reads."""
+        """Say what `file` would do. This only reads."""
         return self._plan(sightings)[0]
 
     def file(self, *sightings: Sighting) -> Filed:
@@ -78,37 +140,43 @@ class Tracker:
         if sightings[0].fingerprint:
             self._require_token()
         plan, sighting = self._plan(sightings)
-        if plan.action is Action.CREATED:
+        if plan.action is IssueAction.CREATED:
             if ours := self._create(sighting):
-                return Filed(Action.CREATED, ours, 1)
+                return Filed(IssueAction.CREATED, ours, 1)
             plan, sighting = self._plan(sightings)
-            if plan.action is Action.CREATED:
+            if plan.action is IssueAction.CREATED:
                 raise ReproseedError("The issue for this bug went away while it was being filed. Try again.")
-        return self._update(plan, sighting) if plan.action in (Action.UPDATED, Action.REOPENED) else plan
+        return (
+            self._update(plan, sighting)
+            if plan.action in (IssueAction.UPDATED, IssueAction.REOPENED)
+            else plan
+        )
 
     def _plan(self, sightings: Sequence[Sighting]) -> tuple[Filed, Sighting]:
-        """Also returns the run to tell of."""
+        """Decide what to do, and which run to tell of."""
         sighting = _as_one(sightings)
         if not sighting.fingerprint:
             return NO_FAILURE, sighting
         if not (issue := self._find(sighting.fingerprint)):
-            return Filed(Action.CREATED, count=1), sighting
+            return Filed(IssueAction.CREATED, count=1), sighting
         if _is_declined(issue):
             reason = "a duplicate" if issue.state_reason == "duplicate" else "not planned"
-            return Filed(Action.LEFT_CLOSED, issue, why=f"it was closed as {reason}"), sighting
+            return Filed(IssueAction.LEFT_CLOSED, issue, why=f"it was closed as {reason}"), sighting
         tally = Marked(issue.body).tally
         count = tally.count if tally else 1
         if not (new := self._uncounted(sightings, issue)):
             return Filed(
-                Action.NOTHING, issue, count, f"this run is on issue {issue.number} already"
+                IssueAction.NOTHING, issue, count, f"this run is on issue {issue.number} already"
             ), sighting
         if issue.state == "open":
-            return Filed(Action.UPDATED, issue, count + 1), _as_one(new)
-        if not (later := [one for one in new if _is_after_closing(one, issue)]):
-            return Filed(Action.LEFT_CLOSED, issue, why="this run is from before it was closed"), sighting
+            return Filed(IssueAction.UPDATED, issue, count + 1), _as_one(new)
+        if not (later := [run for run in new if _is_after_closing(run, issue)]):
+            return Filed(
+                IssueAction.LEFT_CLOSED, issue, why="this run is from before it was closed"
+            ), sighting
         if objection := self._not_on_default_branch():
-            return Filed(Action.LEFT_CLOSED, issue, why=objection), sighting
-        return Filed(Action.REOPENED, issue, count + 1), _as_one(later)
+            return Filed(IssueAction.LEFT_CLOSED, issue, why=objection), sighting
+        return Filed(IssueAction.REOPENED, issue, count + 1), _as_one(later)
 
     def _uncounted(self, sightings: Sequence[Sighting], issue: Issue) -> list[Sighting]:
         counted = {run for word in self._sightings_on(issue.number) for run in word.split("_")}
@@ -117,25 +185,25 @@ class Tracker:
             counted.update(tally.runs)
             # A run that was counted without its id is known only by its time.
             times = [tally.first, tally.last] if len(counted) < tally.count else []
-        return [one for one in sightings if one.run_id not in counted and one.when not in times]
+        return [run for run in sightings if run.run_id not in counted and run.when not in times]
 
     def close(self, fingerprint: str, tests: list[str], browsers: set[str]) -> Filed:
-        """`browsers` are those that the tests passed in."""
+        """Close a bug's issue. `browsers` are those that the tests passed in."""
         self._require_token()
         issue = self._find(fingerprint)
         if not issue or issue.state == "closed":
-            return Filed(Action.NOTHING, why="it has no open issue")
+            return Filed(IssueAction.NOTHING, why="it has no open issue")
         if objection := self._not_on_default_branch():
-            return Filed(Action.LEFT_OPEN, issue, why=objection)
+            return Filed(IssueAction.LEFT_OPEN, issue, why=objection)
         tally = Marked(issue.body).tally
         if browsers and tally and (missed := sorted(set(tally.browsers) - browsers)):
-            return Filed(Action.LEFT_OPEN, issue, why=f"the test did not run in {', '.join(missed)}")
+            return Filed(IssueAction.LEFT_OPEN, issue, why=f"the test did not run in {', '.join(missed)}")
         # First, or each run that may comment but not close would leave another comment.
         self._repository.change(issue.number, state="closed", state_reason="completed")
         text = f"The test for this bug passes now: {', '.join(map(code, tests[:20]))}.{ci_run()}"
         text += "\n\nThis issue is reopened if a later run shows the bug again."
         self._comment(issue.number, f"passed: {secrets.token_hex(8)}", text)
-        return Filed(Action.CLOSED, issue)
+        return Filed(IssueAction.CLOSED, issue)
 
     def _not_on_default_branch(self) -> str | None:
         return self._checkout.objection(self._repository.default_branch) if self._checkout else None
@@ -147,7 +215,7 @@ class Tracker:
             )
 
     def _listed(self, fingerprint: str) -> list[Issue]:
-        """The one that counts comes first: an open one, else a fixed one, and of those the oldest."""
+        """List a bug's issues. The one that counts is first: the oldest open one, else the oldest fixed one."""
         if not self._all_listed:
             self._issues = {issue.number: issue for issue in self._repository.issues()}
             self._all_listed = True
@@ -155,7 +223,7 @@ class Tracker:
         return sorted(found, key=lambda issue: (issue.state != "open", _is_declined(issue), issue.number))
 
     def _list_newer(self) -> None:
-        """A large repository is not read twice."""
+        """Read only the issues that are new, so that a large repository is not read twice."""
         newest, previous = max(self._issues, default=0), 0
         for issue in self._repository.issues():
             if issue.number <= newest and issue.number < previous:
@@ -163,7 +231,7 @@ class Tracker:
             self._issues[issue.number], previous = issue, issue.number
 
     def _find(self, fingerprint: str) -> Issue | None:
-        """As it is now, since the list may be minutes old."""
+        """Read a bug's issue as it is now, since the list may be minutes old."""
         for listed in self._listed(fingerprint):
             try:
                 issue = self._repository.issue(listed.number)
@@ -178,7 +246,7 @@ class Tracker:
         return None
 
     def _create(self, sighting: Sighting) -> Issue | None:
-        """None if someone else was first."""
+        """Create the issue. Return None if someone else was first."""
         assert sighting.fingerprint
         filer, made = secrets.token_hex(8), None
         for attempt in range(1, ATTEMPTS + 1):
@@ -217,7 +285,7 @@ class Tracker:
         assert plan.issue and plan.count
         number, report = plan.issue.number, sighting.report
         opening = "Seen again"
-        if plan.action is Action.REOPENED:
+        if plan.action is IssueAction.REOPENED:
             self._repository.change(number, state="open")
             opening = "Reopened as a regression: this was closed, and was seen again"
         self._comment(
@@ -241,7 +309,11 @@ class Tracker:
         return Filed(plan.action, plan.issue, count or plan.count)
 
     def _sightings_on(self, number: int) -> set[str]:
-        return {found[1] for one in self._repository.comments(number) if (found := _SIGHTING.match(one.body))}
+        return {
+            found[1]
+            for comment in self._repository.comments(number)
+            if (found := _SIGHTING.match(comment.body))
+        }
 
     def _comment(self, number: int, label: str, text: str) -> None:
         marker = f"<!-- reproseed-{label} -->"
@@ -250,7 +322,7 @@ class Tracker:
                 return self._repository.comment(number, f"{marker}\n{text}")
             except Unanswered:
                 self._repository.api.wait(attempt)
-                if any(one.body.startswith(marker) for one in self._repository.comments(number)):
+                if any(comment.body.startswith(marker) for comment in self._repository.comments(number)):
                     return None
                 if attempt == ATTEMPTS:
                     raise
@@ -258,12 +330,12 @@ class Tracker:
 
 def _as_one(sightings: Sequence[Sighting]) -> Sighting:
     """Return the run that speaks for all: a verified one if there is any, and of those the latest."""
-    best = max(sightings, key=lambda one: (one.report.status.verified, one.when))
-    return replace(best, companions=tuple(sorted({one.run_id for one in sightings} - {best.run_id})))
+    best = max(sightings, key=lambda run: (run.report.status.verified, run.when))
+    return replace(best, companions=tuple(sorted({run.run_id for run in sightings} - {best.run_id})))
 
 
 def _is_after_closing(sighting: Sighting, issue: Issue) -> bool:
-    """A report with no time of its own has that of its file, which a download renews."""
+    """Tell whether a run began after the closing. A file's own time is no proof: a download renews it."""
     return not issue.closed_at or (bool(sighting.report.started_at) and sighting.when >= issue.closed_at)
 
 
@@ -276,10 +348,10 @@ def _is_by(issue: Issue, filer: str) -> bool:
     return bool(tally and tally.filer == filer)
 
 
-def _added(old: Tally | None, new: Tally, issue: Issue, count: int) -> Tally:
+def _added(old: IssueTally | None, new: IssueTally, issue: Issue, count: int) -> IssueTally:
     old = old or new.model_copy(update={"first": issue.created_at or new.first})
     runs = list(dict.fromkeys([*old.runs, *new.runs]))
-    return Tally(
+    return IssueTally(
         count=max(count, old.count),
         first=min(old.first, new.first),
         last=max(old.last, new.last),

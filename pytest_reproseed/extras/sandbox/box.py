@@ -10,25 +10,33 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from pytest_reproseed.extras.sandbox import installing, relay
+from pytest_reproseed.extras.processes import Scratch, remove
+from pytest_reproseed.extras.sandbox import relay
 from pytest_reproseed.extras.sandbox.contents import unlock
-from pytest_reproseed.extras.sandbox.declared import declared
+from pytest_reproseed.extras.sandbox.dependencies import (
+    BUILD_ENV,
+    HOSTS_VARIABLE,
+    INSTALL_ENV,
+    INSTALL_LIMITS,
+    Installation,
+    InstallCommand,
+    declared,
+    install_commands,
+)
 from pytest_reproseed.extras.sandbox.indexes import Indexes
-from pytest_reproseed.extras.sandbox.installing import Installation
 from pytest_reproseed.extras.sandbox.model import (
     RESULTS,
     VENV,
     WORKSPACE,
     Execution,
-    Job,
     Limits,
     Mount,
     SandboxError,
+    SandboxJob,
     Support,
+    last_words,
 )
-from pytest_reproseed.extras.sandbox.proxy import Proxy
-from pytest_reproseed.extras.sandbox.reach import Reach
-from pytest_reproseed.extras.sandbox.scratch import Scratch, remove
+from pytest_reproseed.extras.sandbox.proxy import InstallerProxy, Reach
 
 _ENV = {
     "PATH": f"{VENV}/bin:/sandbox/bin:/usr/local/bin:/usr/bin:/bin",
@@ -48,7 +56,7 @@ class Backend(Protocol):
     before_pip: Sequence[list[str]]
     """Commands that provide pip."""
 
-    def execute(self, job: Job) -> Execution: ...
+    def execute(self, job: SandboxJob) -> Execution: ...
 
 
 def _backend_name() -> str:
@@ -139,7 +147,9 @@ class Sandbox:
         `stop` is asked now and then whether to end the command early.
         """
         shown = [Mount(self._folder / "venv", VENV), *_read_only(mounts or {})]
-        return self._execute(Job(command, env or {}, cwd, shown, limits or Limits(), stdin=stdin, stop=stop))
+        return self._execute(
+            SandboxJob(command, env or {}, cwd, shown, limits or Limits(), stdin=stdin, stop=stop)
+        )
 
     def install(
         self,
@@ -153,39 +163,41 @@ class Sandbox:
         This alone reaches the internet. Call it before any secret or result is put into the sandbox.
         `starting` is called if there is anything to install.
         """
-        tasks = installing.tasks(declared(self.workspace, cwd), [*self._backend.needs, *also])
-        tasks = [task for task in tasks if npm or task.command[0] != "npm"]
-        if not tasks:
+        installers = install_commands(declared(self.workspace, cwd), [*self._backend.needs, *also])
+        installers = [installer for installer in installers if npm or installer.command[0] != "npm"]
+        if not installers:
             return Installation()
         starting()
         indexes = Indexes(self._folder / "certificates")
-        if any(task.command[0] == "npm" for task in tasks):
+        if any(installer.command[0] == "npm" for installer in installers):
             indexes.add_npm()
-        if any(task.command[0] == "python" for task in tasks):
+        if any(installer.command[0] == "python" for installer in installers):
             indexes.add_pip()
-            tasks = [*map(installing.Task, self._backend.before_pip), *tasks]
+            installers = [*map(InstallCommand, self._backend.before_pip), *installers]
         mounts = [Mount(self._folder / "venv", VENV, writable=True), *indexes.mounts]
-        hosts = os.environ.get(installing.HOSTS_VARIABLE, "").replace(",", " ").split()
+        hosts = os.environ.get(HOSTS_VARIABLE, "").replace(",", " ").split()
         reach = Reach(indexes.addresses(), hosts)
         done, refused = [], set[str]()
-        for task in tasks:
-            env = {**installing.ENV, **(installing.BUILD_ENV if task.builds_project else {})}
-            job = Job(task.command, env, cwd, mounts, installing.LIMITS, installs=True)
+        for installer in installers:
+            env = {**INSTALL_ENV, **(BUILD_ENV if installer.builds_project else {})}
+            job = SandboxJob(installer.command, env, cwd, mounts, INSTALL_LIMITS, installs=True)
             if hosts == ["any"]:
                 execution = self._execute(replace(job, env=env | indexes.env, network=True))
             else:
-                proxy = Proxy(reach, indexes.proxies(task.command[0]))
+                proxy = InstallerProxy(reach, indexes.proxies(installer.command[0]))
                 env |= indexes.env_through(f"http://127.0.0.1:{relay.PORT}")
                 shown = [*mounts, Mount(self._folder / "proxy", relay.FOLDER)]
                 with proxy.serving(self._folder / "proxy"):
-                    execution = self._execute(replace(job, command=task.relayed(), env=env, mounts=shown))
+                    execution = self._execute(
+                        replace(job, command=installer.relayed(), env=env, mounts=shown)
+                    )
                 refused |= proxy.refused
-            done.append((task, execution))
-            if execution.exit_code != 0 and not task.builds_project:
+            done.append((installer, execution))
+            if execution.exit_code != 0 and not installer.builds_project:
                 break
         return Installation(tuple(done), indexes.withheld, tuple(sorted(refused)))
 
-    def _execute(self, job: Job) -> Execution:
+    def _execute(self, job: SandboxJob) -> Execution:
         words = [*job.command, *job.env, *job.env.values(), job.cwd]
         if not job.command or any("\0" in word for word in words) or any(not k or "=" in k for k in job.env):
             raise SandboxError(
@@ -213,7 +225,7 @@ def _read_only(mounts: Mapping[str, Path]) -> list[Mount]:
 
 
 def check() -> Support:
-    """Whether this machine can sandbox, found by trying."""
+    """Find out by trying whether this machine can sandbox."""
     backend = _backend_name()
     try:
         with Sandbox(packages=()) as sandbox:
@@ -222,6 +234,6 @@ def check() -> Support:
     except SandboxError as error:
         return Support(backend, str(error))
     if tried.exit_code != 0:
-        said = " ".join(tried.stderr.split())[-300:] or tried.ending.value
+        said = last_words(tried.stderr) or tried.ending.value
         return Support(backend, f"Python does not start in the sandbox: {said}")
     return Support(backend)

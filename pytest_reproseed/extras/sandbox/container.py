@@ -8,26 +8,31 @@ import secrets
 import shutil
 import subprocess
 import sysconfig
-import tempfile
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from pytest_reproseed.extras.sandbox.entering import entered, hand_over, spare_user
-from pytest_reproseed.extras.sandbox.interpreter import lendable
+from pytest_reproseed.extras.processes import Afterwards, Ending, ProcessWatch, start_piped
+from pytest_reproseed.extras.sandbox.backend import (
+    entered,
+    execution_of,
+    gauges_for,
+    hand_over,
+    spare_user,
+    watched_limits,
+)
+from pytest_reproseed.extras.sandbox.host import lendable
 from pytest_reproseed.extras.sandbox.model import (
     VENV,
     WORKSPACE,
     Boundary,
-    Ending,
     Enforced,
     Execution,
-    Job,
     Mount,
     SandboxError,
+    SandboxJob,
+    last_words,
 )
-from pytest_reproseed.extras.sandbox.scratch import Afterwards
-from pytest_reproseed.extras.sandbox.watch import Watch, gauges_for, watched_limits
 
 _NODE_IMAGE = "node:20-slim"
 # Both engines copy these from the user's settings into every container, passwords included.
@@ -52,6 +57,7 @@ class Container:
                 "The default images have no browser. Set REPROSEED_SANDBOX_IMAGE to one with Python and Chromium."
             )
         self._images: dict[str, str] = {}
+        self._said = ""
         self._as_root = os.geteuid() == 0
         self._user = (spare_user(),) * 2 if self._as_root else (os.geteuid(), os.getegid())
         if engine == "docker" and "name=rootless" in self._ask("info", "--format", "{{.SecurityOptions}}"):
@@ -69,7 +75,7 @@ class Container:
         self.before_pip: Sequence[list[str]] = [["python3", "-Im", "venv", "--system-site-packages", VENV]]
 
     def _enter_as_owner_of_the_engine(self) -> None:
-        """Rootless Docker shows its owner as root inside, and no other user there can write our files."""
+        """Run as root inside, which is rootless Docker's owner and the only user who can write our files."""
         if self._as_root:
             raise SandboxError("This Docker is rootless. Run this as the user who owns it, and not as root.")
         if self._ask("info", "--format", "{{.CgroupDriver}}") == "none":
@@ -79,7 +85,7 @@ class Container:
             )
         self._user = (0, 0)
 
-    def execute(self, job: Job) -> Execution:
+    def execute(self, job: SandboxJob) -> Execution:
         if self._as_root:
             hand_over(self._folder, self._user[0])
         image, name = self._image(job), f"reproseed-{secrets.token_hex(8)}"
@@ -87,42 +93,32 @@ class Container:
             # Killing the client leaves its container running.
             removal = Afterwards('"$1" rm --force --volumes "$2"', self._program, name, env=dict(os.environ))
             stack.callback(removal.close)
-            stdin = stack.enter_context(tempfile.TemporaryFile(dir=self._folder))
-            stdin.write(job.stdin)
-            stdin.seek(0)
-            process = stack.enter_context(
-                subprocess.Popen(
-                    [self._program, "run", "--name", name, *self._options(job), image, *entered(job)],
-                    stdin=stdin,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    start_new_session=True,
-                )
-            )
+            words = [self._program, "run", "--name", name, *self._options(job), image, *entered(job)]
+            process = stack.enter_context(start_piped(words, job.stdin))
             stack.callback(process.kill)
-            watch = Watch(process, job.limits)
+            watch = ProcessWatch(process, job.limits.seconds, job.limits.output_bytes)
             ending, code = watch.until_ended(gauges_for(job)), None
             if ending is Ending.EXITED:
                 watch.drain()
                 ending, code = self._verdict(name, watch.stderr.text())
-        return watch.execution(ending, code, self._boundary(job, image))
+        return execution_of(watch, ending, code, self._boundary(job, image))
 
     def _verdict(self, name: str, stderr: str) -> tuple[Ending, int | None]:
-        """The client's exit code does not tell its own failures from the command's."""
+        """Ask the engine how it ended, since the client's exit code may be the client's own failure."""
         state = json.loads(self._ask("container", "inspect", "--format", "{{json .State}}", name) or "{}")
         if state.get("OOMKilled"):
             return Ending.MEMORY_LIMIT, None
         if state.get("Status") not in ("exited", "stopped") or state.get("Error"):
-            raise SandboxError(f"{self.name} did not run the container: {' '.join(stderr.split())[-300:]}")
+            raise SandboxError(f"{self.name} did not run the container: {last_words(stderr)}")
         return Ending.EXITED, int(state["ExitCode"])
 
     def _ask(self, *words: str) -> str:
         answer = subprocess.run([self._program, *words], capture_output=True, text=True, check=False)
-        self._said = " ".join(answer.stderr.split())[-300:]
+        self._said = last_words(answer.stderr)
         return answer.stdout.strip() if answer.returncode == 0 else ""
 
-    def _image(self, job: Job) -> str:
-        """Its id, so that the report says exactly what ran. A download does not count against the time."""
+    def _image(self, job: SandboxJob) -> str:
+        """Return the image's id, so that the report says exactly what ran. A download is not timed."""
         for_node = job.command[0] in ("node", "npm", "npx")
         tag = self._chosen or (_NODE_IMAGE if for_node else f"python:{sysconfig.get_python_version()}-slim")
         if tag not in self._images:
@@ -135,7 +131,7 @@ class Container:
             self._images[tag] = found
         return self._images[tag]
 
-    def _options(self, job: Job) -> list[str]:
+    def _options(self, job: SandboxJob) -> list[str]:
         limits = job.limits
         words = ["--interactive", "--init", "--log-driver", "none", "--read-only", "--cap-drop", "ALL"]
         words += [] if job.network else ["--network", "none"]
@@ -152,7 +148,7 @@ class Container:
         words += [word for mount in job.mounts for word in ("--mount", _mount(mount))]
         return [*words, "--workdir", WORKSPACE, "--entrypoint", "env"]
 
-    def _boundary(self, job: Job, image: str) -> Boundary:
+    def _boundary(self, job: SandboxJob, image: str) -> Boundary:
         by_engine = "the whole tree, by the engine"
         enforced = (
             Enforced("memoryBytes", job.limits.memory_bytes, by_engine),
@@ -164,7 +160,7 @@ class Container:
 
 
 def _mount(mount: Mount) -> str:
-    """The engines read it as a row of CSV, and a path may hold a comma."""
+    """Write a mount as the engines read it: as a row of CSV, since a path may hold a comma."""
     row = io.StringIO()
     fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
     csv.writer(row, lineterminator="").writerow(fields + ([] if mount.writable else ["readonly"]))

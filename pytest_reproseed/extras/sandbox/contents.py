@@ -14,7 +14,7 @@ _LARGEST_HASHED = 64 * MIB
 
 
 def walk(root: Path, skipped: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
-    """Every entry, by its path from the root, but nothing within a folder whose name is in `skipped`."""
+    """Yield every entry by its path from the root, but nothing within a folder whose name is in `skipped`."""
     # Not recursive, since the depth is the command's choice.
     folders = [""]
     while folders:
@@ -64,7 +64,7 @@ def _parent(root: Path, name: str, create: bool = False) -> Iterator[tuple[int, 
 
 
 def read_file(root: Path, name: str, limit: int = 10 * MIB) -> bytes | None:
-    """None for anything but an ordinary file within the limit."""
+    """Read a file, or return None for anything but an ordinary file within the limit."""
     with suppress(OSError, ValueError), _parent(root, name) as (folder, last):
         status = os.stat(last, dir_fd=folder, follow_symlinks=False)
         if stat.S_ISREG(status.st_mode) and status.st_size <= limit:
@@ -75,27 +75,30 @@ def read_file(root: Path, name: str, limit: int = 10 * MIB) -> bytes | None:
     return None
 
 
-def write_file(root: Path, name: str, content: bytes, mode: int = 0o644) -> None:
+@contextmanager
+def _writing(root: Path, name: str) -> Iterator[tuple[int, str]]:
     try:
-        with _parent(root, name, create=True) as (folder, last):
-            with suppress(FileNotFoundError):
-                os.unlink(last, dir_fd=folder)
-            with open(os.open(last, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
-                file.write(content)
+        with _parent(root, name, create=True) as place:
+            yield place
     except (OSError, ValueError) as error:
         raise SandboxError(f"{name!r} cannot be written in the sandbox: {error}") from None
+
+
+def write_file(root: Path, name: str, content: bytes, mode: int = 0o644) -> None:
+    with _writing(root, name) as (folder, last):
+        with suppress(FileNotFoundError):
+            os.unlink(last, dir_fd=folder)
+        with open(os.open(last, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
+            file.write(content)
 
 
 def write_link(root: Path, name: str, target: bytes) -> None:
-    try:
-        with _parent(root, name, create=True) as (folder, last):
-            os.symlink(os.fsdecode(target), last, dir_fd=folder)
-    except (OSError, ValueError) as error:
-        raise SandboxError(f"{name!r} cannot be written in the sandbox: {error}") from None
+    with _writing(root, name) as (folder, last):
+        os.symlink(os.fsdecode(target), last, dir_fd=folder)
 
 
 def inventory(root: Path) -> dict[str, str]:
-    """For each entry but folders, a text that changes when the entry does."""
+    """Map each entry but folders to a text that changes when the entry does."""
     found = {}
     for name, status in walk(root):
         if stat.S_ISDIR(status.st_mode):

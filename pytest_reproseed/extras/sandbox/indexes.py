@@ -95,7 +95,7 @@ class Indexes:
         self._certificates("npm_config_cafile", settings.get("cafile") or "")
 
     def _ask(self, *command: str) -> str:
-        """From a folder of ours, where no project's settings or modules lie."""
+        """Run a command in a folder of ours, where no project's settings or modules lie."""
         try:
             answer = subprocess.run(command, cwd=self._folder, capture_output=True, timeout=120, check=False)
         except (OSError, subprocess.TimeoutExpired):
@@ -139,7 +139,7 @@ class Indexes:
         return bare if usable else None
 
     def _certificates(self, name: str, path: str) -> None:
-        """Only the certificates: such a file may hold a private key as well."""
+        """Copy only the certificates, since such a file may hold a private key as well."""
         with suppress(OSError):
             if found := _CERTIFICATE.findall(Path(path).expanduser().read_bytes()):
                 (self._folder / f"{name}.pem").write_bytes(b"\n".join(found) + b"\n")
@@ -159,13 +159,13 @@ def _npm_addresses(settings: dict[str, Any]) -> dict[str, str]:
 
 
 def _may_show(path: Path) -> bool:
-    """Not a folder that holds the home, the temporary files or the checkout we are in."""
+    """Refuse a folder that holds the home, the temporary files or the checkout we are in."""
     private = (Path.home(), Path(tempfile.gettempdir()), Path.cwd())
-    return path.exists() and not any(one.resolve().is_relative_to(path.resolve()) for one in private)
+    return path.exists() and not any(folder.resolve().is_relative_to(path.resolve()) for folder in private)
 
 
 def _linked_folders(index: Path) -> list[Path]:
-    """An index on disk is a page for each project, whose links lead to files beside it."""
+    """Find the folders that an index on disk links to from its page for each project."""
     folders = set()
     for page in index.glob("*/index.html"):
         for link in re.findall(r'href="(?:file://)?([^":#]+)["#]', page.read_text(errors="replace")):

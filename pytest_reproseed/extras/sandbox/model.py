@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from enum import Enum
 from pathlib import Path
 from typing import Any
 
 from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.extras.processes import Ending
 
 MIB = 1024 * 1024
 
@@ -29,14 +29,6 @@ class Limits:
     output_bytes: int = 10_000_000
     disk_bytes: int = 4096 * MIB
     tmp_bytes: int = 512 * MIB
-
-
-class Ending(Enum):
-    EXITED = "exited"
-    TIME_LIMIT = "time-limit"
-    MEMORY_LIMIT = "memory-limit"
-    DISK_LIMIT = "disk-limit"
-    STOPPED = "stopped"
 
 
 @dataclass(frozen=True)
@@ -66,7 +58,7 @@ class Boundary:
 
         return [
             f"{self.backend}: {', '.join(self.isolation)}",
-            *(f"{one.name.removesuffix('Bytes')} {amount(one)}: {one.covers}" for one in self.limits),
+            *(f"{limit.name.removesuffix('Bytes')} {amount(limit)}: {limit.covers}" for limit in self.limits),
         ]
 
 
@@ -90,7 +82,7 @@ class Mount:
 
 
 @dataclass(frozen=True)
-class Job:
+class SandboxJob:
     """One command, as a back end gets it."""
 
     command: Sequence[str]
@@ -123,3 +115,7 @@ class Support:
     backend: str
     problem: str | None = None
     """Why not, and the way out."""
+
+
+def last_words(stderr: str) -> str:
+    return " ".join(stderr.split())[-300:]

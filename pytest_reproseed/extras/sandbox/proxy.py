@@ -1,22 +1,125 @@
-"""An installer's only way out of the sandbox: an HTTP proxy on the host, behind a Unix socket."""
+"""Give an installer its only way out of the sandbox: an HTTP proxy on the host, behind a Unix socket.
 
+It may connect to the internet, and to the user's package indexes wherever they are.
+"""
+
+import ipaddress
+import json
 import os
+import re
 import shutil
 import socket
 import sys
 import threading
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from html.parser import HTMLParser
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import TCPServer, ThreadingMixIn
-from urllib.parse import urlsplit, urlunsplit
+from typing import NamedTuple
+from urllib.parse import unquote, urljoin, urlsplit, urlunsplit
 
 from pytest_reproseed.extras.sandbox import relay
 from pytest_reproseed.extras.sandbox.model import MIB, SandboxError
-from pytest_reproseed.extras.sandbox.reach import Place, Reach, files_listed_in, is_on_the_internet
+
+_PORTS = {"http": 80, "https": 443}
+_ARCHIVE = re.compile(r"\.(?:whl|zip|tgz|tar(?:\.\w+)?)(?:$|[?#])")
+
+
+class Destination(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+    path: str
+
+    @classmethod
+    def of(cls, url: str) -> "Destination":
+        """Raises ValueError for anything but an HTTP or HTTPS address."""
+        parts = urlsplit(url)
+        if parts.scheme not in _PORTS or not parts.hostname:
+            raise ValueError(f"{url!a} is no HTTP address")
+        # The path of an HTTPS request cannot be seen from outside.
+        path = unquote(parts.path).rstrip("/") if parts.scheme == "http" else ""
+        return cls(parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme], path)
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def holds(self, other: "Destination") -> bool:
+        climbs = any(part.startswith("..") for part in other.path.replace("\\", "/").split("/"))
+        return self[:3] == other[:3] and f"{other.path}/".startswith(f"{self.path}/") and not climbs
+
+
+class Reach:
+    """`indexes` are the addresses that the user's settings name, and `hosts` are allowed as a whole."""
+
+    def __init__(self, indexes: Collection[str], hosts: Collection[str]) -> None:
+        self._indexes = list(_places(indexes))
+        self._hosts = {host.lower() for host in hosts}
+        self._linked: set[Destination] = set()
+
+    def is_index(self, place: Destination) -> bool:
+        return place in self._linked or any(index.holds(place) for index in self._indexes)
+
+    def vouches_for(self, place: Destination) -> bool:
+        """Tell whether the user's settings lead here, so that it need not be on the internet."""
+        return self.is_index(place) or not self._hosts.isdisjoint((place.host, place.address))
+
+    def learn(self, page: str, links: Collection[str]) -> None:
+        """Allow what a page of an index links to, since its files often lie outside its own path."""
+        for link in links:
+            with suppress(ValueError):
+                place = Destination.of(urljoin(page, link))
+                self._linked |= {place, place._replace(path=f"{place.path}.metadata")}
+
+
+def is_on_the_internet(address: str) -> bool:
+    """Tell whether this IP address is neither this machine's nor one of a private network."""
+    parsed = ipaddress.ip_address(address)
+    parsed = getattr(parsed, "ipv4_mapped", None) or parsed
+    if not parsed.is_global or parsed.is_multicast:
+        return False
+    # A server may have a public address of its own, and only such a one can be bound.
+    family = socket.AF_INET if parsed.version == 4 else socket.AF_INET6
+    with suppress(OSError), socket.socket(family) as trial:
+        trial.bind((str(parsed), 0))
+        return False
+    return True
+
+
+def files_listed_in(page: bytes, is_json: bool) -> list[str]:
+    """Return the links to a package's files. Other addresses in its metadata are its author's choice."""
+    text = page.decode(errors="replace")
+    if not is_json:
+        anchors = _Anchors()
+        anchors.feed(text)
+        return list(filter(_ARCHIVE.search, anchors.links))
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        data = json.loads(text)
+        if isinstance(data.get("versions"), dict):
+            return [str(version["dist"]["tarball"]) for version in data["versions"].values()]
+        return [str(file["url"]) for file in data["files"]]
+    return []
+
+
+class _Anchors(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.links: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.links += [value for name, value in attrs if (tag, name) == ("a", "href") and value]
+
+
+def _places(urls: Collection[str]) -> Iterator[Destination]:
+    for url in urls:
+        with suppress(ValueError):
+            yield Destination.of(url)
+
 
 _SECONDS = 300
 _LARGEST_PAGE = 128 * MIB
@@ -27,7 +130,7 @@ class _Refused(Exception):
     pass
 
 
-class Proxy(ThreadingMixIn, TCPServer):
+class InstallerProxy(ThreadingMixIn, TCPServer):
     """`upstream` has the user's own proxies by scheme, and under "no" the hosts that go round them."""
 
     daemon_threads = True
@@ -62,7 +165,7 @@ class Proxy(ThreadingMixIn, TCPServer):
             stack.callback(self.shutdown)
             yield
 
-    def connection_to(self, place: Place) -> tuple[socket.socket, bool]:
+    def connection_to(self, place: Destination) -> tuple[socket.socket, bool]:
         """Return a socket that leads there, and whether its other end is the user's own proxy."""
         upstream = self._upstream_for(place)
         try:
@@ -86,17 +189,17 @@ class Proxy(ThreadingMixIn, TCPServer):
                 return socket.create_connection((address, place.port), 10), False
         return socket.create_connection((addresses[-1], place.port), _SECONDS), False
 
-    def _upstream_for(self, place: Place) -> Place | None:
+    def _upstream_for(self, place: Destination) -> Destination | None:
         url = self._upstream.get(place.scheme)
         bypassed = urllib.request.proxy_bypass_environment(place.address, self._upstream)  # type: ignore[attr-defined]
-        return Place.of(url) if url and not bypassed else None
+        return Destination.of(url) if url and not bypassed else None
 
     def handle_error(self, *_: object) -> None:
-        """An installer that hangs up or sends nonsense is told nothing, and neither is the terminal."""
+        """Say nothing of an installer that hangs up or sends nonsense, to it or to the terminal."""
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Proxy
+    server: InstallerProxy
     rbufsize = 0
 
     def do_CONNECT(self) -> None:
@@ -139,10 +242,10 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     @contextmanager
-    def _connected(self, url: str) -> Iterator[tuple[Place, socket.socket, bool]]:
-        """If there is no way there, the installer is told why, and the exception ends its connection."""
+    def _connected(self, url: str) -> Iterator[tuple[Destination, socket.socket, bool]]:
+        """Connect, or tell the installer why there is no way and end its connection with the exception."""
         try:
-            place = Place.of(url)
+            place = Destination.of(url)
             if (place.scheme == "https") != (self.command == "CONNECT"):
                 raise ValueError("HTTPS needs a tunnel")
             far, is_proxy = self.server.connection_to(place)

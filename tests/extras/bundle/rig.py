@@ -6,11 +6,11 @@ import subprocess
 from pathlib import Path
 
 from pytest_reproseed import cli
-from pytest_reproseed.extras.bundle.command import Command
-from pytest_reproseed.extras.bundle.draft import Draft
+from pytest_reproseed.extras.bundle.captured_command import Command
 from pytest_reproseed.extras.bundle.format import COMMAND, Kind, SourceFile
 from pytest_reproseed.extras.bundle.snapshot import Snapshot, this_platform
-from pytest_reproseed.extras.bundle.source import Source
+from pytest_reproseed.extras.bundle.source import ProjectSource
+from pytest_reproseed.extras.bundle.writing import Draft
 
 # Put together here, so that no scanner takes this file for a leak.
 TOKEN = "ghp" + "_" + "a1B2" * 9
@@ -18,7 +18,7 @@ TOKEN = "ghp" + "_" + "a1B2" * 9
 
 def draft_of(*argv: str, exit_code: int = 0, stdout: str = "", files: dict[str, str] | None = None) -> Draft:
     stored = {name: SourceFile(text.encode()) for name, text in (files or {"a.txt": "a"}).items()}
-    draft = Draft(Kind.COMMAND, " ".join(argv), Snapshot(platform=this_platform()), Source(stored))
+    draft = Draft(Kind.COMMAND, " ".join(argv), Snapshot(platform=this_platform()), ProjectSource(stored))
     draft.add_json(COMMAND, Command(argv=list(argv), exit_code=exit_code).as_data())
     draft.add_output(stdout, "")
     return draft

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pytest_reproseed.extras.bundle.format import STREAM_BYTES
-from pytest_reproseed.extras.bundle.opened import open_bundle
+from pytest_reproseed.extras.bundle.reading import open_bundle
 from tests.extras.bundle.rig import TOKEN, as_json, states
 from tests.planted import holding
 

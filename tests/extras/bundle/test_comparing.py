@@ -3,10 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from pytest_reproseed.extras.bundle.command import portable_words, takes_the_probe
-from pytest_reproseed.extras.bundle.failures import difference, session_from
-from pytest_reproseed.extras.bundle.portable import Portable
-from pytest_reproseed.extras.bundle.signs import Signs
+from pytest_reproseed.extras.bundle.captured_command import portable_words, takes_the_probe
+from pytest_reproseed.extras.bundle.failures import OutputSignature, difference, session_from
+from pytest_reproseed.extras.bundle.text import Portable
 
 
 def session(*changes, passed=0):
@@ -106,13 +105,15 @@ JEST = "  ● cart › adds\n    Expected: 4\n    Received: 3\nTime: 0.4 s"  # n
     ],
 )
 def test_any_commands_output_is_compared_by_the_failure_it_names(then, now, says):
-    found = Signs.of(then).difference_in(Signs.of(now), same_style=True)
+    found = OutputSignature.of(then).difference_in(OutputSignature.of(now), same_style=True)
     assert says in found if says else found is None
 
 
 def test_a_report_for_a_terminal_is_compared_with_one_for_a_pipe():
-    assert Signs.of(SPEC).difference_in(Signs.of(TAP), same_style=False) is None
-    assert Signs.of(SPEC).difference_in(Signs.of(TAP.replace("actual: 3", "actual: 4")), same_style=False)
+    assert OutputSignature.of(SPEC).difference_in(OutputSignature.of(TAP), same_style=False) is None
+    assert OutputSignature.of(SPEC).difference_in(
+        OutputSignature.of(TAP.replace("actual: 3", "actual: 4")), same_style=False
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_reproseed import cli
 from pytest_reproseed.engine.result import Status
-from pytest_reproseed.extras.bundle.opened import open_bundle
+from pytest_reproseed.extras.bundle.reading import open_bundle
 from pytest_reproseed.extras.bundle.recipe import Recipe
 from pytest_reproseed.report.model import Report
 from tests.extras.bundle.rig import TOKEN, as_json, states, write

@@ -12,7 +12,7 @@ import pytest
 from pytest_reproseed import cli
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.format import STREAM_BYTES
-from pytest_reproseed.extras.bundle.opened import open_bundle
+from pytest_reproseed.extras.bundle.reading import open_bundle
 from tests.extras.bundle.rig import TOKEN, as_json, draft_of, states
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from pytest_reproseed import cli
-from pytest_reproseed.extras.bundle import captured
-from pytest_reproseed.extras.bundle.opened import open_bundle
+from pytest_reproseed.extras.bundle import captured_command as captured
+from pytest_reproseed.extras.bundle.reading import open_bundle
 from pytest_reproseed.extras.bundle.workspace import opened_workspace
 from tests.extras.bundle.rig import TOKEN, as_json, draft_of, git, states
 from tests.project import eventually

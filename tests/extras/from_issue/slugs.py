@@ -4,7 +4,7 @@ import os
 import subprocess
 import textwrap
 
-from pytest_reproseed.extras.from_issue.tree import Entry, Mode, Tree, object_id, tree_id
+from pytest_reproseed.extras.from_issue.commits import CommitTree, Mode, TreeEntry, object_id, tree_id
 
 SYMPTOM = "duplicate separators remain"
 BUGGY = """
@@ -40,8 +40,10 @@ def having(body, head="import os\nimport pytest\nimport slugs\n", arguments=""):
 def tree_of(files):
     like = "0" * 40
     contents = {name: text.encode() for name, text in files.items()}
-    entries = {name: Entry(Mode.FILE, object_id("blob", data, like), data) for name, data in contents.items()}
-    return Tree(tree_id(entries, like)[::-1], tree_id(entries, like), entries)
+    entries = {
+        name: TreeEntry(Mode.FILE, object_id("blob", data, like), data) for name, data in contents.items()
+    }
+    return CommitTree(tree_id(entries, like)[::-1], tree_id(entries, like), entries)
 
 
 def git(folder, *words, stdin=None):

@@ -15,10 +15,9 @@ import jsonschema
 import pytest
 
 from pytest_reproseed import cli
-from pytest_reproseed.extras.bundle.opened import Damaged, open_bundle
-from pytest_reproseed.extras.bundle.replayed import ReplayOptions, Verdict
-from pytest_reproseed.extras.from_issue.replay import checks, replay
-from pytest_reproseed.extras.from_issue.report import json_schema
+from pytest_reproseed.extras.bundle.reading import Damaged, open_bundle
+from pytest_reproseed.extras.bundle.workspace import ReplayOptions, Verdict
+from pytest_reproseed.extras.from_issue.bundled import checks, json_schema, replay
 from tests.extras.bundle.rig import TOKEN
 from tests.extras.from_issue.slugs import BUGGY, FIXED, SYMPTOM, TEST, commit, git, having, repository
 from tests.extras.github.fake import REPO, FakeGitHub

@@ -9,11 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.from_issue.generators import Command, GivenFile
-from pytest_reproseed.extras.from_issue.issue import Issue
-from pytest_reproseed.extras.from_issue.model import Candidate, Reason, Rejected
-from pytest_reproseed.extras.from_issue.providers import PROVIDERS
-from pytest_reproseed.extras.from_issue.request import first_request
+from pytest_reproseed.extras.from_issue.candidate import Candidate, Reason, Rejected
+from pytest_reproseed.extras.from_issue.generators import PROVIDERS, CommandGenerator, GivenFile
+from pytest_reproseed.extras.from_issue.request import LinkedIssue, first_request
 from tests.extras.from_issue.slugs import BUGGY, SYMPTOM, TEST, tree_of
 
 KEY = "dummy-provider-key-93ab"
@@ -57,7 +55,7 @@ def test_a_generator_gets_the_request_and_only_the_named_variables(monkeypatch):
         import json, os, sys
         seen = json.dumps([json.load(sys.stdin), sorted(os.environ), sys.argv[1:]])
         print(json.dumps({"test_content": "", "expected_symptom": "", "rationale": seen}))"""
-    candidate = Command(python(code) + " $NAMED *", ["NAMED"]).propose({"attempt": 1})
+    candidate = CommandGenerator(python(code) + " $NAMED *", ["NAMED"]).propose({"attempt": 1})
     assert json.loads(candidate.rationale) == [{"attempt": 1}, ["LANG", "NAMED", "PATH"], ["$NAMED", "*"]]
 
 
@@ -76,13 +74,13 @@ def test_a_generator_gets_the_request_and_only_the_named_variables(monkeypatch):
 )
 def test_a_generator_that_breaks_the_protocol_is_told_so(code, reason, said):
     with pytest.raises(Rejected, match=said) as raised:
-        Command(python(code), []).propose({"padding": "x" * 200_000})
+        CommandGenerator(python(code), []).propose({"padding": "x" * 200_000})
     assert raised.value.reason is reason
 
 
 def test_a_generator_that_hangs_is_ended():
     with pytest.raises(Rejected, match=r"took over 0\.2 s"):
-        Command("sleep 600", [], seconds=0.2).propose({})
+        CommandGenerator("sleep 600", [], seconds=0.2).propose({})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -96,7 +94,7 @@ def test_the_request_is_bounded_leads_with_the_relevant_file_and_has_no_secret()
     files = {f"other/m{number}.py": "x = 1\n" * 2000 for number in range(600)}
     tree = tree_of({**files, "slugs.py": f"{BUGGY}TOKEN = '{token}'", ".env": "A=dummy-in-dotenv"})
     request = first_request(
-        Issue("https://github.com", "a/b", 1, "slug() doubles", "y" * 99_000), tree, "t.py"
+        LinkedIssue("https://github.com", "a/b", 1, "slug() doubles", "y" * 99_000), tree, "t.py"
     )
     text = json.dumps(request)
     assert request["source"]["files"][0]["path"] == "slugs.py" and len(text) < 160_000

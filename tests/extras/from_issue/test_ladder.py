@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from pytest_reproseed.extras.from_issue.bench import Bench
-from pytest_reproseed.extras.from_issue.ladder import Ladder
-from pytest_reproseed.extras.from_issue.model import Candidate, Claim
+from pytest_reproseed.extras.from_issue.candidate import Candidate, Claim
+from pytest_reproseed.extras.from_issue.judging import Ladder
+from pytest_reproseed.extras.from_issue.runner import CommitRunner
 from pytest_reproseed.extras.sandbox.model import Limits
 from tests.extras.from_issue.slugs import BUGGY, FIXED, SYMPTOM, TEST, having, tree_of
 
@@ -38,7 +38,7 @@ def slow(*values):
 
 def climb(content, symptom=SYMPTOM, base=FILES, fixed=None, seconds=120):
     first, second = (
-        Bench(tree_of(files or {}), Limits(seconds=seconds), False, print) for files in (base, fixed)
+        CommitRunner(tree_of(files or {}), Limits(seconds=seconds), False, print) for files in (base, fixed)
     )
     with closing(first), closing(second):
         ladder = Ladder(first, second if fixed else None, "tests/reproseed/test_it.py", 2, print)
@@ -82,7 +82,7 @@ class Case(unittest.TestCase):
 def test_an_ordinary_test_fails_before_the_fix_and_passes_after(content, symptom):
     attempt = climb(content, symptom, fixed={**FILES, "slugs.py": FIXED})
     assert verdict(attempt) == ("differential_reproduction", None)
-    assert [trial.outcome for trial in attempt.trials] == ["failed", "failed", "passed", "passed"]
+    assert [trial.outcome for trial in attempt.runs] == ["failed", "failed", "passed", "passed"]
 
 
 SECOND_RUN = "os.environ['PYTHONHASHSEED'] == '2'"

@@ -1,7 +1,6 @@
 import pytest
 
-from pytest_reproseed.extras.from_issue.model import Candidate, Reason, Rejected
-from pytest_reproseed.extras.from_issue.policy import examine
+from pytest_reproseed.extras.from_issue.candidate import Candidate, Reason, Rejected, examine
 from tests.extras.from_issue.slugs import SYMPTOM, TEST, git, having
 
 ORDINARY = [

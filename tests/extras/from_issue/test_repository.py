@@ -3,10 +3,8 @@ import zlib
 import pytest
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.from_issue.issue import Issue
-from pytest_reproseed.extras.from_issue.layout import place_for_test
-from pytest_reproseed.extras.from_issue.repository import Clone
-from pytest_reproseed.extras.from_issue.tree import lay_out
+from pytest_reproseed.extras.from_issue.commits import Clone, lay_out, place_for_test
+from pytest_reproseed.extras.from_issue.request import LinkedIssue
 from tests.extras.from_issue.slugs import BUGGY, commit, git, repository, tree_of
 
 
@@ -79,7 +77,7 @@ def test_the_test_goes_beside_the_projects_own_and_over_none():
 def test_only_an_issues_url_is_taken(monkeypatch):
     monkeypatch.delenv("GITHUB_API_URL", raising=False)
     monkeypatch.delenv("GITHUB_SERVER_URL", raising=False)
-    issue = Issue.at("https://github.com/acme/shop/issues/83#issuecomment-1")
+    issue = LinkedIssue.at("https://github.com/acme/shop/issues/83#issuecomment-1")
     assert (issue.url, issue.remote) == (
         "https://github.com/acme/shop/issues/83",
         "https://github.com/acme/shop.git",
@@ -91,4 +89,4 @@ def test_only_an_issues_url_is_taken(monkeypatch):
         "github.com/a/../issues/1",
     ):
         with pytest.raises(ReproseedError):
-            Issue.at(f"https://{url}")
+            LinkedIssue.at(f"https://{url}")

@@ -2,8 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from pytest_reproseed.extras.github.api import Api
-from pytest_reproseed.extras.github.repository import Repository
+from pytest_reproseed.extras.github.api import Api, RepositoryIssues
 from tests.extras.github.fake import REPO, FakeGitHub
 
 
@@ -32,4 +31,4 @@ def waits():
 @pytest.fixture
 def repository(github, waits):
     with closing(Api.from_environment(waits.append)) as api:
-        yield Repository(api, REPO)
+        yield RepositoryIssues(api, REPO)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from pytest_reproseed.extras.github.runs import sighting_of
+from pytest_reproseed.extras.github.text import sighting_of
 from pytest_reproseed.report.model import Report
 from tests.project import ROOT
 

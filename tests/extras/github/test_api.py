@@ -4,20 +4,19 @@ from contextlib import closing
 import pytest
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.github.api import Api, Unanswered
-from pytest_reproseed.extras.github.repository import Repository
+from pytest_reproseed.extras.github.api import Api, RepositoryIssues, Unanswered
 from tests.extras.github.fake import REPO, TOKEN, answering, reply_lost
 
 
 def test_a_public_issue_is_read_without_a_token(github):
     github.add("Empty")
     with closing(Api(github.url + "/")) as api:
-        issue = Repository(api, REPO).issue(1)
+        issue = RepositoryIssues(api, REPO).issue(1)
         assert (issue.title, issue.body) == ("Empty", "")
         assert "authorization" not in github.calls[0].headers
         github.private = True
         with pytest.raises(ReproseedError, match=r"404.*private repository needs GITHUB_TOKEN"):
-            Repository(api, REPO).issue(1)
+            RepositoryIssues(api, REPO).issue(1)
 
 
 def test_every_page_is_read_with_closed_issues_and_without_pull_requests(github, repository):
@@ -95,7 +94,7 @@ def test_a_proxy_is_not_shown_a_request_to_loopback(github, other, monkeypatch):
     monkeypatch.setenv("http_proxy", other.origin)
     monkeypatch.setenv("no_proxy", "")
     with closing(Api.from_environment()) as api:
-        assert list(Repository(api, REPO).issues()) == []
+        assert list(RepositoryIssues(api, REPO).issues()) == []
     assert other.connections == 0
 
 
@@ -119,7 +118,7 @@ def test_circles_end(github, repository):
 @pytest.mark.parametrize("name", ["shop", "a/b/c", "a/..", "../b", "a/b?x", "a/b\n", ""])
 def test_a_bad_repository_name_is_refused(repository, name):
     with pytest.raises(ReproseedError, match="OWNER/REPO"):
-        Repository(repository.api, name)
+        RepositoryIssues(repository.api, name)
 
 
 @pytest.mark.parametrize(

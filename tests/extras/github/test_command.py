@@ -14,13 +14,19 @@ def report(capsys):
     return lambda *args: (main(["report", *map(str, args)]), *capsys.readouterr())
 
 
-def test_a_version_1_report_is_printed_with_its_test_and_nothing_is_sent(github, report):
+def test_a_version_1_report_is_printed_and_nothing_is_sent(github, report):
     code, out, _ = report(SAMPLE)
     assert (code, github.calls) == (0, [])
     assert out.startswith(f"<!-- reproseed-fingerprint: {FINGERPRINT} -->\n")
     assert '\n4. `locator("#save").click()`\n' in out
-    assert parts(out, "fence")[1].endswith("assert actual == 1\n")
+    assert DATA["testPath"] in parts(out, "code_inline")
     assert report(SAMPLE / "report.json")[1] == out
+
+
+def test_the_test_that_a_report_holds_is_printed(project, report):
+    source = "def test_it():\n    assert actual == 1\n"
+    path = project.write("run/report.json", json.dumps(DATA | {"testSource": source}))
+    assert parts(report(path)[1], "fence")[1] == source
 
 
 def test_the_page_stands_for_its_run(project, report):

@@ -2,8 +2,7 @@
 
 import pytest
 
-from pytest_reproseed.extras.github.checkout import Checkout
-from pytest_reproseed.extras.github.tracker import Action, Tracker
+from pytest_reproseed.extras.github.tracker import Checkout, IssueAction, IssueTracker
 from tests.extras.bundle.rig import git
 from tests.extras.github.rig import FINGERPRINT, sighting
 
@@ -23,8 +22,8 @@ def clone(tmp_path):
 
 
 def close(repository, clone):
-    Tracker(repository).file(sighting())
-    return Tracker(repository, Checkout.at(clone)).close(FINGERPRINT, ["test_a.py"], set())
+    IssueTracker(repository).file(sighting())
+    return IssueTracker(repository, Checkout.at(clone)).close(FINGERPRINT, ["test_a.py"], set())
 
 
 @pytest.mark.parametrize(
@@ -55,7 +54,9 @@ def test_a_pass_closes_only_from_the_default_branch(
     assert github.issues[1]["state"] == ("open" if why else "closed")
 
 
-@pytest.mark.parametrize(("named", "action"), [("develop", Action.LEFT_OPEN), (None, Action.CLOSED)])
+@pytest.mark.parametrize(
+    ("named", "action"), [("develop", IssueAction.LEFT_OPEN), (None, IssueAction.CLOSED)]
+)
 def test_the_server_names_the_default_branch_or_else_the_clone(named, action, clone, github, repository):
     github.default_branch = named
     assert close(repository, clone).action is action
@@ -64,6 +65,6 @@ def test_the_server_names_the_default_branch_or_else_the_clone(named, action, cl
 def test_a_failure_on_a_branch_that_lacks_the_fix_reopens_nothing(clone, repository):
     close(repository, clone)
     git(clone, "checkout", "-qb", "old", "HEAD~")
-    assert Tracker(repository, Checkout.at(clone)).file(sighting(2)).action is Action.LEFT_CLOSED
+    assert IssueTracker(repository, Checkout.at(clone)).file(sighting(2)).action is IssueAction.LEFT_CLOSED
     git(clone, "checkout", "-q", "main")
-    assert Tracker(repository, Checkout.at(clone)).file(sighting(3)).action is Action.REOPENED
+    assert IssueTracker(repository, Checkout.at(clone)).file(sighting(3)).action is IssueAction.REOPENED

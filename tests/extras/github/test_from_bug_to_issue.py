@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_reproseed.engine.result import Status
-from pytest_reproseed.extras.github.marker import Marked
+from pytest_reproseed.extras.github.markdown import Marked
 from tests.extras.github.checkout import GO, HEALTHY, NO_ERRORS, PAY, TYPE, Checkout
 from tests.extras.github.fake import REPO, TOKEN, FakeGitHub, answering
 from tests.extras.github.rig import headings, parts

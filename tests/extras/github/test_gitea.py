@@ -12,10 +12,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from pytest_reproseed.extras.github.api import Api
-from pytest_reproseed.extras.github.marker import Marked
-from pytest_reproseed.extras.github.repository import Repository
-from pytest_reproseed.extras.github.tracker import Tracker
+from pytest_reproseed.extras.github.api import Api, RepositoryIssues
+from pytest_reproseed.extras.github.markdown import Marked
+from pytest_reproseed.extras.github.tracker import IssueTracker
 from tests.extras.github.test_text import PIECES, saying
 from tests.project import eventually, is_listening
 
@@ -115,6 +114,6 @@ def test_its_renderer_links_nothing_in_the_text_of_an_app(gitea):
     gitea.post(f"/repos/{REPO}/issues", json={"title": "Other"}).raise_for_status()
     assert links("@octocat #1") == 2
     with closing(Api.from_environment()) as api:
-        filed = Tracker(Repository(api, REPO)).file(saying(" ".join(["#1", *PIECES])))
+        filed = IssueTracker(RepositoryIssues(api, REPO)).file(saying(" ".join(["#1", *PIECES])))
     assert links(filed.issue.body) == 0
     assert gitea.get(f"/repos/{REPO}/issues/1/timeline").json() in ([], None)

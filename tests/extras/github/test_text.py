@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pytest_reproseed.extras.github.marker import Marked
+from pytest_reproseed.extras.github.markdown import Marked
 from tests.extras.github.fake import TOKEN
 from tests.extras.github.rig import FINGERPRINT, headings, parts, sighting
 

@@ -6,10 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from pytest_reproseed.extras.github.api import Api, Refused, Unanswered
-from pytest_reproseed.extras.github.marker import Marked
-from pytest_reproseed.extras.github.repository import Repository
-from pytest_reproseed.extras.github.tracker import Action, Tracker
+from pytest_reproseed.extras.github.api import Api, Refused, RepositoryIssues, Unanswered
+from pytest_reproseed.extras.github.markdown import Marked
+from pytest_reproseed.extras.github.tracker import IssueAction, IssueTracker
 from tests.extras.github.fake import REPO, answering, reply_lost, request_lost
 from tests.extras.github.rig import FINGERPRINT, sighting
 from tests.project import ROOT
@@ -20,11 +19,15 @@ MARKER = f"<!-- reproseed-fingerprint: {FINGERPRINT} -->"
 @pytest.fixture
 def file(repository):
     """Each call is a new process's."""
-    return lambda *day, **changes: Tracker(repository).file(sighting(*day, **changes))
+    return lambda *day, **changes: IssueTracker(repository).file(sighting(*day, **changes))
 
 
 def test_a_bug_seen_again_is_counted_on_its_issue(github, file):
-    assert [file(day).action for day in (2, 9, 5)] == [Action.CREATED, Action.UPDATED, Action.UPDATED]
+    assert [file(day).action for day in (2, 9, 5)] == [
+        IssueAction.CREATED,
+        IssueAction.UPDATED,
+        IssueAction.UPDATED,
+    ]
     (issue,) = github.issues.values()
     assert issue["body"].startswith(MARKER + "\n")
     assert (
@@ -39,16 +42,16 @@ def test_a_bug_seen_again_is_counted_on_its_issue(github, file):
 def test_a_completed_issue_is_reopened_as_a_regression(github, file):
     file()
     github.issues[1].update(state="closed", state_reason="completed")
-    assert (file().action, github.issues[1]["state"]) == (Action.REOPENED, "open")
+    assert (file().action, github.issues[1]["state"]) == (IssueAction.REOPENED, "open")
     assert "regression" in github.said(1)[0]
 
 
 def test_only_a_run_from_after_the_closing_reopens_an_issue(github, file):
     file(1)
     github.issues[1].update(state="closed", state_reason="completed", closed_at="2026-03-05T00:00:00Z")
-    assert [file(4).action, file(6, startedAt=None).action] == [Action.LEFT_CLOSED] * 2
+    assert [file(4).action, file(6, startedAt=None).action] == [IssueAction.LEFT_CLOSED] * 2
     assert github.writes == ["POST /"]
-    assert file(6).action is Action.REOPENED
+    assert file(6).action is IssueAction.REOPENED
 
 
 def test_a_run_counts_once_however_often_it_is_filed(github, file):
@@ -57,7 +60,7 @@ def test_a_run_counts_once_however_often_it_is_filed(github, file):
     assert len(github.said(1)) == 2
     github.comments[1].clear()
     github.issues[1].update(state="closed", state_reason="completed")
-    assert (file(2, elapsedMs=7).action, github.issues[1]["state"]) == (Action.NOTHING, "closed")
+    assert (file(2, elapsedMs=7).action, github.issues[1]["state"]) == (IssueAction.NOTHING, "closed")
 
 
 def test_a_run_whose_filing_broke_off_after_the_comment_counts_once(github, file):
@@ -65,17 +68,17 @@ def test_a_run_whose_filing_broke_off_after_the_comment_counts_once(github, file
     github.once("PATCH /1", answering(403))
     with pytest.raises(Refused):
         file(2, elapsedMs=7)
-    assert (file(2, elapsedMs=7).action, file(3).count) == (Action.NOTHING, 3)
+    assert (file(2, elapsedMs=7).action, file(3).count) == (IssueAction.NOTHING, 3)
 
 
 def test_runs_that_were_filed_together_are_all_known_and_hide_no_new_one(github, repository):
     first, second, third, fourth = map(sighting, (1, 2, 3, 4))
     groups = [(first, second), (first,), (second,), (first, third, fourth), (third,), (fourth, second)]
-    assert [Tracker(repository).file(*group).count for group in groups] == [1, 1, 1, 2, 2, 2]
+    assert [IssueTracker(repository).file(*group).count for group in groups] == [1, 1, 1, 2, 2, 2]
 
 
 def test_an_unconfirmed_run_is_filed_and_a_later_one_adds_what_it_found(github, file):
-    assert file(1, status="unconfirmed").action is Action.CREATED
+    assert file(1, status="unconfirmed").action is IssueAction.CREATED
     file(2, status="unconfirmed"), file(3, firstBadRevision="b" * 40)
     assert [("not seen to pass" in said, "b" * 40 in said) for said in github.said(1)] == [
         (True, False),
@@ -87,12 +90,12 @@ def test_an_unconfirmed_run_is_filed_and_a_later_one_adds_what_it_found(github, 
 def test_a_declined_issue_is_left_alone(github, file, reason):
     file()
     github.issues[1].update(state="closed", state_reason=reason)
-    assert (file().action, github.writes) == (Action.LEFT_CLOSED, ["POST /"])
+    assert (file().action, github.writes) == (IssueAction.LEFT_CLOSED, ["POST /"])
 
 
 @pytest.mark.parametrize("status", ["no-reproducible-failure", "unstable", "error", "budget-exhausted"])
 def test_nothing_is_sent_for_a_run_that_verified_nothing(github, file, status):
-    assert (file(status=status).action, github.calls) == (Action.NOTHING, [])
+    assert (file(status=status).action, github.calls) == (IssueAction.NOTHING, [])
 
 
 def test_an_old_issue_is_found_behind_pages_of_others(github, file):
@@ -124,7 +127,7 @@ def test_after_creating_only_the_newest_page_is_read_again(github, file):
 )
 def test_a_marker_counts_only_where_we_would_have_put_it(github, file, body):
     github.add("Not ours", body)
-    assert (file().action, github.issues[1]["body"]) == (Action.CREATED, body)
+    assert (file().action, github.issues[1]["body"]) == (IssueAction.CREATED, body)
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -172,7 +175,7 @@ def test_the_count_outlives_deleted_comments(github, file):
 def test_a_lost_reply_or_request_makes_nothing_twice(github, file, trouble):
     for call in ("POST /", "POST /1/comments", "PATCH /1"):
         github.once(call, trouble)
-    assert [file().action, file().count] == [Action.CREATED, 2]
+    assert [file().action, file().count] == [IssueAction.CREATED, 2]
     assert (len(github.issues), len(github.said(1))) == (1, 1)
 
 
@@ -180,7 +183,7 @@ def test_a_request_that_arrives_after_its_repeat_leaves_one_open_issue(github, f
     late = []
     github.once("POST /", late.append)
     github.once("POST /", lambda serve: late[0]() and serve())
-    assert file().action is Action.CREATED
+    assert file().action is IssueAction.CREATED
     assert [issue["state"] for issue in github.issues.values()] == ["open", "closed"]
 
 
@@ -194,7 +197,7 @@ def test_a_server_that_never_takes_the_issue_is_reported(github, file):
 
 def test_a_new_issue_that_cannot_be_looked_for_again_is_still_reported_as_created(github, file):
     github.once("POST /", lambda serve: github.once("GET /", answering(429, retry_after=3000)) or serve())
-    assert file().action is Action.CREATED
+    assert file().action is IssueAction.CREATED
 
 
 def at_once(github, call, filers):
@@ -205,7 +208,7 @@ def at_once(github, call, filers):
 
     def file(day):
         with closing(Api.from_environment()) as api:
-            return Tracker(Repository(api, REPO)).file(sighting(day))
+            return IssueTracker(RepositoryIssues(api, REPO)).file(sighting(day))
 
     with ThreadPoolExecutor(filers) as pool:
         return list(pool.map(file, range(1, filers + 1)))
@@ -217,7 +220,7 @@ def test_two_filers_at_once_leave_one_open_issue_that_counts_both(github, file):
     assert (github.issues[2]["state"], github.issues[2]["state_reason"]) == ("closed", "not_planned")
     assert github.issues[2]["body"].startswith("Duplicate of #1")
     github.issues[1].update(state="closed", state_reason="completed")
-    assert (file().action, Marked(github.issues[1]["body"]).tally.count) == (Action.REOPENED, 3)
+    assert (file().action, Marked(github.issues[1]["body"]).tally.count) == (IssueAction.REOPENED, 3)
 
 
 def test_updates_at_once_lose_no_count(github, file):
@@ -236,12 +239,12 @@ def test_an_issue_is_closed_once_and_only_by_a_pass_in_its_browser(github, repos
     file(environment={"browser": "firefox"})
 
     def close(*browsers):
-        return Tracker(repository).close(FINGERPRINT, ["test_a.py"], set(browsers)).action
+        return IssueTracker(repository).close(FINGERPRINT, ["test_a.py"], set(browsers)).action
 
     assert [close("chromium"), close("firefox"), close("firefox")] == [
-        Action.LEFT_OPEN,
-        Action.CLOSED,
-        Action.NOTHING,
+        IssueAction.LEFT_OPEN,
+        IssueAction.CLOSED,
+        IssueAction.NOTHING,
     ]
     assert (github.issues[1]["state"], github.issues[1]["state_reason"]) == ("closed", "completed")
     assert ["`test_a.py`" in said for said in github.said(1)] == [True]
@@ -249,5 +252,5 @@ def test_an_issue_is_closed_once_and_only_by_a_pass_in_its_browser(github, repos
 
 def test_an_issue_of_format_version_1_is_still_found_and_counted(github, file):
     github.add("Frozen", (ROOT / "tests" / "samples" / "issue-v1.md").read_text())
-    assert (file(2).action, file(3).count, file(1).action) == (Action.NOTHING, 3, Action.NOTHING)
+    assert (file(2).action, file(3).count, file(1).action) == (IssueAction.NOTHING, 3, IssueAction.NOTHING)
     assert "first on 2026-03-01 12:00:00 UTC, last on 2026-03-03" in github.issues[1]["body"]

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_reproseed.extras.processes import Ending
 from pytest_reproseed.extras.sandbox.box import Sandbox, check
-from pytest_reproseed.extras.sandbox.model import Ending, SandboxError
+from pytest_reproseed.extras.sandbox.model import SandboxError
 
 SECRET = "dummy-secret-5b1e77"
 

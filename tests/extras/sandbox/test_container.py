@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from pytest_reproseed.extras.bundle.opened import open_bundle
-from pytest_reproseed.extras.bundle.replayed import ReplayOptions
-from pytest_reproseed.extras.bundle.workspace import opened_workspace
+from pytest_reproseed.extras.bundle.reading import open_bundle
+from pytest_reproseed.extras.bundle.workspace import ReplayOptions, opened_workspace
+from pytest_reproseed.extras.processes import Ending
 from pytest_reproseed.extras.sandbox.box import Sandbox, check
-from pytest_reproseed.extras.sandbox.model import MIB, Ending, Limits, SandboxError
+from pytest_reproseed.extras.sandbox.model import MIB, Limits, SandboxError
 from tests.extras.bundle.rig import draft_of
 
 CLIENT = """#!{python} -IS

@@ -13,7 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from pytest_reproseed.extras.sandbox.box import Sandbox
-from pytest_reproseed.extras.sandbox.declared import declared
+from pytest_reproseed.extras.sandbox.dependencies import declared
 from pytest_reproseed.extras.sandbox.indexes import Indexes
 
 PASSWORD = "dummy-password-41c9"

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from pytest_reproseed.extras.processes import Ending
 from pytest_reproseed.extras.sandbox.box import Sandbox
 from pytest_reproseed.extras.sandbox.contents import Changes, inventory, read_file, write_file
-from pytest_reproseed.extras.sandbox.model import MIB, Ending, Limits, SandboxError
+from pytest_reproseed.extras.sandbox.model import MIB, Limits, SandboxError
 from tests.project import eventually
 
 

@@ -7,8 +7,13 @@ from contextlib import ExitStack
 import pytest
 
 from pytest_reproseed.extras.sandbox import proxy as proxy_module
-from pytest_reproseed.extras.sandbox.proxy import Proxy
-from pytest_reproseed.extras.sandbox.reach import Place, Reach, files_listed_in, is_on_the_internet
+from pytest_reproseed.extras.sandbox.proxy import (
+    Destination,
+    InstallerProxy,
+    Reach,
+    files_listed_in,
+    is_on_the_internet,
+)
 from tests.extras.sandbox.test_installing import serving
 
 
@@ -26,7 +31,7 @@ def start(tmp_path, monkeypatch):
     with ExitStack() as stack:
 
         def start(indexes=(), upstream=None):
-            stack.enter_context(Proxy(Reach(indexes, ()), upstream or {}).serving(folder))
+            stack.enter_context(InstallerProxy(Reach(indexes, ()), upstream or {}).serving(folder))
             monkeypatch.chdir(folder)
             return ask
 
@@ -106,6 +111,6 @@ def test_only_a_packages_files_are_learned_from_its_page():
     reach = Reach(["http://index.example/simple"], ())
     reach.learn("http://index.example/simple/a/", files_listed_in(json.dumps(page).encode(), True))
     paths = ["a.whl", "a.whl.metadata", "a.whl/x", "b.whl"]
-    assert [path for path in paths if reach.vouches_for(Place.of(f"http://index.example/{path}"))] == paths[
-        :2
-    ]
+    assert [
+        path for path in paths if reach.vouches_for(Destination.of(f"http://index.example/{path}"))
+    ] == paths[:2]

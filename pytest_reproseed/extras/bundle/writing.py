@@ -1,18 +1,17 @@
-"""Put a bundle together, and write it so that a reader sees all of it or none."""
+"""Put a bundle and its evidence card together, and write it so that a reader sees all of it or none."""
 
-import hashlib
 import io
 import json
 import os
 import shutil
 import zipfile
+from collections.abc import Mapping
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.bundle.card import card
 from pytest_reproseed.extras.bundle.format import (
     CARD,
     ENVIRONMENT,
@@ -22,6 +21,7 @@ from pytest_reproseed.extras.bundle.format import (
     MB,
     MOST_BYTES,
     MOST_FILES,
+    ONLY_DAMAGE,
     SOURCE,
     SOURCE_INDEX,
     STDERR,
@@ -35,12 +35,13 @@ from pytest_reproseed.extras.bundle.format import (
     expands_hugely,
     is_bundle,
     objection_to,
+    sha256,
 )
-from pytest_reproseed.extras.bundle.opened import Bundle
+from pytest_reproseed.extras.bundle.reading import Bundle, stored_files
 from pytest_reproseed.extras.bundle.snapshot import Snapshot
-from pytest_reproseed.extras.bundle.source import Source
-from pytest_reproseed.extras.bundle.stored import stored_files
-from pytest_reproseed.extras.bundle.text import some
+from pytest_reproseed.extras.bundle.source import ProjectSource
+from pytest_reproseed.extras.bundle.text import printable, some
+from pytest_reproseed.extras.github.markdown import block, code
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.scrub.redaction import redact
 
@@ -48,7 +49,9 @@ from pytest_reproseed.scrub.redaction import redact
 class Draft:
     """`add` stores what it is given. The title, the output and the card are redacted here."""
 
-    def __init__(self, kind: Kind, title: str, environment: Snapshot, source: Source | None = None) -> None:
+    def __init__(
+        self, kind: Kind, title: str, environment: Snapshot, source: ProjectSource | None = None
+    ) -> None:
         self.manifest = Manifest(
             kind=kind,
             title=title,
@@ -59,7 +62,7 @@ class Draft:
         """For the top of the card, by label."""
         self.sections: dict[str, str] = {}
         """For the card too: plain text, by heading."""
-        self.source = source or Source()
+        self.source = source or ProjectSource()
         self.manifest.security_exceptions += [
             f"{name} was named with --include." for name in self.source.asked_for
         ]
@@ -80,31 +83,29 @@ class Draft:
             self.add(name, _capped(redact(text).encode(errors="replace")))
 
     def files(self) -> dict[str, bytes]:
-        """The whole bundle, by path."""
+        """Return the whole bundle, by path."""
         entries = {
-            name: SourceEntry(
-                size=len(file.content), sha256=_sha256(file.content), executable=file.executable
-            )
+            name: SourceEntry(size=len(file.content), sha256=sha256(file.content), executable=file.executable)
             for name, file in sorted(self.source.files.items())
         }
         index = SourceIndex(files=entries, left_out=self.source.left_out, redacted=self.source.redacted)
         manifest = Manifest.model_validate(redact(self.manifest.as_data()))
         facts, sections = (
-            {key: redact(text) for key, text in one.items()} for one in (self.facts, self.sections)
+            {key: redact(text) for key, text in texts.items()} for texts in (self.facts, self.sections)
         )
         files = {
             MANIFEST: _json(manifest.as_data()),
-            CARD: card(manifest, facts, sections, self._environment, index).encode(errors="replace"),
+            CARD: _card(manifest, facts, sections, self._environment, index).encode(errors="replace"),
             ENVIRONMENT: _json(self._environment.as_data()),
             SOURCE_INDEX: _json(index.as_data()),
             **self._added,
             **{SOURCE + name: self.source.files[name].content for name in entries},
         }
-        digests = {name: _sha256(content) for name, content in sorted(files.items())}
+        digests = {name: sha256(content) for name, content in sorted(files.items())}
         return {**files, INTEGRITY: _json(Integrity(files=digests).as_data())}
 
     def write(self, path: Path, *, force: bool = False) -> None:
-        """One zip if the name ends in .zip, and otherwise a folder."""
+        """Write one zip if the name ends in .zip, and otherwise a folder."""
         check_destination(path, force=force)
         files = self.files()
         for name in files:
@@ -128,7 +129,7 @@ class Draft:
 def check_destination(path: Path, *, force: bool = False) -> None:
     """Call it before long work. Nothing but what a bundle was written with is ever replaced."""
     place = (
-        next(one for one in Path(os.path.abspath(path)).parents if os.path.lexists(one))
+        next(parent for parent in Path(os.path.abspath(path)).parents if os.path.lexists(parent))
         if path.name
         else path
     )
@@ -188,7 +189,7 @@ def _zipped(files: dict[str, bytes], method: int) -> bytes:
 
 
 def _capped(output: bytes) -> bytes:
-    """The failure is usually at the end, and what led to it at the start."""
+    """Drop the middle of a long output: the failure is usually at the end, and its cause at the start."""
     if len(output) <= STREAM_BYTES:
         return output
     half = (STREAM_BYTES - len(GAP)) // 2
@@ -199,5 +200,48 @@ def _json(data: Any) -> bytes:
     return (json.dumps(data, indent=1) + "\n").encode()
 
 
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+_KINDS = {
+    Kind.COMMAND: "a captured command",
+    Kind.RUN: "a failing browser test",
+    Kind.CANDIDATE: "a failing test for an issue",
+    Kind.AGENT_RUN: "a recorded agent run",
+}
+_MOST_NAMES = 50
+
+
+def _card(
+    manifest: Manifest,
+    facts: Mapping[str, str],
+    sections: Mapping[str, str],
+    environment: Snapshot,
+    source: SourceIndex,
+) -> str:
+    facts = {"Subject": manifest.title, **facts, "Made": f"{manifest.created_at} by {manifest.created_by}"}
+    changes = [f"left out: {name} ({why})" for name, why in source.left_out.items()]
+    changes += [f"redacted: {name}" for name in source.redacted]
+    if len(changes) > _MOST_NAMES:
+        changes[_MOST_NAMES:] = ["and more: see snapshot.json"]
+    size = sum(entry.size for entry in source.files.values())
+    blocks = {
+        "Why it cannot be replayed": manifest.obstacle or "",
+        **sections,
+        "Notes": "\n".join(manifest.notes),
+        "Environment": "\n".join(environment.lines()),
+        "Source": "\n".join([f"{len(source.files)} files, {size:,} bytes, in snapshot/", *changes]),
+        "Not redacted": "\n".join(manifest.security_exceptions),
+    }
+    parts = [
+        f"# Evidence card: {_KINDS[manifest.kind]}",
+        "\n".join(f"- **{label}:** {code(printable(text), 2000)}" for label, text in facts.items()),
+        *(
+            f"## {heading}\n\n{block(text.rstrip(), most=50_000)}"
+            for heading, text in blocks.items()
+            if text.strip()
+        ),
+        "## Check it",
+        "With pytest-reproseed installed, and this bundle's path for BUNDLE:",
+        block("reproseed verify BUNDLE\nreproseed replay BUNDLE"),
+        "`replay` runs a copy in a sandbox. Do not run the files in `snapshot/` yourself unless you trust their author.",
+        f"{ONLY_DAMAGE} This card is its author's account, and only a replay is evidence.",
+    ]
+    return "\n\n".join(parts) + "\n"

@@ -1,10 +1,14 @@
-"""What a project says that it needs. Its files are read as data: nothing of it runs here."""
+"""Read what a project says that it needs, and make the commands that install it.
+
+The project's files are read as data, so nothing of it runs here.
+"""
 
 import configparser
 import json
 import posixpath
+import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +16,10 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from pytest_reproseed.extras.sandbox import relay
 from pytest_reproseed.extras.sandbox.contents import read_file
+from pytest_reproseed.extras.sandbox.model import Execution, Limits
+from pytest_reproseed.scrub.redaction import redact
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -84,7 +91,7 @@ def _ini(text: str) -> dict[str, dict[str, str]]:
 
 
 def _parsed(parse: Any, text: str | None) -> dict[str, Any]:
-    """A broken file declares nothing. The command that needs it will say what is wrong with it."""
+    """Parse a file. A broken one declares nothing, and the command that needs it will say what is wrong."""
     try:
         data = parse(text or "")
     except (ValueError, RecursionError, configparser.Error):
@@ -111,7 +118,7 @@ def _group(groups: dict[str, Any], name: str, seen: set[str]) -> Iterator[str]:
 
 
 def _expanded(needs: list[str], own_name: str, extras: dict[str, Any]) -> list[str]:
-    """A project may name its own extras, which must not bring in a released copy of it."""
+    """Expand the extras that a project names of itself, which must not bring in a released copy of it."""
     found = []
     seen: set[str] = set()
     for need in needs:
@@ -126,3 +133,100 @@ def _expanded(needs: list[str], own_name: str, extras: dict[str, Any]) -> list[s
             seen.add(extra)
             needs += _strings(extras.get(extra))
     return list(dict.fromkeys(found))
+
+
+HOSTS_VARIABLE = "REPROSEED_SANDBOX_HOSTS"
+INSTALL_LIMITS = Limits(
+    seconds=900, memory_bytes=4096 * 2**20, disk_bytes=8192 * 2**20, tmp_bytes=4096 * 2**20
+)
+INSTALL_ENV = {
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_NO_CACHE_DIR": "1",
+    "PIP_NO_INPUT": "1",
+    "PIP_PROGRESS_BAR": "off",
+    "npm_config_audit": "false",
+    "npm_config_fund": "false",
+    "GIT_TERMINAL_PROMPT": "0",
+}
+# A snapshot has no git history to take a version from.
+BUILD_ENV = dict.fromkeys(
+    ("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "POETRY_DYNAMIC_VERSIONING_BYPASS"), "9999"
+)
+_PIP = ["python", "-I", "-m", "pip", "install"]
+
+
+@dataclass(frozen=True)
+class InstallCommand:
+    command: list[str]
+    builds_project: bool = False
+    """Tests often run from a checkout that cannot be built, so this one may fail."""
+
+    def relayed(self) -> list[str]:
+        """Return the command with the relay around it, in the language that its image is sure to have."""
+        if self.command[0] == "npm":
+            return ["node", "-e", relay.FOR_NODE, "--", *self.command]
+        return ["python3", "-I", "-S", f"{relay.FOLDER}/relay.py", *self.command]
+
+
+def install_commands(project: Declared, also: Sequence[str]) -> list[InstallCommand]:
+    found = []
+    if project.requirements or project.lists or also:
+        lists = [word for name in project.lists for word in ("-r", name)]
+        found.append(InstallCommand([*_PIP, *lists, *project.requirements, *also]))
+    if project.buildable:
+        # Editable, so that what runs is the workspace and never a copy of it.
+        extras = f"[{','.join(project.extras)}]" if project.extras else ""
+        found.append(InstallCommand([*_PIP, "--editable", f".{extras}"], builds_project=True))
+    return found + ([InstallCommand(project.npm)] if project.npm else [])
+
+
+@dataclass(frozen=True)
+class Installation:
+    done: tuple[tuple[InstallCommand, Execution], ...] = ()
+    withheld: bool = False
+    refused: tuple[str, ...] = ()
+    """The hosts and ports that the proxy kept an installer from."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why the dependencies are not there."""
+        return next(iter(self._failures(builds_project=False)), None)
+
+    @property
+    def warning(self) -> str | None:
+        """Why the project itself is not installed, though what it lists is."""
+        return next(iter(self._failures(builds_project=True)), None)
+
+    def _failures(self, builds_project: bool) -> list[str]:
+        hint = " Credentials for package indexes are not passed in." if self.withheld else ""
+        if self.refused:
+            hint += (
+                f" It was kept from {ascii(', '.join(self.refused[:3]))[1:-1][:300]}, on this machine or its network. "
+                f"If you trust the project with that, name it in {HOSTS_VARIABLE}."
+            )
+        if any(relay.UNREACHABLE in execution.stderr for _, execution in self.done):
+            hint += f" If you trust the project with this machine's whole network, set {HOSTS_VARIABLE}=any."
+        return [
+            f"`{_shown(installer)[:200]}` failed in the sandbox: {_complaint(execution)}{hint}"
+            for installer, execution in self.done
+            if execution.exit_code != 0 and installer.builds_project == builds_project
+        ]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [
+            {"command": _shown(installer), "ending": ran.ending.value, "exitCode": ran.exit_code}
+            for installer, ran in self.done
+        ]
+
+
+def _shown(installer: InstallCommand) -> str:
+    return str(redact(shlex.join(installer.command).removeprefix("python -I -m ")))
+
+
+def _complaint(execution: Execution) -> str:
+    if execution.exit_code is None:
+        return f"it passed the {execution.ending.in_words}."
+    lines = [line.strip() for line in redact(execution.stderr[-100_000:]).splitlines() if line.strip()]
+    errors = [line for line in lines if "error" in line.lower() and "complete log" not in line]
+    said = " ".join(errors[:3] or lines[-2:])[:400]
+    return "".join(filter(str.isprintable, said)) or f"exit code {execution.exit_code}."

@@ -1,16 +1,85 @@
-"""What a candidate may look like, judged without running it.
+"""Describe a candidate test, and judge what it may look like without running it.
 
-This keeps a test honest and easy to review. It is not the security boundary: the sandbox is.
+The policy keeps a test honest and easy to review. It is not the security boundary: the sandbox is.
 """
 
 import ast
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum
 
-from pytest_reproseed.extras.from_issue.foregone import foregone_failures
-from pytest_reproseed.extras.from_issue.model import TEST_BYTES, Candidate, Reason, Rejected
+TEST_BYTES = 32 * 1024
+FEWEST_RUNS, MOST_RUNS = 2, 10
+
+
+class Claim(str, Enum):
+    """In rising order."""
+
+    REJECTED = "rejected"
+    COLLECTED = "collected"
+    REPEATABLE = "repeatable_base_failure"
+    DIFFERENTIAL = "differential_reproduction"
+
+    @property
+    def rung(self) -> int:
+        return list(Claim).index(self)
+
+    @property
+    def reproduces(self) -> bool:
+        return self.rung >= Claim.REPEATABLE.rung
+
+
+class Reason(str, Enum):
+    GENERATOR_FAILED = "generator_failed"
+    INVALID_REPLY = "invalid_reply"
+    SYNTAX_ERROR = "syntax_error"
+    POLICY_VIOLATION = "policy_violation"
+    INSTALL_FAILED = "install_failed"
+    IMPORT_ERROR = "import_error"
+    COLLECTION_ERROR = "collection_error"
+    SETUP_ERROR = "setup_error"
+    TIMEOUT = "timeout"
+    RESOURCE_LIMIT = "resource_limit"
+    CRASH = "crash"
+    SKIPPED = "skipped"
+    PASSES_ON_BASE = "passes_on_base"
+    UNRELATED_FAILURE = "unrelated_failure"
+    FAILS_IN_OWN_CODE = "fails_in_own_code"
+    CAUSED_BY_SANDBOX = "caused_by_sandbox"
+    INCONSISTENT_FAILURE = "inconsistent_failure"
+    PROJECT_NOT_USED = "project_not_used"
+    INSTALLED_COPY = "installed_copy"
+    SOURCE_CHANGED = "source_changed"
+    NOT_PASSING_ON_FIX = "not_passing_on_fix"
+
+
+class Rejected(Exception):
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.detail = detail
+
+
+@dataclass(frozen=True)
+class Candidate:
+    content: str
+    symptom: str
+    rationale: str = ""
+
+    @classmethod
+    def of(cls, content: str, symptom: str, rationale: str = "") -> "Candidate":
+        """Make a candidate with the line ends that a patch needs. What is run is this, too."""
+        content = content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        return cls(content if content.endswith("\n") else f"{content}\n", symptom.strip(), rationale)
+
+    def patch(self, path: str) -> str:
+        lines = self.content.removesuffix("\n").split("\n")
+        head = [f"diff --git a/{path} b/{path}", "new file mode 100644", "--- /dev/null", f"+++ b/{path}"]
+        return "\n".join([*head, f"@@ -0,0 +1,{len(lines)} @@", *(f"+{line}" for line in lines), ""])
+
 
 _FORBIDDEN = {
     "starts or ends processes": (
@@ -62,14 +131,18 @@ def examine(candidate: Candidate) -> Shape:
     origins = dict(_imports(module))
     # pytest never runs the main guard, whose job is to start pytest or to exit.
     idle = {inner for node in module.body if _is_main_guard(node) for inner in ast.walk(node)}
-    names = [one for one in _names(module, origins) if not (one[0] in idle and one[1] in _STARTING)]
-    for line, complaint in sorted([*_structure(module), *_forbidden(names), *foregone_failures(module)]):
+    names = [
+        mention for mention in _names(module, origins) if not (mention[0] in idle and mention[1] in _STARTING)
+    ]
+    for line, complaint in sorted([*_structure(module), *_forbidden(names), *_foregone_failures(module)]):
         raise Rejected(Reason.POLICY_VIOLATION, f"Line {line}: {complaint}.")
     for node, name in names:
         if re.fullmatch(_SKIPPING, name):
             raise Rejected(Reason.SKIPPED, f"Line {node.lineno}: {name} would keep the test from failing.")
     messages = [node.msg for node in ast.walk(module) if isinstance(node, ast.Assert) and node.msg]
-    texts = [part.value for one in messages for part in ast.walk(one) if isinstance(part, ast.Constant)]
+    texts = [
+        part.value for message in messages for part in ast.walk(message) if isinstance(part, ast.Constant)
+    ]
     stores = [
         name for node, name in names if isinstance(getattr(node, "ctx", None), ast.Store) and "." in name
     ]
@@ -80,7 +153,7 @@ def examine(candidate: Candidate) -> Shape:
         any(isinstance(node, ast.arg) for node in ast.walk(module))
         or any("usefixtures" in name for _, name in names),
         any(_PATCHING.search(name) for _, name in names)
-        or any(one.split(".")[0] in imported for one in stores),
+        or any(store.split(".")[0] in imported for store in stores),
         any(isinstance(text, str) and candidate.symptom in text for text in texts),
     )
 
@@ -113,19 +186,19 @@ def _parse(content: str) -> ast.Module:
 def _imports(module: ast.Module) -> Iterator[tuple[str, str]]:
     for node in ast.walk(module):
         if isinstance(node, ast.Import):
-            yield from ((one.asname, one.name) for one in node.names if one.asname)
+            yield from ((alias.asname, alias.name) for alias in node.names if alias.asname)
         elif isinstance(node, ast.ImportFrom):
-            yield from ((one.asname or one.name, f"{node.module}.{one.name}") for one in node.names)
+            yield from ((alias.asname or alias.name, f"{node.module}.{alias.name}") for alias in node.names)
 
 
 def _names(module: ast.Module, origins: dict[str, str]) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
-    """Everything that is imported or mentioned, by its full name."""
+    """Yield everything that is imported or mentioned, by its full name."""
     own = {node.name for node in ast.walk(module) if isinstance(node, _DEFINITIONS)}
     for node in ast.walk(module):
         if isinstance(node, ast.Import):
-            yield from ((node, one.name) for one in node.names)
+            yield from ((node, alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from ((node, f"{node.module}.{one.name}") for one in node.names)
+            yield from ((node, f"{node.module}.{alias.name}") for alias in node.names)
         elif isinstance(node, ast.Name | ast.Attribute):
             inner: ast.expr = node
             parts: list[str] = []
@@ -156,9 +229,11 @@ def _is_main_guard(node: ast.stmt) -> bool:
 
 
 def _only_imports(node: ast.stmt) -> bool:
-    """As under `if TYPE_CHECKING`, or in a `try` with another module to fall back on."""
-    inner = (one for one in ast.walk(node) if isinstance(one, ast.stmt))
-    return all(isinstance(one, ast.If | ast.Try | ast.Import | ast.ImportFrom | ast.Pass) for one in inner)
+    """Tell whether a statement only imports, as under `if TYPE_CHECKING` or in a `try` with a fallback."""
+    inner = (child for child in ast.walk(node) if isinstance(child, ast.stmt))
+    return all(
+        isinstance(child, ast.If | ast.Try | ast.Import | ast.ImportFrom | ast.Pass) for child in inner
+    )
 
 
 def _structure(module: ast.Module) -> Iterator[tuple[int, str]]:
@@ -170,11 +245,15 @@ def _structure(module: ast.Module) -> Iterator[tuple[int, str]]:
         ):
             yield node.lineno, "only imports, assignments and definitions may stand outside a function"
         targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", node)]
-        if any(getattr(one, "id", getattr(one, "name", "")).startswith("pytest_") for one in targets):
+        if any(
+            getattr(target, "id", getattr(target, "name", "")).startswith("pytest_") for target in targets
+        ):
             yield node.lineno, "pytest hooks and plugins would interfere with the test run"
-        for one in node.body if isinstance(node, ast.ClassDef) else [node]:
-            if isinstance(one, ast.FunctionDef | ast.AsyncFunctionDef) and one.name.startswith("test"):
-                tests += [] if any("fixture" in ast.unparse(mark) for mark in one.decorator_list) else [one]
+        for member in node.body if isinstance(node, ast.ClassDef) else [node]:
+            if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef) and member.name.startswith("test"):
+                tests += (
+                    [] if any("fixture" in ast.unparse(mark) for mark in member.decorator_list) else [member]
+                )
     if len(tests) != 1:
         yield (
             tests[1].lineno if tests else 1,
@@ -182,3 +261,64 @@ def _structure(module: ast.Module) -> Iterator[tuple[int, str]]:
         )
     elif isinstance(tests[0], ast.AsyncFunctionDef):
         yield tests[0].lineno, "the test must be synchronous; call asyncio.run() in it"
+
+
+_CATCHING = re.compile("raises|suppress", re.IGNORECASE)
+_PURE = {"len", "str", "int", "bool", "float", "abs", "sum", "min", "max", "sorted", "repr", "any", "all"}
+
+
+def _foregone_failures(module: ast.Module) -> Iterator[tuple[int, str]]:
+    for test in ast.walk(module):
+        if isinstance(test, ast.FunctionDef) and test.name.startswith("test"):
+            fixed = _constants(module)
+            for statement in _always_reached(test.body):
+                if _fails_regardless(statement, fixed):
+                    yield statement.lineno, "whether this fails does not depend on the project"
+
+
+def _always_reached(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Yield what always runs. `assert False` in an `except` or after a `return` is a fair way to fail."""
+    for statement in body:
+        if isinstance(statement, ast.If) and isinstance(statement.test, ast.Constant):
+            yield from _always_reached(statement.body if statement.test.value else statement.orelse)
+        # A `raise` in a `with` is how a context manager of the project's is tested.
+        if isinstance(statement, ast.With) and not _CATCHING.search(ast.unparse(statement.items[-1])):
+            yield from (
+                child for child in _always_reached(statement.body) if not isinstance(child, ast.Raise)
+            )
+        yield statement
+        defines = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+        if not defines and any(isinstance(node, ast.Return) for node in ast.walk(statement)):
+            return
+
+
+def _fails_regardless(statement: ast.stmt, fixed: set[str]) -> bool:
+    if isinstance(statement, ast.Assert):
+        return _is_constant(statement.test, fixed)
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return ast.unparse(statement.value.func) in ("pytest.fail", "fail", "self.fail")
+    return isinstance(statement, ast.Raise)
+
+
+def _is_constant(expression: ast.expr, fixed: set[str]) -> bool:
+    if isinstance(expression, ast.BoolOp) and isinstance(expression.op, ast.And):
+        return any(_is_constant(operand, fixed) for operand in expression.values)
+    return all(node.id in fixed for node in ast.walk(expression) if isinstance(node, ast.Name))
+
+
+def _constants(module: ast.Module) -> set[str]:
+    """Find the names that are given an immutable literal once. A list could be filled by the project."""
+    bound: Counter[str] = Counter()
+    literal = set()
+    for node in ast.walk(module):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            bound[node.id] += 1
+        elif isinstance(node, ast.arg):
+            bound[node.arg] += 1
+        elif isinstance(node, ast.alias):
+            bound[node.asname or node.name] += 1
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            bound[node.name] += 1
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant):
+            literal |= {target.id for target in node.targets if isinstance(target, ast.Name)}
+    return {name for name in literal if bound[name] == 1} | (_PURE - bound.keys())

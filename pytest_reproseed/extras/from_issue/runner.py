@@ -1,4 +1,4 @@
-"""One commit in a sandbox of its own, where a candidate is run again and again from the same start."""
+"""Run a candidate at one commit, in a sandbox of its own, again and again from the same start."""
 
 import json
 import os
@@ -11,14 +11,20 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from pytest_reproseed.extras.from_issue.layout import import_roots, is_test_file
-from pytest_reproseed.extras.from_issue.model import Reason, Rejected
-from pytest_reproseed.extras.from_issue.tree import Entry, Mode, Tree, lay_out
+from pytest_reproseed.extras.from_issue.candidate import Reason, Rejected
+from pytest_reproseed.extras.from_issue.commits import (
+    CommitTree,
+    Mode,
+    TreeEntry,
+    import_roots,
+    is_test_file,
+    lay_out,
+)
+from pytest_reproseed.extras.processes import Scratch
 from pytest_reproseed.extras.sandbox.box import Sandbox
 from pytest_reproseed.extras.sandbox.contents import Changes, inventory, read_file, walk, write_file
-from pytest_reproseed.extras.sandbox.installing import Installation
+from pytest_reproseed.extras.sandbox.dependencies import Installation
 from pytest_reproseed.extras.sandbox.model import MIB, WORKSPACE, Execution, Limits
-from pytest_reproseed.extras.sandbox.scratch import Scratch
 
 _BUILT_BYTES = 1024 * MIB
 # The project's own addopts may ask for coverage, workers, reruns or a selection.
@@ -43,20 +49,20 @@ class Raised(BaseModel):
         return f"{self.type}: {self.message}" if self.message else self.type
 
 
-class Phase(BaseModel):
+class CallReport(BaseModel):
     test: str
     when: str
     outcome: str
     error: Raised | None
 
 
-class Seen(BaseModel):
+class ProbeReport(BaseModel):
     """What the probe wrote. The project's code could have forged it."""
 
     collected: list[str] | None = None
     skipped: bool = False
     errors: list[Raised] = []
-    phases: list[Phase] = []
+    phases: list[CallReport] = []
     called: bool = False
     stumble: str | None = None
     """The first exception in the test's own code that the project had no part in, even if it was caught."""
@@ -65,20 +71,20 @@ class Seen(BaseModel):
 
 
 @dataclass(frozen=True)
-class Run:
+class ProbedRun:
     execution: Execution
-    seen: Seen
+    seen: ProbeReport
     changes: Changes
 
 
-class Bench:
-    def __init__(self, tree: Tree, limits: Limits, install: bool, say: Callable[[str], None]) -> None:
+class CommitRunner:
+    def __init__(self, tree: CommitTree, limits: Limits, install: bool, say: Callable[[str], None]) -> None:
         self.tree = tree
         self.code = {path for path in tree.entries if path.endswith(".py") and not is_test_file(path)}
         self.installation = Installation()
         self._limits, self._install, self._say = limits, install, say
         self._stack = ExitStack()
-        self._built: dict[str, Entry] = {}
+        self._built: dict[str, TreeEntry] = {}
 
     def close(self) -> None:
         self._stack.close()
@@ -88,7 +94,7 @@ class Bench:
         _ = self._sandbox
         return self.installation.problem
 
-    def run(self, path: str, content: str, number: int) -> Run:
+    def run(self, path: str, content: str, number: int) -> ProbedRun:
         if problem := self.prepare():
             raise Rejected(Reason.INSTALL_FAILED, problem)
         sandbox = self._sandbox
@@ -103,10 +109,10 @@ class Bench:
             [*_PYTEST.split(), path], env=env, limits=self._limits, mounts={"/probe": self._probe}
         )
         try:
-            seen = Seen.model_validate(json.loads(read_file(sandbox.results, "probe.json") or b"{}"))
+            seen = ProbeReport.model_validate(json.loads(read_file(sandbox.results, "probe.json") or b"{}"))
         except (ValidationError, ValueError, RecursionError):
-            seen = Seen()
-        return Run(execution, seen, Changes.between(before, inventory(sandbox.workspace)))
+            seen = ProbeReport()
+        return ProbedRun(execution, seen, Changes.between(before, inventory(sandbox.workspace)))
 
     @cached_property
     def _sandbox(self) -> Sandbox:
@@ -119,18 +125,18 @@ class Bench:
         return sandbox
 
     def _keep_built(self, workspace: Path) -> None:
-        """What the build added, such as a version file or an extension. What it changed is put back."""
+        """Keep what the build added, such as a version file or an extension. What it changed is put back."""
         room = _BUILT_BYTES
         for name, status in walk(workspace):
-            tracked = any(str(one) in self.tree.entries for one in (name, *Path(name).parents))
+            tracked = any(str(path) in self.tree.entries for path in (name, *Path(name).parents))
             # Bytecode could stand in for the source that was checked.
             if tracked or name.endswith(".pyc"):
                 continue
             if stat.S_ISLNK(status.st_mode):
-                self._built[name] = Entry(Mode.LINK, "", os.fsencode(os.readlink(workspace / name)))
+                self._built[name] = TreeEntry(Mode.LINK, "", os.fsencode(os.readlink(workspace / name)))
             elif (content := read_file(workspace, name, room)) is not None:
                 room -= len(content)
-                self._built[name] = Entry(
+                self._built[name] = TreeEntry(
                     Mode.EXECUTABLE if status.st_mode & 0o100 else Mode.FILE, "", content
                 )
 

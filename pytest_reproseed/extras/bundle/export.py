@@ -1,8 +1,13 @@
-"""A minimized browser run as a bundle."""
+"""Store a minimized browser run as a bundle, and scan files for what should not be shared."""
 
+import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,19 +15,19 @@ from pydantic import BaseModel
 
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.bundle.command import Command
-from pytest_reproseed.extras.bundle.draft import Draft
-from pytest_reproseed.extras.bundle.format import COMMAND, Kind, objection_to
-from pytest_reproseed.extras.bundle.portable import Portable
-from pytest_reproseed.extras.bundle.recipe import RECIPE, Recipe
+from pytest_reproseed.extras.bundle.captured_command import Command
+from pytest_reproseed.extras.bundle.format import COMMAND, MB, MOST_BYTES, Kind, objection_to
+from pytest_reproseed.extras.bundle.recipe import RECIPE, Recipe, learn_again
 from pytest_reproseed.extras.bundle.snapshot import repository_of, take_snapshot
-from pytest_reproseed.extras.bundle.source import Source, add_file, take_source
-from pytest_reproseed.extras.bundle.typed_secrets import learn_again
+from pytest_reproseed.extras.bundle.source import ProjectSource, add_file, take_source
+from pytest_reproseed.extras.bundle.text import Portable, printable
+from pytest_reproseed.extras.bundle.writing import Draft
 from pytest_reproseed.extras.github.text import NOT_SEEN_TO_PASS
 from pytest_reproseed.extras.sandbox.model import WORKSPACE
 from pytest_reproseed.report.folder import REPORT, SCREENSHOT, our_files
 from pytest_reproseed.report.model import Report
-from pytest_reproseed.scrub.redaction import redact_code
+from pytest_reproseed.scrub.redaction import find_secrets, redact_code
+from pytest_reproseed.scrub.secret_names import is_secret_path
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -36,7 +41,7 @@ _LAUNCH_IT = "Give the scenario a target.command, or start the app in a fixture,
 class Export:
     def __init__(self, folder: Path, given_root: str | None) -> None:
         self._folder = folder = _run_folder(folder)
-        self._report = report = _read(folder / REPORT, Report)
+        self._report = report = _read_record(folder / REPORT, Report)
         if not (report.status.has_test and report.test_path):
             raise ReproseedError(
                 f"{folder}: the run ended as {report.status.value}, so it has no test to export."
@@ -45,7 +50,7 @@ class Export:
             raise ReproseedError(
                 f"{folder}: the bug is fixed in this checkout, so a bundle of it would not fail."
             )
-        self._recipe = _read(folder / RECIPE, Recipe) if (folder / RECIPE).exists() else None
+        self._recipe = _read_record(folder / RECIPE, Recipe) if (folder / RECIPE).exists() else None
         self._rootdir = self._find_rootdir(report.test_path, given_root)
         self._test = Path(os.path.normpath(self._rootdir / report.test_path))
         self.root = (
@@ -60,7 +65,7 @@ class Export:
         folder = self._folder.resolve()
         recorded = [(folder / self._recipe.rootdir).resolve()] if self._recipe else list(folder.parents)
         given = [Path(given_root).resolve()] if given_root else []
-        inside = [one for one in recorded if not given or one.is_relative_to(given[0])]
+        inside = [place for place in recorded if not given or place.is_relative_to(given[0])]
         # A run's folder that was copied, as from CI, no longer lies where it says.
         for place in (*inside, *given, Path.cwd(), *recorded):
             if (place / test).is_file():
@@ -98,7 +103,7 @@ class Export:
         return draft
 
     def unmasked(self, draft: Draft) -> dict[str, bytes]:
-        """The draft's files as they lie on disk, so that a scan finds what would be masked too."""
+        """Return the draft's files as they lie on disk, so that a scan finds what would be masked too."""
         files = {name: (self.root / name).read_bytes() for name in draft.source.redacted}
         files |= {name: file.content for name, file in draft.source.files.items() if name not in files}
         for name, content in draft.files().items():
@@ -117,7 +122,7 @@ class Export:
         argv = [word.replace("{rootdir}", rootdir) for word in self._recipe.argv]
         return Command(
             argv=[
-                *Portable.of_project(self.root).data(argv),
+                *map(Portable.of_project(self.root).text, argv),
                 Path(os.path.relpath(self._test, folder)).as_posix(),
             ],
             cwd=folder.relative_to(self.root).as_posix(),
@@ -160,7 +165,7 @@ class Export:
                 f"The app at {address} was started by hand, and a sandbox cannot reach it. {_LAUNCH_IT}"
             )
 
-    def _may_start_its_app(self, own: str, source: Source) -> bool:
+    def _may_start_its_app(self, own: str, source: ProjectSource) -> bool:
         above = self._test.relative_to(self.root).parents
         conftests = (source.files.get((folder / "conftest.py").as_posix()) for folder in above)
         code = own + "".join(file.content.decode(errors="replace") for file in conftests if file)
@@ -170,7 +175,7 @@ class Export:
             )
         )
 
-    def _lacks(self, own: str, source: Source) -> Iterator[str]:
+    def _lacks(self, own: str, source: ProjectSource) -> Iterator[str]:
         if found := re.search(r'(?m)^    "cwd": "(.*)",$', own):
             app = Path(os.path.relpath(self._test.parent / found[1], self.root)).as_posix()
             if app != "." and (
@@ -181,8 +186,8 @@ class Export:
             yield f"The test reads ${name}, and values are not stored. Give it to `replay` with --env {name}=VALUE."
 
 
-def _without_runs(source: Source, root: Path, runs: Path) -> None:
-    """With --reproseed-report-dir they lie in the project, and their traces would come along."""
+def _without_runs(source: ProjectSource, root: Path, runs: Path) -> None:
+    """Drop the runs, which --reproseed-report-dir puts into the project, or their traces would come along."""
     for report in runs.glob(f"*/{REPORT}"):
         for path in [report, *our_files(report.parent)]:
             source.files.pop(path.relative_to(root).as_posix(), None)
@@ -200,10 +205,72 @@ def _run_folder(given: Path) -> Path:
     raise ReproseedError(f"{given} has no {REPORT}. Name a run's folder, under .reproseed/runs.")
 
 
-def _read(path: Path, model: type[Model]) -> Model:
+def _read_record(path: Path, model: type[Model]) -> Model:
     try:
         return model.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except (OSError, ValueError):
         raise ReproseedError(
             f"{path} is damaged, or from a newer pytest-reproseed. Minimize again, or upgrade."
         ) from None
+
+
+_PERSONAL = (
+    r"/(?:home|Users)/[\w.-]+|/root/|/(?:private/)?var/folders/|/tmp/pytest-of-|[A-Za-z]:\\{1,2}Users\\"
+)
+
+
+class Severity(str, Enum):
+    HIGH = "high"
+    LOW = "low"
+
+
+@dataclass(frozen=True)
+class ScanFinding:
+    file: str
+    line: int | None
+    what: str
+    severity: Severity
+
+    def describe(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return printable(f"{self.severity.value:<5} {place}: {self.what}")
+
+
+def scan(
+    files: Mapping[str, bytes], root: Path | None = None, paths: Mapping[str, str] | None = None
+) -> Iterator[ScanFinding]:
+    """Rate as high what is surely a secret, and as low what a person should judge.
+
+    `root` is the project's. `paths` has the real path of each file that is stored under another name.
+    """
+    ours = [re.escape(str(path)) + r"\b" for path in (root, Path.home()) if path and path.name]
+    absolute = re.compile(rf"(?:(?<![\w./-])|(?<=file://))(?:{'|'.join([_PERSONAL, *ours])})")
+    for name, content in _with_traces(files):
+        if is_secret_path(name):
+            yield ScanFinding(name, None, "a file that looks secret", Severity.HIGH)
+        text = content.decode(errors="replace")
+        sure = dict.fromkeys(find_secrets(text, in_code=True, path=(paths or {}).get(name, name)))
+        yield from (ScanFinding(name, secret.line, secret.kind.value, Severity.HIGH) for secret in sure)
+        if "\0" in text:
+            continue
+        lines = {secret.line for secret in sure}
+        for secret in dict.fromkeys(find_secrets(text)):
+            if secret.line not in lines:
+                yield ScanFinding(name, secret.line, f"perhaps a secret ({secret.kind.value})", Severity.LOW)
+        for number, line in enumerate(text.split("\n"), 1):
+            if absolute.search(line):
+                yield ScanFinding(name, number, "absolute path", Severity.LOW)
+
+
+def _with_traces(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    """Yield the files, and the entries of each trace, since nothing would be found in a zip."""
+    room = MOST_BYTES
+    for name, content in sorted(files.items()):
+        yield name, content
+        if re.fullmatch(r"run/trace.*\.zip", name):
+            with suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as trace:
+                for entry in trace.infolist():
+                    if room > 0 and entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                        inner = trace.open(entry).read(50 * MB)
+                        room -= len(inner)
+                        yield f"{name}/{entry.filename}", inner

@@ -1,20 +1,23 @@
-"""Check and replay an exported run. It is judged by the witness that checked its test, hence this layer."""
+"""Check and replay an exported run. The plugin judges it by the check that its test had when it was written."""
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_reproseed.extras.bundle.captured import dependencies_check
+from pytest_reproseed.extras.bundle.captured_command import Command
 from pytest_reproseed.extras.bundle.checks import Check, State, machine_checks
-from pytest_reproseed.extras.bundle.command import Command
-from pytest_reproseed.extras.bundle.exporting import RUN
-from pytest_reproseed.extras.bundle.format import COMMAND
-from pytest_reproseed.extras.bundle.opened import Bundle, Damaged
-from pytest_reproseed.extras.bundle.replayed import Replayed, ReplayOptions, Verdict
-from pytest_reproseed.extras.bundle.snapshot import Record
+from pytest_reproseed.extras.bundle.export import RUN
+from pytest_reproseed.extras.bundle.format import COMMAND, Record
+from pytest_reproseed.extras.bundle.reading import Bundle, Damaged
 from pytest_reproseed.extras.bundle.text import last_lines
-from pytest_reproseed.extras.bundle.workspace import opened_workspace
+from pytest_reproseed.extras.bundle.workspace import (
+    Replayed,
+    ReplayOptions,
+    Verdict,
+    dependencies_check,
+    opened_workspace,
+)
 from pytest_reproseed.extras.sandbox.contents import read_file, write_file
 from pytest_reproseed.extras.sandbox.model import RESULTS, WORKSPACE, Execution
 from pytest_reproseed.plugin import WITNESS_VARIABLE

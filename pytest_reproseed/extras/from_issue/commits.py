@@ -1,22 +1,88 @@
-"""Read a commit from git's objects, checking each against its id.
+"""Read a commit's files from git's objects, and find the project's code and tests among them.
 
-Nothing is checked out, so no hook or filter runs, and no attribute changes a byte.
+Each object is checked against its id. Nothing is checked out, so no hook or filter runs, and no attribute
+changes a byte.
 """
 
+import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
+from enum import Enum
+from itertools import count
+from pathlib import Path, PurePosixPath
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.text import printable
-from pytest_reproseed.extras.from_issue.tree import Entry, Mode, Tree, object_id, tree_id
+from pytest_reproseed.extras.sandbox.contents import write_file, write_link
 from pytest_reproseed.git import GitError, git, start_git
 from pytest_reproseed.scrub.redaction import redact
 
-_MOST_BYTES = 250_000_000
+
+class Mode(str, Enum):
+    FILE = "100644"
+    EXECUTABLE = "100755"
+    LINK = "120000"
+    SUBMODULE = "160000"
+
+
+@dataclass(frozen=True)
+class TreeEntry:
+    mode: Mode
+    id: str
+    content: bytes | None
+    """None for a submodule, and for a file that a bundle left out."""
+
+
+@dataclass(frozen=True)
+class CommitTree:
+    commit: str
+    id: str
+    entries: Mapping[str, TreeEntry]
+
+
+def object_id(kind: str, content: bytes, like: str) -> str:
+    """Hash an object as git does. `like` is any id of the repository, which tells SHA-1 from SHA-256."""
+    hashed = b"%s %d\0%s" % (kind.encode(), len(content), content)
+    return hashlib.new("sha1" if len(like) == 40 else "sha256", hashed).hexdigest()
+
+
+def tree_id(entries: Mapping[str, TreeEntry], like: str) -> str:
+    """Compute the id of the tree that has exactly these entries."""
+    folders: dict[str, dict[bytes, bytes]] = {"": {}}
+
+    def enter(path: str, mode: str, identity: str, suffix: bytes = b"") -> None:
+        parent, _, name = path.rpartition("/")
+        line = b"%s %s\0%s" % (mode.encode(), os.fsencode(name), bytes.fromhex(identity))
+        folders.setdefault(parent, {})[os.fsencode(name) + suffix] = line
+        while parent := parent.rpartition("/")[0]:
+            folders.setdefault(parent, {})
+
+    def identify(folder: str) -> str:
+        return object_id("tree", b"".join(line for _, line in sorted(folders[folder].items())), like)
+
+    for path, entry in entries.items():
+        enter(path, entry.mode.value, entry.id)
+    # The deepest first. git sorts a folder as if its name ended in a slash.
+    for folder in sorted(filter(None, folders), key=len, reverse=True):
+        enter(folder, "40000", identify(folder), b"/")
+    return identify("")
+
+
+def lay_out(entries: Mapping[str, TreeEntry], folder: Path) -> None:
+    for path, entry in entries.items():
+        if entry.content is None:
+            continue
+        if entry.mode is Mode.LINK:
+            write_link(folder, path, entry.content)
+        else:
+            write_file(folder, path, entry.content, 0o755 if entry.mode is Mode.EXECUTABLE else 0o644)
+
+
+_COMMIT_BYTES = 250_000_000
 _MOST_ENTRIES = 50_000
 _FETCH_SECONDS = 900
 # A partial clone fetches what it lacks, with programs that its own settings name.
@@ -44,7 +110,7 @@ class Clone:
         if prefix:
             raise ReproseedError(f"--repo {folder} lies inside a git clone. Give the clone's top folder.")
 
-    def tree(self, revision: str) -> Tree:
+    def tree(self, revision: str) -> CommitTree:
         commit = self._pin(revision)
         with start_git(
             self._folder, "cat-file", "--batch", env=self._env, stderr=subprocess.DEVNULL
@@ -59,7 +125,7 @@ class Clone:
             raise ReproseedError(
                 f"{self._name}: the files of {commit} do not make up its tree. Run `git fsck`."
             )
-        return Tree(commit, root, entries)
+        return CommitTree(commit, root, entries)
 
     def _pin(self, revision: str) -> str:
         if not revision or revision.startswith(("-", "+")) or re.search(r"[\s:*]", revision):
@@ -113,9 +179,9 @@ class _Objects:
                 f"{self._place} lacks the object {identity}. Use a full clone, not a partial one."
             )
         self._bytes += int(head[2])
-        if self._bytes > _MOST_BYTES:
+        if self._bytes > _COMMIT_BYTES:
             raise ReproseedError(
-                f"{self._place} is over {_MOST_BYTES // 10**6} MB, which is too much for a bundle."
+                f"{self._place} is over {_COMMIT_BYTES // 10**6} MB, which is too much for a bundle."
             )
         content = self._answer.read(int(head[2]) + 1)[:-1]
         if object_id(kind, content, identity) != identity:
@@ -124,7 +190,7 @@ class _Objects:
             )
         return content
 
-    def below(self, root: str) -> Iterator[tuple[str, Entry]]:
+    def below(self, root: str) -> Iterator[tuple[str, TreeEntry]]:
         line = re.compile(rb"(\d+) ([^\0]*)\0(.{%d})" % (len(root) // 2), re.DOTALL)
         folders = [("", root)]
         for prefix, identity in folders:
@@ -146,6 +212,53 @@ class _Objects:
                 if mode == b"40000":
                     folders.append((f"{path}/", inner))
                 elif (kind := Mode(mode.decode())) is Mode.SUBMODULE:
-                    yield path, Entry(kind, inner, None)
+                    yield path, TreeEntry(kind, inner, None)
                 else:
-                    yield path, Entry(kind, inner, self.read("blob", inner))
+                    yield path, TreeEntry(kind, inner, self.read("blob", inner))
+
+
+TEST_PATH = r"^(tests|test|testing)/reproseed/test_\w+\.py$"
+_TEST_FOLDERS = ("tests", "test", "testing")
+
+
+def place_for_test(number: int | None, trees: Sequence[CommitTree]) -> str:
+    """Choose a path below the project's own tests, so that their fixtures apply, which no tree has."""
+    paths = trees[0].entries
+    folder = next(
+        (name for name in _TEST_FOLDERS if any(path.startswith(f"{name}/") for path in paths)), None
+    )
+    folder = folder or next((name for name in _TEST_FOLDERS if name not in paths), "tests")
+    # Two test modules of one name abort pytest's collection.
+    taken = {PurePosixPath(path).name for tree in trees for path in tree.entries}
+    stem = f"test_issue_{number}" if number else "test_reproduction"
+    names = (f"{stem}.py" if attempt == 1 else f"{stem}_{attempt}.py" for attempt in count(1))
+    return f"{folder}/reproseed/{next(name for name in names if name not in taken)}"
+
+
+def is_test_file(path: str) -> bool:
+    """Tell tests from code. A package may have a `testing` module, so that name counts only at the top."""
+    parts = path.split("/")
+    named = re.fullmatch(r"conftest\.py|test_.*\.py|.*_test\.py|tests\.py", parts[-1])
+    return bool(named) or parts[0] in _TEST_FOLDERS or "tests" in parts[:-1]
+
+
+def import_roots(paths: Collection[str]) -> list[str]:
+    """Return the folders for PYTHONPATH, which comes before anything installed."""
+    holding = {path.split("/")[0] for path in paths if path.endswith(".py")}
+    return [name for name in ("src", "lib") if name in holding and f"{name}/__init__.py" not in paths] + ["."]
+
+
+def importable_names(paths: Collection[str]) -> set[str]:
+    """Return the top-level names under which this project's code could be imported, wherever it lies."""
+    roots = import_roots(paths)
+    names = set()
+    for path in map(PurePosixPath, paths):
+        if path.suffix != ".py" or is_test_file(str(path)):
+            continue
+        if path.name == "__init__.py" and not any(f"{up}/__init__.py" in paths for up in path.parents[1:]):
+            names.add(path.parent.name)
+        root = next(root for root in roots if path.is_relative_to(root))
+        names.add(path.relative_to(root).parts[0].removesuffix(".py"))
+        if path.parent.name == "src":
+            names.add(path.stem)
+    return names
