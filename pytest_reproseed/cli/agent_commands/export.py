@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from pytest_reproseed.cli.agent_commands import add_id, show
-from pytest_reproseed.cli.bundle_options import IF_MADE_UP
+from pytest_reproseed.cli.bundles import IF_MADE_UP
 from pytest_reproseed.errors import ReproseedError
 
 _SHOWN = 10
@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pytest_reproseed.extras.agent.sharing import draft_of, real_paths
     from pytest_reproseed.extras.agent.store import Store
+    from pytest_reproseed.extras.bundle.export import Severity, scan
     from pytest_reproseed.extras.bundle.format import SOURCE
-    from pytest_reproseed.extras.bundle.scan import Severity, scan
     from pytest_reproseed.extras.bundle.text import some
 
     store = Store.find()

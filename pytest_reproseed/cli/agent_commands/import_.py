@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pytest_reproseed.extras.agent.sharing import take_in
     from pytest_reproseed.extras.agent.store import Store
-    from pytest_reproseed.extras.bundle.opened import open_bundle
+    from pytest_reproseed.extras.bundle.reading import open_bundle
 
     recording, warnings = take_in(Store.find(), open_bundle(Path(arguments.bundle)), trusted=arguments.trust)
     for warning in warnings:

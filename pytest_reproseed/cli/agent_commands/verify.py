@@ -3,8 +3,8 @@
 import argparse
 import os
 
-from pytest_reproseed.cli import verify as verify_bundle
 from pytest_reproseed.cli.agent_commands import add_json, show, show_json
+from pytest_reproseed.cli.bundles import run_verify
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     store = Store.find()
     if arguments.id not in store.folders() and os.path.exists(arguments.id):
-        return verify_bundle.run(argparse.Namespace(bundle=arguments.id, json=arguments.json))
+        return run_verify(argparse.Namespace(bundle=arguments.id, json=arguments.json))
     checks = verify(store, arguments.id)
     if arguments.json:
         show_json(as_data(arguments.id, checks))

@@ -8,9 +8,9 @@ from pytest_reproseed.extras.agent.readiness import own_checks
 from pytest_reproseed.extras.agent.sharing import take_in
 from pytest_reproseed.extras.agent.store import Store
 from pytest_reproseed.extras.bundle.checks import Check, State
-from pytest_reproseed.extras.bundle.opened import Bundle
-from pytest_reproseed.extras.bundle.replayed import Replayed, ReplayOptions, Verdict
-from pytest_reproseed.extras.sandbox.scratch import Scratch
+from pytest_reproseed.extras.bundle.reading import Bundle
+from pytest_reproseed.extras.bundle.workspace import Replayed, ReplayOptions, Verdict
+from pytest_reproseed.extras.processes import Scratch
 from pytest_reproseed.files import write_atomically
 
 _IMPORT_IT = "To replay with a project's history and settings, use `reproseed agent import` there."

@@ -21,8 +21,8 @@ from pytest_reproseed.extras.agent.replay import Result, Verdict, furnish, recor
 from pytest_reproseed.extras.agent.stage import run_to_its_end
 from pytest_reproseed.extras.agent.store import SAVED, Store
 from pytest_reproseed.extras.agent.wording import counted, indented
+from pytest_reproseed.extras.processes import Scratch
 from pytest_reproseed.extras.sandbox.contents import write_file
-from pytest_reproseed.extras.sandbox.scratch import Scratch
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.git import GitError, unlocated
 from pytest_reproseed.scrub.redaction import redact

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_reproseed.extras.sandbox.host import is_shown
 from pytest_reproseed.extras.sandbox.model import RESULTS, WORKSPACE
-from pytest_reproseed.extras.sandbox.system import is_shown
 
 _THE_SANDBOXS_OWN = (WORKSPACE, RESULTS, "/sandbox", "/proc", "/dev", "/etc")
 _MOST_LINKS = 10

@@ -14,8 +14,8 @@ from pytest_reproseed.extras.agent.store import Store
 from pytest_reproseed.extras.agent.wording import counted
 from pytest_reproseed.extras.bundle.checks import Check, State, checks_as_data, machine_checks, passed
 from pytest_reproseed.extras.bundle.snapshot import Snapshot, Tool, take_snapshot, version_of
+from pytest_reproseed.extras.processes import Scratch
 from pytest_reproseed.extras.sandbox import box
-from pytest_reproseed.extras.sandbox.scratch import Scratch
 from pytest_reproseed.git import has_commit
 
 # Only these are asked for their version. Another program might take the flag for its task.

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.agent import disk, environment
-from pytest_reproseed.extras.agent.foreground import attend
 from pytest_reproseed.extras.agent.ignored import left_out_by_git
 from pytest_reproseed.extras.agent.model import Call, Run
 from pytest_reproseed.extras.agent.places import Places
@@ -30,6 +29,7 @@ from pytest_reproseed.extras.agent.steering import steered
 from pytest_reproseed.extras.agent.store import Store
 from pytest_reproseed.extras.agent.tap import Tap
 from pytest_reproseed.extras.agent.upstream import Upstream
+from pytest_reproseed.extras.processes import attend
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.git import listed, top_of
 from pytest_reproseed.scrub.secret_names import is_secret_name

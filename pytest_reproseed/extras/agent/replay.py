@@ -25,10 +25,10 @@ from pytest_reproseed.extras.agent.start import Tree, capture
 from pytest_reproseed.extras.agent.store import OURS, Store
 from pytest_reproseed.extras.agent.wording import counted, indented
 from pytest_reproseed.extras.agent.worktree import commit_all_but, copy_ignored, inner, lay_out
+from pytest_reproseed.extras.processes import Scratch
 from pytest_reproseed.extras.sandbox.box import Sandbox
 from pytest_reproseed.extras.sandbox.contents import walk
 from pytest_reproseed.extras.sandbox.model import SandboxError
-from pytest_reproseed.extras.sandbox.scratch import Scratch
 from pytest_reproseed.git import has_commit, top_of
 
 

@@ -19,10 +19,11 @@ from pytest_reproseed.extras.agent.proxy import Answer, serving
 from pytest_reproseed.extras.agent.settings import Settings
 from pytest_reproseed.extras.agent.stage import Stage, require_program
 from pytest_reproseed.extras.agent.steering import steered
+from pytest_reproseed.extras.processes import Ending
 from pytest_reproseed.extras.sandbox.box import Sandbox
 from pytest_reproseed.extras.sandbox.contents import read_file
-from pytest_reproseed.extras.sandbox.model import MIB, RESULTS, VENV, WORKSPACE, Ending, Limits
-from pytest_reproseed.extras.sandbox.system import is_shown
+from pytest_reproseed.extras.sandbox.host import is_shown
+from pytest_reproseed.extras.sandbox.model import MIB, RESULTS, VENV, WORKSPACE, Limits
 
 _DOOR = "/reproseed"
 _HOME = f"{RESULTS}/home"

@@ -26,12 +26,12 @@ from pytest_reproseed.extras.agent.scrubbing import learn_environment
 from pytest_reproseed.extras.agent.start import learn_secret_files
 from pytest_reproseed.extras.agent.store import SAVED, Store
 from pytest_reproseed.extras.agent.worktree import lay_out
-from pytest_reproseed.extras.bundle.draft import Draft
 from pytest_reproseed.extras.bundle.format import ENVIRONMENT, Kind, objection_to
-from pytest_reproseed.extras.bundle.opened import Bundle
+from pytest_reproseed.extras.bundle.reading import Bundle
 from pytest_reproseed.extras.bundle.snapshot import take_snapshot
 from pytest_reproseed.extras.bundle.source import LOOKS_SECRET, take_source
-from pytest_reproseed.extras.sandbox.scratch import Scratch
+from pytest_reproseed.extras.bundle.writing import Draft
+from pytest_reproseed.extras.processes import Scratch
 from pytest_reproseed.git import has_commit, top_of
 
 _HOME = "agent/"

@@ -19,7 +19,7 @@ from pytest_reproseed.extras.agent.places import Places
 from pytest_reproseed.extras.agent.proxy import Answer, serving
 from pytest_reproseed.extras.agent.settings import Settings
 from pytest_reproseed.extras.agent.steering import steered
-from pytest_reproseed.extras.sandbox.scratch import Scratch
+from pytest_reproseed.extras.processes import Scratch
 from pytest_reproseed.runtime.processes import ProcessTree
 
 
