@@ -111,9 +111,7 @@ def _check(files: dict[str, bytes], root: Path | None, as_json: bool) -> int:
             f"{len(files)} files scanned: {high} high and {len(findings) - high} low findings. Nothing was written."
         )
         if high and root:
-            print(
-                "An export masks these in text files, but not in a trace. Better take them out at their source."
-            )
+            print("An export masks these. It is better still to take them out at their source.")
     return 1 if high else 0
 
 

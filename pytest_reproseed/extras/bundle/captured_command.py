@@ -122,6 +122,10 @@ def _without_runner(words: Sequence[str]) -> Sequence[str]:
     return rest if rest and not rest[0].startswith("-") and not rest[0].endswith(".py") else words
 
 
+_SILENT = (
+    "The command failed without printing anything, so a replay cannot tell its failure from another. "
+    "Make it say why it fails, and capture it again."
+)
 _STEERING = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "DJANGO_SETTINGS_MODULE", "NODE_OPTIONS", "NODE_ENV")
 
 
@@ -164,6 +168,8 @@ def capture(words: Sequence[str], root: Path, source: ProjectSource) -> tuple[Dr
     draft.add_json(COMMAND, command.as_data())
     draft.add_output(stdout, stderr)
     draft.manifest.notes += _notes(command, plain)
+    if command.exit_code and not (command.pytest or (stdout + stderr).strip()):
+        draft.manifest.notes.append(_SILENT)
     if command.interrupted:
         draft.manifest.obstacle = "The command was interrupted, so there is no ending to compare with."
     _describe(draft, command)
@@ -288,6 +294,8 @@ def _judge_output(command: Command, stored: str, ran: Execution) -> tuple[Verdic
     if reason := (_exit_codes(command, ran) + (differs or "")).strip():
         return Verdict.NOT_REPRODUCED, reason
     again = f"Exit code {ran.exit_code} again"
+    if failed and not stored.strip():
+        return Verdict.ERROR, f"{again}. {_SILENT}"
     if failed and then.summary():
         return Verdict.REPRODUCED, f"{again}, and the same failure: {then.summary()}"
     return Verdict.REPRODUCED, f"{again}, and the same output."

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from pytest_reproseed.browser.trace_masking import masked_traces
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.captured_command import Command
@@ -77,6 +78,7 @@ class Export:
     def draft(self, *, include_trace: bool, include: Sequence[str], exclude: Sequence[str]) -> Draft:
         report, test = self._report, self._test.relative_to(self.root).as_posix()
         learn_again(self._rootdir, self._recipe.masked_lines if self._recipe else {})
+        traces = self._masked_traces() if include_trace else {}
         source = take_source(self.root, include=include, exclude=exclude)
         if self._folder.resolve().is_relative_to(self.root):
             _without_runs(source, self.root, self._folder.resolve().parent)
@@ -85,7 +87,7 @@ class Export:
         command = self._command(test)
         draft = Draft(Kind.RUN, report.node_id, take_snapshot(self.root / command.cwd, self.root), source)
         draft.add_json(COMMAND, redact_code(command.as_data()))
-        self._add_run_files(draft, include_trace)
+        self._add_run_files(draft, traces)
         own = self._test.read_text(encoding="utf-8", errors="replace").partition(_SUPPORT)[0]
         draft.facts |= {"Test": test, "Status": report.status.value, "Control": report.control.value}
         if report.status is Status.UNCONFIRMED:
@@ -130,14 +132,24 @@ class Export:
             orders={**self._recipe.orders, "file": test},
         )
 
-    def _add_run_files(self, draft: Draft, include_trace: bool) -> None:
+    def _masked_traces(self) -> dict[Path, bytes]:
+        """Mask the traces again: the run may be of a version that did not, and more secrets may be known now."""
+        paths = [path for path in our_files(self._folder) if path.suffix == ".zip" and not path.is_symlink()]
+        try:
+            return dict(zip(paths, masked_traces([path.read_bytes() for path in paths]), strict=True))
+        except Exception:  # Each kind of damage has an exception of its own.
+            raise ReproseedError(
+                f"{self._folder}: a trace is damaged, so it cannot be masked. Export without --include-trace."
+            ) from None
+
+    def _add_run_files(self, draft: Draft, traces: Mapping[Path, bytes]) -> None:
         portable = Portable.of_project(self.root)
         for path in [self._folder / REPORT, *our_files(self._folder)]:
             name, is_trace = RUN + path.name, path.suffix == ".zip"
-            if path.name == RECIPE or path.is_symlink() or (is_trace and not include_trace):
+            if path.name == RECIPE or path.is_symlink() or (is_trace and path not in traces):
                 continue
             if is_trace or path.name == SCREENSHOT:
-                draft.add(name, path.read_bytes())
+                draft.add(name, traces[path] if is_trace else path.read_bytes())
                 shows = "has pictures of the pages as they were" if is_trace else "shows the page as it was"
                 draft.manifest.security_exceptions.append(f"{name} {shows}.")
             else:

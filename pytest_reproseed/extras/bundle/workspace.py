@@ -24,7 +24,7 @@ class Verdict(str, Enum):
     REPRODUCED = "reproduced"
     NOT_REPRODUCED = "not-reproduced"
     ERROR = "error"
-    """It could not be tried, which says nothing about the bug."""
+    """It could not be tried or judged, which says nothing about the bug."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Checkout:
     """Where a session ran. What happens off the default branch is neither a fix nor a regression."""
 
     branches: Collection[str] | None = None
-    """The names under which its commit is known, or None if there is no version control."""
+    """The names under which its commit is known, or None if nothing tells."""
     flaw: str = ""
     """Why its files are not those of that branch on the server."""
     defaults: Collection[str] = _USUAL_DEFAULTS
@@ -49,8 +49,10 @@ class Checkout:
 
     def objection(self, default: str | None) -> str | None:
         """Return why this is not the default branch, whose name is given if the server tells it."""
+        if self.branches is None:
+            return "this folder has no git checkout, so its branch is unknown. Name it in GITHUB_REF"
         defaults = [default] if default else self.defaults
-        if self.branches is not None and not any(name in defaults for name in self.branches):
+        if not any(name in defaults for name in self.branches):
             here = min(self.branches, default="a detached commit")
             return f"this ran on {here}, and not on the default branch"
         return self.flaw or None

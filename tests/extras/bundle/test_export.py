@@ -10,7 +10,7 @@ from pytest_reproseed.engine.result import Status
 from pytest_reproseed.extras.bundle.reading import open_bundle
 from pytest_reproseed.extras.bundle.recipe import Recipe
 from pytest_reproseed.report.model import Report
-from tests.extras.bundle.rig import TOKEN, as_json, states, write
+from tests.extras.bundle.rig import TOKEN, as_json, draft_of, states, write
 from tests.project import LAUNCHED, ROOT
 
 SAMPLES = ROOT / "tests" / "samples" / "bundle-v1"
@@ -54,6 +54,9 @@ def test_the_duplicate_submit_run_is_exported_and_replayed_in_the_sandbox(projec
     assert {"run/report.html", "run/network.har", "run/failure.png", "snapshot/app.py"} <= set(files)
     assert (run / "trace.zip").exists() and not [name for name in files if "trace" in name]
     assert not [name for name, content in files.items() if str(project.path).encode() in content]
+    assert as_json(capsys, "export", run, "-o", "traced", "--include-trace")[0] == 0
+    with zipfile.ZipFile(run / "trace.zip") as made, zipfile.ZipFile("traced/run/trace.zip") as stored:
+        assert stored.namelist() == made.namelist()
     shutil.rmtree(project.path)
 
     code, result = as_json(capsys, "replay", "bug.zip")
@@ -132,7 +135,7 @@ def test_check_finds_secrets_and_paths_and_writes_nothing(capsys, elsewhere):
 
     write(Path(), {"app.py": f"\n\nKEY = '{TOKEN}'", f"{RUN}/network.har": TOKEN})
     with zipfile.ZipFile(f"{RUN}/trace.zip", "w", zipfile.ZIP_DEFLATED) as trace:
-        trace.writestr("trace.network", TOKEN)
+        trace.writestr("trace.network", json.dumps({"text": TOKEN}))
     assert cli.main(["export", RUN, "--check", "--include-trace", "-o", "bug"]) == 1
     printed = capsys.readouterr().out
     for place in ("app.py:3", "run/network.har:1", "run/trace.zip/trace.network:1"):
@@ -143,6 +146,24 @@ def test_check_finds_secrets_and_paths_and_writes_nothing(capsys, elsewhere):
     assert as_json(capsys, "export", "bug", "--check")[0] == 0
     result = as_json(capsys, "export", RUN, "-o", "traced", "--include-trace")[1]
     assert Path("traced/run/trace.zip").exists() and "run/trace.zip" in result["securityExceptions"][0]
+    with zipfile.ZipFile("traced/run/trace.zip") as trace:
+        assert json.loads(trace.read("trace.network")) == {"text": "<redacted>"}
+
+
+def test_a_trace_that_cannot_be_masked_is_not_stored(capsys):
+    made_up_run()
+    write(Path(RUN), {"trace.zip": TOKEN})
+    assert cli.main(["export", RUN, "-o", "bug", "--include-trace"]) == 1
+    assert "cannot be masked" in capsys.readouterr().err
+    assert not Path("bug").exists()
+
+
+def test_check_looks_into_the_trace_of_a_bundle(capsys):
+    with zipfile.ZipFile("trace.zip", "w", zipfile.ZIP_DEFLATED) as trace:
+        trace.writestr("trace.network", TOKEN)
+    draft = draft_of("true")
+    draft.add("run/trace.zip", Path("trace.zip").read_bytes())
+    draft.write(Path("traced"))
     assert as_json(capsys, "export", "traced", "--check")[0] == 1
 
 

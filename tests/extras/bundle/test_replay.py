@@ -188,10 +188,17 @@ def test_a_program_that_the_sandbox_lacks_is_no_reproduction_of_exit_code_127(ca
 
 
 def test_another_exit_code_is_no_reproduction_and_env_can_mend_it(capsys):
-    draft_of("sh", "-c", 'exit "${CODE:-0}"', exit_code=3).write(Path("bug"))
+    draft_of("sh", "-c", 'echo wrong; exit "${CODE:-0}"', exit_code=3, stdout="wrong").write(Path("bug"))
     code, result = as_json(capsys, "replay", "bug")
     assert (code, result["reason"]) == (1, "The exit code was 0, but 3 when captured.")
     assert as_json(capsys, "replay", "bug", "--env", "CODE=3")[0] == 0
+
+
+def test_a_silent_failure_is_never_called_reproduced(capsys):
+    assert cli.main(["capture", "-o", "bug", "--", "sh", "-c", "exit 3"]) == 3
+    assert "without printing anything" in open_bundle(Path("bug")).manifest.notes[0]
+    code, result = as_json(capsys, "replay", "bug")
+    assert (code, result["status"], result["exitCode"]) == (1, "error", 3)
 
 
 def test_a_command_that_exits_with_0_must_print_the_same(capsys):

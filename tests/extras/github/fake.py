@@ -81,7 +81,7 @@ class FakeGitHub(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/api/v3"
-        self.env = {"GITHUB_API_URL": self.url, "GITHUB_TOKEN": TOKEN, "GITHUB_REF": ""}
+        self.env = {"GITHUB_API_URL": self.url, "GITHUB_TOKEN": TOKEN, "GITHUB_REF": "refs/heads/main"}
         self.default_branch: str | None = "main"
         self.private = False
         self.issues: dict[int, dict] = {}

@@ -73,6 +73,7 @@ def test_an_issue_is_closed_only_if_all_of_its_tests_ran_and_passed(project, git
 
 
 def test_only_a_pass_on_the_default_branch_closes_an_issue(project, github, emit):
+    project.env["GITHUB_REF"] = ""
     emit("passes", PASSES)
     git(project.path, "init", "-qb", "try-something")
     git(project.path, "add", "-A")

@@ -11,7 +11,8 @@ PUSH = {"GITHUB_REF": "refs/heads/main", "GITHUB_EVENT_NAME": "push"}
 
 
 @pytest.fixture
-def clone(tmp_path):
+def clone(tmp_path, github, monkeypatch):
+    monkeypatch.delenv("GITHUB_REF")
     git(tmp_path, "init", "-qb", "main", "origin")
     (tmp_path / "origin/app.py").write_text("")
     git(tmp_path / "origin", "add", "-A")
@@ -68,3 +69,12 @@ def test_a_failure_on_a_branch_that_lacks_the_fix_reopens_nothing(clone, reposit
     assert IssueTracker(repository, Checkout.at(clone)).file(sighting(2)).action is IssueAction.LEFT_CLOSED
     git(clone, "checkout", "-q", "main")
     assert IssueTracker(repository, Checkout.at(clone)).file(sighting(3)).action is IssueAction.REOPENED
+
+
+@pytest.mark.parametrize(("ref", "state"), [("", "open"), ("refs/heads/main", "closed")])
+def test_a_copy_without_git_closes_only_if_its_branch_is_named(
+    ref, state, tmp_path, github, repository, monkeypatch
+):
+    monkeypatch.setenv("GITHUB_REF", ref)
+    close(repository, tmp_path)
+    assert github.issues[1]["state"] == state

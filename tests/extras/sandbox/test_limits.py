@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_reproseed.extras.processes import Ending
+from pytest_reproseed.extras.processes import Ending, Excerpt
 from pytest_reproseed.extras.sandbox.box import Sandbox
 from pytest_reproseed.extras.sandbox.contents import Changes, inventory, read_file, write_file
 from pytest_reproseed.extras.sandbox.model import MIB, Limits, SandboxError
@@ -82,6 +82,12 @@ def test_long_output_keeps_its_start_and_its_end(box):
     ran = box.run(["seq", "1000000"], limits=Limits(output_bytes=1000))
     assert ran.truncated and ran.exit_code == 0 and len(ran.stdout) < 1050
     assert ran.stdout.startswith("1\n2\n") and ran.stdout.endswith("\n1000000\n")
+
+
+def test_no_half_of_a_word_stays_where_output_is_cut():
+    excerpt = Excerpt(20)
+    excerpt.add(b"first secret-one middle secret-two last")
+    assert excerpt.text(b"|") == "first | last"
 
 
 def test_files_are_limited(box):
