@@ -37,7 +37,7 @@ def test_the_command_runs_unchanged_and_is_stored_redacted(project, stored):
     assert bundle.source["data.txt"].content == b"before"
     assert json.loads(bundle.text("command.json"))["argv"][-2:] == ["--", "<redacted>"]
     everything = b"".join(bundle.files.values()).decode()
-    assert not [one for one in (TOKEN, "dummy-value-1", str(project.path)) if one in everything]
+    assert not [text for text in (TOKEN, "dummy-value-1", str(project.path)) if text in everything]
 
 
 def test_a_secret_from_the_arguments_or_a_dotenv_file_is_hidden_everywhere(project, stored):
@@ -79,12 +79,14 @@ def test_a_made_up_token_is_stored_on_request_so_that_its_failure_replays(projec
 def test_a_command_that_is_not_found_leaves_no_bundle(project, tmp_path):
     ran = project.reproseed(*CAPTURE, "no such program")
     assert (ran.code, ran.stderr.count("\n")) == (127, 1)
-    assert ran.says("command not found") and not (tmp_path / "bundle").exists()
+    assert ran.says("command not found")
+    assert not (tmp_path / "bundle").exists()
 
 
 def test_a_name_that_is_taken_is_told_before_the_command_runs(project):
     ran = project.reproseed("capture", "-o", "pytest.ini", "--", "touch", "ran")
-    assert ran.code == 1 and not (project.path / "ran").exists()
+    assert ran.code == 1
+    assert not (project.path / "ran").exists()
 
 
 @pytest.mark.parametrize(
@@ -135,5 +137,8 @@ def test_all_of_a_long_output_is_passed_on_and_ten_megabytes_are_stored(project,
     with project.started("reproseed", *CAPTURE, sys.executable, "-c", code) as process:
         assert len(process.communicate()[0]) == 41 * 600_000 + 12
     text = stored().text("stdout.txt")
-    assert text.startswith("first\n") and text.endswith("last\n") and text.count("truncated") == 1
-    assert "a1B2" not in text and len(text) <= STREAM_BYTES
+    assert text.startswith("first\n")
+    assert text.endswith("last\n")
+    assert text.count("truncated") == 1
+    assert "a1B2" not in text
+    assert len(text) <= STREAM_BYTES

@@ -139,4 +139,4 @@ def test_the_probe_goes_only_where_it_is_sure_to_load(elsewhere):
     isolated.chmod(0o755)
     sure = ["pytest -x", "python -u -m pytest", "uv run pytest", "env A=1 pytest"]
     unsure = ["python -I -m pytest", "env PYTHONPATH=src pytest", "make pytest", "pytest-watch", "./pytest"]
-    assert [one for one in sure + unsure if takes_the_probe(one.split())] == sure
+    assert [line for line in sure + unsure if takes_the_probe(line.split())] == sure

@@ -52,7 +52,8 @@ def test_the_duplicate_submit_run_is_exported_and_replayed_in_the_sandbox(projec
     assert as_json(capsys, "export", run, "-o", "bug.zip")[0] == 0
     files = open_bundle(Path("bug.zip")).files
     assert {"run/report.html", "run/network.har", "run/failure.png", "snapshot/app.py"} <= set(files)
-    assert (run / "trace.zip").exists() and not [name for name in files if "trace" in name]
+    assert (run / "trace.zip").exists()
+    assert not [name for name in files if "trace" in name]
     assert not [name for name, content in files.items() if str(project.path).encode() in content]
     assert as_json(capsys, "export", run, "-o", "traced", "--include-trace")[0] == 0
     with zipfile.ZipFile(run / "trace.zip") as made, zipfile.ZipFile("traced/run/trace.zip") as stored:
@@ -61,7 +62,8 @@ def test_the_duplicate_submit_run_is_exported_and_replayed_in_the_sandbox(projec
 
     code, result = as_json(capsys, "replay", "bug.zip")
     assert (code, result["status"]) == (0, "reproduced")
-    assert "DUPLICATE" in result["reason"] and "assert 2 == 1" in result["stdout"]
+    assert "DUPLICATE" in result["reason"]
+    assert "assert 2 == 1" in result["stdout"]
 
 
 @pytest.mark.slow
@@ -121,7 +123,8 @@ def test_an_app_started_by_hand_is_told_at_export_and_fails_verify(capsys, run):
 
     write(Path(), {"conftest.py": "@pytest.fixture\ndef server(): ..."})
     result = as_json(capsys, "export", RUN, "-o", "bug", "--force")[1]
-    assert result["obstacle"] is None and "only if a fixture starts" in result["notes"][0]
+    assert result["obstacle"] is None
+    assert "only if a fixture starts" in result["notes"][0]
 
 
 def test_check_finds_secrets_and_paths_and_writes_nothing(capsys, elsewhere):
@@ -140,12 +143,14 @@ def test_check_finds_secrets_and_paths_and_writes_nothing(capsys, elsewhere):
     printed = capsys.readouterr().out
     for place in ("app.py:3", "run/network.har:1", "run/trace.zip/trace.network:1"):
         assert f"high  {place}: token" in printed
-    assert TOKEN not in printed and not Path("bug").exists()
+    assert TOKEN not in printed
+    assert not Path("bug").exists()
 
     assert as_json(capsys, "export", RUN, "-o", "bug")[1]["redacted"] == ["app.py"]
     assert as_json(capsys, "export", "bug", "--check")[0] == 0
     result = as_json(capsys, "export", RUN, "-o", "traced", "--include-trace")[1]
-    assert Path("traced/run/trace.zip").exists() and "run/trace.zip" in result["securityExceptions"][0]
+    assert Path("traced/run/trace.zip").exists()
+    assert "run/trace.zip" in result["securityExceptions"][0]
     with zipfile.ZipFile("traced/run/trace.zip") as trace:
         assert json.loads(trace.read("trace.network")) == {"text": "<redacted>"}
 
@@ -172,7 +177,8 @@ def test_an_unconfirmed_run_is_exported_and_said_not_to_have_passed(capsys):
     assert cli.main(["export", RUN, "-o", "bug"]) == 0
     card = Path("bug/EVIDENCE_CARD.md").read_text()
     for text in (capsys.readouterr().out, card):
-        assert "not seen to pass" in text and "verified" not in text
+        assert "not seen to pass" in text
+        assert "verified" not in text
 
 
 def test_a_run_that_was_copied_from_ci_is_exported_in_its_project(capsys, tmp_path):
@@ -203,15 +209,18 @@ def test_what_cannot_be_exported_is_told_in_one_line(capsys):
 def test_a_run_from_before_bundles_is_stored_but_not_replayable(capsys):
     shutil.copytree(ROOT / "tests/samples/v1", "old")
     code, result = as_json(capsys, "export", "old", "--source", "old", "-o", "bug")
-    assert code == 0 and "Minimize again" in result["obstacle"]
+    assert code == 0
+    assert "Minimize again" in result["obstacle"]
 
 
 @pytest.mark.parametrize(("name", "says"), [("command.zip", "assert 23 == 27"), ("run.zip", "$23")])
 def test_the_frozen_samples_verify_and_replay(capsys, name, says):
     code, result = as_json(capsys, "verify", SAMPLES / name)
-    assert code == 0 and states(result).get("browser") == ("PASS" if name == "run.zip" else None)
+    assert code == 0
+    assert states(result).get("browser") == ("PASS" if name == "run.zip" else None)
     code, result = as_json(capsys, "replay", SAMPLES / name)
-    assert code == 0 and says in result["reason"]
+    assert code == 0
+    assert says in result["reason"]
 
 
 def test_the_frozen_recipe_opens():

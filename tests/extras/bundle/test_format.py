@@ -33,7 +33,9 @@ def refusal(capsys, path):
     for command in ("verify", "replay"):
         assert cli.main([command, str(path)]) == 1
         said.append(capsys.readouterr().err)
-    assert said[0] == said[1] and said[0].count("\n") == 1 and said[0].strip().isprintable()
+    assert said[0] == said[1]
+    assert said[0].count("\n") == 1
+    assert said[0].strip().isprintable()
     return said[0]
 
 
@@ -195,4 +197,6 @@ def test_a_long_stream_keeps_both_ends_and_even_content_still_opens():
     draft.write(Path("bundle.zip"))
     stored = open_bundle(Path("bundle.zip")).read("stdout.txt")
     assert STREAM_BYTES - 10 < len(stored) <= STREAM_BYTES
-    assert stored.decode().startswith("first") and stored.endswith(b"last") and b"truncated" in stored
+    assert stored.decode().startswith("first")
+    assert stored.endswith(b"last")
+    assert b"truncated" in stored

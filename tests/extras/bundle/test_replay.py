@@ -216,7 +216,8 @@ def test_nothing_of_a_bundle_steers_the_terminal_or_reaches_the_host(capsys, tmp
     assert cli.main(["verify", "bug"]) == cli.main(["replay", "bug"]) == 0
     printed = capsys.readouterr().out
     assert all(line.isprintable() for line in printed.split("\n"))
-    assert printed.count("\nStatus:") == 1 and TOKEN not in printed
+    assert printed.count("\nStatus:") == 1
+    assert TOKEN not in printed
     assert not (tmp_path / "escaped").exists()
 
 
@@ -244,7 +245,8 @@ def test_the_copy_is_removed_however_replay_ends(project, tmp_path, number):
         eventually(lambda: list(scratch.glob("*/workspace/begun")))
         process.send_signal(number)
         ran = project.finish(process)
-    assert ran.code and "Traceback" not in ran.output
+    assert ran.code
+    assert "Traceback" not in ran.output
     eventually(lambda: not list(scratch.iterdir()))
 
 
@@ -260,7 +262,7 @@ def test_a_change_on_the_host_during_a_replay_is_noticed(capsys, monkeypatch, na
     )
     code, result = as_json(capsys, "replay", "../bug")
     assert (code, result["status"]) == (1, "error")
-    assert [one for one in ("checkoutUntouched", "bundleUntouched") if not result[one]] == [key]
+    assert [flag for flag in ("checkoutUntouched", "bundleUntouched") if not result[flag]] == [key]
 
 
 def test_without_a_sandbox_nothing_is_run(capsys, monkeypatch, tmp_path):

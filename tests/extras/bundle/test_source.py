@@ -131,10 +131,13 @@ def test_the_snapshot_has_git_state_lockfiles_and_no_values(root, monkeypatch, c
         "trunk",
         ["app.py"],
     )
-    assert "é b.txt" in state["untracked"] and ".env" not in state["untracked"]
+    assert "é b.txt" in state["untracked"]
+    assert ".env" not in state["untracked"]
     assert data["lockfiles"] == {"package-lock.json": hashlib.sha256(b"{}").hexdigest()}
     assert (data["packageManager"]["name"], data["packages"]["pytest"]) == ("npm", pytest.__version__)
     assert cli.main(["snapshot"]) == 0
     for text in (capsys.readouterr().out, Path("../out/snapshot.json").read_text()):
-        assert "FLAVOR" in text and "trunk" in text
-        assert "a-plain-value" not in text and str(root) not in text
+        assert "FLAVOR" in text
+        assert "trunk" in text
+        assert "a-plain-value" not in text
+        assert str(root) not in text

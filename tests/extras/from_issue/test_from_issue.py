@@ -71,10 +71,8 @@ def test_from_an_issue_through_a_generator_to_a_replay(project, tmp_path):
     assert [attempt["claim"] for attempt in report["attempts"]] == ["collected", "differential_reproduction"]
     assert "no network" in report["sandbox"]["isolation"]
     first, second = map(json.loads, (project.path / "requests.jsonl").read_text().splitlines())
-    assert (
-        first["issue"]["body"] == "Two spaces give two dashes."
-        and first["source"]["files"][0]["content"] == BUGGY
-    )
+    assert first["issue"]["body"] == "Two spaces give two dashes."
+    assert first["source"]["files"][0]["content"] == BUGGY
     assert second["feedback"][0]["reason"] == "passes_on_base"
 
     git(origin, "apply", project.path / report["patch"])
@@ -82,18 +80,17 @@ def test_from_an_issue_through_a_generator_to_a_replay(project, tmp_path):
     bundle = open_bundle(project.path / report["bundle"])
     assert not any(b"dummy-in-dotenv" in content for content in bundle.files.values())
     replayed = project.reproseed("replay", report["bundle"])
-    assert replayed.code == 0 and replayed.says("differential_reproduction again")
+    assert replayed.code == 0
+    assert replayed.says("differential_reproduction again")
 
 
 def test_a_rejection_is_named_exits_1_and_leaves_the_clone_alone(project, tmp_path):
     clone = repository(tmp_path / "clone")
     project.write("candidate.py", TEST)
     ran = project.reproseed("from-issue", "--repo", clone, *GIVEN, "-o", "out.zip")
-    assert (
-        ran.code == 1
-        and ran.says("claim collected reason passes_on_base")
-        and not ran.says("reproseed replay")
-    )
+    assert ran.code == 1
+    assert ran.says("claim collected reason passes_on_base")
+    assert not ran.says("reproseed replay")
     assert git(clone, "status", "--porcelain", "--ignored") == ""
     assert "no failure to reproduce" in open_bundle(project.path / "out.zip").manifest.obstacle
 
@@ -103,7 +100,9 @@ def test_a_test_that_fails_on_the_fix_too_exits_1_and_does_not_replay(project, t
     project.write("candidate.py", TEST.replace("alpha-beta", "alpha_beta"))
     commits = ("--commit", "buggy", "--fixed-commit", "fixed", "--runs", 2)
     ran = project.reproseed("from-issue", "--repo", clone, *GIVEN, *commits, "-o", "out")
-    assert ran.code == 1 and ran.says("not_passing_on_fix") and not ran.says("reproseed replay")
+    assert ran.code == 1
+    assert ran.says("not_passing_on_fix")
+    assert not ran.says("reproseed replay")
     assert replay(open_bundle(project.path / "out"), ReplayOptions()).verdict is Verdict.ERROR
 
 
@@ -132,7 +131,8 @@ def test_a_mistake_gets_one_line(words, said, tmp_path, monkeypatch, capsys):
     Path("candidate.py").write_text(TEST)
     assert cli.main(["from-issue", *words]) == 1
     (line,) = capsys.readouterr().err.splitlines()
-    assert said in line and not Path(".reproseed").exists()
+    assert said in line
+    assert not Path(".reproseed").exists()
 
 
 @pytest.mark.parametrize("words", [(), (*GIVEN, "--provider", "openai")])
@@ -201,8 +201,10 @@ def release(version, cache):
         assert ran.returncode == 0, ran.stderr
     assert hashlib.sha256(path.read_bytes()).hexdigest() == PARSE[version]
     with tarfile.open(fileobj=io.BytesIO(path.read_bytes())) as archive:
-        files = [one for one in archive if one.isfile() and ".egg-info" not in one.name]
-        return {one.name.partition("/")[2]: archive.extractfile(one).read().decode() for one in files}
+        files = [member for member in archive if member.isfile() and ".egg-info" not in member.name]
+        return {
+            member.name.partition("/")[2]: archive.extractfile(member).read().decode() for member in files
+        }
 
 
 @pytest.mark.parametrize("options", [["--no-install"], pytest.param([], marks=pytest.mark.slow)])
@@ -227,7 +229,9 @@ def test_an_exception_of_its_own_and_a_token_in_the_test_are_pointed_out(project
     project.write("candidate.py", having(f"slugs.slug('{TOKEN}')[99]"))
     words = ("--candidate-file", "candidate.py", "--expected-symptom", "IndexError", "--runs", "2")
     ran = project.reproseed("from-issue", "--repo", repository(tmp_path / "clone"), *words)
-    assert ran.code == 1 and ran.says("fails_in_own_code") and ran.says("Not redacted: candidate.py")
+    assert ran.code == 1
+    assert ran.says("fails_in_own_code")
+    assert ran.says("Not redacted: candidate.py")
     assert (project.path / ".reproseed/.gitignore").read_text() == "*\n"
 
 
@@ -265,5 +269,6 @@ def test_a_generator_that_leaks_its_key_gets_it_into_no_file(project, tmp_path):
     ran = project.reproseed(
         "from-issue", "--repo", repository(tmp_path / "clone"), *words, env={"MY_API_KEY": key}
     )
-    assert reported(ran)["rejection"]["reason"] == "policy_violation" and key not in ran.output
+    assert reported(ran)["rejection"]["reason"] == "policy_violation"
+    assert key not in ran.output
     assert not any(key.encode() in content for content in open_bundle(project.path / "out").files.values())

@@ -97,8 +97,10 @@ def test_the_request_is_bounded_leads_with_the_relevant_file_and_has_no_secret()
         LinkedIssue("https://github.com", "a/b", 1, "slug() doubles", "y" * 99_000), tree, "t.py"
     )
     text = json.dumps(request)
-    assert request["source"]["files"][0]["path"] == "slugs.py" and len(text) < 160_000
-    assert token not in text and "dotenv" not in text
+    assert request["source"]["files"][0]["path"] == "slugs.py"
+    assert len(text) < 160_000
+    assert token not in text
+    assert "dotenv" not in text
 
 
 @pytest.fixture
@@ -157,7 +159,8 @@ def test_a_providers_failure_is_told_without_the_key_and_not_retried(name, answe
     api.answer = answer
     with pytest.raises(Rejected, match=said) as raised:
         PROVIDERS[name](None).propose({})
-    assert KEY not in raised.value.detail and len(api.calls) == 1
+    assert KEY not in raised.value.detail
+    assert len(api.calls) == 1
 
 
 def test_a_provider_needs_its_key(api, monkeypatch):

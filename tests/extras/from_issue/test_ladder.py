@@ -1,12 +1,9 @@
 """Real pytest runs in the real sandbox. A wrong claim is the worst thing that could happen here."""
 
-from contextlib import closing
-
 import pytest
 
 from pytest_reproseed.extras.from_issue.candidate import Candidate, Claim
 from pytest_reproseed.extras.from_issue.judging import Ladder
-from pytest_reproseed.extras.from_issue.runner import CommitRunner
 from pytest_reproseed.extras.sandbox.model import Limits
 from tests.extras.from_issue.slugs import BUGGY, FIXED, SYMPTOM, TEST, having, tree_of
 
@@ -37,11 +34,8 @@ def slow(*values):
 
 
 def climb(content, symptom=SYMPTOM, base=FILES, fixed=None, seconds=120):
-    first, second = (
-        CommitRunner(tree_of(files or {}), Limits(seconds=seconds), False, print) for files in (base, fixed)
-    )
-    with closing(first), closing(second):
-        ladder = Ladder(first, second if fixed else None, "tests/reproseed/test_it.py", 2, print)
+    trees = [tree_of(files) for files in (base, fixed) if files]
+    with Ladder.on(trees, "tests/reproseed/test_it.py", 2, Limits(seconds=seconds), False, print) as ladder:
         return ladder.climb(Candidate.of(content, symptom))
 
 
@@ -185,7 +179,8 @@ def test_an_exception_of_the_projects_or_one_raised_on_purpose_is_no_mistake(bef
 
 def test_a_test_that_never_ends_is_a_timeout():
     attempt = climb(having(WRONG, arguments="endless"), seconds=0.5)
-    assert attempt.rejection.reason.value == "timeout" and not attempt.claim.reproduces
+    assert attempt.rejection.reason.value == "timeout"
+    assert not attempt.claim.reproduces
 
 
 @pytest.mark.parametrize(

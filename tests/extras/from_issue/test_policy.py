@@ -63,7 +63,8 @@ def test_an_ordinary_test_is_accepted(content):
 @pytest.mark.parametrize(("content", "said"), VIOLATIONS, ids=[said for _, said in VIOLATIONS])
 def test_a_violation_is_named(content, said):
     found = rejection(content)
-    assert found.reason is Reason.POLICY_VIOLATION and said in found.detail
+    assert found.reason is Reason.POLICY_VIOLATION
+    assert said in found.detail
 
 
 @pytest.mark.parametrize(

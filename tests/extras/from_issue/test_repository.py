@@ -27,7 +27,8 @@ def test_the_files_are_the_commits_whatever_the_checkout_has(hashing, tmp_path):
     laid.mkdir()
     lay_out(tree.entries, laid)
     assert {name: (laid / name).read_text() for name in files} == files
-    assert (laid / "link").is_symlink() and (laid / "run").stat().st_mode & 0o100
+    assert (laid / "link").is_symlink()
+    assert (laid / "run").stat().st_mode & 0o100
 
 
 def test_an_object_that_was_swapped_is_noticed(tmp_path):

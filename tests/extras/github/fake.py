@@ -123,7 +123,7 @@ class FakeGitHub(ThreadingHTTPServer):
     def take(self, call: Call) -> Reply | None:
         with self._lock:
             self.calls.append(call)
-            if trouble := next((one for one in self._troubles if one[0] == str(call)), None):
+            if trouble := next((entry for entry in self._troubles if entry[0] == str(call)), None):
                 self._troubles.remove(trouble)
         return trouble[1](lambda: self._serve(call)) if trouble else self._serve(call)
 
@@ -152,7 +152,7 @@ class FakeGitHub(ThreadingHTTPServer):
                 return 201, self.add(call.data["title"], call.data.get("body")), {}
             state = call.query.get("state", "open")
             return self._page(
-                call, [one for one in self.issues.values() if state in ("all", one["state"])][::-1]
+                call, [issue for issue in self.issues.values() if state in ("all", issue["state"])][::-1]
             )
         if (number := int(found[2])) not in self.issues:
             return (410, "This issue was deleted", {}) if number in self.comments else (404, "Not Found", {})

@@ -27,10 +27,10 @@ def sighting(day=1, **changes):
 def parts(markdown, *kinds):
     """The text of each block or inline element of those kinds."""
     blocks = MarkdownIt().enable("table").parse(markdown)
-    every = [one for block in blocks for one in [block, *(block.children or ())]]
-    return [one.content for one in every if one.type in kinds]
+    every = [token for block in blocks for token in [block, *(block.children or ())]]
+    return [token.content for token in every if token.type in kinds]
 
 
 def headings(markdown):
     blocks = MarkdownIt().parse(markdown)
-    return [blocks[place + 1].content for place, one in enumerate(blocks) if one.type == "heading_open"]
+    return [blocks[place + 1].content for place, token in enumerate(blocks) if token.type == "heading_open"]

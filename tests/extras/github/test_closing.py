@@ -79,7 +79,8 @@ def test_only_a_pass_on_the_default_branch_closes_an_issue(project, github, emit
     git(project.path, "add", "-A")
     git(project.path, "commit", "-qm", "Try")
     ran = project.pytest(*CLOSE)
-    assert ran.says("Left issue 1 open: this ran on try-something") and not github.writes
+    assert ran.says("Left issue 1 open: this ran on try-something")
+    assert not github.writes
     git(project.path, "checkout", "-qb", "main")
     project.pytest(*CLOSE)
     assert closed(github) == {"passes"}
@@ -113,7 +114,8 @@ def test_nothing_is_sent_after_ctrl_c(project, github, emit):
 )
 def test_flags_that_cannot_work_stop_the_run_at_once(project, args, said):
     ran = project.pytest(*args)
-    assert ran.code == 4 and ran.says(said)
+    assert ran.code == 4
+    assert ran.says(said)
 
 
 @pytest.mark.slow
@@ -121,4 +123,5 @@ def test_a_test_from_before_fingerprints_still_runs_under_the_flag(served, app, 
     shutil.copy(SAMPLE / "test_save_minimized.py", served.path)
     app.fixed = True
     ran = served.pytest(*CLOSE)
-    assert (ran.outcomes, github.calls) == ({"passed": 1}, []) and ran.says("has no fingerprint")
+    assert (ran.outcomes, github.calls) == ({"passed": 1}, [])
+    assert ran.says("has no fingerprint")

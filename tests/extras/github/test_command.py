@@ -73,7 +73,8 @@ def test_the_job_of_a_pull_request_reopens_nothing(github, project, report, monk
 def test_without_a_token_nothing_is_contacted(github, report, monkeypatch):
     monkeypatch.delenv("GITHUB_TOKEN")
     code, _, err = report(SAMPLE, "--github", REPO)
-    assert (code, err.count("\n")) == (1, 1) and "GITHUB_TOKEN is not set" in err
+    assert (code, err.count("\n")) == (1, 1)
+    assert "GITHUB_TOKEN is not set" in err
     code, out, _ = report(SAMPLE, "--github", REPO, "--dry-run")
     assert (code, "## Steps" in out, github.calls) == (0, True, [])
 
@@ -82,7 +83,8 @@ def test_a_refusal_is_one_line_and_holds_up_no_other_run(github, project, report
     second = project.write("run/report.json", json.dumps(DATA | {"fingerprint": "0" * 64}))
     github.once("POST /", answering(410, "Issues are disabled for this repo"))
     code, out, err = report(SAMPLE, second, "--github", REPO)
-    assert (code, err.count("\n")) == (1, 1) and "Issues are disabled" in err
+    assert (code, err.count("\n")) == (1, 1)
+    assert "Issues are disabled" in err
     assert out.startswith("Created issue 1.")
 
 
@@ -102,4 +104,5 @@ def test_a_refusal_is_one_line_and_holds_up_no_other_run(github, project, report
 def test_a_bad_folder_is_one_line(project, report, name, content, said):
     project.write(f"run/{name}", content)
     code, out, err = report(project.path / "run")
-    assert (code, out, err.count("\n")) == (1, "", 1) and said in err
+    assert (code, out, err.count("\n")) == (1, "", 1)
+    assert said in err

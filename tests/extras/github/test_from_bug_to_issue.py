@@ -40,8 +40,8 @@ def story(request, tmp_path_factory):
     first, second = (Project(tmp_path_factory.mktemp("shop")) for _ in range(2))
     add_clean = request.param(first, second)
     told = SimpleNamespace(first=first)
-    with FakeGitHub() as github, Checkout() as one, Checkout() as another:
-        for project, app in [(first, one), (second, another)]:
+    with FakeGitHub() as github, Checkout() as shop, Checkout() as another:
+        for project, app in [(first, shop), (second, another)]:
             project.ini(base_url=app.origin, reproseed_artifacts=project is first)
             project.env |= app.env | github.env
 
@@ -60,7 +60,7 @@ def story(request, tmp_path_factory):
         told.on_the_bug = second.minimize(*FILE, "--reproseed-github-close", clean, *second.emitted())
         told.calls_when_clean = list(github.calls)
 
-        one.fixed = another.fixed = True
+        shop.fixed = another.fixed = True
         told.defect_on_the_fix = first.pytest(*first.emitted())
         told.on_the_fix = second.pytest(*FILE, "--reproseed-github-close", *second.emitted())
         told.github = github
@@ -68,12 +68,11 @@ def story(request, tmp_path_factory):
 
 
 def test_logged_errors_uncaught_errors_and_error_replies_are_all_captured(story):
-    found = {one["kind"]: one for one in story.report["anomalies"]}
+    found = {anomaly["kind"]: anomaly for anomaly in story.report["anomalies"]}
     assert set(found) == {"console.error", "pageerror", "http_error"}
-    assert {one["selector"] for one in found.values()} == {"#pay"}
-    assert (
-        found["pageerror"]["message"].startswith("TypeError") and "bundle.js:" in found["pageerror"]["source"]
-    )
+    assert {anomaly["selector"] for anomaly in found.values()} == {"#pay"}
+    assert found["pageerror"]["message"].startswith("TypeError")
+    assert "bundle.js:" in found["pageerror"]["source"]
 
 
 def test_a_trace_a_screenshot_and_a_har_are_on_disk(story):
@@ -81,12 +80,13 @@ def test_a_trace_a_screenshot_and_a_har_are_on_disk(story):
         assert any(name.endswith(".trace") for name in trace.namelist())
     assert (story.folder / "failure.png").read_bytes().startswith(b"\x89PNG")
     log = json.loads((story.folder / "network.har").read_text())["log"]
-    assert log["version"] == "1.2" and 500 in [entry["response"]["status"] for entry in log["entries"]]
+    assert log["version"] == "1.2"
+    assert 500 in [entry["response"]["status"] for entry in log["entries"]]
 
 
 def test_the_markdown_has_every_section_and_the_test_itself(story):
     text = story.markdown
-    assert [one for one in headings(text) if one != "Shortest failing steps"] == [
+    assert [heading for heading in headings(text) if heading != "Shortest failing steps"] == [
         "Failure",
         "Steps",
         "Test",
@@ -152,7 +152,8 @@ def test_a_failure_to_file_loses_nothing_and_the_run_can_be_filed_later(served, 
     github.once("POST /", answering(403, "Resource not accessible by integration"))
     ran = served.minimize(*FILE)
     assert (ran.code, Status(served.report()["status"]).has_test, len(served.emitted())) == (1, True, 1)
-    assert ran.says("issues: write") and ran.says(f"reproseed report RUN_DIR --github {REPO}")
+    assert ran.says("issues: write")
+    assert ran.says(f"reproseed report RUN_DIR --github {REPO}")
     assert served.reproseed("report", *served.path.glob(".reproseed/runs/*/"), "--github", REPO).code == 0
     assert len(github.issues) == 1
 

@@ -75,7 +75,8 @@ def test_app_text_mentions_nobody_and_stays_in_its_place(text):
     for prose in [*parts(body, "text"), seen.title()]:
         assert not re.search(r"@\w|#\d|GH-\d|://", prose)
     assert (body.count("<!-- reproseed"), Marked(body).fingerprint) == (2, FINGERPRINT)
-    assert Marked(body).tally and seen.title().replace("\u200b", "").isprintable()
+    assert Marked(body).tally
+    assert seen.title().replace("\u200b", "").isprintable()
 
 
 def test_the_test_in_an_issue_still_means_the_same():
@@ -112,7 +113,8 @@ def test_an_error_names_its_step_by_the_number_in_the_list():
     reply = {"kind": "http_error", "message": "500 from POST /a", "stepId": "save", "selector": "#save"}
     assert "`500 from POST /a`, after step 4 on `#save`." in sighting(anomalies=[reply]).body()
     body = sighting(anomalies=[reply], setup=['goto("/login")']).body()
-    assert '\n1. `goto("/login")` (setup)\n2. ' in body and '\n5. `locator("#save").click()`\n' in body
+    assert '\n1. `goto("/login")` (setup)\n2. ' in body
+    assert '\n5. `locator("#save").click()`\n' in body
     assert "after step 5 on `#save`." in body
 
 
@@ -130,7 +132,8 @@ def test_an_unconfirmed_run_says_so_and_shows_the_shortest_steps_as_a_lead():
     body = sighting(
         status="unconfirmed", control="none", message="m", steps=steps, shortestStepIds=["open", "save"]
     ).body()
-    assert "not seen to pass" in body and "verified" not in body.lower()
+    assert "not seen to pass" in body
+    assert "verified" not in body.lower()
     lead = body.partition("## Shortest failing steps")[2].partition("## Test")[0]
     assert parts(lead, "code_inline") == ["open()", "save()"]
     assert "Shortest" not in sighting(steps=steps, shortestStepIds=["open"]).body()

@@ -216,7 +216,10 @@ def at_once(github, call, filers):
 
 def test_two_filers_at_once_leave_one_open_issue_that_counts_both(github, file):
     filed = at_once(github, "POST /", 2)
-    assert sorted((one.action.value, one.issue.number) for one in filed) == [("created", 1), ("updated", 1)]
+    assert sorted((result.action.value, result.issue.number) for result in filed) == [
+        ("created", 1),
+        ("updated", 1),
+    ]
     assert (github.issues[2]["state"], github.issues[2]["state_reason"]) == ("closed", "not_planned")
     assert github.issues[2]["body"].startswith("Duplicate of #1")
     github.issues[1].update(state="closed", state_reason="completed")

@@ -79,7 +79,8 @@ def test_the_user_is_not_root_on_either_side_and_has_no_capabilities(box):
     ran = box.run(["sh", "-c", "touch made; id -u; grep -E '^(Cap|NoNewPrivs)' /proc/self/status"])
     user, *rest = ran.stdout.splitlines()
     status = dict(map(str.split, rest))
-    assert user != "0" and (box.workspace / "made").stat().st_uid != 0
+    assert user != "0"
+    assert (box.workspace / "made").stat().st_uid != 0
     assert status.pop("NoNewPrivs:") == "1"
     assert {int(value, 16) for value in status.values()} == {0}
 
@@ -138,7 +139,8 @@ def test_without_a_working_sandbox_nothing_runs(script, said, tmp_path, monkeypa
 
 def test_this_machine_can_sandbox():
     support = check()
-    assert support.problem is None and support.backend.startswith("bubblewrap 0.")
+    assert support.problem is None
+    assert support.backend.startswith("bubblewrap 0.")
 
 
 def test_a_containers_root_who_may_not_mount_can_sandbox_too():

@@ -63,12 +63,14 @@ def test_the_container_is_locked_down_and_removed(name, engine, tmp_path):
         "--entrypoint env sha256:node:20-slim -i /bin/sh",
     ):
         assert flags in " ".join(run)
-    assert not run[run.index("--user") + 1].startswith("0:") and run[-2:] == ["npm", "test"]
+    assert not run[run.index("--user") + 1].startswith("0:")
+    assert run[-2:] == ["npm", "test"]
     mounts = list(csv.reader(run[at + 1] for at, word in enumerate(run) if word == "--mount"))
     assert [row[2] for row in mounts if "readonly" not in row] == ["target=/workspace", "target=/results"]
     assert mounts[-1] == ["type=bind", f"source={tmp_path}/a,b", "target=/in", "readonly"]
     assert removal == ["rm", "--force", "--volumes", run[2]]
-    assert ran.exit_code == 3 and ran.boundary.backend == f"{name}, image sha256:node:20-slim"
+    assert ran.exit_code == 3
+    assert ran.boundary.backend == f"{name}, image sha256:node:20-slim"
 
 
 def test_installing_has_only_the_proxy_and_it_brings_pytest(engine):
@@ -76,8 +78,10 @@ def test_installing_has_only_the_proxy_and_it_brings_pytest(engine):
     with Sandbox(packages=["pytest"]) as box:
         assert box.install().problem is None
     venv, pip = (call for call in calls() if call[0] == "run")
-    assert venv[-1] == "/sandbox/venv" and pip[-1] == f"pytest=={pytest.__version__}"
-    assert "--network none" in " ".join(pip) and "--read-only" in pip
+    assert venv[-1] == "/sandbox/venv"
+    assert pip[-1] == f"pytest=={pytest.__version__}"
+    assert "--network none" in " ".join(pip)
+    assert "--read-only" in pip
     assert any(word.endswith("target=/sandbox/proxy,readonly") for word in pip)
 
 

@@ -57,9 +57,12 @@ def test_pip_gets_the_indexes_but_not_their_password(tmp_path, monkeypatch):
             done = box.install()
             ran = box.run(["python", "-c", "import served, stored, pytest; print(served.ANSWER)"])
         server.shutdown()
-    assert done.problem is None and ran.stdout == "42\n"
-    assert logins and not any(logins)
-    assert "filtered network" in done.done[0][1].boundary.isolation and "no network" in ran.boundary.isolation
+    assert done.problem is None
+    assert ran.stdout == "42\n"
+    assert logins
+    assert not any(logins)
+    assert "filtered network" in done.done[0][1].boundary.isolation
+    assert "no network" in ran.boundary.isolation
 
 
 @contextmanager
@@ -108,7 +111,8 @@ def install_with_a_script_that_fetches(*urls):
         (box.workspace / "pyproject.toml").write_text(BUILT_IN_TREE)
         (box.workspace / "backend.py").write_text(BACKEND.format(urls=urls))
         done = box.install()
-        assert done.problem is None and (box.workspace / "tried").exists()
+        assert done.problem is None
+        assert (box.workspace / "tried").exists()
     return done
 
 
@@ -118,7 +122,8 @@ def test_an_install_script_reaches_nothing_on_the_hosts_loopback_but_the_index(t
         monkeypatch.setenv("PIP_INDEX_URL", f"{index}/simple")
         done = install_with_a_script_that_fetches(f"{index}/admin", f"{other}/simple/")
     assert (asked, asked_of_other) == (["/simple/served/", "/files/served-1-py3-none-any.whl"], [])
-    assert other.removeprefix("http://") in done.warning and "REPROSEED_SANDBOX_HOSTS" in done.warning
+    assert other.removeprefix("http://") in done.warning
+    assert "REPROSEED_SANDBOX_HOSTS" in done.warning
 
 
 @pytest.mark.slow
@@ -147,7 +152,8 @@ def test_npm_installs_from_a_registry_on_loopback_and_its_scripts_reach_nothing_
         package = {"dependencies": {"served": "1.0.0"}, "scripts": {"postinstall": script}}
         (box.workspace / "package.json").write_text(json.dumps(package))
         assert box.install().problem is None
-        assert (box.workspace / "node_modules/served").is_dir() and (box.workspace / "tried").exists()
+        assert (box.workspace / "node_modules/served").is_dir()
+        assert (box.workspace / "tried").exists()
     assert set(asked) == {"/npm/served", "/served.tgz"}
 
 
@@ -165,10 +171,13 @@ def test_an_install_script_sees_no_secret_and_its_failure_is_told(monkeypatch, t
         (box.workspace / "package.json").write_text(json.dumps(package))
         problem = box.install().problem
         seen = (box.workspace / "seen").read_text()
-    assert "npm_config_registry=http://127.0.0.1:9/" in seen and PASSWORD not in seen
+    assert "npm_config_registry=http://127.0.0.1:9/" in seen
+    assert PASSWORD not in seen
     assert "@ours:registry=http://127.0.0.1:9/ours/" in seen
-    assert "pytest-" in seen and "fixtures.py" not in seen
-    assert "`npm install --no-package-lock` failed" in problem and "Credentials" in problem
+    assert "pytest-" in seen
+    assert "fixtures.py" not in seen
+    assert "`npm install --no-package-lock` failed" in problem
+    assert "Credentials" in problem
 
 
 def test_a_project_that_declares_nothing_never_gets_the_network():
@@ -192,7 +201,8 @@ def test_a_project_that_declares_nothing_never_gets_the_network():
 def test_an_address_loses_what_is_secret(given, passed, tmp_path, monkeypatch):
     monkeypatch.setenv("https_proxy", given)
     indexes = Indexes(tmp_path)
-    assert indexes.env.get("https_proxy") == passed and len(indexes.mounts) == 1
+    assert indexes.env.get("https_proxy") == passed
+    assert len(indexes.mounts) == 1
 
 
 def test_a_key_beside_a_certificate_stays_outside(tmp_path, monkeypatch):

@@ -49,9 +49,11 @@ def test_a_runaway_is_ended_by_the_clock(box):
 
 def test_children_that_left_the_session_end_with_the_command(box, nap):
     ran = box.run(["sh", "-c", f"setsid sleep {nap} & sleep {nap}"], stop=lambda: sleepers(nap) == 2)
-    assert ran.ending is Ending.STOPPED and sleepers(nap) == 0
+    assert ran.ending is Ending.STOPPED
+    assert sleepers(nap) == 0
     ran = box.run(["sh", "-c", f"setsid sleep {nap} & until grep -q ^sleep /proc/$!/cmdline; do :; done"])
-    assert ran.exit_code == 0 and sleepers(nap) == 0
+    assert ran.exit_code == 0
+    assert sleepers(nap) == 0
 
 
 def test_a_sandbox_that_is_ended_as_it_starts_leaves_no_process(box, nap):
@@ -75,13 +77,17 @@ def test_pages_that_forks_share_count_once(box):
 def test_processes_are_limited(box):
     script = "for n in $(seq 50); do sleep 600 & echo $n; done"
     ran = box.run(["sh", "-c", script], limits=Limits(processes=20))
-    assert 10 < len(ran.stdout.split()) < 20 and ran.exit_code != 0
+    assert 10 < len(ran.stdout.split()) < 20
+    assert ran.exit_code != 0
 
 
 def test_long_output_keeps_its_start_and_its_end(box):
     ran = box.run(["seq", "1000000"], limits=Limits(output_bytes=1000))
-    assert ran.truncated and ran.exit_code == 0 and len(ran.stdout) < 1050
-    assert ran.stdout.startswith("1\n2\n") and ran.stdout.endswith("\n1000000\n")
+    assert ran.truncated
+    assert ran.exit_code == 0
+    assert len(ran.stdout) < 1050
+    assert ran.stdout.startswith("1\n2\n")
+    assert ran.stdout.endswith("\n1000000\n")
 
 
 def test_no_half_of_a_word_stays_where_output_is_cut():
