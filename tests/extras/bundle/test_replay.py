@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from pytest_reproseed import cli
-from pytest_reproseed.extras.bundle import captured
-from pytest_reproseed.extras.bundle.opened import open_bundle
+from pytest_reproseed.extras.bundle import captured_command as captured
+from pytest_reproseed.extras.bundle.reading import open_bundle
 from pytest_reproseed.extras.bundle.workspace import opened_workspace
 from tests.extras.bundle.rig import TOKEN, as_json, draft_of, git, states
 from tests.project import eventually
@@ -188,10 +188,17 @@ def test_a_program_that_the_sandbox_lacks_is_no_reproduction_of_exit_code_127(ca
 
 
 def test_another_exit_code_is_no_reproduction_and_env_can_mend_it(capsys):
-    draft_of("sh", "-c", 'exit "${CODE:-0}"', exit_code=3).write(Path("bug"))
+    draft_of("sh", "-c", 'echo wrong; exit "${CODE:-0}"', exit_code=3, stdout="wrong").write(Path("bug"))
     code, result = as_json(capsys, "replay", "bug")
     assert (code, result["reason"]) == (1, "The exit code was 0, but 3 when captured.")
     assert as_json(capsys, "replay", "bug", "--env", "CODE=3")[0] == 0
+
+
+def test_a_silent_failure_is_never_called_reproduced(capsys):
+    assert cli.main(["capture", "-o", "bug", "--", "sh", "-c", "exit 3"]) == 3
+    assert "without printing anything" in open_bundle(Path("bug")).manifest.notes[0]
+    code, result = as_json(capsys, "replay", "bug")
+    assert (code, result["status"], result["exitCode"]) == (1, "error", 3)
 
 
 def test_a_command_that_exits_with_0_must_print_the_same(capsys):
@@ -209,7 +216,8 @@ def test_nothing_of_a_bundle_steers_the_terminal_or_reaches_the_host(capsys, tmp
     assert cli.main(["verify", "bug"]) == cli.main(["replay", "bug"]) == 0
     printed = capsys.readouterr().out
     assert all(line.isprintable() for line in printed.split("\n"))
-    assert printed.count("\nStatus:") == 1 and TOKEN not in printed
+    assert printed.count("\nStatus:") == 1
+    assert TOKEN not in printed
     assert not (tmp_path / "escaped").exists()
 
 
@@ -237,7 +245,8 @@ def test_the_copy_is_removed_however_replay_ends(project, tmp_path, number):
         eventually(lambda: list(scratch.glob("*/workspace/begun")))
         process.send_signal(number)
         ran = project.finish(process)
-    assert ran.code and "Traceback" not in ran.output
+    assert ran.code
+    assert "Traceback" not in ran.output
     eventually(lambda: not list(scratch.iterdir()))
 
 
@@ -253,7 +262,7 @@ def test_a_change_on_the_host_during_a_replay_is_noticed(capsys, monkeypatch, na
     )
     code, result = as_json(capsys, "replay", "../bug")
     assert (code, result["status"]) == (1, "error")
-    assert [one for one in ("checkoutUntouched", "bundleUntouched") if not result[one]] == [key]
+    assert [flag for flag in ("checkoutUntouched", "bundleUntouched") if not result[flag]] == [key]
 
 
 def test_without_a_sandbox_nothing_is_run(capsys, monkeypatch, tmp_path):

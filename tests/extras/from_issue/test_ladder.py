@@ -1,12 +1,9 @@
 """Real pytest runs in the real sandbox. A wrong claim is the worst thing that could happen here."""
 
-from contextlib import closing
-
 import pytest
 
-from pytest_reproseed.extras.from_issue.bench import Bench
-from pytest_reproseed.extras.from_issue.ladder import Ladder
-from pytest_reproseed.extras.from_issue.model import Candidate, Claim
+from pytest_reproseed.extras.from_issue.candidate import Candidate, Claim
+from pytest_reproseed.extras.from_issue.judging import Ladder
 from pytest_reproseed.extras.sandbox.model import Limits
 from tests.extras.from_issue.slugs import BUGGY, FIXED, SYMPTOM, TEST, having, tree_of
 
@@ -37,11 +34,8 @@ def slow(*values):
 
 
 def climb(content, symptom=SYMPTOM, base=FILES, fixed=None, seconds=120):
-    first, second = (
-        Bench(tree_of(files or {}), Limits(seconds=seconds), False, print) for files in (base, fixed)
-    )
-    with closing(first), closing(second):
-        ladder = Ladder(first, second if fixed else None, "tests/reproseed/test_it.py", 2, print)
+    trees = [tree_of(files) for files in (base, fixed) if files]
+    with Ladder.on(trees, "tests/reproseed/test_it.py", 2, Limits(seconds=seconds), False, print) as ladder:
         return ladder.climb(Candidate.of(content, symptom))
 
 
@@ -82,7 +76,7 @@ class Case(unittest.TestCase):
 def test_an_ordinary_test_fails_before_the_fix_and_passes_after(content, symptom):
     attempt = climb(content, symptom, fixed={**FILES, "slugs.py": FIXED})
     assert verdict(attempt) == ("differential_reproduction", None)
-    assert [trial.outcome for trial in attempt.trials] == ["failed", "failed", "passed", "passed"]
+    assert [trial.outcome for trial in attempt.runs] == ["failed", "failed", "passed", "passed"]
 
 
 SECOND_RUN = "os.environ['PYTHONHASHSEED'] == '2'"
@@ -185,7 +179,8 @@ def test_an_exception_of_the_projects_or_one_raised_on_purpose_is_no_mistake(bef
 
 def test_a_test_that_never_ends_is_a_timeout():
     attempt = climb(having(WRONG, arguments="endless"), seconds=0.5)
-    assert attempt.rejection.reason.value == "timeout" and not attempt.claim.reproduces
+    assert attempt.rejection.reason.value == "timeout"
+    assert not attempt.claim.reproduces
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,19 @@ def report(capsys):
     return lambda *args: (main(["report", *map(str, args)]), *capsys.readouterr())
 
 
-def test_a_version_1_report_is_printed_with_its_test_and_nothing_is_sent(github, report):
+def test_a_version_1_report_is_printed_and_nothing_is_sent(github, report):
     code, out, _ = report(SAMPLE)
     assert (code, github.calls) == (0, [])
     assert out.startswith(f"<!-- reproseed-fingerprint: {FINGERPRINT} -->\n")
     assert '\n4. `locator("#save").click()`\n' in out
-    assert parts(out, "fence")[1].endswith("assert actual == 1\n")
+    assert DATA["testPath"] in parts(out, "code_inline")
     assert report(SAMPLE / "report.json")[1] == out
+
+
+def test_the_test_that_a_report_holds_is_printed(project, report):
+    source = "def test_it():\n    assert actual == 1\n"
+    path = project.write("run/report.json", json.dumps(DATA | {"testSource": source}))
+    assert parts(report(path)[1], "fence")[1] == source
 
 
 def test_the_page_stands_for_its_run(project, report):
@@ -67,7 +73,8 @@ def test_the_job_of_a_pull_request_reopens_nothing(github, project, report, monk
 def test_without_a_token_nothing_is_contacted(github, report, monkeypatch):
     monkeypatch.delenv("GITHUB_TOKEN")
     code, _, err = report(SAMPLE, "--github", REPO)
-    assert (code, err.count("\n")) == (1, 1) and "GITHUB_TOKEN is not set" in err
+    assert (code, err.count("\n")) == (1, 1)
+    assert "GITHUB_TOKEN is not set" in err
     code, out, _ = report(SAMPLE, "--github", REPO, "--dry-run")
     assert (code, "## Steps" in out, github.calls) == (0, True, [])
 
@@ -76,7 +83,8 @@ def test_a_refusal_is_one_line_and_holds_up_no_other_run(github, project, report
     second = project.write("run/report.json", json.dumps(DATA | {"fingerprint": "0" * 64}))
     github.once("POST /", answering(410, "Issues are disabled for this repo"))
     code, out, err = report(SAMPLE, second, "--github", REPO)
-    assert (code, err.count("\n")) == (1, 1) and "Issues are disabled" in err
+    assert (code, err.count("\n")) == (1, 1)
+    assert "Issues are disabled" in err
     assert out.startswith("Created issue 1.")
 
 
@@ -96,4 +104,5 @@ def test_a_refusal_is_one_line_and_holds_up_no_other_run(github, project, report
 def test_a_bad_folder_is_one_line(project, report, name, content, said):
     project.write(f"run/{name}", content)
     code, out, err = report(project.path / "run")
-    assert (code, out, err.count("\n")) == (1, "", 1) and said in err
+    assert (code, out, err.count("\n")) == (1, "", 1)
+    assert said in err
