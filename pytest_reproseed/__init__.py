@@ -7,15 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pytest_reproseed.api import minimize
+    from pytest_reproseed.api import BudgetSpent, minimize
     from pytest_reproseed.engine.budget import Budget
     from pytest_reproseed.engine.outcome import Outcome
     from pytest_reproseed.recording.recorder import Recorder
 
-__all__ = ["Budget", "Outcome", "Recorder", "minimize"]
+__all__ = ["Budget", "BudgetSpent", "Outcome", "Recorder", "minimize"]
 
 # pytest imports this package at every start, so the names load only when someone asks for them.
-_HOMES = {"Budget": "engine.budget", "Outcome": "engine.outcome", "Recorder": "recording.recorder", "minimize": "api"}
+_HOMES = {
+    "Budget": "engine.budget",
+    "BudgetSpent": "api",
+    "Outcome": "engine.outcome",
+    "Recorder": "recording.recorder",
+    "minimize": "api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -12,9 +12,13 @@ from pytest_reproseed.engine.minimizer import Minimizer, Rules
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import Status
+from pytest_reproseed.engine.result import Status, Stop
 
 Step = TypeVar("Step", bound=Hashable)
+
+
+class BudgetSpent(Exception):
+    """A replay function raises this to end the run, once a budget of its own is spent."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,19 @@ def minimize(
     depends_on: Mapping[Step, Iterable[Step]] | None = None,
     flaky: bool = False,
     budget: Budget | None = None,
+    baseline_runs: int = Rules.baseline_runs,
+    confirm_runs: int = Rules.confirm_runs,
+    verify_runs: int = Rules.verify_runs,
 ) -> Minimized[Step]:
     """Delete steps for as long as `replay` fails with the signature that the whole list gives.
 
     `replay` gets a subsequence of `steps` and must run it from a clean state. If it raises, it is
     called once more, and a second exception ends the run with the status `error`. If it returns
-    anything but an `Outcome`, that is a `TypeError`.
+    anything but an `Outcome`, that is a `TypeError`. If it raises `BudgetSpent`, the run ends at once
+    with the status `budget-exhausted` and that message.
+
+    The whole list must fail `baseline_runs` times, and the result `verify_runs` times. The proof replays
+    the result without each of its steps `confirm_runs` times.
 
     With `flaky`, the failure need not come every time. The most frequent one is pursued, and a step
     stays only after so many replays without it have missed that luck is unlikely.
@@ -53,7 +64,10 @@ def minimize(
         places.setdefault(step, []).append(index)
 
     def replay_indexes(chosen: Steps, phase: Phase) -> Outcome:
-        outcome = _checked(replay([given[index] for index in chosen]))
+        try:
+            outcome = _checked(replay([given[index] for index in chosen]))
+        except BudgetSpent as spent:
+            raise Stop(Status.BUDGET_EXHAUSTED, str(spent) or "The budget ran out.") from None
         # Of equal steps the last is the safe guess: nothing that ran is dropped because of it.
         at = max(set(places.get(outcome.at, ())).intersection(chosen), default=None)
         return replace(outcome, at=None if outcome.at is None else at)
@@ -61,7 +75,8 @@ def minimize(
     problem = _problem(len(given), depends_on or {}, places)
     limits = (budget or Budget()).for_steps(len(given), flaky=flaky)
     ledger = Ledger(problem.everything, replay_indexes, limits, clock=time.monotonic)
-    result = Minimizer(problem, ledger, Rules(flaky=flaky)).run()
+    rules = Rules(baseline_runs, confirm_runs, verify_runs, flaky=flaky)
+    result = Minimizer(problem, ledger, rules).run()
     kept = [given[index] for index in result.kept]
     return Minimized(
         result.status, kept, result.counts.replays, result.signature, result.message, result.rate

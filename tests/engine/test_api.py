@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_reproseed import Budget, Outcome, minimize
+from pytest_reproseed import Budget, BudgetSpent, Outcome, minimize
 
 
 def needs(*needed):
@@ -107,3 +107,26 @@ def test_a_budget_must_be_above_zero(limits):
 
 def test_the_default_budget_suffices_when_every_step_is_needed():
     assert minimize(range(80), needs(*range(80))).status == "verified-one-minimal"
+
+
+def test_a_replay_ends_the_run_at_once_when_a_budget_of_its_own_is_spent():
+    tried = []
+
+    def replay(steps):
+        tried.append(steps)
+        if len(tried) > 3:
+            raise BudgetSpent("No money is left.")
+        return Outcome.failed("bug")
+
+    result = minimize("abc", replay)
+    assert (result.status, result.message) == ("budget-exhausted", "No money is left.")
+    assert (result.kept, len(tried)) == (["a", "b", "c"], 4)
+
+
+@pytest.mark.parametrize("name", ["baseline_runs", "confirm_runs", "verify_runs"])
+def test_each_count_of_replays_can_be_lowered_but_not_to_nothing(name):
+    fewer = minimize("abc", needs("b"), **{name: 1})
+    assert (fewer.status, fewer.kept) == ("verified-one-minimal", ["b"])
+    assert fewer.replays < minimize("abc", needs("b")).replays
+    with pytest.raises(ValueError, match=name):
+        minimize("abc", needs("b"), **{name: 0})
