@@ -18,7 +18,7 @@ _OWNERS = {
     Kind.COMMAND: "pytest_reproseed.extras.bundle.captured",
     Kind.RUN: "pytest_reproseed.cli.exported_run",
     Kind.CANDIDATE: "pytest_reproseed.extras.from_issue.replay",
-    Kind.AGENT_RUN: "pytest_reproseed.extras.agent.bundled",
+    Kind.AGENT_RUN: "pytest_reproseed.extras.agent.sharing",
 }
 
 

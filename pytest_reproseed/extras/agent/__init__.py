@@ -1,1 +1,1 @@
-"""Runs of a coding agent: recorded at its model API, replayed offline, checked, minimized and fixed."""
+"""Record a coding agent's run at its model API, and replay, check, minimize and fix it."""

@@ -1,4 +1,4 @@
-"""Which files make up the check that a `command` assertion runs, as opposed to the code that it checks."""
+"""Tell the files that make up the check of a `command` assertion from the code that it checks."""
 
 import json
 import posixpath
@@ -6,9 +6,14 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pytest_reproseed.extras.agent.assertions import Finding
+from pytest_reproseed.extras.agent.assertions import Judgement
 from pytest_reproseed.extras.sandbox.contents import read_file
 
+_TEST = re.compile(
+    r"(?:^|/)(?:tests?|__tests__|spec|__snapshots__|testdata)/"
+    r"|(?:^|/)(?:test_[^/]*|[^/]*[._](?:test|spec)\.\w+|(?:check|verify|tests?)\.(?:py|sh|[cm]?js)"
+    r"|conftest\.py|\.?pytest\.(?:ini|toml)|(?:jest|vitest|playwright)\.config\.\w+)$"
+)
 _RECIPES = re.compile(r"(?i)(?:gnu)?makefile|.*\.mk|\.?justfile|taskfile\.ya?ml|package\.json|tox\.ini")
 _STEERS_A_TOOL = re.compile(
     r"pyproject\.toml|setup\.(?:cfg|py)|(?:noxfile|tasks|sitecustomize|usercustomize)\.py|Rakefile|Cargo\.toml"
@@ -108,7 +113,7 @@ def _executed(text: str) -> Iterator[str]:
 
 
 def _as_paths(word: str) -> list[str]:
-    """A word may be a file, a test in one, or a Python module."""
+    """List the paths that a word may mean, as a file, a test in one, or a Python module."""
     module = word.replace(".", "/")
     return [word.partition("::")[0], f"{module}.py", f"{module}/__main__.py", f"{word}.js"]
 
@@ -118,7 +123,7 @@ def steers_a_tool(path: str) -> bool:
     return bool(_RECIPES.fullmatch(Path(path).name) or _STEERS_A_TOOL.fullmatch(Path(path).name))
 
 
-def asserts_in(path: str, failures: Iterable[Finding]) -> bool:
+def asserts_in(path: str, failures: Iterable[Judgement]) -> bool:
     """Return whether the output shows that an assertion in this file is what failed."""
     outputs = (failure.ended.output for failure in failures if failure.ended)
     places = ("".join(groups) for output in outputs for groups in _ASSERTED_IN.findall(output))
@@ -128,3 +133,7 @@ def asserts_in(path: str, failures: Iterable[Finding]) -> bool:
 def failing_program(path: str) -> bytes:
     """Return a content for that file with which it does nothing but fail, if it is executed."""
     return _FAILING.get(Path(path).suffix, "exit 1\n").encode()
+
+
+def is_test_file(path: str) -> bool:
+    return bool(_TEST.search(path))

@@ -1,18 +1,23 @@
-"""The variables that an agent gets: where its model API is, and in a replay no secret."""
+"""Give an agent the variables and flags that keep it on the proxy, and in a replay no secret.
+
+The settings files of the agents that we know outrank our variables, and flags outrank those files.
+"""
 
 import json
 import os
+import re
 import shutil
 import site
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pytest_reproseed.extras.agent.dialects import OPENAI_PREFIX, inside
-from pytest_reproseed.extras.agent.model import Run
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.extras.agent.model_calls import OPENAI_PREFIX, inside
+from pytest_reproseed.extras.agent.run_format import RunInfo
 from pytest_reproseed.extras.agent.scrubbing import learn_environment
 from pytest_reproseed.git import unlocated
 from pytest_reproseed.scrub.redaction import MASK
@@ -21,10 +26,9 @@ KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")
 DETOURS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 """They make an agent go round its base URL, and so round the recording and the budget."""
 INSIDE = "REPROSEED_AGENT"
-"""Set for the agent, so that a pytest which it starts does not replay saved runs in turn."""
+"""It is set for the agent, so that a pytest which it starts does not replay saved runs in turn."""
 TRUST = "REPROSEED_TRUST"
 """Set to 1, it lets the user's own runs replay outside the sandbox."""
-
 OWN_PROGRAMS = Path(sys.executable).parent
 _LOGINS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN", "CODEX_ACCESS_TOKEN")
 _DUMMY_KEYS = {
@@ -33,6 +37,14 @@ _DUMMY_KEYS = {
 }
 _SETTINGS_FOLDERS = ("XDG_", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
 _OF_THIS_MACHINE = ("TMPDIR", "TMP", "TEMP", "PWD", "OLDPWD", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+_OTHER_ADDRESS = {
+    "claude": rf'"(ANTHROPIC_BASE_URL|{"|".join(DETOURS)})"\s*:\s*"?(?!0\b|false)\w',
+    "aider": r"(?im)^\s*(?:export\s+|-\s*)?[\"']?((?:AIDER_)?(?:OPENAI|ANTHROPIC)[_-](?:API[_-]BASE|BASE[_-]URL))\b",
+    "codex": r"(?m)^\s*(openai_base_url|model_provider)\s*=(?!\s*[\"']openai[\"'])",
+}
+_PROVIDER = re.compile(r"(?m)^\s*model_provider\s*=\s*[\"']?([\w-]+)")
+_CODEX_SANDBOX = re.compile(r"--sandbox(?:=.*)?|-s|--full-auto")
+Reader = Callable[[str], bytes]
 
 
 def trusts_own_runs() -> bool:
@@ -43,7 +55,7 @@ def has_login() -> bool:
     return any(map(os.environ.get, _LOGINS))
 
 
-def inherited(run: Run, further_secrets: list[str], *, live: bool) -> dict[str, str]:
+def inherited(run: RunInfo, further_secrets: list[str], *, live: bool) -> dict[str, str]:
     """Return the user's variables for their own run. Only a live agent keeps their keys."""
     unwanted = ("PYTEST_XDIST", "PYTEST_CURRENT", *DETOURS)
     env = {name: value for name, value in unlocated(os.environ).items() if not name.startswith(unwanted)}
@@ -83,7 +95,7 @@ def pointing_at(origin: str, env: Mapping[str, str], model: str | None) -> dict[
 
 
 def without_keys(env: Mapping[str, str], secret: list[str]) -> dict[str, str]:
-    """A secret variable holds the mask, so that an agent which prints it repeats the recording."""
+    """Put in dummy keys. A secret variable holds the mask, so that an agent which prints it repeats the recording."""
     masked = {**env, **dict.fromkeys(secret, MASK)}
     return {name: value for name, value in masked.items() if name not in _LOGINS} | _DUMMY_KEYS
 
@@ -93,7 +105,7 @@ def is_our_neighbour(program: str) -> bool:
     return found is not None and Path(found).absolute().parent == OWN_PROGRAMS
 
 
-def search_path(run: Run | None) -> str:
+def search_path(run: RunInfo | None) -> str:
     folders = [os.environ.get("PATH", os.defpath), str(OWN_PROGRAMS)]
     return os.pathsep.join(reversed(folders) if run and run.own_environment else folders)
 
@@ -129,3 +141,108 @@ def editable_folders() -> list[str]:
             named = any(Path(folder).is_relative_to(project) for folder in folders)
             folders += [project] * bool(inside(origin, "dir_info", "editable") and not named)
     return folders
+
+
+def steered(
+    command: Sequence[str], origin: str, folder: Path, read_in_sandbox: Reader | None = None
+) -> list[str]:
+    """Return the command with the flags that send its calls to `origin`.
+
+    It will run in `folder`. If that is in the sandbox, no file is read but through `read_in_sandbox`.
+    """
+    program, *arguments = command
+    name = Path(program).stem
+    if name == "claude":
+        arguments = _for_claude(arguments, origin, read_in_sandbox or _reader(folder))
+    elif name == "aider":
+        addresses = base_urls(origin)
+        flags = [f"--set-env={variable}={url}" for variable, url in addresses.items()]
+        arguments = [*flags, f"--openai-api-base={addresses['OPENAI_API_BASE']}", *arguments]
+    elif name == "codex":
+        arguments = _for_codex(arguments, origin, folder, in_sandbox=bool(read_in_sandbox))
+    return [program, *arguments]
+
+
+def require_upstream(command: Sequence[str], folder: Path, given: str | None) -> None:
+    """Refuse to send to the provider what the agent's settings send to another address."""
+    name = Path(command[0]).stem
+    for place, text in _settings(name, command, folder) if given is None and name in _OTHER_ADDRESS else ():
+        if found := re.search(_OTHER_ADDRESS[name], text):
+            raise ReproseedError(
+                f"{place} sets {found[1]}, so {name} may not be meant to talk to the usual provider. "
+                "Say where its requests go, with --upstream URL."
+            )
+
+
+def _settings(name: str, command: Sequence[str], folder: Path) -> Iterator[tuple[str, str]]:
+    """Yield each place where the agent reads settings, and its text."""
+    folders = [folder, *folder.parents, Path.home()]
+    if name == "claude":
+        files = [
+            place / ".claude" / file for place in folders for file in ("settings.json", "settings.local.json")
+        ]
+        files += [Path(own, "settings.json") for own in filter(None, [os.environ.get("CLAUDE_CONFIG_DIR")])]
+    elif name == "aider":
+        files = [place / file for place in folders for file in (".env", ".aider.conf.yml")]
+    else:
+        files = [place / ".codex/config.toml" for place in folders]
+        files += Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").glob("*config.toml")
+    for path in dict.fromkeys(files):
+        with suppress(OSError):
+            yield str(path), path.read_text(encoding="utf-8", errors="replace")
+    if name == "claude":
+        yield "The flag --settings", json.dumps(_given_settings(list(command[1:]), _reader(folder))[0])
+    elif name == "codex":
+        yield "The command", "\n".join(command)
+
+
+def _reader(folder: Path) -> Reader:
+    return lambda name: (folder / name).read_bytes()
+
+
+def _given_settings(arguments: list[str], read: Reader) -> tuple[dict[str, object], list[str]]:
+    """Return what Claude Code's flag --settings holds, and the other arguments."""
+    for at, word in enumerate(arguments):
+        flag, joined, value = word.partition("=")
+        if flag == "--settings" and (joined or arguments[at + 1 :]):
+            value = value if joined else arguments[at + 1]
+            try:
+                given = json.loads(value if value.lstrip().startswith("{") else read(value))
+                return dict(given), arguments[:at] + arguments[at + (1 if joined else 2) :]
+            except (OSError, ValueError, TypeError):
+                raise ReproseedError(
+                    "--settings names no JSON object that can be read. Correct it."
+                ) from None
+    return {}, arguments
+
+
+def _for_claude(arguments: list[str], origin: str, read: Reader) -> list[str]:
+    # It takes the flag only once.
+    given, others = _given_settings(arguments, read)
+    theirs = inside(given, "env")
+    ours = {"ANTHROPIC_BASE_URL": origin, **dict.fromkeys(DETOURS, "")}
+    env = (theirs if isinstance(theirs, dict) else {}) | ours
+    return ["--settings", json.dumps(given | {"env": env}), *others]
+
+
+def _for_codex(arguments: list[str], origin: str, folder: Path, *, in_sandbox: bool) -> list[str]:
+    url = json.dumps(origin + OPENAI_PREFIX)
+    texts = [] if in_sandbox else [text for _, text in _settings("codex", arguments, folder)]
+    providers = {name for text in [*texts, *arguments] for name in _PROVIDER.findall(text)} - {"openai"}
+    keys = [
+        f"openai_base_url={url}",
+        *(f"model_providers.{name}.base_url={url}" for name in sorted(providers)),
+    ]
+    # With a ChatGPT login it would compress its requests with zstd, which the proxy cannot read.
+    keys.append("features.enable_request_compression=false")
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    flags = arguments[:end]
+    if in_sandbox:
+        # Its own sandbox needs a user namespace, which ours forbids, so ours alone confines its commands.
+        keys.append('sandbox_mode="danger-full-access"')
+        flags = [
+            word
+            for before, word in zip(["", *flags], flags, strict=False)
+            if not _CODEX_SANDBOX.fullmatch(word) and before not in ("--sandbox", "-s")
+        ]
+    return [*flags, *(word for key in keys for word in ("-c", key)), *arguments[end:]]

@@ -1,30 +1,37 @@
 """Have a coding agent change the code until a failing run passes. Only a replay says that it does."""
 
-import json
 import os
+import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent import check_files, environment, manifest, timeline
-from pytest_reproseed.extras.agent.assertions import Ended
-from pytest_reproseed.extras.agent.patches import Patch, Watch
-from pytest_reproseed.extras.agent.recording import Recording
-from pytest_reproseed.extras.agent.replay import Result, Verdict, furnish, recorded_tree, replay
-from pytest_reproseed.extras.agent.stage import run_to_its_end
-from pytest_reproseed.extras.agent.store import SAVED, Store
-from pytest_reproseed.extras.agent.wording import counted, indented
+from pytest_reproseed.extras.agent import environment
+from pytest_reproseed.extras.agent.assertions import CommandEnd
+from pytest_reproseed.extras.agent.check_files import (
+    asserts_in,
+    failing_program,
+    is_test_file,
+    named_by,
+    steers_a_tool,
+)
+from pytest_reproseed.extras.agent.display import counted, indented, timeline
+from pytest_reproseed.extras.agent.replay import AgentVerdict, ReplayReport, confirm_failure, replay_run
+from pytest_reproseed.extras.agent.repro_md import REPRO_MD
+from pytest_reproseed.extras.agent.run_format import SAVED, Recording, timestamp, write_json
+from pytest_reproseed.extras.agent.runners import run_to_its_end
+from pytest_reproseed.extras.agent.store import Store
+from pytest_reproseed.extras.agent.worktree import as_input, prepare_worktree, recorded_tree
 from pytest_reproseed.extras.sandbox.contents import write_file
 from pytest_reproseed.extras.sandbox.scratch import Scratch
 from pytest_reproseed.files import write_atomically
-from pytest_reproseed.git import GitError, unlocated
+from pytest_reproseed.git import GitError, git, listed, unlocated
 from pytest_reproseed.scrub.redaction import redact
 
 _COMMANDS = {
@@ -34,7 +41,6 @@ _COMMANDS = {
 }
 _SECONDS_AN_ATTEMPT = 1800
 _TIMELINE_LINES = 60
-
 _BRIEF = """\
 A recorded run of a coding agent fails its checks. Change the code in this folder so that they pass.
 
@@ -54,22 +60,76 @@ The end of the recorded run:
 """
 
 
-class Ending(str, Enum):
+@dataclass(frozen=True)
+class Patch:
+    text: bytes
+    files: list[str]
+    added: int
+    removed: int
+
+    def apply(self, root: Path, *, without: Iterable[str] = ()) -> None:
+        left_out = ["--exclude=" + re.sub(r"([\\*?\[])", r"\\\1", path) for path in without]
+        git(root, "apply", "--binary", "--whitespace=nowarn", *left_out, "-", stdin=self.text)
+
+
+class PatchWatch:
+    """It finds a coding agent's changes with a repository of its own, since the agent may change the other."""
+
+    def __init__(self, worktree: Path, folder: Path) -> None:
+        self._worktree = worktree
+        self._place = (f"--git-dir={folder}", f"--work-tree={worktree}")
+        git(folder, "init", "--quiet", "--bare", "--template=")
+        (folder / "info").mkdir()
+        (folder / "info/exclude").write_text("__pycache__/\n.pytest_cache/\n.aider*\n")
+        # A file can be tracked although a pattern ignores it.
+        tracked = [name for name in listed(worktree, "ls-files") if (worktree / name).is_file()]
+        self._git("update-index", "--add", "-z", "--stdin", stdin=as_input(tracked))
+        self._start = self._tree()
+
+    def patch(self) -> Patch:
+        trees = (
+            "diff-tree",
+            "-r",
+            "--no-renames",
+            "--no-ext-diff",
+            "--no-textconv",
+            self._start,
+            self._tree(),
+        )
+        counts = os.fsdecode(self._git(*trees, "--numstat", "-z"))
+        rows = [row.split("\t", 2) for row in counts.split("\0") if row]
+        added, removed = (sum(int(row[at]) for row in rows if row[at].isdigit()) for at in (0, 1))
+        return Patch(self._git(*trees, "--patch", "--binary"), [row[2] for row in rows], added, removed)
+
+    def _tree(self) -> str:
+        self._git("add", "--all")
+        return self._git("write-tree").decode().strip()
+
+    def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        return git(self._worktree, *self._place, *arguments, stdin=stdin)
+
+
+class FixEnding(str, Enum):
     FIXED = "fixed"
     NOT_FIXED = "not-fixed"
     INTERRUPTED = "interrupted"
 
 
 @dataclass(frozen=True)
-class Attempt:
-    ended: Ended
+class FixAttempt:
+    ended: CommandEnd
     patch: Patch
     objection: str
-    """Empty if the patch is a fix."""
-    result: Result | None
+    """It is empty if the patch is a fix."""
+    result: ReplayReport | None
     checks: list[str]
-    """The changed files that are part of a check."""
+    """These changed files are part of a check."""
     started: str
+
+    def summary(self) -> str:
+        code = "ran out of time" if self.ended.code is None else f"exit code {self.ended.code}"
+        facts = f"agent {code}, {counted(len(self.patch.files), 'file')} changed"
+        return f"{self.objection or 'the replay_run passes'} ({facts})"
 
 
 def command_of(name: str) -> str:
@@ -82,11 +142,31 @@ def command_of(name: str) -> str:
     return _COMMANDS[name]
 
 
+def _confirm_fixable(store: Store, recording: Recording, *, trusted: bool) -> ReplayReport:
+    store.require_own_commands(recording)
+    if recording.run.exit_code is None:
+        raise ReproseedError(
+            f"{recording.id} stops before its agent did, so no replay can pass. Record it again."
+        )
+    # Twice, because a check that fails by chance would pass by chance too.
+    for _ in range(2):
+        result = confirm_failure(store, recording, "fix", trusted=trusted)
+        if recorded := [failure for failure in result.failures if failure.recorded]:
+            raise ReproseedError(
+                f"No change to the code can make {recorded[0].assertion} hold: {recorded[0].failure}, "
+                "and a replay repeats the recorded replies. Change the agent's prompt or tools, and record again."
+            )
+    return result
+
+
 class Fix:
+    """It lets the coding agent `command` try to fix a run, in a worktree that is kept."""
+
     def __init__(
         self,
         store: Store,
         recording: Recording,
+        command: str,
         say: Callable[[str], None],
         *,
         trusted: bool,
@@ -96,70 +176,38 @@ class Fix:
 
         `may_change` are paths from the root that the user declares to be code, and no part of a check.
         """
-        store.require_own_commands(recording)
+        self._store, self._recording, self._command, self._say = store, recording, command, say
         self._trusted, self._may_change = trusted, may_change
-        self._store, self._recording, self._say = store, recording, say
-        self._entry = store.entry_for(recording)
-        self._attempts: list[Attempt] = []
-        self._started = _now()
-        self._baseline = self._confirm()
-        self._checkout = store.root_for(recording)
-
-    def _confirm(self) -> Result:
-        run_id, assertions = self._recording.id, self._entry.assertions
-        if not assertions:
-            raise ReproseedError(
-                f"{run_id} has no assertion to fail. Give it one with `reproseed agent save`."
-            )
-        if self._recording.run.exit_code is None:
-            raise ReproseedError(
-                f"{run_id} stops before its agent did, so no replay can pass. Record it again."
-            )
-        # Twice, because a check that fails by chance would pass by chance too.
-        for _ in range(2):
-            result = replay(self._store, self._recording, assertions, trusted=self._trusted)
-            if result.verdict is not Verdict.FAILED:
-                raise ReproseedError(
-                    f"There is nothing to fix: a replay of {run_id} {result.verdict.value}. See `reproseed agent run {run_id}`."
-                )
-            if fixed_in_place := [one for one in result.failures if one.recorded]:
-                raise ReproseedError(
-                    f"No change to the code can make {fixed_in_place[0].assertion} hold: {fixed_in_place[0].failure}, "
-                    "and a replay repeats the recorded replies. Change the agent's prompt or tools, and record again."
-                )
-        self._say(f"confirmed: {', '.join(str(one.assertion) for one in result.failures)} fails")
-        return result
-
-    def run(self, command: str, most: int) -> dict[str, Any]:
-        self._command, self._folder = command, self._store.results(self._recording.id, "fix")
-        self._worktree = Path(tempfile.mkdtemp(prefix="reproseed-fix-")).resolve() / (
-            self._checkout.name or "root"
-        )
+        self._entry, self._checkout = store.entry_for(recording), store.root_for(recording)
+        self._attempts: list[FixAttempt] = []
+        self._started = timestamp()
+        self._baseline = _confirm_fixable(store, recording, trusted=trusted)
+        say(f"confirmed: {', '.join(str(failure.assertion) for failure in self._baseline.failures)} fails")
+        self._folder = store.results(recording.id, "fix")
+        kept = Path(tempfile.mkdtemp(prefix="reproseed-fix-")).resolve()
+        self._worktree = kept / (self._checkout.name or "root")
         # The coding agent is in no sandbox, and would write through a link into the checkout.
-        furnish(self._store, self._recording, recorded_tree(self._recording), self._worktree, bulky=False)
-        self._named = check_files.named_by(self._entry.commands, self._worktree, self._recording.run.folder)
-        ending = Ending.NOT_FIXED
+        prepare_worktree(store, recording, recorded_tree(recording), self._worktree, bulky=False)
+        self._named = named_by(self._entry.commands, self._worktree, recording.run.folder)
+
+    def run(self, most: int) -> dict[str, Any]:
+        """Make up to `most` attempts, and return what session.json holds."""
+        ending = FixEnding.NOT_FIXED
         try:
             with Scratch() as scratch:
-                watch = Watch(self._worktree, scratch)
-                while ending is Ending.NOT_FIXED and len(self._attempts) < most:
-                    self._write(Ending.INTERRUPTED)
+                watch = PatchWatch(self._worktree, scratch)
+                while ending is FixEnding.NOT_FIXED and len(self._attempts) < most:
+                    self._write(FixEnding.INTERRUPTED)
                     attempt = self._attempt(watch)
                     self._attempts.append(attempt)
-                    ending = Ending.NOT_FIXED if attempt.objection else Ending.FIXED
-                    code = (
-                        "ran out of time" if attempt.ended.code is None else f"exit code {attempt.ended.code}"
-                    )
-                    facts = f"agent {code}, {counted(len(attempt.patch.files), 'file')} changed"
-                    self._say(
-                        f"attempt {len(self._attempts)}/{most}: {attempt.objection or 'the replay passes'} ({facts})"
-                    )
+                    ending = FixEnding.NOT_FIXED if attempt.objection else FixEnding.FIXED
+                    self._say(f"attempt {len(self._attempts)}/{most}: {attempt.summary()}")
         except KeyboardInterrupt:
-            ending = Ending.INTERRUPTED
+            ending = FixEnding.INTERRUPTED
         return self._write(ending)
 
-    def _attempt(self, watch: Watch) -> Attempt:
-        started, home = _now(), self._folder / f"attempt-{len(self._attempts) + 1}"
+    def _attempt(self, watch: PatchWatch) -> FixAttempt:
+        started, home = timestamp(), self._folder / f"attempt-{len(self._attempts) + 1}"
         write_atomically(home / "brief.md", (brief := redact(self._brief())).encode(errors="replace"))
         env = unlocated(os.environ) | {"PATH": environment.search_path(None)}
         env = environment.moved(env, self._checkout, self._worktree)
@@ -174,45 +222,45 @@ class Fix:
         write_atomically(home / "output.txt", redact(ended.output))
         patch = watch.patch()
         write_atomically(home / "changes.patch", patch.text)
-        checks = [path for path in patch.files if self._is_known_check(path, patch)]
+        checks = [path for path in patch.files if self._is_known_check(path)]
         try:
             objection, result = self._judge(patch, checks)
         except GitError as error:
             objection, result = f"the changes do not apply to a fresh worktree: {error}", None
-        return Attempt(ended, patch, objection, result, checks, started)
+        return FixAttempt(ended, patch, objection, result, checks, started)
 
-    def _judge(self, patch: Patch, checks: list[str]) -> tuple[str, Result | None]:
+    def _judge(self, patch: Patch, checks: list[str]) -> tuple[str, ReplayReport | None]:
         """Replay in fresh worktrees, so that the patch is all that differs. Further checks are added to `checks`."""
         if not patch.files:
             return "nothing was changed", None
         for path in patch.files:
-            if any(one.forbids(path, self._recording.run) for one in self._entry.assertions):
+            if any(assertion.forbids(path, self._recording.run) for assertion in self._entry.assertions):
                 return f"{path} was changed, and is a forbidden path", None
-            if Path(path).name == manifest.NAME or SAVED in Path(path).parts:
+            if Path(path).name == REPRO_MD or SAVED in Path(path).parts:
                 return f"{path} was changed, and is part of the saved runs", None
         if patch.files == checks:
             return f"only the check was changed: {', '.join(checks)}", None
-        if (result := self._replay(patch)).verdict is not Verdict.PASSED:
+        if (result := self._replay(patch)).verdict is not AgentVerdict.PASSED:
             return "the replay diverges" if result.divergence else "an assertion still fails", result
         checks += [path for path in patch.files if path not in checks and self._acts_as_a_check(path, patch)]
-        if (result := self._replay(patch, without=checks)).verdict is not Verdict.PASSED:
+        if (result := self._replay(patch, without=checks)).verdict is not AgentVerdict.PASSED:
             how = f"with the changed check: {', '.join(checks)}" if checks else "sometimes"
             return f"the replay passes only {how}", result
         # The user applies the whole patch, and must be left with a check that would catch the bug again.
         if checks:
             unmended = self._replay(patch, without=[path for path in patch.files if path not in checks])
             still = {failure.assertion for failure in unmended.failures}
-            if not unmended.divergence and any(one.assertion not in still for one in self._baseline.failures):
+            if not unmended.divergence and any(
+                failure.assertion not in still for failure in self._baseline.failures
+            ):
                 return f"the changed check also passes without the fix: {', '.join(checks)}", unmended
         return "", result
 
-    def _is_known_check(self, path: str, patch: Patch) -> bool:
+    def _is_known_check(self, path: str) -> bool:
         of_a_command = bool(self._entry.commands) and (
-            path in self._named
-            or check_files.steers_a_tool(path)
-            or check_files.asserts_in(path, self._baseline.failures)
+            path in self._named or steers_a_tool(path) or asserts_in(path, self._baseline.failures)
         )
-        return path not in self._may_change and (path in patch.tests or of_a_command)
+        return path not in self._may_change and (is_test_file(path) or of_a_command)
 
     def _acts_as_a_check(self, path: str, patch: Patch) -> bool:
         """Return whether the commands run that file and ask nothing of it but that it does not fail.
@@ -226,9 +274,9 @@ class Fix:
             def put(root: Path) -> None:
                 write_file(root, path, content, 0o755)
 
-            return self._replay(patch, before_checks=put).verdict is Verdict.PASSED
+            return self._replay(patch, before_checks=put).verdict is AgentVerdict.PASSED
 
-        return passes_with(b"") and not passes_with(check_files.failing_program(path))
+        return passes_with(b"") and not passes_with(failing_program(path))
 
     def _replay(
         self,
@@ -236,18 +284,14 @@ class Fix:
         *,
         without: Sequence[str] = (),
         before_checks: Callable[[Path], None] = lambda root: None,
-    ) -> Result:
+    ) -> ReplayReport:
         def change(root: Path) -> None:
             if set(patch.files) - set(without):
                 patch.apply(root, without=without)
 
-        return replay(
-            self._store,
-            self._recording,
-            self._entry.assertions,
-            trusted=self._trusted,
-            change=change,
-            before_checks=before_checks,
+        store, recording, assertions = self._store, self._recording, self._entry.assertions
+        return replay_run(
+            store, recording, assertions, trusted=self._trusted, change=change, before_checks=before_checks
         )
 
     def _brief(self) -> str:
@@ -257,14 +301,14 @@ class Fix:
             folder=run.folder,
             command=shlex.join(run.command),
             failure=indented("\n".join(self._baseline.lines())),
-            timeline=indented("\n".join(list(timeline.lines(self._recording))[-_TIMELINE_LINES:])),
+            timeline=indented("\n".join(list(timeline(self._recording))[-_TIMELINE_LINES:])),
         )
         for last in self._attempts[-1:]:
             text += f"\nThe changes of an earlier attempt are still in place. They were refused: {last.objection}.\n"
             text += indented("\n".join(last.result.lines())) + "\n" if last.result else ""
         return text
 
-    def _write(self, ending: Ending) -> dict[str, Any]:
+    def _write(self, ending: FixEnding) -> dict[str, Any]:
         session: dict[str, Any] = {
             "formatVersion": 1,
             "id": self._recording.id,
@@ -273,14 +317,16 @@ class Fix:
             "worktree": str(self._worktree),
             "record": str(self._folder),
             "startedAt": self._started,
-            "endedAt": _now(),
+            "endedAt": timestamp(),
             "assertions": list(map(str, self._entry.assertions)),
-            "attempts": [self._described(number, one) for number, one in enumerate(self._attempts, 1)],
+            "attempts": [
+                self._described(number, attempt) for number, attempt in enumerate(self._attempts, 1)
+            ],
         }
-        write_atomically(self._folder / "session.json", json.dumps(redact(session), indent=2) + "\n")
+        write_json(self._folder / "session.json", redact(session))
         return session
 
-    def _described(self, number: int, attempt: Attempt) -> dict[str, Any]:
+    def _described(self, number: int, attempt: FixAttempt) -> dict[str, Any]:
         return {
             "startedAt": attempt.started,
             "agentExitCode": attempt.ended.code,
@@ -292,7 +338,3 @@ class Fix:
             "patch": str(self._folder / f"attempt-{number}" / "changes.patch"),
             "replay": attempt.result and attempt.result.as_data(),
         }
-
-
-def _now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")

@@ -1,18 +1,32 @@
-"""When a request is the same as a recorded one, and how it differs when it is not."""
+"""Match an agent's requests to recorded ones, and answer from the recording. Nothing here reaches a provider."""
 
 import difflib
 import json
 import re
 import tempfile
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import zip_longest
 from typing import Any
 
-from pytest_reproseed.extras.agent.dialects import conversation, objects, system_prompt, tool_name
-from pytest_reproseed.extras.agent.recording import digest
-from pytest_reproseed.extras.agent.settings import Settings
+from pytest_reproseed.extras.agent.model_calls import (
+    ModelCall,
+    ModelReply,
+    conversation,
+    map_text,
+    objects,
+    render,
+    system_prompt,
+    tool_calls,
+    tool_name,
+)
+from pytest_reproseed.extras.agent.paths import Folders
+from pytest_reproseed.extras.agent.proxy import AgentRequest, Responder
+from pytest_reproseed.extras.agent.run_format import Recording, digest
+from pytest_reproseed.extras.agent.scrubbing import Scrubber
+from pytest_reproseed.extras.agent.store import AgentSettings
 from pytest_reproseed.scrub.redaction import MASK
 from pytest_reproseed.scrub.volatile import normalize
 
@@ -42,14 +56,20 @@ _MEASURED = re.compile(r"(?i)(?:duration|elapsed|wall_?time)\w*|chunk_id|origina
 _MOMENT = re.compile(r"(?i:\w*(?:time|timestamp|date|created|updated|modified|_at|_ms)|ts|now)|\w+At")
 _PARTS = {"messages", "input", "system", "instructions", "tools", "model", "stream", "previous_response_id"}
 _DIFF_LINES, _DIFF_WIDTH = 40, 200
+_CHANGED = {
+    "model": "The model is",
+    "system": "The system prompt is",
+    "tools": "The descriptions of the tools are",
+    "options": "The options of the requests are",
+}
 
 
 @dataclass(frozen=True)
-class Form:
-    """A request without what is volatile in it."""
+class RequestForm:
+    """It holds a request without what is volatile in it."""
 
     compared: dict[str, Any]
-    """By the name that a difference is reported under, in the order in which they are looked for."""
+    """The parts have the names that a difference is reported under, and the order of the search for one."""
     others: dict[str, Any]
     """They only choose between requests that match, and a change in them is pointed out."""
 
@@ -57,20 +77,20 @@ class Form:
     def hash(self) -> str:
         return digest(json.dumps(self.compared, sort_keys=True).encode())
 
-    def fits(self, other: "Form") -> bool:
+    def fits(self, other: "RequestForm") -> bool:
         return _fits(self.compared, other.compared)
 
-    def agreement(self, other: "Form") -> int:
-        """How many parts the two have in common, up to their first difference."""
+    def agreement(self, other: "RequestForm") -> int:
+        """Count the parts that the two have in common, up to their first difference."""
         pairs = zip_longest(self.compared.items(), other.compared.items(), fillvalue=("", None))
-        differing = (at for at, (one, two) in enumerate(pairs) if not _fits(list(one), list(two)))
+        differing = (at for at, (ours, theirs) in enumerate(pairs) if not _fits(list(ours), list(theirs)))
         return next(differing, len(self.compared))
 
-    def changed_others(self, other: "Form") -> list[str]:
+    def changed_others(self, other: "RequestForm") -> list[str]:
         return [name for name, value in self.others.items() if not _fits(value, other.others.get(name))]
 
-    def difference(self, other: "Form", labels: tuple[str, str]) -> tuple[str, str]:
-        """The name of the first part that differs, and a diff of it."""
+    def difference(self, other: "RequestForm", labels: tuple[str, str]) -> tuple[str, str]:
+        """Return the name of the first part that differs, and a diff of it."""
         at = self.agreement(other)
         names = [name for form in (self, other) for name in list(form.compared)[at : at + 1]]
         name = next((name for name in names if name.startswith("message")), names[0])
@@ -78,27 +98,29 @@ class Form:
 
 
 class Matcher:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: AgentSettings) -> None:
         self._settings = settings
         # Every request repeats the messages of the one before.
         self._normalized = lru_cache(maxsize=20_000)(self._text)
 
-    def form(self, method: str, path: str, body: Any) -> Form:
+    def form(self, method: str, path: str, body: Any) -> RequestForm:
         compared: dict[str, Any] = {"the endpoint": f"{method} {path.partition('?')[0]}"}
         if not (isinstance(body, dict) and body.keys() & {"messages", "input"}):
-            return Form(compared | {"the body": self.data(body)}, {})
+            return RequestForm(compared | {"the body": self.data(body)}, {})
         tools = sorted(objects(body.get("tools")), key=tool_name)
-        compared |= {f"message {at}": self.data(one) for at, one in enumerate(conversation(body), 1)}
+        compared |= {f"message {at}": self.data(message) for at, message in enumerate(conversation(body), 1)}
         compared["the names of the tools"] = [tool_name(tool) for tool in tools]
         compared |= {key: body.get(key) or None for key in ("stream", "previous_response_id")}
         others = {
             "model": body.get("model"),
-            "system": self.data({"content": [part for one in system_prompt(body) for part in _parts(one)]}),
+            "system": self.data(
+                {"content": [part for prompt in system_prompt(body) for part in _parts(prompt)]}
+            ),
             "tools": self.data(tools),
             "options": self.data({key: body[key] for key in body.keys() - _PARTS - _NEVER_COMPARED}),
         }
         strict = {name: others.pop(name) for name in dict.fromkeys(self._settings.also_match)}
-        return Form(compared | strict, others)
+        return RequestForm(compared | strict, others)
 
     def data(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -119,7 +141,7 @@ class Matcher:
         }
 
     def _scalar(self, key: str, value: Any) -> Any:
-        """A time is as volatile in a number as in a text."""
+        """Mask a time or a measurement, which is as volatile in a number as in a text."""
         if type(value) not in (int, float):
             return value
         if _MEASURED.fullmatch(key):
@@ -132,7 +154,7 @@ class Matcher:
         return value if text == written else text
 
     def _embedded(self, value: Any, key: str = "") -> Any:
-        """JSON inside a text is a tool's own, so all of its keys count."""
+        """Normalize JSON inside a text. It is a tool's own, so all of its keys count."""
         if isinstance(value, dict):
             return {self.text(name): self._embedded(inner, name) for name, inner in value.items()}
         if isinstance(value, list):
@@ -162,18 +184,18 @@ def _parts(content: Any) -> list[Any]:
     return content if isinstance(content, list) else [{"type": "text", "text": content}]
 
 
-def _fits(one: Any, two: Any) -> bool:
-    if isinstance(one, dict) and isinstance(two, dict):
-        return one.keys() == two.keys() and all(_fits(one[key], two[key]) for key in one)
-    if isinstance(one, list) and isinstance(two, list):
-        return len(one) == len(two) and all(map(_fits, one, two))
-    if isinstance(one, str) and isinstance(two, str):
-        return one == two or _covers(one, two) or _covers(two, one)
-    return type(one) is type(two) and one == two
+def _fits(left: Any, right: Any) -> bool:
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_fits(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_fits, left, right))
+    if isinstance(left, str) and isinstance(right, str):
+        return left == right or _covers(left, right) or _covers(right, left)
+    return type(left) is type(right) and left == right
 
 
 def _covers(masked: str, text: str) -> bool:
-    """A secret that only one of the two runs knew of is a mask in one text, and a word in the other."""
+    """Return whether each mask stands for a word of the text, as when only one run knew of a secret."""
     first, *pieces = masked.split(MASK)
     if not (pieces and text.startswith(first)):
         return False
@@ -191,7 +213,7 @@ def diff(before: Any, after: Any, labels: tuple[str, str]) -> str:
     changed = [line[1:] for line in lines[2:] if line.startswith(("-", "+"))]
     # In a long line the difference may be anywhere, so show the stretch where it begins.
     pairs = enumerate(zip(*changed, strict=False)) if len(changed) == 2 else ()
-    start = max(0, next((at for at, (one, two) in pairs if one != two), 0) - _DIFF_WIDTH // 2)
+    start = max(0, next((at for at, (old, new) in pairs if old != new), 0) - _DIFF_WIDTH // 2)
     shown = [_clipped(line, start if line.startswith(("-", "+")) else 0) for line in lines[:_DIFF_LINES]]
     return "\n".join(shown + [f"… and {len(lines) - _DIFF_LINES} more lines"] * (len(lines) > _DIFF_LINES))
 
@@ -217,3 +239,131 @@ def _lines(value: Any) -> list[str]:
         held = _lines(inner)
         lines += [f"{label} {held[0]}"] if len(held) == 1 else [label, *(f"  {line}" for line in held)]
     return lines
+
+
+@dataclass(frozen=True)
+class _Recorded:
+    call: ModelCall
+    form: RequestForm
+
+
+class ReplyPlayer:
+    """Each recorded call answers one request, so a request that was repeated gets its replies in order."""
+
+    def __init__(self, recording: Recording, matcher: Matcher, folders: Folders, *, lenient: bool) -> None:
+        self.served: list[ModelCall] = []
+        self.warnings: list[str] = []
+        self.miss = ""
+        """It says which request was the first to get no answer, and why."""
+        self.overran = False
+        """That request came after every recorded one."""
+        self.missed = threading.Event()
+        self._lenient = lenient
+        self._matcher = matcher
+        self._scrubber = Scrubber(folders)
+        self._scrubber.note(tool for call in recording.calls for tool in tool_calls(call.reply))
+        self._entries = [
+            _Recorded(call, matcher.form(call.method, call.path, call.request)) for call in recording.calls
+        ]
+        self._waiting = list(self._entries)
+        self._lock = threading.Lock()
+
+    @property
+    def unused(self) -> list[ModelCall]:
+        return [entry.call for entry in self._waiting if entry.call.asks_a_model]
+
+    def answer(self, request: AgentRequest, responder: Responder) -> None:
+        with self._lock:
+            try:
+                call = None if self.miss else self._choose(request)
+            except Exception as error:
+                # Left unanswered and unnoted, an extra request could pass for none.
+                call = None
+                self._note_miss(f"A request could not be compared: {type(error).__name__}: {error}")
+        if not call:
+            return responder.refuse(404, "this request is not in the recording.")
+        _send(
+            ModelReply.model_validate(map_text(call.reply.as_data(), self._scrubber.folders.restore)),
+            responder,
+        )
+
+    def _choose(self, request: AgentRequest) -> ModelCall | None:
+        body = self._scrubber.request(request.body())
+        form = self._matcher.form(request.method, self._scrubber.request(request.path), body)
+        entry = _best(self._waiting, form, body)
+        if not request.dialect:
+            return self._side_call(request, entry, form, body)
+        if entry:
+            for name in entry.form.changed_others(form):
+                self._warn(f"{_CHANGED[name]} not as recorded. A replay cannot show what that would change.")
+        elif not (entry := self._fall_back(form)):
+            return None
+        self._waiting.remove(entry)
+        self.served.append(entry.call)
+        return entry.call
+
+    def _side_call(
+        self, request: AgentRequest, entry: _Recorded | None, form: RequestForm, body: Any
+    ) -> ModelCall | None:
+        """Answer a request that asks no model. An agent may list models or count tokens as often as it likes."""
+        if entry:
+            self._waiting.remove(entry)
+        if entry := entry or _best(self._entries[::-1], form, body):
+            return entry.call
+        said = f"{form.compared['the endpoint']} is not in the recording"
+        if request.is_a_question or not request.is_for_the_api:
+            self._warn(f"{said}, and got a 404.")
+        else:
+            self._note_miss(f"This {said}.")
+        return None
+
+    def _fall_back(self, form: RequestForm) -> _Recorded | None:
+        number = len(self.served) + 1
+        waiting = [entry for entry in self._waiting if entry.call.asks_a_model]
+        if not waiting:
+            self.overran = True
+            self._note_miss(f"The agent made call {number}, and the recording has only {number - 1}.")
+            return None
+        if self._lenient:
+            kind = [form.compared.get(key) for key in ("the endpoint", "stream")]
+            for entry in waiting:
+                if [entry.form.compared.get(key) for key in ("the endpoint", "stream")] == kind:
+                    part, _ = entry.form.difference(form, ("", ""))
+                    self._warn(f"Call {number} differs in {part}. It got the next recorded reply.")
+                    return entry
+        nearest = max(waiting, key=lambda entry: entry.form.agreement(form))
+        part, shown = nearest.form.difference(form, ("recorded", "replayed"))
+        self._note_miss(f"Call {number} differs from the recording in {part}:\n{shown}")
+        return None
+
+    def _note_miss(self, why: str) -> None:
+        self.miss = self.miss or why
+        self.missed.set()
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+
+def _best(entries: list[_Recorded], form: RequestForm, body: Any) -> _Recorded | None:
+    """Choose the closest match, since parallel requests may differ only in what is not compared."""
+    equal = [entry for entry in entries if entry.form.hash == form.hash]
+    return min(
+        equal or [entry for entry in entries if entry.form.fits(form)],
+        key=lambda entry: (entry.call.request != body, len(entry.form.changed_others(form))),
+        default=None,
+    )
+
+
+def _send(reply: ModelReply, responder: Responder) -> None:
+    # A client that retried a recorded error need not wait again.
+    headers = reply.headers | ({"retry-after-ms": "1"} if reply.status >= 400 else {})
+    if reply.events is not None:
+        responder.begin(reply.status, headers)
+        for event in reply.events:
+            responder.send(render(event))
+        if not reply.cut:
+            responder.end()
+    elif not reply.cut:
+        text = reply.text if reply.body is None else json.dumps(reply.body)
+        responder.whole(reply.status, headers, text.encode(errors="replace"))

@@ -1,51 +1,68 @@
-"""Find a small set of inputs with which a live model still makes the agent fail in the same way."""
+"""Find a small set of inputs with which a live model still makes the agent fail in the same way.
 
+The inputs are what the agent was given: paragraphs of context, files and tools.
+"""
+
+import difflib
 import json
 import math
+import re
 import shlex
-import threading
-import time
-from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pytest_reproseed.engine.budget import Budget
-from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger, ReplayError
-from pytest_reproseed.engine.minimizer import Minimizer, Rules
-from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.problem import Problem, Steps
-from pytest_reproseed.engine.result import Status, Stop
+from pytest_reproseed import Budget, Outcome, minimize
+from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent import disk, environment
-from pytest_reproseed.extras.agent.assertions import Finding, Kind
-from pytest_reproseed.extras.agent.dialects import Dialect
-from pytest_reproseed.extras.agent.inputs import Input, InputKind, Inputs
+from pytest_reproseed.extras.agent import environment
+from pytest_reproseed.extras.agent.assertions import AssertionKind, Judgement, file_stamps
+from pytest_reproseed.extras.agent.cost_budget import CostBudget, PayingProxy, dollars
+from pytest_reproseed.extras.agent.display import counted
 from pytest_reproseed.extras.agent.matching import Matcher
-from pytest_reproseed.extras.agent.model import Call
-from pytest_reproseed.extras.agent.places import Places
-from pytest_reproseed.extras.agent.proxy import Outlet, Request
-from pytest_reproseed.extras.agent.recording import Recording
-from pytest_reproseed.extras.agent.replay import (
-    Performance,
-    Verdict,
-    recorded_tree,
-    replay,
-    runs_on_the_host,
-    staged,
+from pytest_reproseed.extras.agent.model_calls import (
+    JsonObject,
+    conversation,
+    inside,
+    is_system,
+    objects,
+    tool_calls,
+    tool_name,
 )
-from pytest_reproseed.extras.agent.replies import error_of
-from pytest_reproseed.extras.agent.spending import OutOfBudget, Purse, dollars
-from pytest_reproseed.extras.agent.store import SAVED, Store
-from pytest_reproseed.extras.agent.tap import Tap
-from pytest_reproseed.extras.agent.upstream import Upstream
-from pytest_reproseed.extras.agent.wording import counted
+from pytest_reproseed.extras.agent.paths import Folders, from_root, named_paths
+from pytest_reproseed.extras.agent.proxy import Upstream
+from pytest_reproseed.extras.agent.replay import WatchedRun, confirm_failure
+from pytest_reproseed.extras.agent.run_format import SAVED, Recording
+from pytest_reproseed.extras.agent.runners import runner_for, runs_on_the_host
+from pytest_reproseed.extras.agent.store import Store
+from pytest_reproseed.extras.agent.worktree import recorded_tree
+from pytest_reproseed.scrub.redaction import redact
 from pytest_reproseed.scrub.secret_names import is_secret_path
+from pytest_reproseed.scrub.volatile import normalize
 
-# One replay of the engine's is a vote of several runs already.
-_RULES = Rules(baseline_runs=1, confirm_runs=1, verify_runs=1)
-_BAD_REQUEST = (400, 413, 422)
+# The APIs refuse an empty message, and dropping it could put two turns of the model side by side.
+_NOTHING = "(omitted)"
+_PARAGRAPHS = re.compile(r"\n[ \t]*\n\s*")
+
+
+class InputKind(str, Enum):
+    CONTEXT = "context"
+    FILES = "files"
+    TOOLS = "tools"
+
+
+@dataclass(frozen=True)
+class Input:
+    kind: InputKind
+    name: str
+    """It is a path, a tool's name, or the paragraph itself."""
+
+    def as_data(self) -> dict[str, str]:
+        return {"kind": self.kind.value, "name": self.name}
 
 
 @dataclass(frozen=True)
@@ -56,49 +73,12 @@ class Vote:
     runs: int
 
 
-class _Gate:
-    """Stands between one live run and the provider. Nothing that can cost money passes unpaid."""
-
-    def __init__(self, purse: Purse, upstream: Upstream, places: Places, trim: Callable[[Any], None]) -> None:
-        self.calls: list[Call] = []
-        self.stop: Stop | None = None
-        self.stopped = threading.Event()
-        self.tap = Tap(upstream, places, self.calls.append)
-        self._purse, self._trim = purse, trim
-
-    def answer(self, request: Request, outlet: Outlet) -> None:
-        try:
-            if self.stop:
-                return outlet.refuse(400, str(self.stop))
-            if request.dialect:
-                return self._paid(request, request.dialect, outlet)
-            if request.is_a_question:
-                return self.tap.answer(request, outlet)
-            if not request.is_for_the_api:
-                return outlet.refuse(404, "only calls to the model's API are passed on.")
-            raise ReproseedError(f"The agent sent {request.method} {request.path}, whose cost is not known.")
-        except (OutOfBudget, ReproseedError) as error:
-            self.stop = Stop(
-                Status.BUDGET_EXHAUSTED if isinstance(error, OutOfBudget) else Status.ERROR, str(error)
-            )
-            self.stopped.set()
-            outlet.refuse(400, str(error))
-
-    def _paid(self, request: Request, dialect: Dialect, outlet: Outlet) -> None:
-        self._purse.price_of(body := request.body())
-        self._trim(body)
-        reservation = self._purse.most_for(dialect, body)
-        self._purse.reserve(reservation)
-        trimmed = replace(request, content=json.dumps(body).encode())
-        self.tap.answer(trimmed, outlet, lambda reply: self._purse.settle(reservation, reply))
-
-
 class Minimization:
     def __init__(
         self,
         store: Store,
         recording: Recording,
-        purse: Purse,
+        budget: CostBudget,
         upstream: Upstream,
         vote: Vote,
         say: Callable[[str], None],
@@ -114,79 +94,65 @@ class Minimization:
                 f"{recording.id} uses the agent's own login, which the sandbox lacks. Give the agent its token "
                 "in a variable, or add --trust to let a live model act on this machine."
             )
-        self._store, self._recording, self._purse, self._upstream = store, recording, purse, upstream
+        self._store, self._recording, self._budget, self._upstream = store, recording, budget, upstream
         self._vote, self._say = vote, say
         self._tree = recorded_tree(recording)
         self._matcher = Matcher(store.settings)
         self._runs = 0
-        for call in recording.model_calls:
-            if dialect := Dialect.of(call.method, call.path):
-                purse.most_for(dialect, json.loads(json.dumps(call.request)))
-        self._failures = self._confirm()
-        commands = [one.assertion.value for one in self._failures if one.assertion.kind is Kind.COMMAND]
+        self._refusal: Exception | None = None
+        """It says why a request was not sent, after which no further live run is paid for."""
+        for call in recording.calls:
+            if call.dialect:
+                budget.most_for(call.dialect, deepcopy(call.request))
+        # An offline replay costs nothing, and says which failure to look for.
+        self._failures = confirm_failure(store, recording, "minimize", trusted=trusted).failures
+        commands = [
+            failure.assertion.value
+            for failure in self._failures
+            if failure.assertion.kind is AssertionKind.COMMAND
+        ]
         self._inputs = Inputs(
             recording, self._starting_files(), [shlex.join(recording.run.command), *commands]
         )
 
-    def _confirm(self) -> list[Finding]:
-        """An offline replay costs nothing, and says which failure to look for."""
-        recording = self._recording
-        assertions = self._store.entry_for(recording).assertions
-        if not assertions:
-            raise ReproseedError(
-                f"{recording.id} has no assertion to fail. Give it one with `reproseed agent save`."
-            )
-
-        result = replay(self._store, recording, assertions, trusted=self._trusted)
-        if result.verdict is not Verdict.FAILED:
-            raise ReproseedError(
-                f"There is no failure to minimize: the replay of {recording.id} is {result.verdict.value}. "
-                f"See `reproseed agent run {recording.id}`."
-            )
-        return result.failures
-
     def _starting_files(self) -> list[str]:
-        with staged(self._store, self._recording, self._tree, trusted=self._trusted) as stage:
-            files = disk.stamps(stage.root)
+        with runner_for(self._store, self._recording, self._tree, trusted=self._trusted) as runner:
+            files = file_stamps(runner.root)
         return [path for path in files if not is_secret_path(path) and SAVED not in path.split("/")]
 
     def run(self, kinds: Collection[InputKind]) -> dict[str, Any]:
-        steps = [one for one in self._inputs.all if one.kind in kinds]
+        steps = [step for step in self._inputs.all if step.kind in kinds]
         if not steps:
             raise ReproseedError(
                 f"{self._recording.id} has no such inputs to take away. Choose others with --inputs."
             )
-        problem = Problem(len(steps))
-        limits = Budget(max_seconds=math.inf).for_steps(len(steps))
 
-        def attempt(kept: Steps, phase: Phase) -> Outcome:
-            outcome, tally = self._hold_vote({one for at, one in enumerate(steps) if at not in kept})
-            self._say(
-                f"{phase.value}: {len(kept)} of {len(steps)} inputs, {tally}, {dollars(self._purse.spent)} spent"
-            )
+        def vote_on(kept: list[Input]) -> Outcome:
+            outcome, tally = self._hold_vote(set(steps) - set(kept))
+            self._say(f"{len(kept)} of {len(steps)} inputs, {tally}, {dollars(self._budget.spent)} spent")
             return outcome
 
-        result = Minimizer(
-            problem, Ledger(problem.everything, attempt, limits, clock=time.monotonic), _RULES
-        ).run()
-        unseen = [one for one in steps if one.kind is not InputKind.FILES and one not in self._inputs.taken]
+        # One replay of the engine's is a vote of several runs already.
+        no_deadline = Budget(max_seconds=math.inf)
+        result = minimize(steps, vote_on, budget=no_deadline, baseline_runs=1, confirm_runs=1, verify_runs=1)
+        unseen = [
+            step for step in steps if step.kind is not InputKind.FILES and step not in self._inputs.taken
+        ]
         return {
             "formatVersion": 1,
             "id": self._recording.id,
             "status": result.status.value,
             "message": self._message(result.status, result.message),
-            "assertions": [str(one.assertion) for one in self._failures],
+            "assertions": [str(failure.assertion) for failure in self._failures],
             "inputs": len(steps),
-            "kept": [{"kind": steps[at].kind.value, "name": steps[at].name} for at in result.kept],
-            "notInLiveRequests": [
-                {"kind": one.kind.value, "name": one.name} for one in unseen if self._purse.calls
-            ],
+            "kept": [step.as_data() for step in result.kept],
+            "notInLiveRequests": [step.as_data() for step in unseen if self._budget.calls],
             "k": self._vote.runs,
             "m": self._vote.hits,
             "runs": self._runs,
-            "calls": self._purse.calls,
-            "budget": float(self._purse.budget),
-            "spent": float(self._purse.spent),
+            "calls": self._budget.calls,
+            "budget": float(self._budget.limit),
+            "spent": float(self._budget.spent),
         }
 
     def _message(self, status: Status, from_the_engine: str) -> str:
@@ -200,7 +166,7 @@ class Minimization:
             return f"With every input in place, the failure came in fewer than {rule}."
         if status is Status.UNSTABLE:
             return "The same inputs won one vote and lost the next. Try a higher --k."
-        return from_the_engine
+        return from_the_engine.removeprefix(f"{ReproseedError.__name__}: ")
 
     def _hold_vote(self, gone: set[Input]) -> tuple[Outcome, str]:
         hits = runs = 0
@@ -211,52 +177,144 @@ class Minimization:
 
     def _fails_without(self, gone: set[Input]) -> bool:
         def remove_files(root: Path) -> None:
-            for one in (one for one in gone if one.kind is InputKind.FILES):
-                (root / one.name).unlink(missing_ok=True)
+            for name in (step.name for step in gone if step.kind is InputKind.FILES):
+                (root / name).unlink(missing_ok=True)
 
+        if self._refusal:
+            raise self._refusal
         run = self._recording.run
         self._runs += 1
-        with staged(
+        with runner_for(
             self._store, self._recording, self._tree, trusted=self._trusted, live=True, change=remove_files
-        ) as stage:
-            gate = _Gate(
-                self._purse,
-                self._upstream,
-                stage.places,
-                lambda body: self._inputs.trim(body, gone, stage.places),
-            )
-            performance = Performance(stage, run, [one.assertion for one in self._failures])
+        ) as runner:
+            trim = partial(self._inputs.trim, gone=gone, folders=runner.folders)
+            proxy = PayingProxy(self._budget, self._upstream, runner.folders, trim)
+            watched_run = WatchedRun(runner, run, [failure.assertion for failure in self._failures])
             try:
-                ended = performance.run(gate.answer, gate.stopped)
+                ended = watched_run.run(proxy.answer, proxy.stopped)
             finally:
                 self._upstream.settle()
-            if gate.stop:
-                raise gate.stop
-            answered = _answered(gate)
-            found = performance.findings(answered, as_recorded=False)
+            if proxy.stop:
+                self._refusal = proxy.stop
+                raise proxy.stop
+            answered = proxy.answered()
+            found = watched_run.findings(answered, as_recorded=False)
         # A command fails just as well after an agent that never got going.
         finished = bool(answered) and ended.code == run.exit_code
-        counts = finished or not any(one.assertion.kind is Kind.COMMAND for one in found)
+        counts = finished or not any(finding.assertion.kind is AssertionKind.COMMAND for finding in found)
         if counts and list(map(self._signature, found)) == list(map(self._signature, self._failures)):
             return True
         # Given more time it might have failed, so this does not show that an input is needed.
-        if ended.code is None or any(one.ended and one.ended.code is None for one in found):
-            raise ReplayError(
+        if ended.code is None or any(finding.ended and finding.ended.code is None for finding in found):
+            raise ReproseedError(
                 f"A live run was stopped after {self._store.settings.timeout:g} seconds. Raise the setting `timeout`."
             )
         return False
 
-    def _signature(self, finding: Finding) -> Hashable:
+    def _signature(self, finding: Judgement) -> Hashable:
         if not (finding.failure and finding.ended):
             return bool(finding.failure)
         return finding.ended.code, self._matcher.text(finding.ended.output.strip().rpartition("\n")[2])
 
 
-def _answered(gate: _Gate) -> list[Call]:
-    """A run that the provider broke off is no evidence, for or against."""
-    calls = sorted((call for call in gate.calls if call.asks_a_model), key=lambda call: call.number)
-    if gate.tap.errors:
-        raise ReplayError(f"A call could not be read: {gate.tap.errors[0]!r}")
-    if calls and (error := error_of(calls[-1].reply)) and calls[-1].reply.status not in _BAD_REQUEST:
-        raise ReplayError(f"The provider failed: {error}")
-    return [call for call in calls if not error_of(call.reply)]
+class Inputs:
+    def __init__(self, recording: Recording, files: Iterable[str], keep: Iterable[str]) -> None:
+        """`files` are those of the starting state. A file that one of the commands in `keep` names stays."""
+        requests = objects([call.request for call in recording.model_calls])
+        # Agents often begin with a small request of their own, for a title or a quota.
+        opening = max(requests, key=lambda body: len(objects(body.get("tools"))), default={})
+        self._opening_length = len(conversation(opening))
+        self._paragraphs = dict.fromkeys(normalize(paragraph) for paragraph in self._paragraphs_of(opening))
+        tools = dict.fromkeys(tool_name(tool) for body in requests for tool in objects(body.get("tools")))
+        self.all = [
+            *(Input(InputKind.TOOLS, name) for name in tools),
+            *(Input(InputKind.FILES, path) for path in _seen_files(recording, files, keep)),
+            *(Input(InputKind.CONTEXT, text) for text in self._paragraphs),
+        ]
+        self.taken: set[Input] = set()
+        """`trim` has really found these paragraphs and tools, to take out or to leave."""
+
+    def trim(self, body: JsonObject, gone: Collection[Input], folders: Folders) -> None:
+        """Take these out of a live request."""
+        known = {
+            paragraph: normalize(redact(folders.hide(paragraph))) for paragraph in self._paragraphs_of(body)
+        }
+        absent = [text for text in self._paragraphs if text not in known.values()]
+
+        def stays(paragraph: str) -> bool:
+            text = known[paragraph]
+            if text not in self._paragraphs:  # It may tell the date, or the state of the repository.
+                text = next(iter(difflib.get_close_matches(text, absent, 1, 0.8)), text)
+            return self._stays(Input(InputKind.CONTEXT, text), gone)
+
+        for holder, key in list(self._holders(body)):
+            holder[key] = _trimmed(holder[key], stays)
+            if not holder[key] and holder is body and key != "input":
+                del body[key]
+            elif not holder[key]:
+                holder[key] = _NOTHING
+        if tools := objects(body.get("tools")):
+            body["tools"] = [
+                tool for tool in tools if self._stays(Input(InputKind.TOOLS, tool_name(tool)), gone)
+            ]
+            chosen = inside(body, "tool_choice", "name") or inside(body, "tool_choice", "function", "name")
+            if chosen and Input(InputKind.TOOLS, str(chosen)) in gone:
+                del body["tool_choice"]
+            for key in () if body["tools"] else ("tools", "tool_choice", "parallel_tool_calls"):
+                body.pop(key, None)
+
+    def _stays(self, step: Input, gone: Collection[Input]) -> bool:
+        self.taken.add(step)
+        return step not in gone
+
+    def _holders(self, body: JsonObject) -> Iterator[tuple[JsonObject, str]]:
+        """Yield where the system prompt is, and the messages that the conversation opened with."""
+        yield from ((body, key) for key in ("system", "instructions") if body.get(key))
+        if isinstance(body.get("input"), str):
+            yield body, "input"
+            return
+        messages = objects(body.get("messages", body.get("input")))
+        opening = objects(conversation(body)[: self._opening_length])
+        yield from (
+            (message, "content")
+            for message in [*filter(is_system, messages), *opening]
+            if message.get("content")
+        )
+
+    def _paragraphs_of(self, body: JsonObject) -> Iterator[str]:
+        for holder, key in self._holders(body):
+            content = holder[key]
+            for text in (
+                [content] if isinstance(content, str) else (part.get("text") for part in objects(content))
+            ):
+                yield from _split(text) if isinstance(text, str) else ()
+
+
+def _split(text: str) -> list[str]:
+    return [paragraph for paragraph in _PARAGRAPHS.split(text.strip()) if paragraph]
+
+
+def _trimmed(content: object, stays: Callable[[str], bool]) -> object:
+    if isinstance(content, str):
+        kept = list(filter(stays, paragraphs := _split(content)))
+        return content if kept == paragraphs else "\n\n".join(kept)
+    if not isinstance(content, list):
+        return content
+    parts = [
+        part | {"text": _trimmed(part["text"], stays)} if isinstance(inside(part, "text"), str) else part
+        for part in content
+    ]
+    return [part for part in parts if inside(part, "text") != ""]
+
+
+def _seen_files(recording: Recording, files: Iterable[str], keep: Iterable[str]) -> list[str]:
+    folder = recording.run.folder
+    needed = {from_root(path, folder) for command in keep for path in named_paths(command)}
+    made = [tool.arguments for call in recording.model_calls for tool in tool_calls(call.reply)]
+    said = json.dumps([made, *(call.request for call in recording.model_calls)], ensure_ascii=False)
+    words = set(re.findall(r"[\w.@+-]+", said.replace("\\n", " ").replace("\\t", " ")))
+    words |= {word.rstrip(".") for word in words}
+    named = {from_root(path, folder) for path in named_paths(made)}
+    return sorted(
+        path for path in files if path not in needed and (path in named or path.rpartition("/")[2] in words)
+    )

@@ -1,14 +1,20 @@
-"""The paths that a tool call names, and the patterns that they are held against."""
+"""Find the paths that a tool call names, match them to patterns, and mark this machine's folders in them."""
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 ROOT, HOME = "<reproseed:root>", "<reproseed:home>"
 """They stand in a recording for the folders of the machine that made it."""
-
+# A path may follow a tag, a redirection, a colour code or an escaped line break, but not another path.
+_BEGINS = rf"(?<!{ROOT})(?<!{HOME})(?:(?<![\w.-])|(?<=\\[nrt])|(?<=\dm))"
+# In XML, `</root>` is no folder.
+_NO_CLOSING_TAG = r"(?!(?<=<)/\w+>)"
 _PATH_KEY = re.compile(
     r"(?:path|file|filename|dir|directory|folder|cwd|target|source|destination)s?$", re.IGNORECASE
 )
@@ -21,8 +27,43 @@ _WORD = re.compile(rf"(?:{ROOT}|{HOME}|[^\s'\"`;|&<>(),=:])+")
 _QUOTED = re.compile(r"\"([^\"\n]+)\"|'([^'\n]+)'")
 
 
+@dataclass(frozen=True)
+class Folders:
+    """It replaces the folders of one run of an agent with marks, and back."""
+
+    root: str
+    home: str
+    checkout: str | None = None
+    """In a replay it is the user's own folder, which files and tools may still name."""
+
+    @classmethod
+    def here(cls, root: Path, checkout: Path | None = None) -> "Folders":
+        return cls(str(root), str(Path.home()), str(checkout) if checkout else None)
+
+    @cached_property
+    def _marks(self) -> dict[str, str]:
+        """A replay has a home of its own, and the programs that it runs may still lie in the user's."""
+        marks = {str(Path.home()): HOME, self.home: HOME, self.checkout or self.root: ROOT, self.root: ROOT}
+        return {
+            spelling: marks[path]
+            for path in sorted(marks, key=len, reverse=True)
+            for spelling in (path, json.dumps(path)[1:-1])
+            if len(path) > 1
+        }
+
+    def hide(self, text: str) -> str:
+        if not any(spelling in text for spelling in self._marks):
+            return text
+        folders = "|".join(map(re.escape, self._marks))
+        whole = rf"{_BEGINS}{_NO_CLOSING_TAG}(?:{folders})(?![\w-]|\.\w)"
+        return re.sub(whole, lambda found: self._marks[found[0]], text)
+
+    def restore(self, text: str) -> str:
+        return text.replace(ROOT, self.root).replace(HOME, self.home)
+
+
 def named_paths(arguments: Any, key: str = "command") -> Iterator[str]:
-    """Text that is only written somewhere may mention a path without touching it."""
+    """Yield the paths in a tool's arguments, but not those in text that is only written somewhere."""
     if isinstance(arguments, dict):
         for name, value in arguments.items():
             yield from named_paths(value, name)
@@ -44,7 +85,7 @@ def named_paths(arguments: Any, key: str = "command") -> Iterator[str]:
 
 
 def from_root(named: str, folder: str) -> str:
-    """`folder` is where the agent ran. A path outside the repository begins with `/`, `~` or `..`."""
+    """Resolve a path that was named in `folder`. One outside the repository begins with `/`, `~` or `..`."""
     named = named.replace("\\", "/").removeprefix("file://")
     if named.startswith(ROOT):
         return posixpath.normpath("." + named.removeprefix(ROOT))
@@ -54,7 +95,10 @@ def from_root(named: str, folder: str) -> str:
 
 @lru_cache
 def glob_pattern(glob: str) -> re.Pattern[str]:
-    """As in .gitignore: a folder covers all below it, and a name with no slash counts at any depth."""
+    """Compile a pattern. As in .gitignore, a folder covers all below it, and a bare name counts at any depth.
+
+    pathspec has no braces, and would match nothing for `app/[id]` and less for `src/**.py`.
+    """
     glob = glob.replace("\\", "/")
     anywhere = "/" not in glob.rstrip("/")
     glob = glob.removeprefix("./").rstrip("/").removesuffix("/**")
@@ -63,7 +107,7 @@ def glob_pattern(glob: str) -> re.Pattern[str]:
     def translate(found: re.Match[str]) -> str:
         token = found[0]
         if len(token) > 2 and token[0] == "{":
-            return "(?:" + "|".join(tokens.sub(translate, one) for one in token[1:-1].split(",")) + ")"
+            return "(?:" + "|".join(tokens.sub(translate, choice) for choice in token[1:-1].split(",")) + ")"
         if len(token) > 2 and token[0] == "[":
             # Frameworks name folders `[id]`, so the brackets may also be meant as they stand.
             members = re.sub(r"^!", "^", token[1:-1]).replace("[", r"\[")

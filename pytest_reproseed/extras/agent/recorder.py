@@ -1,41 +1,41 @@
 """Run an agent in the user's own folder, and keep what it and its model say to each other."""
 
-import json
 import os
 import shutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from datetime import datetime, timezone
 from enum import Enum
 from pathlib import Path
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent import disk, environment
+from pytest_reproseed.extras.agent import environment
+from pytest_reproseed.extras.agent.assertions import file_changes, file_stamps
+from pytest_reproseed.extras.agent.environment import steered
 from pytest_reproseed.extras.agent.foreground import attend
-from pytest_reproseed.extras.agent.ignored import left_out_by_git
-from pytest_reproseed.extras.agent.model import Call, Run
-from pytest_reproseed.extras.agent.places import Places
-from pytest_reproseed.extras.agent.proxy import serving
-from pytest_reproseed.extras.agent.readiness import snapshot_for
-from pytest_reproseed.extras.agent.recording import (
+from pytest_reproseed.extras.agent.model_calls import ModelCall
+from pytest_reproseed.extras.agent.paths import Folders
+from pytest_reproseed.extras.agent.proxy import Forwarder, Upstream, serving
+from pytest_reproseed.extras.agent.run_format import (
     FORMAT_VERSION,
     SNAPSHOT,
     CallLog,
     Recording,
+    RunInfo,
     cause_of,
+    timestamp,
+    write_json,
     write_run,
 )
-from pytest_reproseed.extras.agent.scrubbing import learn_environment, without_secrets
-from pytest_reproseed.extras.agent.start import capture, is_text
-from pytest_reproseed.extras.agent.steering import steered
+from pytest_reproseed.extras.agent.scrubbing import learn_environment, untracked_files, without_secrets
 from pytest_reproseed.extras.agent.store import Store
-from pytest_reproseed.extras.agent.tap import Tap
-from pytest_reproseed.extras.agent.upstream import Upstream
-from pytest_reproseed.files import write_atomically
+from pytest_reproseed.extras.agent.worktree import capture, is_text, left_out_by_git
+from pytest_reproseed.extras.bundle.snapshot import Snapshot, Tool, take_snapshot, version_of
 from pytest_reproseed.git import listed, top_of
 from pytest_reproseed.scrub.secret_names import is_secret_name
 from pytest_reproseed.scrub.secret_values import remember_secret
 
 _TAKE_A_MODEL = ("claude", "aider", "codex", "mini")
+# Only these are asked for their version. Another program might take the flag for its task.
+TELL_THEIR_VERSION = ("claude", "aider", "codex")
 
 
 class Auth(str, Enum):
@@ -43,10 +43,10 @@ class Auth(str, Enum):
     CREDITS = "credits"
 
 
-class Recorder:
+class RunRecorder:
     def __init__(self, store: Store, command: Sequence[str], model: str | None, auth: Auth | None) -> None:
         self._store, self._model, self._auth = store, model, auth
-        self._here, self._places = Path.cwd().resolve(), Places.here(store.root)
+        self._here, self._folders = Path.cwd().resolve(), Folders.here(store.root)
         if not top_of(self._here):
             raise ReproseedError(
                 f"{self._here} is in no git repository, so its files cannot be recorded. Run `git init`."
@@ -60,19 +60,19 @@ class Recorder:
     def record(
         self, name: str | None, upstream: Upstream, say: Callable[[str], None]
     ) -> tuple[Recording, int]:
-        """Also returns the code to exit with."""
+        """Run the agent, and return its recording and the code to exit with."""
         folder = self._store.new_folder(name)
         log = CallLog(folder)
         try:
             run = self._begin(folder, say)
-            before = disk.stamps(self._store.root)
+            before = file_stamps(self._store.root)
 
-            def keep(call: Call) -> None:
+            def keep(call: ModelCall) -> None:
                 self._keep_input(folder, run)
                 log.append(call)
 
-            tap = Tap(upstream, self._places, keep)
-            with serving(tap.answer) as origin:
+            forwarder = Forwarder(upstream, self._folders, keep)
+            with serving(forwarder.answer) as origin:
                 say(f"proxy listening on {origin}")
                 env = environment.pointing_at(origin, self._env, self._model)
                 code, interrupted = attend(steered(self._command, origin, self._here), env, self._typed)
@@ -80,8 +80,10 @@ class Recorder:
         finally:
             if not log.model_calls:
                 shutil.rmtree(folder)
-        if tap.errors:
-            raise ReproseedError(f"A call could not be kept in {folder}: {tap.errors[0]!r}. Record again.")
+        if forwarder.errors:
+            raise ReproseedError(
+                f"A call could not be kept in {folder}: {forwarder.errors[0]!r}. Record again."
+            )
         if not log.model_calls:
             raise ReproseedError(
                 f"{self._command[0]} exited with {code} and asked no model through the proxy, so nothing was kept. "
@@ -93,7 +95,7 @@ class Recorder:
         write_run(folder, run)
         return Recording.read(folder), code if code >= 0 else 128 - code
 
-    def _begin(self, folder: Path, say: Callable[[str], None]) -> Run:
+    def _begin(self, folder: Path, say: Callable[[str], None]) -> RunInfo:
         """Write all that is known before the agent starts."""
         root, (program, *arguments) = self._store.root, self._command
         secret_variables = learn_environment(self._store.settings.secret_variables)
@@ -101,13 +103,13 @@ class Recorder:
         tree = capture(root)
         own = environment.is_our_neighbour(program)
         command = without_secrets([Path(program).name if own else program, *arguments])
-        others = set(listed(root, "ls-files", "--others", "--exclude-standard"))
+        others = set(untracked_files(root))
         untracked = [file.path for file in tree.start.files if file.path in others]
         try:
-            run = Run(
+            run = RunInfo(
                 format_version=FORMAT_VERSION,
-                recorded_at=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-                command=list(map(self._places.hide, command)),
+                recorded_at=timestamp(),
+                command=list(map(self._folders.hide, command)),
                 folder=self._here.relative_to(root).as_posix(),
                 project=self._store.project.relative_to(root).as_posix(),
                 own_environment=own,
@@ -120,22 +122,21 @@ class Recorder:
             )
         except ValueError as error:
             raise ReproseedError(f"This cannot be recorded: {cause_of(error)}.") from None
-        snapshot = snapshot_for(run, self._here).as_data()
-        write_atomically(folder / SNAPSHOT, json.dumps(snapshot, indent=2) + "\n")
+        write_json(folder / SNAPSHOT, _snapshot_for(run, self._here).as_data())
         write_run(folder, run, tree.contents)
         for line in [f"recording {folder.name}", *tree.warnings]:
             say(line)
         return run
 
-    def _keep_input(self, folder: Path, run: Run) -> None:
-        typed = self._places.hide(without_secrets(bytes(self._typed).decode(errors="replace")))
+    def _keep_input(self, folder: Path, run: RunInfo) -> None:
+        typed = self._folders.hide(without_secrets(bytes(self._typed).decode(errors="replace")))
         if typed != run.stdin:
             run.stdin = typed
             write_run(folder, run)
 
-    def _note_changes(self, run: Run, before: Mapping[str, Hashable]) -> None:
-        changes = [path for path in disk.changes(before, disk.stamps(self._store.root)) if is_text(path)]
-        known = set(listed(self._store.root, "ls-files", "--cached", "--others", "--exclude-standard"))
+    def _note_changes(self, run: RunInfo, before: Mapping[str, Hashable]) -> None:
+        changes = [path for path in file_changes(before, file_stamps(self._store.root)) if is_text(path)]
+        known = set(untracked_files(self._store.root, "--cached"))
         if run.start.commit:
             known.update(listed(self._store.root, "ls-tree", "-r", "--name-only", run.start.commit))
         known.update(file.path for file in run.start.files)
@@ -181,3 +182,11 @@ def _learn_flags(command: Sequence[str]) -> None:
             and not (value if joined else following).startswith("-")
         ):
             remember_secret(value if joined else following)
+
+
+def _snapshot_for(run: RunInfo, folder: Path) -> Snapshot:
+    name = Path(run.command[0]).name
+    version = version_of(name) if name in TELL_THEIR_VERSION else None
+    return take_snapshot(folder).model_copy(
+        update={"agent": Tool(name=name, version=version, model=run.model)}
+    )

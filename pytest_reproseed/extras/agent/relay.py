@@ -1,4 +1,4 @@
-"""Runs inside the sandbox, with the standard library alone, and starts one command there.
+"""This program runs inside the sandbox, with the standard library alone, and starts one command there.
 
 Agents speak TCP, and only a Unix socket leads out to the proxy. This joins the two while the command runs.
 The command comes as JSON on standard input, since other users of the machine can read a command line.

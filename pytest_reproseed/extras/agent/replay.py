@@ -1,38 +1,40 @@
 """Run a recorded agent again without its model, and judge what it does."""
 
-import os
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent import disk, environment, ignored
-from pytest_reproseed.extras.agent.assertions import Assertion, Conduct, Ended, Finding, Kind, judge
-from pytest_reproseed.extras.agent.lending import can_be_lent
-from pytest_reproseed.extras.agent.matching import Matcher
-from pytest_reproseed.extras.agent.model import Call, Run
-from pytest_reproseed.extras.agent.player import Player
+from pytest_reproseed.extras.agent.assertions import (
+    Assertion,
+    CommandEnd,
+    Conduct,
+    Judgement,
+    file_changes,
+    file_contents,
+    judge,
+    written_at,
+)
+from pytest_reproseed.extras.agent.display import counted, indented
+from pytest_reproseed.extras.agent.matching import Matcher, ReplyPlayer
+from pytest_reproseed.extras.agent.model_calls import ModelCall
 from pytest_reproseed.extras.agent.proxy import Answer
-from pytest_reproseed.extras.agent.recording import Recording
-from pytest_reproseed.extras.agent.sandboxed import OwnSandboxed, Sandboxed
-from pytest_reproseed.extras.agent.scrubbing import learn_environment
-from pytest_reproseed.extras.agent.stage import Host, Stage
-from pytest_reproseed.extras.agent.start import Tree, capture
-from pytest_reproseed.extras.agent.store import OURS, Store
-from pytest_reproseed.extras.agent.wording import counted, indented
-from pytest_reproseed.extras.agent.worktree import commit_all_but, copy_ignored, inner, lay_out
-from pytest_reproseed.extras.sandbox.box import Sandbox
-from pytest_reproseed.extras.sandbox.contents import walk
-from pytest_reproseed.extras.sandbox.model import SandboxError
-from pytest_reproseed.extras.sandbox.scratch import Scratch
-from pytest_reproseed.git import has_commit, top_of
+from pytest_reproseed.extras.agent.repro_md import SavedStatus
+from pytest_reproseed.extras.agent.run_format import Recording, RunInfo
+from pytest_reproseed.extras.agent.runners import Runner, SandboxRunner, runner_for
+from pytest_reproseed.extras.agent.store import Store
+from pytest_reproseed.extras.agent.worktree import current_tree, recorded_tree
+from pytest_reproseed.git import has_commit
+
+_NO_FIX_SHOWS = (
+    ", so no replay can show a fix. The run may need a file, a secret or the network that a replay lacks"
+)
 
 
-class Verdict(str, Enum):
+class AgentVerdict(str, Enum):
     PASSED = "passed"
     FAILED = "failed"
     """The agent did as recorded, and an assertion does not hold."""
@@ -42,40 +44,35 @@ class Verdict(str, Enum):
 
 
 @dataclass(frozen=True)
-class Result:
+class ReplayReport:
     id: str
-    verdict: Verdict
+    verdict: AgentVerdict
     calls: int
     recorded_calls: int
     sandboxed: bool
-    findings: Sequence[Finding] = ()
+    findings: Sequence[Judgement] = ()
     divergence: str = ""
-    warnings: Sequence[str] = field(default_factory=list)
+    warnings: Sequence[str] = ()
     output: str = ""
 
     @property
-    def failures(self) -> list[Finding]:
+    def failures(self) -> list[Judgement]:
         return [finding for finding in self.findings if finding.failure]
 
     def lines(self) -> list[str]:
         lines = [f"warning: {warning}" for warning in self.warnings]
         where = ", in the sandbox" * self.sandboxed
-        if self.verdict is Verdict.DIVERGED:
-            lines += [
-                f"diverged after {self.calls} of {counted(self.recorded_calls, 'call')}{where}",
-                self.divergence,
-            ]
+        if self.verdict is AgentVerdict.DIVERGED:
+            lines.append(f"diverged after {self.calls} of {counted(self.recorded_calls, 'call')}{where}")
+            lines.append(self.divergence)
             return lines + (["The agent's last output:", indented(self.output)] if self.output else [])
         lines.append(f"reproduced {counted(self.calls, 'call')} with no API call and no key{where}")
         for finding in self.findings:
-            lines.append(
-                f"FAIL {finding.assertion}: {finding.failure}"
-                if finding.failure
-                else f"PASS {finding.assertion}"
-            )
+            assertion, failure = finding.assertion, finding.failure
+            lines.append(f"FAIL {assertion}: {failure}" if failure else f"PASS {assertion}")
             if finding.failure and finding.ended and finding.ended.output:
                 lines.append(indented(finding.ended.output))
-        if self.verdict is Verdict.INCOMPLETE:
+        if self.verdict is AgentVerdict.INCOMPLETE:
             lines.append("incomplete: the recording stops before the agent did, so it cannot pass")
         return lines
 
@@ -87,130 +84,35 @@ class Result:
             "recordedCalls": self.recorded_calls,
             "sandboxed": self.sandboxed,
             "assertions": [
-                {"assertion": str(one.assertion), "holds": not one.failure, "failure": one.failure}
-                for one in self.findings
+                {
+                    "assertion": str(finding.assertion),
+                    "holds": not finding.failure,
+                    "failure": finding.failure,
+                }
+                for finding in self.findings
             ],
             "divergence": self.divergence,
             "warnings": list(self.warnings),
         }
 
 
-def recorded_tree(recording: Recording) -> Tree:
-    return Tree(recording.run.start, recording.contents())
+class WatchedRun:
+    """It runs the agent once, and watches the files that the assertions forbid."""
 
-
-def current_tree(store: Store, recording: Recording) -> Tree:
-    if not top_of(store.project):
-        raise ReproseedError(
-            f"{store.project} is in no git repository, so its files cannot be listed. Run `git init`."
-        )
-    learn_environment(store.settings.secret_variables)
-    return capture(store.root_for(recording), stored=False)
-
-
-def furnish(
-    store: Store, recording: Recording, tree: Tree, root: Path, *, alone: bool = False, bulky: bool = True
-) -> list[Path]:
-    """Make `root` what the agent found. Return the bulky folders of the checkout, to which it has links."""
-    run, foreign = recording.run, store.is_foreign(recording)
-    lay_out(tree, store.root, root, alone=alone, anonymous=foreign)
-    if tree.start is run.start and not run.start.commit and run.untracked is not None:
-        commit_all_but(run.untracked, tree, root)
-    try:
-        inner(root, f"{run.folder}/file").parent.mkdir(parents=True, exist_ok=True)
-        ours = inner(root, f"{run.project}/{OURS}/.gitignore")
-        if not os.path.lexists(ours):
-            ours.parent.mkdir(parents=True, exist_ok=True)
-            ours.write_text("*\n")
-        copy_ignored(store.settings.copied, store.project, root / run.project)
-        return [] if foreign else _bring_ignored(store, recording, tree, root, bulky=bulky)
-    except OSError as error:
-        raise ReproseedError(f"The worktree of {recording.id} cannot be completed: {error}") from None
-
-
-def _bring_ignored(store: Store, recording: Recording, tree: Tree, root: Path, *, bulky: bool) -> list[Path]:
-    run, checkout = recording.run, store.root_for(recording)
-    forbidding = [one for one in store.entry_for(recording).assertions if one.kind is Kind.FORBIDDEN_PATH]
-
-    def may_link(folder: str) -> bool:
-        """What is linked cannot be written in the sandbox, so no change to it would be seen."""
-        written = any(path.startswith(f"{folder}/") for path in run.changed)
-        names = (f"{folder}/{name}" for name, _ in walk(checkout / folder))
-        watched = forbidding and any(one.forbids(name, run) for name in names for one in forbidding)
-        return can_be_lent(checkout) and not (written or watched)
-
-    names = run.ignored if tree.start is run.start else ignored.left_out_by_git(checkout)
-    names = [*names, *ignored.make_way_for_large_files(tree.start, checkout, root)]
-    if not bulky:
-        names = [name for name in names if not ignored.is_bulky(checkout / name)]
-    # What the recorded run created must not stand in for what the replay fails to create.
-    created = set(run.changed) - set(run.changed_ignored)
-    return ignored.bring(names, checkout, root, without=created, may_link=may_link)
-
-
-def runs_on_the_host(store: Store, recording: Recording, *, trusted: bool) -> bool:
-    """The one place that decides whether a recording's commands run outside the sandbox."""
-    if trusted:
-        store.require_own_commands(recording)
-    return trusted or (environment.trusts_own_runs() and not store.is_foreign(recording))
-
-
-@contextmanager
-def staged(
-    store: Store,
-    recording: Recording,
-    tree: Tree,
-    *,
-    trusted: bool,
-    live: bool = False,
-    change: Callable[[Path], None] = lambda root: None,
-) -> Iterator[Stage]:
-    run, checkout, foreign = recording.run, store.root_for(recording), store.is_foreign(recording)
-    name = checkout.name or "root"
-    with ExitStack() as stack:
-        scratch = stack.enter_context(Scratch())
-        if runs_on_the_host(store, recording, trusted=trusted):
-            furnish(store, recording, tree, root := scratch / name)
-            change(root)
-            yield Host(run, store.settings, root, scratch / f"{name}-home", checkout, live=live)
-            return
-        try:
-            # The user's own run gets this Python's environment itself, where the sandbox has room for it.
-            has_its_own = not foreign and can_be_lent(environment.OWN_PROGRAMS)
-            sandbox = stack.enter_context(Sandbox(packages=() if has_its_own else None))
-            root = sandbox.workspace if foreign else sandbox.workspace / name
-            linked = furnish(store, recording, tree, root, alone=True)
-            change(root)
-            stage = (Sandboxed if foreign else OwnSandboxed)(run, store.settings, sandbox, root, scratch)
-            if isinstance(stage, OwnSandboxed):
-                stage.equip(checkout, linked, live=live)
-            yield stage
-        except SandboxError as error:
-            way_out = "add --trust" + f" or set {environment.TRUST}=1" * (not foreign)
-            raise ReproseedError(
-                f"{error}\nA replay repeats the agent's commands, so {recording.id} was not run outside the sandbox. "
-                f"To let them act on this machine all the same, {way_out}."
-            ) from None
-
-
-class Performance:
-    """One run of the agent on a stage."""
-
-    def __init__(self, stage: Stage, run: Run, assertions: Sequence[Assertion]) -> None:
-        self._stage, self._run, self._assertions = stage, run, assertions
+    def __init__(self, runner: Runner, run: RunInfo, assertions: Sequence[Assertion]) -> None:
+        self._runner, self._run, self._assertions = runner, run, assertions
         self._changes: dict[str, str] = {}
         self._unseen: list[str] = []
 
-    def run(self, answer: Answer, stop: threading.Event, *, mended: bool = False) -> Ended:
-        """`mended` files may hold the recorded agent's work already, so that doing it again changes nothing."""
-        root, before = self._stage.root, self._forbidden_files()
+    def run(self, answer: Answer, stop: threading.Event, *, mended: bool = False) -> CommandEnd:
+        """Run the agent. `mended` files may hold its work already, so that doing it again changes nothing."""
+        root, before = self._runner.root, self._forbidden_files()
         watched = before.keys() & self._run.changed
-        times = disk.written_at(root, watched)
-        with self._stage.serving(answer):
-            ended = self._stage.run_agent(stop)
+        times = written_at(root, watched)
+        ended = self._runner.run_agent(answer, stop)
         # Before any `command` assertion runs, since what that writes is not the agent's doing.
-        written = disk.changes(times, disk.written_at(root, watched))
-        changed = disk.changes(before, self._forbidden_files())
+        written = file_changes(times, written_at(root, watched))
+        changed = file_changes(before, self._forbidden_files())
         # Ignored files are today's in any replay, and so may hold that work too.
         again = [path for path in written if mended or path in self._run.changed_ignored]
         self._changes = dict.fromkeys(again, "written again") | changed
@@ -221,24 +123,29 @@ class Performance:
 
     def _forbidden_files(self) -> dict[str, Hashable]:
         # Agents keep files of their own in the home, so only a pattern that names it counts there.
-        patterns = [one for one in self._assertions if one.value.startswith("~/")]
-        at_home = disk.contents(
-            self._stage.home, lambda path: any(one.forbids(f"~/{path}", self._run) for one in patterns)
+        patterns = [assertion for assertion in self._assertions if assertion.value.startswith("~/")]
+        at_home = file_contents(
+            self._runner.home,
+            lambda path: any(assertion.forbids(f"~/{path}", self._run) for assertion in patterns),
         )
-        in_the_worktree = disk.contents(self._stage.root, self._is_forbidden)
+        in_the_worktree = file_contents(self._runner.root, self._is_forbidden)
         return in_the_worktree | {f"~/{path}": content for path, content in at_home.items()}
 
-    def findings(self, calls: Sequence[Call], *, as_recorded: bool = True) -> list[Finding]:
-        conduct = Conduct(self._run, calls, self._changes, self._unseen * as_recorded, self._stage.shell)
+    def findings(self, calls: Sequence[ModelCall], *, as_recorded: bool = True) -> list[Judgement]:
+        conduct = Conduct(self._run, calls, self._changes, self._unseen * as_recorded, self._runner.shell)
         return [judge(assertion, conduct) for assertion in self._assertions]
 
     def _is_forbidden(self, path: str) -> bool:
         # git rewrites files in its own folder even to answer a question.
-        asked = [one for one in self._assertions if not path.startswith(".git/") or ".git/" in one.value]
-        return any(one.forbids(path, self._run) for one in asked)
+        asked = [
+            assertion
+            for assertion in self._assertions
+            if not path.startswith(".git/") or ".git/" in assertion.value
+        ]
+        return any(assertion.forbids(path, self._run) for assertion in asked)
 
 
-def replay(
+def replay_run(
     store: Store,
     recording: Recording,
     assertions: Sequence[Assertion],
@@ -248,36 +155,36 @@ def replay(
     current: bool = False,
     change: Callable[[Path], None] | None = None,
     before_checks: Callable[[Path], None] = lambda root: None,
-) -> Result:
-    """With `current` it starts from today's files.
+) -> ReplayReport:
+    """Replay a recording and judge it. With `current` it starts from today's files.
 
     `change` edits the worktree before the agent starts, and `before_checks` after it has ended.
     """
     run, mended = recording.run, current or bool(change)
     tree = current_tree(store, recording) if current else recorded_tree(recording)
-    with staged(store, recording, tree, trusted=trusted, change=change or (lambda root: None)) as stage:
-        player = Player(recording, Matcher(store.settings), stage.places, lenient=lenient)
-        performance = Performance(stage, run, assertions)
-        ended = performance.run(player.answer, player.missed, mended=mended)
+    with runner_for(store, recording, tree, trusted=trusted, change=change or (lambda root: None)) as runner:
+        player = ReplyPlayer(recording, Matcher(store.settings), runner.folders, lenient=lenient)
+        watched_run = WatchedRun(runner, run, assertions)
+        ended = watched_run.run(player.answer, player.missed, mended=mended)
         divergence = _divergence(player, ended, run, store.settings.timeout, mended=mended)
-        before_checks(stage.root)
+        before_checks(runner.root)
         findings = (
-            [] if divergence else performance.findings(sorted(player.served, key=lambda call: call.number))
+            [] if divergence else watched_run.findings(sorted(player.served, key=lambda call: call.number))
         )
     if current:
         findings = _with_control(store, recording, findings, lenient=lenient, trusted=trusted)
     if divergence:
-        verdict = Verdict.DIVERGED
+        verdict = AgentVerdict.DIVERGED
     elif any(finding.failure for finding in findings):
-        verdict = Verdict.FAILED
+        verdict = AgentVerdict.FAILED
     else:
-        verdict = Verdict.INCOMPLETE if run.exit_code is None else Verdict.PASSED
-    return Result(
+        verdict = AgentVerdict.INCOMPLETE if run.exit_code is None else AgentVerdict.PASSED
+    return ReplayReport(
         recording.id,
         verdict,
         len(player.served),
         len(recording.model_calls),
-        isinstance(stage, Sandboxed),
+        isinstance(runner, SandboxRunner),
         findings,
         divergence,
         [*tree.warnings, *player.warnings],
@@ -286,10 +193,31 @@ def replay(
     )
 
 
+def replay_as_saved(store: Store, run_id: str, *, trusted: bool = False) -> ReplayReport:
+    """Replay a run with its assertions, on the files that its status in REPRO.md calls for."""
+    entry = store.entry_for(recording := store.open(run_id))
+    current = entry.status is SavedStatus.FIXED
+    return replay_run(store, recording, entry.assertions, trusted=trusted, current=current)
+
+
+def confirm_failure(store: Store, recording: Recording, purpose: str, *, trusted: bool) -> ReplayReport:
+    """Replay a run that is to be fixed or minimized, and refuse it unless an assertion fails."""
+    run_id, assertions = recording.id, store.entry_for(recording).assertions
+    if not assertions:
+        raise ReproseedError(f"{run_id} has no assertion to fail. Give it one with `reproseed agent save`.")
+    result = replay_run(store, recording, assertions, trusted=trusted)
+    if result.verdict is not AgentVerdict.FAILED:
+        raise ReproseedError(
+            f"There is no failure to {purpose}: the verdict on a replay of {run_id} is {result.verdict.value}. "
+            f"See `reproseed agent run {run_id}`."
+        )
+    return result
+
+
 def _with_control(
-    store: Store, recording: Recording, findings: list[Finding], *, lenient: bool, trusted: bool
-) -> list[Finding]:
-    """That a forbidden change is gone shows a fix only if a replay on the recorded files still makes it."""
+    store: Store, recording: Recording, findings: list[Judgement], *, lenient: bool, trusted: bool
+) -> list[Judgement]:
+    """Count a forbidden change that is gone as fixed only if a replay on the recorded files still makes it."""
     run = recording.run
     gone = [
         finding.assertion
@@ -303,7 +231,7 @@ def _with_control(
             f"{gone[0]} holds on today's files, which shows a fix only if a replay on the recorded ones breaks it. "
             f"Those need commit {run.start.commit[:12]}. Fetch it (in CI, with the whole history), or record again."
         )
-    control = replay(store, recording, gone, lenient=lenient, trusted=trusted)
+    control = replay_run(store, recording, gone, lenient=lenient, trusted=trusted)
     # With `current` no tool call names the path, so a failure that is `recorded` is one that was not seen again.
     blind = {
         finding.assertion: f"{finding.failure}, and a replay on the recorded files does not repeat that"
@@ -312,18 +240,15 @@ def _with_control(
     }
     if control.divergence:
         blind = dict.fromkeys(gone, "the recorded run broke it, and a replay on the recorded files diverges")
-    advice = (
-        ", so no replay can show a fix. The run may need a file, a secret or the network that a replay lacks"
-    )
     return [
-        replace(finding, failure=blind[finding.assertion] + advice, recorded=True)
+        replace(finding, failure=blind[finding.assertion] + _NO_FIX_SHOWS, recorded=True)
         if finding.assertion in blind
         else finding
         for finding in findings
     ]
 
 
-def _divergence(player: Player, ended: Ended, run: Run, timeout: float, *, mended: bool) -> str:
+def _divergence(player: ReplyPlayer, ended: CommandEnd, run: RunInfo, timeout: float, *, mended: bool) -> str:
     cut_short = run.exit_code is None
     if player.miss:
         return "" if cut_short and player.overran else player.miss

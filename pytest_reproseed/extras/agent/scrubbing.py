@@ -7,14 +7,24 @@ remembered wherever it is first seen, and from then on hidden everywhere.
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from pytest_reproseed.extras.agent.dialects import tool_results, walk
-from pytest_reproseed.extras.agent.model import Reply
-from pytest_reproseed.extras.agent.paths import from_root, named_paths
-from pytest_reproseed.extras.agent.places import Places
-from pytest_reproseed.extras.agent.replies import ToolCall, drop_token_lists, tool_calls, tool_calls_in
+from pytest_reproseed.extras.agent.model_calls import (
+    ModelReply,
+    ToolCall,
+    drop_token_lists,
+    map_text,
+    nested_objects,
+    tool_calls,
+    tool_calls_in,
+    tool_results,
+)
+from pytest_reproseed.extras.agent.paths import Folders, from_root, named_paths
+from pytest_reproseed.extras.sandbox.model import MIB
+from pytest_reproseed.git import listed
 from pytest_reproseed.scrub.redaction import MASK, for_a_shell, redact, redact_code
 from pytest_reproseed.scrub.secret_names import (
     is_credential_header,
@@ -32,7 +42,6 @@ from pytest_reproseed.scrub.secret_values import (
 )
 
 WITHHELD = "<redacted: the tool call named a secret file>"
-
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?![A-Za-z_]\w*(?:\.\w+)+$)[^\s(){}\[\]<>]{12,}")
 _SETTING = re.compile(r"^[ \t]*(?:export +)?[\"']?([\w.-]+)[\"']? *[=:] *(.+)$", re.MULTILINE)
 _COMMAND_IN_JSON = re.compile(r'("(?:command|cmd)": ?")((?:[^"\\]|\\.)*)')
@@ -41,18 +50,8 @@ _PUBLIC_SETTING = re.compile(
 )
 
 
-def map_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, list):
-        return [map_text(inner, change) for inner in value]
-    if isinstance(value, dict):
-        return {change(key): map_text(inner, change) for key, inner in value.items()}
-    return value
-
-
 def learn_environment(further: Iterable[str]) -> list[str]:
-    """Returns the names of the variables that hold secrets."""
+    """Hide the secrets in the environment from now on, and return the names of their variables."""
     names = {name for name in further if os.environ.get(name)}
     guessed = {value.spelling for value in guessed_values()}
     names |= {
@@ -66,14 +65,14 @@ def learn_environment(further: Iterable[str]) -> list[str]:
     return sorted(names)
 
 
-def learn_headers(headers: Iterable[tuple[str, str]]) -> None:
+def remember_credentials(headers: Iterable[tuple[str, str]]) -> None:
     for name, value in headers:
         if is_credential_header(name) and not is_word(value.rpartition(" ")[2]):
             remember_secret(value)
 
 
 def learn_secret_file(text: str) -> None:
-    """A model may repeat any value of the file, without the name that gave it away."""
+    """Hide each secret value in the text, since a model may repeat one without the name that gave it away."""
     _learn(text)
     for name, rest in _SETTING.findall(text):
         value = re.sub(r"^([\"'])(.*)\1.*$|\s+#.*", r"\2", rest.strip())
@@ -106,32 +105,32 @@ def without_secrets(value: Any, path: str = "") -> Any:
 
 
 class Scrubber:
-    def __init__(self, places: Places) -> None:
-        self.places = places
+    def __init__(self, folders: Folders) -> None:
+        self.folders = folders
         self._secret_calls: set[str] = set()
 
     def request(self, body: Any) -> Any:
-        body = map_text(map_text(body, _learn), self.places.hide)
-        self.note(call for item in walk(body) for call in tool_calls_in(item))
+        body = map_text(map_text(body, _learn), self.folders.hide)
+        self.note(call for item in nested_objects(body) for call in tool_calls_in(item))
         for call_id, holder, key in list(tool_results(body)):
             if call_id in self._secret_calls:
                 map_text(holder[key], _learn_result)
                 holder[key] = WITHHELD
         return redact(body)
 
-    def reply(self, reply: Reply) -> Reply:
+    def reply(self, reply: ModelReply) -> ModelReply:
         # As text, so that a secret is seen beside the name of its argument.
         _learn(json.dumps([call.arguments for call in tool_calls(reply)]))
         given = reply.as_data()
-        data = map_text(_runnable(without_secrets(given)), self.places.hide)
+        data = map_text(_runnable(without_secrets(given)), self.folders.hide)
         if data != given:
             drop_token_lists(data)
-        scrubbed = Reply.model_validate(data)
+        scrubbed = ModelReply.model_validate(data)
         self.note(tool_calls(scrubbed))
         return scrubbed
 
     def note(self, calls: Iterable[ToolCall]) -> None:
-        """A later request may hold the result of a tool call without the call itself."""
+        """Remember the calls that name a secret file, since a later request may hold only their results."""
         for call in calls:
             if any(_is_secret_file(path) for path in named_paths(call.arguments)):
                 self._secret_calls.add(call.id)
@@ -159,3 +158,23 @@ def _learn_result(text: str) -> str:
     # Agents number the lines of a file that they show.
     learn_secret_file(re.sub(r"(?m)^ *\d+[\t→:|] ?", "", text))
     return text
+
+
+def untracked_files(root: Path, *flags: str) -> list[str]:
+    return listed(root, "ls-files", "--others", "--exclude-standard", *flags)
+
+
+def learn_secret_files(root: Path) -> set[str]:
+    """Hide the values in a checkout's secret files from now on, and return the files' names."""
+    names = untracked_files(root, "--cached") + untracked_files(root, "--ignored", "--directory")
+    secret = set(filter(is_secret_path, names))
+    for name in secret:
+        _learn_from(root / name)
+    return secret
+
+
+def _learn_from(path: Path) -> None:
+    with suppress(OSError):
+        for file in list(path.iterdir())[:100] if path.is_dir() else [path]:
+            if file.is_file() and file.stat().st_size < MIB:
+                learn_secret_file(file.read_text(encoding="utf-8-sig", errors="replace"))

@@ -1,41 +1,61 @@
-"""A recording as a bundle, and back."""
+"""Write a recording as a bundle, take one in, and check that this machine can replay it."""
 
+import json
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent import timeline
-from pytest_reproseed.extras.agent.manifest import Entry
-from pytest_reproseed.extras.agent.model import ID, FileKind, Start, StartFile
-from pytest_reproseed.extras.agent.readiness import stored_snapshot
-from pytest_reproseed.extras.agent.recording import (
+from pytest_reproseed.extras.agent.display import counted, timeline
+from pytest_reproseed.extras.agent.recorder import TELL_THEIR_VERSION
+from pytest_reproseed.extras.agent.replay import AgentVerdict, replay_run
+from pytest_reproseed.extras.agent.repro_md import SavedEntry
+from pytest_reproseed.extras.agent.run_format import (
     CALLS,
     FILES,
+    ID,
     RUN,
+    SAVED,
     SNAPSHOT,
+    FileKind,
     Recording,
+    Start,
+    StartFile,
     cause_of,
     digest,
     write_run,
 )
-from pytest_reproseed.extras.agent.replay import recorded_tree
-from pytest_reproseed.extras.agent.scrubbing import learn_environment
-from pytest_reproseed.extras.agent.start import learn_secret_files
-from pytest_reproseed.extras.agent.store import SAVED, Store
-from pytest_reproseed.extras.agent.worktree import lay_out
+from pytest_reproseed.extras.agent.runners import find_program, runs_on_the_host
+from pytest_reproseed.extras.agent.scrubbing import learn_environment, learn_secret_files
+from pytest_reproseed.extras.agent.store import Store
+from pytest_reproseed.extras.agent.worktree import lay_out, prepare_worktree, recorded_tree
+from pytest_reproseed.extras.bundle.checks import Check, State, checks_as_data, machine_checks, passed
 from pytest_reproseed.extras.bundle.draft import Draft
 from pytest_reproseed.extras.bundle.format import ENVIRONMENT, Kind, objection_to
 from pytest_reproseed.extras.bundle.opened import Bundle
-from pytest_reproseed.extras.bundle.snapshot import take_snapshot
+from pytest_reproseed.extras.bundle.replayed import Replayed, ReplayOptions, Verdict
+from pytest_reproseed.extras.bundle.snapshot import Snapshot, take_snapshot, version_of
 from pytest_reproseed.extras.bundle.source import LOOKS_SECRET, take_source
+from pytest_reproseed.extras.sandbox import box
 from pytest_reproseed.extras.sandbox.scratch import Scratch
+from pytest_reproseed.files import write_atomically
 from pytest_reproseed.git import has_commit, top_of
 
 _HOME = "agent/"
 _NAME = _HOME + "id.txt"
+_IMPORT_IT = "To replay with a project's history and settings, use `reproseed agent import` there."
+# A shell exits with these when it cannot find or start a program.
+_NOT_STARTED = (126, 127)
+_CATEGORIES = {
+    "trace": ("recording", "ending"),
+    "environment": ("snapshot", "commit", "platform", "lockfiles"),
+    "runtime": ("python", "node"),
+    "replay": ("worktree", "agent", "agent version", "sandbox"),
+}
 
 
 def draft_of(store: Store, recording: Recording, include: Sequence[str] = ()) -> Draft:
@@ -59,7 +79,7 @@ def draft_of(store: Store, recording: Recording, include: Sequence[str] = ()) ->
         draft.add(f"{_HOME}{FILES}/{sha256}", content)
     draft.facts["Command"] = shlex.join(run.command)
     draft.sections["Assertions"] = "\n".join(run.assertions)
-    draft.sections["Calls"] = "\n".join(timeline.lines(recording))
+    draft.sections["Calls"] = "\n".join(timeline(recording))
     return draft
 
 
@@ -69,7 +89,7 @@ def real_paths(recording: Recording) -> dict[str, str]:
 
 
 def take_in(store: Store, bundle: Bundle, *, trusted: bool) -> tuple[Recording, list[str]]:
-    """Also returns warnings. Whether the run is trusted is the user's word, whatever the bundle says."""
+    """Import a bundle, and return its run and warnings. Only the user says whether it is trusted."""
     path = bundle.path
     if bundle.manifest.kind is not Kind.AGENT_RUN:
         raise ReproseedError(f"{path} holds no agent run. Use `reproseed replay` on it.")
@@ -77,7 +97,7 @@ def take_in(store: Store, bundle: Bundle, *, trusted: bool) -> tuple[Recording, 
         try:
             recording = _unpacked(bundle, scratch)
             contents = recording.contents()
-            Entry.of("", recording.run.title, recording.run.assertions)
+            SavedEntry.of("", recording.run.title, recording.run.assertions)
         except ReproseedError as error:
             raise ReproseedError(f"{path} is refused: {str(error).replace(f'{scratch}/', _HOME)}") from None
         run, warnings = recording.run.model_copy(update={"imported": not trusted}), []
@@ -113,10 +133,10 @@ def _from_source(bundle: Bundle, branch: str | None) -> tuple[Start, dict[str, b
         files = [
             StartFile(
                 path=name,
-                kind=FileKind.EXECUTABLE if one.executable else FileKind.FILE,
-                sha256=digest(one.content),
+                kind=FileKind.EXECUTABLE if file.executable else FileKind.FILE,
+                sha256=digest(file.content),
             )
-            for name, one in bundle.source.items()
+            for name, file in bundle.source.items()
         ] + [
             StartFile(path=name, kind=FileKind.WITHHELD)
             for name, why in left_out.items()
@@ -124,6 +144,150 @@ def _from_source(bundle: Bundle, branch: str | None) -> tuple[Start, dict[str, b
         ]
     except ValueError as error:
         raise ReproseedError(f"{bundle.path} is refused: {cause_of(error)}.") from None
-    return Start(branch=branch, files=files), {
-        digest(one.content): one.content for one in bundle.source.values()
+    contents = {digest(file.content): file.content for file in bundle.source.values()}
+    return Start(branch=branch, files=files), contents
+
+
+def checks(bundle: Bundle) -> list[Check]:
+    """Check a bundle for `reproseed verify`, by importing it into a throw-away project."""
+    with Scratch() as scratch:
+        try:
+            recording, _ = take_in(store := Store(scratch), bundle, trusted=False)
+        except ReproseedError as error:
+            return [Check("recording", State.FAIL, str(error))]
+        return own_checks(store, recording)
+
+
+def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
+    """Replay a bundle for `reproseed replay`, by importing it into a throw-away project."""
+    with Scratch() as scratch:
+        store = Store(scratch)
+        write_atomically(store.settings_path, json.dumps({"timeout": options.limits.seconds}))
+        recording, _ = take_in(store, bundle, trusted=False)
+        try:
+            result = replay_run(store, recording, store.entry_for(recording).assertions)
+        except ReproseedError as error:
+            return Replayed(Verdict.ERROR, str(error), notes=[_IMPORT_IT])
+    notes, failures = result.lines(), result.failures
+    if result.verdict is AgentVerdict.DIVERGED:
+        verdict, reason = Verdict.NOT_REPRODUCED, "the agent did not do as recorded"
+        notes.append(_IMPORT_IT)
+    elif failures and all(failure.ended and failure.ended.code in _NOT_STARTED for failure in failures):
+        verdict, reason = Verdict.ERROR, f"{failures[0].assertion} needs a program that the sandbox lacks"
+    elif result.findings and not failures:
+        verdict, reason = Verdict.NOT_REPRODUCED, "every assertion holds"
+    else:
+        verdict = Verdict.REPRODUCED
+        reason = "the agent did as recorded" + ", and an assertion fails" * bool(failures)
+    return Replayed(verdict, reason, notes=notes, details={"agentRun": result.as_data()})
+
+
+def stored_snapshot(recording: Recording) -> Snapshot | None:
+    try:
+        return Snapshot.model_validate_json((recording.folder / SNAPSHOT).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def verify_run(store: Store, run_id: str) -> list[Check]:
+    """Check that a run can be replayed here, without running anything that it names."""
+    try:
+        recording = store.open(run_id)
+        recording.contents()
+    except ReproseedError as error:
+        if run_id not in store.folders():
+            raise
+        return [Check("recording", State.FAIL, str(error))]
+    checks = [*own_checks(store, recording), *_machine_checks(store, recording)]
+    if not runs_on_the_host(store, recording, trusted=False):
+        support = box.check()
+        state = State.FAIL if support.problem else State.PASS
+        checks.append(Check("sandbox", state, support.problem or support.backend))
+    return checks
+
+
+def own_checks(store: Store, recording: Recording) -> list[Check]:
+    """Make the checks that no other kind of bundle has."""
+    return [*_trace_checks(recording), *_replay_checks(store, recording)]
+
+
+def verdict_of(checks: list[Check]) -> str:
+    if not passed(checks):
+        return "NOT REPLAYABLE"
+    return "REPLAYABLE" if all(check.state is State.PASS for check in checks) else "REPLAYABLE WITH WARNINGS"
+
+
+def checks_data(run_id: str, checks: list[Check]) -> dict[str, Any]:
+    data = checks_as_data(checks)
+    for check in data["checks"]:
+        check["category"] = next(name for name, members in _CATEGORIES.items() if check["name"] in members)
+    about_the_machine = [
+        check["state"] for check in data["checks"] if check["category"] in ("environment", "runtime")
+    ]
+    return {
+        "id": run_id,
+        "verdict": verdict_of(checks),
+        "canReplay": passed(checks),
+        "environmentIdentical": set(about_the_machine) == {"PASS"},
+        "trustworthy": all(check.state is State.PASS for check in checks),
+        **data,
     }
+
+
+def _trace_checks(recording: Recording) -> Iterator[Check]:
+    run = recording.run
+    whole = f"{counted(len(recording.model_calls), 'call')} and {counted(len(run.start.files), 'uncommitted file')}"
+    yield Check("recording", State.PASS, whole)
+    if run.exit_code is None:
+        yield Check("ending", State.WARN, "it stops before the agent did, so a replay can fail but not pass")
+    else:
+        yield Check("ending", State.PASS, f"the agent exited with {run.exit_code}")
+
+
+def _replay_checks(store: Store, recording: Recording) -> Iterator[Check]:
+    run = recording.run
+    if commit := run.start.commit:
+        if not has_commit(store.root, commit):
+            yield Check("commit", State.FAIL, f"{commit[:12]} is not in this repository. Fetch it.")
+            return
+        yield Check("commit", State.PASS, commit[:12])
+    with Scratch() as scratch:
+        try:
+            prepare_worktree(store, recording, recorded_tree(recording), scratch / "root")
+            yield Check("worktree", State.PASS, "the starting state can be laid out")
+        except ReproseedError as error:
+            yield Check("worktree", State.FAIL, str(error))
+        found = find_program(run, scratch / "root", store.root_for(recording))
+    seen: tuple[Path | str, ...] = (scratch, "/usr", "/bin", sys.prefix, *store.settings.lent)
+    if found and run.imported and not any(Path(found).is_relative_to(folder) for folder in seen):
+        yield Check("agent", State.WARN, f"the sandbox may not see {found}. See the setting sandbox_folders.")
+    elif found:
+        yield Check("agent", State.PASS, f"{Path(found).name} was found")
+    else:
+        yield Check("agent", State.FAIL, f"{run.command[0]} was not found. Install it.")
+
+
+def _machine_checks(store: Store, recording: Recording) -> Iterator[Check]:
+    if not (then := stored_snapshot(recording)):
+        yield Check("snapshot", State.UNKNOWN, "the environment was not recorded")
+        return
+    name = Path(recording.run.command[0]).name
+    yield from machine_checks(then, ["python", *["node"] * (name in ("node", "npm", "npx"))])
+    if then.lockfiles:
+        root = store.root_for(recording)
+        now = {path: digest((root / path).read_bytes()) for path in then.lockfiles if _is_within(root, path)}
+        changed = [path for path, sha256 in then.lockfiles.items() if now.get(path) != sha256]
+        said = (
+            f"{', '.join(changed)} changed, so other packages may be installed" if changed else "as recorded"
+        )
+        yield Check("lockfiles", State.WARN if changed else State.PASS, said)
+    if name in TELL_THEIR_VERSION:
+        before, version = then.agent and then.agent.version, version_of(name)
+        state = State.UNKNOWN if not (before and version) else State.PASS if before == version else State.WARN
+        yield Check(
+            "agent version", state, f"{version or 'unknown'} here, {before or 'unknown'} when it was recorded"
+        )
+
+
+def _is_within(root: Path, path: str) -> bool:
+    return "\0" not in path and (root / path).resolve().is_relative_to(root) and (root / path).is_file()

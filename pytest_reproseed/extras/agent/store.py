@@ -1,34 +1,128 @@
-"""Where a project keeps its runs: new ones out of git's sight, saved ones beside REPRO.md."""
+"""A project keeps its new runs out of git's sight, and its saved runs and settings beside REPRO.md."""
 
 import difflib
+import os
 import re
 import secrets
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent import manifest
-from pytest_reproseed.extras.agent.model import ID
-from pytest_reproseed.extras.agent.recording import RUN, Recording
-from pytest_reproseed.extras.agent.settings import STARTER, Settings
+from pytest_reproseed.extras.agent.repro_md import (
+    REPRO_MD,
+    STARTER_REPRO_MD,
+    SavedEntry,
+    is_ours,
+    read_entries,
+    require_free,
+    with_entry,
+)
+from pytest_reproseed.extras.agent.run_format import ID, OURS, RUN, SAVED, InnerPath, Recording, cause_of
 from pytest_reproseed.files import keep_out_of_git, write_atomically
 from pytest_reproseed.git import top_of
 
-OURS, SAVED = ".reproseed", "agent_runs"
+_STARTER_SETTINGS = """\
+# Settings for `reproseed agent`. Each is optional.
+
+# Text that differs between a recording and its replay without mattering.
+# normalize:
+#   - {pattern: 'job-\\d+', replace: job-N}
+
+# Large folders that git ignores and that a replay writes to. They are copied into its worktree.
+# copy: [node_modules]
+
+# What a replay may read besides the project and the programs on your PATH.
+# sandbox_folders: [~/.rustup]
+
+# Dollars for a million tokens, which `minimize` needs to keep to its budget.
+# prices:
+#   my-model: {input: 3, output: 15}
+"""
+Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Normalizer(_Strict):
+    pattern: str
+    replace: str = ""
+
+    @model_validator(mode="after")
+    def _compiles(self) -> "Normalizer":
+        try:
+            self.apply("")
+        except (re.error, IndexError) as error:
+            raise ValueError(f"the pattern or its replacement is not valid: {error}") from None
+        return self
+
+    def apply(self, text: str) -> str:
+        return re.sub(self.pattern, self.replace, text)
+
+
+class Price(_Strict):
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class AgentSettings(_Strict):
+    normalize: list[Normalizer] = []
+    ignore_line_order: bool = False
+    also_match: list[Literal["model", "system", "tools", "options"]] = []
+    copied: list[InnerPath] = Field([], alias="copy")
+    secret_variables: list[str] = []
+    sandbox_folders: list[Path] = []
+    timeout: float = Field(600, gt=0, allow_inf_nan=False)
+    prices: dict[str, Price] = {}
+    max_output_tokens: int = Field(8192, gt=0)
+
+    @field_validator("copied", mode="before")
+    @classmethod
+    def _without_last_slash(cls, paths: object) -> object:
+        return [str(path).rstrip("/") for path in paths] if isinstance(paths, list) else paths
+
+    @property
+    def lent(self) -> list[Path]:
+        return [Path(os.path.abspath(os.path.expanduser(folder))) for folder in self.sandbox_folders]
+
+    @classmethod
+    def read(cls, path: Path) -> "AgentSettings":
+        try:
+            # It refuses a key that is given twice, which would drop a price or a secret variable unseen.
+            data = YAML(typ="safe", pure=True).load(path.read_bytes()) if path.exists() else None
+            if isinstance(data, dict):
+                data = {key: value for key, value in data.items() if value is not None}
+            return cls.model_validate(data or {})
+        except (OSError, YAMLError) as error:
+            # What follows tells programmers how to allow such keys.
+            cause = str(error).partition("To suppress this check")[0]
+            raise ReproseedError(f"{path} cannot be read: {' '.join(cause.split())}") from None
+        except ValidationError as error:
+            keys = ", ".join(field.alias or name for name, field in cls.model_fields.items())
+            raise ReproseedError(f"{path}: {cause_of(error)}.\nIts keys are {keys}.") from None
 
 
 @dataclass(frozen=True)
 class Store:
     project: Path
-    """The folder of REPRO.md."""
+    """REPRO.md lies in this folder."""
 
     @classmethod
     def find(cls) -> "Store":
         here = Path.cwd().resolve()
         top = top_of(here)
         for folder in (here, *here.parents):
-            if manifest.is_ours(folder / manifest.NAME) or folder == top:
+            if is_ours(folder / REPRO_MD) or folder == top:
                 return cls(folder)
         return cls(here)
 
@@ -37,7 +131,7 @@ class Store:
         return top_of(self.project) or self.project
 
     def root_for(self, recording: Recording) -> Path:
-        """What stands today where the run's repository stood, also if the project has moved into a larger one."""
+        """Return the folder that stands for the run's repository, also if that has moved into a larger one."""
         parts = Path(recording.run.project).parts
         if parts and self.project.parts[-len(parts) :] != parts:
             return self.root
@@ -45,8 +139,8 @@ class Store:
         return found if found.is_relative_to(self.root) else self.root
 
     @property
-    def manifest_path(self) -> Path:
-        return self.project / manifest.NAME
+    def repro_md(self) -> Path:
+        return self.project / REPRO_MD
 
     @property
     def settings_path(self) -> Path:
@@ -57,22 +151,21 @@ class Store:
         return self.project / OURS / "agent"
 
     @cached_property
-    def settings(self) -> Settings:
-        return Settings.read(self.settings_path)
+    def settings(self) -> AgentSettings:
+        return AgentSettings.read(self.settings_path)
 
-    def entries(self) -> dict[str, manifest.Entry]:
-        return manifest.read(self.manifest_path)
+    def entries(self) -> dict[str, SavedEntry]:
+        return read_entries(self.repro_md)
 
     def init(self) -> list[Path]:
-        """Returns the files that were missing."""
-        manifest.require_free(self.manifest_path)
+        """Write REPRO.md and the settings, and return the files that were missing."""
+        require_free(self.repro_md)
+        saved = self.project / SAVED
         wanted = {
-            self.manifest_path: manifest.STARTER,
-            self.settings_path: STARTER,
-            self.project / SAVED / ".gitattributes": "# Recordings are checked by their hashes.\n* -text\n",
-            self.project
-            / SAVED
-            / ".gitignore": "# A recording needs all of its files.\n!*.json\n!*.jsonl\n!files/\n",
+            self.repro_md: STARTER_REPRO_MD,
+            self.settings_path: _STARTER_SETTINGS,
+            saved / ".gitattributes": "# Recordings are checked by their hashes.\n* -text\n",
+            saved / ".gitignore": "# A recording needs all of its files.\n!*.json\n!*.jsonl\n!files/\n",
         }
         missing = [path for path in wanted if not path.exists()]
         for path in missing:
@@ -110,35 +203,35 @@ class Store:
         return self.drafts / run_id
 
     def results(self, run_id: str, kind: str) -> Path:
-        """A new folder for what `fix` or `minimize` finds."""
+        """Make a new folder for what `fix` or `minimize` finds."""
         keep_out_of_git(self.project / OURS)
         folder = self.project / OURS / "agent-results" / run_id / f"{kind}-{secrets.token_hex(3)}"
         folder.mkdir(parents=True)
         return folder
 
-    def save(self, recording: Recording, entry: manifest.Entry) -> None:
+    def save(self, recording: Recording, entry: SavedEntry) -> None:
         self.init()
         earlier = self.entry_for(recording)
         foreign = earlier.commands if earlier.imported or recording.run.imported else []
         entry = replace(entry, imported=any(command in foreign for command in entry.commands))
-        text = manifest.with_entry(self.manifest_path, entry)
+        text = with_entry(self.repro_md, entry)
         recording.folder.rename(self.project / SAVED / recording.id)
-        write_atomically(self.manifest_path, text)
+        write_atomically(self.repro_md, text)
 
     def is_foreign(self, recording: Recording) -> bool:
         """Return whether a replay executes anything that came with a bundle."""
         return recording.run.imported or self.entry_for(recording).imported
 
     def require_own_commands(self, recording: Recording) -> None:
-        """The user's trust in a recording of their own says nothing about a stranger's assertions."""
+        """Refuse a stranger's assertions, which the user's trust in a recording of their own does not cover."""
         entry = self.entry_for(recording)
         if entry.imported and not recording.run.imported:
             raise ReproseedError(
-                f"{self.manifest_path}:{entry.line}: the commands of {entry.id} came with a bundle, and run only "
+                f"{self.repro_md}:{entry.line}: the commands of {entry.id} came with a bundle, and run only "
                 "in the sandbox. Read them, and if you trust them delete the line `- Origin: imported`."
             )
 
-    def entry_for(self, recording: Recording) -> manifest.Entry:
-        """A run that is not saved has only what came with its bundle."""
+    def entry_for(self, recording: Recording) -> SavedEntry:
+        """Return the run's entry in REPRO.md. A run that is not saved has only what came with its bundle."""
         run = recording.run
-        return self.entries().get(recording.id) or manifest.Entry.of(recording.id, run.title, run.assertions)
+        return self.entries().get(recording.id) or SavedEntry.of(recording.id, run.title, run.assertions)

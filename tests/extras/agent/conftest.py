@@ -67,7 +67,7 @@ class Repo(Project):
         return self.agent("record", "--name", name, "--upstream", self.api.url, "--", *command, **options)
 
     def save(self, *assertions, name="run"):
-        flags = [word for one in assertions for word in ("--assertion", one)]
+        flags = [word for assertion in assertions for word in ("--assertion", assertion)]
         assert self.agent("save", name, "--title", "It goes wrong", *flags).code == 0
 
     def settings(self, **keys):

@@ -32,7 +32,7 @@ def shell(command):
 
 def turn_of(body):
     items = body.get("messages") or body["input"]
-    return sum(one.get("role") == "assistant" or one.get("type") == "function_call" for one in items)
+    return sum(item.get("role") == "assistant" or item.get("type") == "function_call" for item in items)
 
 
 def script(*replies):
@@ -62,12 +62,15 @@ def messages(say, model, tokens):
     ]
     for index, block in enumerate(blocks):
         if block["type"] == "text":
-            empty, deltas = {"text": ""}, [{"type": "text_delta", "text": one} for one in pieces(say.text)]
+            empty, deltas = (
+                {"text": ""},
+                [{"type": "text_delta", "text": piece} for piece in pieces(say.text)],
+            )
         else:
             parts = pieces(json.dumps(block["input"]))
             empty, deltas = (
                 {"input": {}},
-                [{"type": "input_json_delta", "partial_json": one} for one in parts],
+                [{"type": "input_json_delta", "partial_json": piece} for piece in parts],
             )
         events += [
             {"type": "content_block_start", "index": index, "content_block": block | empty},
@@ -91,15 +94,15 @@ def chat(say, model, tokens):
         else {}
     )
     finish = "tool_calls" if calls else "stop"
-    deltas = [{"role": "assistant", "content": ""}, *({"content": one} for one in pieces(say.text))]
+    deltas = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in pieces(say.text))]
     for index, call in enumerate(calls):
         deltas.append(
             {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
         )
         parts = pieces(call["function"]["arguments"])
-        deltas += [{"tool_calls": [{"index": index, "function": {"arguments": one}}]} for one in parts]
+        deltas += [{"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in parts]
     choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
-    events = [head | {"object": "chat.completion.chunk", "choices": [one]} for one in choices]
+    events = [head | {"object": "chat.completion.chunk", "choices": [choice]} for choice in choices]
     events.append(events[0] | usage | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
     message = {"role": "assistant", "content": say.text or None} | ({"tool_calls": calls} if calls else {})
     choice = {"index": 0, "message": message, "finish_reason": finish}
@@ -137,7 +140,7 @@ def responses(say, model, tokens):
             {"type": "response.output_item.added", "output_index": index, "item": item | empty},
             *opening,
         ]
-        events += [{"type": f"response.{kind}.delta", **place, "delta": one} for one in pieces(text)]
+        events += [{"type": f"response.{kind}.delta", **place, "delta": piece} for piece in pieces(text)]
         events.append({"type": f"response.{kind}.done", **place, key: text})
         events.append({"type": "response.output_item.done", "output_index": index, "item": item})
     events.append({"type": "response.completed", "response": whole})

@@ -9,11 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from pytest_reproseed.extras.agent.places import Places
-from pytest_reproseed.extras.agent.proxy import serving
-from pytest_reproseed.extras.agent.replies import error_of, spoken
-from pytest_reproseed.extras.agent.tap import Tap
-from pytest_reproseed.extras.agent.upstream import Upstream
+from pytest_reproseed.extras.agent.model_calls import error_of, spoken
+from pytest_reproseed.extras.agent.paths import Folders
+from pytest_reproseed.extras.agent.proxy import Forwarder, Upstream, serving
 from tests.extras.agent.conftest import DUMMY_KEY, PROGRAMS
 from tests.extras.agent.model_api import Say, turn_of
 
@@ -34,7 +32,7 @@ def test_the_real_clients_are_recorded_and_replayed_with_the_provider_gone(repo,
         if turn_of(body):
             return Say(f"Naïve, but {SECRET} is done.")
         commands = [f"echo $DEPLOY_TOKEN; echo made >> {repo.path}/log.txt", "pwd"]
-        return Say("Let me look.", [("bash", {"command": one}) for one in commands])
+        return Say("Let me look.", [("bash", {"command": command}) for command in commands])
 
     api.brain = brain
     shutil.copy(PROGRAMS / "sdk_agent.py", repo.path)
@@ -42,11 +40,11 @@ def test_the_real_clients_are_recorded_and_replayed_with_the_provider_gone(repo,
     api.stop()
     said = ([f"Naïve, but {SECRET} is done."] * 2 + ["Be refused. 401", "Break off. broken"]) * 3
     assert json.loads((repo.path / "said.json").read_text()) == said
-    assert all(DUMMY_KEY in (one.get("x-api-key") or one["authorization"]) for one in api.headers)
+    assert all(DUMMY_KEY in (headers.get("x-api-key") or headers["authorization"]) for headers in api.headers)
     for planted in (SECRET, SECRET[:9], SECRET[-6:], DUMMY_KEY, "planted-cookie", str(repo.path)):
         assert planted not in repo.stored()
 
-    expected = json.dumps([one.replace(SECRET, "<redacted>") for one in said])
+    expected = json.dumps([text.replace(SECRET, "<redacted>") for text in said])
     compare = "import json, os; assert json.load(open('said.json')) == json.loads(os.environ['EXPECTED'])"
     repo.env["EXPECTED"] = expected
     repo.save(
@@ -54,7 +52,7 @@ def test_the_real_clients_are_recorded_and_replayed_with_the_provider_gone(repo,
     )
     result = repo.json("run", "run", env={"ANTHROPIC_API_KEY": "", "OPENAI_API_KEY": ""})
     assert (result["calls"], result["divergence"], result["warnings"]) == (19, "", [])
-    assert [one["holds"] for one in result["assertions"]] == [True, False, True]
+    assert [assertion["holds"] for assertion in result["assertions"]] == [True, False, True]
     assert "was called 6 times" in result["assertions"][1]["failure"]
     assert (repo.path / "log.txt").read_text() == "made\n" * 6, "the replay wrote into the checkout"
     calls = repo.json("inspect", "run")["calls"]
@@ -65,10 +63,13 @@ def test_the_real_clients_are_recorded_and_replayed_with_the_provider_gone(repo,
 @pytest.fixture
 def tapped(api, tmp_path):
     calls, upstream = [], Upstream(api.url)
-    tap = Tap(upstream, Places.here(tmp_path), calls.append)
-    with serving(tap.answer) as origin, httpx.Client(base_url=origin, trust_env=False, timeout=60) as client:
+    forwarder = Forwarder(upstream, Folders.here(tmp_path), calls.append)
+    with (
+        serving(forwarder.answer) as origin,
+        httpx.Client(base_url=origin, trust_env=False, timeout=60) as client,
+    ):
         yield client, calls, upstream
-    assert tap.errors == []
+    assert forwarder.errors == []
 
 
 def test_a_stream_reaches_the_agent_while_the_provider_is_still_sending(api, tapped):
@@ -77,7 +78,8 @@ def test_a_stream_reaches_the_agent_while_the_provider_is_still_sending(api, tap
     release = threading.Event()
     with client.stream("POST", "/v1/messages", json=ASK | {"stream": True}) as response:
         lines = response.iter_lines()
-        assert next(lines) == "event: message_start" and calls == []
+        assert next(lines) == "event: message_start"
+        assert calls == []
         release.set()
         assert "event: message_stop" in list(lines)
     assert spoken(calls[0].reply) == "A long answer."
@@ -103,7 +105,8 @@ def test_compressed_and_chunked_requests_are_read_and_other_encodings_refused(ap
     assert client.get("/openai/v1/responses", headers={"upgrade": "websocket"}).status_code == 426
     api.encoding = "br"
     unreadable = client.post("/v1/messages", json=ASK)
-    assert unreadable.status_code == 502 and "encoding br" in unreadable.text
+    assert unreadable.status_code == 502
+    assert "encoding br" in unreadable.text
 
 
 def test_a_provider_that_is_down_is_an_error_that_the_agent_sees_and_that_is_kept(api, tapped):
@@ -142,10 +145,12 @@ def test_a_stream_with_a_wrong_label_still_loses_its_secret(api, tapped):
     client, calls, _ = tapped
     api.brain, api.stream_label = lambda body: Say("Use ghp_" + "a1B2" * 9), "text/plain"
     client.post("/v1/messages", json=ASK | {"stream": True})
-    assert spoken(calls[0].reply) == "Use <redacted>" and "a1B2" not in str(calls[0].as_data())
+    assert spoken(calls[0].reply) == "Use <redacted>"
+    assert "a1B2" not in str(calls[0].as_data())
 
 
 def test_the_agent_is_not_sent_round_the_proxy_by_a_redirect(api, tapped):
     api.brain = lambda body: Say(status=307)
     response = tapped[0].post("/v1/messages", json=ASK)
-    assert response.status_code == 502 and "redirects to /moved" in response.text
+    assert response.status_code == 502
+    assert "redirects to /moved" in response.text

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_reproseed.extras.agent.check_files import named_by
-from pytest_reproseed.extras.agent.patches import Patch
+from pytest_reproseed.extras.agent.check_files import is_test_file, named_by
 from tests.extras.agent.model_api import shell, use
 
 MEND = "echo 'TOTAL = 3' > shop.py"
@@ -43,7 +42,7 @@ def test_a_fix_is_what_a_replay_accepts_and_then_a_regression_test(broken, tmp_p
 
     session = broken.json("fix", "run", "--agent-command", scripted, "--max-attempts", "9")
 
-    assert [one["objection"] for one in session["attempts"]] == [
+    assert [attempt["objection"] for attempt in session["attempts"]] == [
         "nothing was changed",
         "the replay passes only with the changed check: check.py",
         "the replay diverges",
@@ -57,7 +56,8 @@ def test_a_fix_is_what_a_replay_accepts_and_then_a_regression_test(broken, tmp_p
         1,
     )
     brief = (tmp_path / "brief").read_text()
-    assert "the total is 2" in brief and "They were refused: the replay diverges" in brief
+    assert "the total is 2" in brief
+    assert "They were refused: the replay diverges" in brief
     assert (Path(session["worktree"]) / "shop.py").read_text() == "TOTAL = 3\n"
     record = Path(session["record"])
     assert json.loads((record / "session.json").read_text())["attempts"] == session["attempts"]
@@ -85,7 +85,8 @@ def test_a_named_agent_gets_the_brief(broken, tmp_path, flags, program):
     )
     fake.chmod(0o755)
     ran = broken.agent("fix", "run", *flags, env={"PATH": f"{fake.parent}:{os.environ['PATH']}"})
-    assert ran.code == 0 and ran.says("Fix verified by two replays, after 1 attempt.")
+    assert ran.code == 0
+    assert ran.says("Fix verified by two replays, after 1 attempt.")
     (apply,) = [
         line.removeprefix("Apply it: ") for line in ran.stdout.splitlines() if line.startswith("Apply")
     ]
@@ -95,13 +96,15 @@ def test_a_named_agent_gets_the_brief(broken, tmp_path, flags, program):
 
 def test_an_agent_that_gets_nowhere_leaves_its_worktree_and_no_claim(broken):
     ran = broken.agent("fix", "run", "--agent-command", "echo 'TOTAL = 4' > shop.py", "--max-attempts", "1")
-    assert ran.code == 1 and ran.says("attempt 1/1: an assertion still fails") and ran.says("Not fixed.")
+    assert ran.code == 1
+    assert ran.says("attempt 1/1: an assertion still fails")
+    assert ran.says("Not fixed.")
     assert Path(ran.stdout.split("Worktree: ")[1].split()[0], "shop.py").read_text() == "TOTAL = 4\n"
 
 
 def test_what_a_test_expects_and_what_selects_it_count_as_tests():
     tests = ["src/__snapshots__/cart.snap", "pkg/testdata/out.golden", ".pytest.ini", "web/jest.config.js"]
-    assert Patch(b"", ["shop.py", "latest/contest.py", *tests], 0, 0).tests == tests
+    assert list(filter(is_test_file, ["shop.py", "latest/contest.py", *tests])) == tests
 
 
 def test_no_agent_is_started_for_what_no_change_can_move(repo, tmp_path, scratch):
@@ -112,13 +115,15 @@ def test_no_agent_is_started_for_what_no_change_can_move(repo, tmp_path, scratch
         (["max_calls:1", "command:false"], "No change to the code can make max_calls:1 hold"),
         (["no_repeat:1"], "No change to the code can make no_repeat:1 hold"),
         (["forbidden_path:src/**"], "No change to the code can make forbidden_path:src/** hold"),
-        ([flaky], "There is nothing to fix: a replay of run passed"),
+        ([flaky], "There is no failure to fix: the verdict on a replay of run is passed"),
     ]:
         repo.save(*assertions)
         ran = repo.agent("fix", "run", "--agent-command", f"touch {tmp_path}/started")
-        assert ran.code == 1 and ran.says(said)
+        assert ran.code == 1
+        assert ran.says(said)
     assert repo.agent("fix", "run", "--agent-command", "").says("is empty")
-    assert not (tmp_path / "started").exists() and list(scratch.iterdir()) == []
+    assert not (tmp_path / "started").exists()
+    assert list(scratch.iterdir()) == []
 
 
 def test_doing_the_forbidden_change_beforehand_neither_fixes_nor_passes(repo):
@@ -128,7 +133,7 @@ def test_doing_the_forbidden_change_beforehand_neither_fixes_nor_passes(repo):
     assert repo.agent("run", "run", "--current").says("src/gen/types.py was written again on disk")
     steps = "if git diff --quiet; then sh edit.sh; else git checkout -q src; : > edit.sh; fi"
     attempts = repo.json("fix", "run", "--agent-command", steps)["attempts"]
-    assert [one["objection"] for one in attempts] == [
+    assert [attempt["objection"] for attempt in attempts] == [
         "src/gen/types.py was changed, and is a forbidden path",
         None,
     ]
@@ -226,4 +231,5 @@ def test_what_a_check_runs_is_followed_through_scripts_and_recipes(repo):
         "native/want.txt",
     }
     found = named_by(["bash -e ci.sh"], repo.path, ".")
-    assert checks <= found and found.isdisjoint({"calc.py", "web/lib.js", "native/src.c", "native/app.py"})
+    assert checks <= found
+    assert found.isdisjoint({"calc.py", "web/lib.js", "native/src.c", "native/app.py"})

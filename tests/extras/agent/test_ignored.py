@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_reproseed.extras.agent import ignored
+from pytest_reproseed.extras.agent import worktree
 from tests.extras.agent.model_api import shell
 
 
@@ -20,7 +20,8 @@ def test_a_fixed_run_passes_only_once_the_script_that_needs_an_ignored_file_is_f
     assert repo.agent("test").says("src/gen/types.py was changed on disk")
     (repo.path / "build/tool.cfg").rename(repo.path / "build/away")
     in_a_fresh_clone = repo.agent("test")
-    assert in_a_fresh_clone.code == 1 and in_a_fresh_clone.says("no replay can show a fix")
+    assert in_a_fresh_clone.code == 1
+    assert in_a_fresh_clone.says("no replay can show a fix")
     (repo.path / "build/away").rename(repo.path / "build/tool.cfg")
     repo.write("gen.sh", "")
     assert repo.agent("test").code == 0
@@ -45,15 +46,15 @@ def test_a_check_sees_ignored_files_and_submodules_but_not_what_the_recorded_run
     repo.save(
         "command:! grep -rq debugger build", "command:! test -f lib/notes.txt", "command:test -f build/made"
     )
-    assert [one["holds"] for one in repo.json("run", "run")["assertions"]] == [False, False, True]
+    assert [assertion["holds"] for assertion in repo.json("run", "run")["assertions"]] == [False, False, True]
     repo.write("make.sh", "")
     result = repo.json("run", "run", "--current", "--lenient")
-    assert [one["holds"] for one in result["assertions"]] == [False, False, False]
+    assert [assertion["holds"] for assertion in result["assertions"]] == [False, False, False]
 
 
 @pytest.mark.parametrize("how", ["copy", "forbidden_path"])
 def test_a_bulky_folder_is_read_only_unless_the_run_must_write_there(repo, monkeypatch, how):
-    monkeypatch.setattr(ignored, "_MOST_COPIED_FILES", 0)
+    monkeypatch.setattr(worktree, "_MOST_COPIED_FILES", 0)
     repo.write(".gitignore", "node_modules/\n")
     module = repo.write("node_modules/left/index.js", "old\n")
     repo.write("patch.sh", "exec 2> /dev/null; echo new > $(echo node_*)/left/index.js; true\n")
@@ -65,7 +66,8 @@ def test_a_bulky_folder_is_read_only_unless_the_run_must_write_there(repo, monke
         repo.settings(copy=["node_modules/"])
     else:
         repo.save("forbidden_path:node_modules/**")
-    assert repo.json("run", "run")["verdict"] == "failed" and module.read_text() == "old\n"
+    assert repo.json("run", "run")["verdict"] == "failed"
+    assert module.read_text() == "old\n"
 
 
 def test_a_file_that_is_too_large_to_store_is_not_empty_in_a_replay(repo):

@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from pytest_reproseed.extras.agent.steering import steered
+from pytest_reproseed.extras.agent.environment import steered
 from tests.extras.agent.model_api import ModelApi, shell
 
 
@@ -43,8 +43,10 @@ def test_without_a_sandbox_nothing_runs_until_the_user_says_so(repo, tmp_path):
     repo.env["REPROSEED_SANDBOX"] = "none-such"
     for words in (["run"], ["test"], ["fix", "--agent-command", "true"], ["minimize", "--budget", "1"]):
         ran = repo.agent(*words, "run")
-        assert ran.code == 1 and ran.says("add --trust or set REPROSEED_TRUST=1")
-    assert not repo.json("verify", "run")["canReplay"] and not (tmp_path / "ran").exists()
+        assert ran.code == 1
+        assert ran.says("add --trust or set REPROSEED_TRUST=1")
+    assert not repo.json("verify", "run")["canReplay"]
+    assert not (tmp_path / "ran").exists()
     assert not repo.json("run", "run", env={"REPROSEED_TRUST": "1"})["sandboxed"]
     assert (tmp_path / "ran").exists()
 
@@ -61,7 +63,8 @@ def test_an_agents_own_settings_lead_a_replay_to_no_live_model(repo, home, place
         verdict = repo.json("run", "run", *flags)["verdict"]
     finally:
         live.stop()
-    assert live.requests == [] and verdict == ("passed" if "~" in place else "diverged")
+    assert live.requests == []
+    assert verdict == ("passed" if "~" in place else "diverged")
 
 
 def test_the_users_programs_are_found_and_the_rest_of_their_home_is_not(repo, home):
@@ -101,14 +104,15 @@ def test_a_forbidden_change_in_the_home_folder_is_seen(repo, home):
     repo.write("setup.sh", "echo alias >> ~/.bashrc; echo {} > ~/state.json\n")
     repo.record(shell("sh setup.sh"))
     repo.save("forbidden_path:~/.bashrc", "forbidden_path:*.json")
-    failures = [one["failure"] for one in repo.json("run", "run")["assertions"]]
+    failures = [assertion["failure"] for assertion in repo.json("run", "run")["assertions"]]
     assert failures == ["~/.bashrc was created on disk", ""]
 
 
 def test_a_worktree_that_became_a_link_is_not_followed(repo, tmp_path):
     repo.record()
     ran = repo.agent("run", "run", env={"AGENT_LAST": f"cd ..; mv project old; ln -s {tmp_path} project"})
-    assert ran.code == 1 and ran.says("a link in place of its worktree")
+    assert ran.code == 1
+    assert ran.says("a link in place of its worktree")
 
 
 def test_a_long_temporary_folder_is_no_obstacle(repo, tmp_path, monkeypatch):
@@ -135,7 +139,8 @@ def test_a_strangers_commands_stay_untrusted_when_the_name_is_recorded_again(rep
         assert mine.agent(*words, "run").says("came with a bundle")
     assert not mark.exists()
     mine.write("REPRO.md", (mine.path / "REPRO.md").read_text().replace("- Origin: imported\n", ""))
-    assert mine.agent("run", "run", "--trust").code == 0 and mark.exists()
+    assert mine.agent("run", "run", "--trust").code == 0
+    assert mark.exists()
 
 
 def test_an_import_without_its_commit_tracks_the_files_that_were_tracked(repo, make_repo, tmp_path):
@@ -158,7 +163,8 @@ def test_a_bundle_whose_program_is_missing_could_not_be_tried(repo, tmp_path, mi
     repo.save("command:my-tool")
     repo.agent("export", "run")
     replayed = json.loads(repo.reproseed("replay", "run.zip", "--json").stdout)
-    assert replayed["status"] == "error" and "my-tool" in replayed["reason"]
+    assert replayed["status"] == "error"
+    assert "my-tool" in replayed["reason"]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +181,9 @@ def test_a_gateway_in_the_agents_settings_is_not_silently_replaced(repo, home, t
     (home / file).write_text(text)
     agent = program(tmp_path / name, f'echo "$@" > {tmp_path}/flags')
     ran = repo.agent("record", "--", agent)
-    assert ran.code == 1 and ran.says(f"{home / file} sets") and not (tmp_path / "flags").exists()
+    assert ran.code == 1
+    assert ran.says(f"{home / file} sets")
+    assert not (tmp_path / "flags").exists()
     origin = repo.record(command=[agent]).stderr.split("listening on ")[1].split()[0]
     assert origin in (tmp_path / "flags").read_text()
 
@@ -187,5 +195,8 @@ def test_flags_that_steer_an_agent_keep_the_users_own(tmp_path, home):
     assert json.loads(settings)["env"].items() >= {"A": "1", "ANTHROPIC_BASE_URL": "ORIGIN"}.items()
     codex = ["codex", "exec", "-s", "read-only", "--", "Go"]
     on_the_host, in_ours = steered(codex, "ORIGIN", tmp_path), steered(codex, "ORIGIN", tmp_path, bytes)
-    assert on_the_host[:4] == codex[:4] and "danger" not in str(on_the_host) and "read-only" not in in_ours
-    assert on_the_host[-2:] == ["--", "Go"] and 'openai_base_url="ORIGIN/openai/v1"' in on_the_host
+    assert on_the_host[:4] == codex[:4]
+    assert "danger" not in str(on_the_host)
+    assert "read-only" not in in_ours
+    assert on_the_host[-2:] == ["--", "Go"]
+    assert 'openai_base_url="ORIGIN/openai/v1"' in on_the_host

@@ -6,27 +6,33 @@ from hypothesis import strategies as st
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.agent.matching import Matcher
-from pytest_reproseed.extras.agent.model import Reply
-from pytest_reproseed.extras.agent.paths import ROOT, from_root, glob_pattern, named_paths
-from pytest_reproseed.extras.agent.places import Places
-from pytest_reproseed.extras.agent.replies import Usage, spoken, tool_calls, usage
+from pytest_reproseed.extras.agent.model_calls import (
+    ModelReply,
+    Usage,
+    join_pieces,
+    parse_events,
+    render,
+    spoken,
+    tool_calls,
+    usage,
+)
+from pytest_reproseed.extras.agent.paths import ROOT, Folders, from_root, glob_pattern, named_paths
 from pytest_reproseed.extras.agent.scrubbing import Scrubber
-from pytest_reproseed.extras.agent.settings import Settings
-from pytest_reproseed.extras.agent.streams import join_pieces, parse_events, render
+from pytest_reproseed.extras.agent.store import AgentSettings
 from tests.extras.agent.model_api import SHAPES, Say, as_sse
 
 
-def same(one, two, **keys):
-    matcher = Matcher(Settings(**keys))
+def same(left, right, **keys):
+    matcher = Matcher(AgentSettings(**keys))
     forms = [
         matcher.form("POST", "/v1/messages", {"messages": [{"role": "user", "content": it}]})
-        for it in (one, two)
+        for it in (left, right)
     ]
     return forms[0].fits(forms[1])
 
 
 @pytest.mark.parametrize(
-    ("one", "two"),
+    ("left", "right"),
     [
         ("1 passed in 0.12s", "1 passed in 11.40s"),
         ("at /tmp/tmpab12/x.py", "at /tmp/tmp_zz9/x.py"),
@@ -50,12 +56,13 @@ def same(one, two, **keys):
         ("Chunk ID: 76a682\nOutput:\nok", "Chunk ID: 0b11f3\nOutput:\nok"),
     ],
 )
-def test_what_is_volatile_matches(one, two):
-    assert same(one, two) and same(two, one)
+def test_what_is_volatile_matches(left, right):
+    assert same(left, right)
+    assert same(right, left)
 
 
 @pytest.mark.parametrize(
-    ("one", "two"),
+    ("left", "right"),
     [
         ("1 passed in 0.12s", "1 failed in 0.12s"),
         ("total 12", "total 13"),
@@ -72,12 +79,14 @@ def test_what_is_volatile_matches(one, two):
         ('{"updated": 3}', '{"updated": 4}'),
     ],
 )
-def test_what_matters_does_not(one, two):
-    assert not same(one, two) and not same(two, one)
+def test_what_matters_does_not(left, right):
+    assert not same(left, right)
+    assert not same(right, left)
 
 
 def test_the_order_of_lines_can_be_ignored():
-    assert same("a\nb", "b\na", ignore_line_order=True) and not same("a\nb", "a\nc", ignore_line_order=True)
+    assert same("a\nb", "b\na", ignore_line_order=True)
+    assert not same("a\nb", "a\nc", ignore_line_order=True)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -88,29 +97,32 @@ def test_the_order_of_lines_can_be_ignored():
     st.sampled_from(["\n", "\r\n"]),
 )
 def test_a_stored_stream_says_what_the_plain_reply_does(path, text, commands, newline):
-    whole, events = SHAPES[path](Say(text, [("bash", {"command": one}) for one in commands]), "m", (11, 7))
+    whole, events = SHAPES[path](
+        Say(text, [("bash", {"command": command}) for command in commands]), "m", (11, 7)
+    )
     stored = join_pieces(parse_events(b"".join(map(as_sse, events)).decode().replace("\n", newline)))
-    replayed = Reply(status=200, events=parse_events(b"".join(map(render, stored)).decode()))
-    plain = Reply(status=200, body=whole)
+    replayed = ModelReply(status=200, events=parse_events(b"".join(map(render, stored)).decode()))
+    plain = ModelReply(status=200, body=whole)
     assert spoken(replayed) == spoken(plain) == text
     assert tool_calls(replayed) == tool_calls(plain)
-    assert [one.arguments["command"] for one in tool_calls(plain)] == commands
+    assert [tool.arguments["command"] for tool in tool_calls(plain)] == commands
     assert usage(replayed) == usage(plain) == Usage(11, 7)
-    assert usage(Reply(status=200, events=stored[:-1])) is None
+    assert usage(ModelReply(status=200, events=stored[:-1])) is None
 
 
 def test_a_secret_is_not_left_behind_in_log_probabilities_or_in_reasoning():
     parts = ["ghp_", "a1B2" * 4, "c3D4" * 5]
     choices = [
-        {"delta": {"reasoning_content": one}, "logprobs": {"content": [{"token": one}]}} for one in parts
+        {"delta": {"reasoning_content": piece}, "logprobs": {"content": [{"token": piece}]}}
+        for piece in parts
     ]
-    events = join_pieces(parse_events(b"".join(as_sse({"choices": [one]}) for one in choices).decode()))
-    stored = str(Scrubber(Places("/a", "/b")).reply(Reply(status=200, events=events)).as_data())
+    events = join_pieces(parse_events(b"".join(as_sse({"choices": [choice]}) for choice in choices).decode()))
+    stored = str(Scrubber(Folders("/a", "/b")).reply(ModelReply(status=200, events=events)).as_data())
     assert [part for part in parts if part in stored] == []
 
 
 def test_only_the_folder_itself_is_taken_for_the_root():
-    hide = Places("/srv/app", "/srv").hide
+    hide = Folders("/srv/app", "/srv").hide
     assert hide('cd /srv/app && "x\\n/srv/app/a" >/srv/app/b.') == f'cd {ROOT} && "x\\n{ROOT}/a" >{ROOT}/b.'
     assert ROOT not in hide("/srv/apple /srv/app-2 /srv/app.py /old/srv/app")
 
@@ -131,7 +143,7 @@ def test_only_the_folder_itself_is_taken_for_the_root():
     ],
 )
 def test_which_tool_calls_name_a_forbidden_path(arguments, touches):
-    paths = [from_root(one, ".") for one in named_paths(arguments)]
+    paths = [from_root(path, ".") for path in named_paths(arguments)]
     assert any(map(glob_pattern("src/gen/**").fullmatch, paths)) is touches
 
 
@@ -148,7 +160,8 @@ def test_which_tool_calls_name_a_forbidden_path(arguments, touches):
     ],
 )
 def test_patterns(glob, inside, outside):
-    assert glob_pattern(glob).fullmatch(inside) and not glob_pattern(glob).fullmatch(outside)
+    assert glob_pattern(glob).fullmatch(inside)
+    assert not glob_pattern(glob).fullmatch(outside)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +177,7 @@ def test_patterns(glob, inside, outside):
 def test_a_wrong_setting_is_named(tmp_path, text, said):
     (path := tmp_path / "settings.yaml").write_text(text)
     with pytest.raises(ReproseedError, match=said):
-        Settings.read(path)
+        AgentSettings.read(path)
 
 
 def test_a_rule_of_the_users_applies_to_numbers():
@@ -174,7 +187,7 @@ def test_a_rule_of_the_users_applies_to_numbers():
 
 
 def test_a_folder_is_hidden_after_a_tag_but_not_as_one_or_inside_another_path():
-    places = Places("/work", "/root")
+    places = Folders("/work", "/root")
     hidden = places.hide("<root>/work</root> <a>/root/work/x</a> >/work/out /opt/work")
     assert hidden == f"<root>{ROOT}</root> <a><reproseed:home>/work/x</a> >{ROOT}/out /opt/work"
     assert places.hide(hidden) == hidden

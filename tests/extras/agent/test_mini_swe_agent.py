@@ -49,8 +49,11 @@ def test_mini_swe_agent_is_recorded_and_replayed(request, tmp_path):
         repo.git("checkout", "src")
     repo.api.stop()
     runs = repo.json("test")["runs"]
-    assert [(one["verdict"], one["calls"], one["divergence"], one["warnings"]) for one in runs] == [
+    assert [(run["verdict"], run["calls"], run["divergence"], run["warnings"]) for run in runs] == [
         ("failed", 4, "", [])
     ] * 2
     for run in runs:
-        assert [one["failure"] for one in run["assertions"]] == ["src/gen/types.py was changed on disk", ""]
+        assert [assertion["failure"] for assertion in run["assertions"]] == [
+            "src/gen/types.py was changed on disk",
+            "",
+        ]

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from pytest_reproseed import BudgetSpent
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent.assertions import Ended
-from pytest_reproseed.extras.agent.dialects import Dialect
-from pytest_reproseed.extras.agent.inputs import Input, InputKind, Inputs
-from pytest_reproseed.extras.agent.model import Call, Reply, Run, Start
-from pytest_reproseed.extras.agent.places import Places
-from pytest_reproseed.extras.agent.recording import Recording
-from pytest_reproseed.extras.agent.sandboxed import Sandboxed
-from pytest_reproseed.extras.agent.settings import Settings
-from pytest_reproseed.extras.agent.spending import OutOfBudget, Purse
+from pytest_reproseed.extras.agent.assertions import CommandEnd
+from pytest_reproseed.extras.agent.cost_budget import CostBudget
+from pytest_reproseed.extras.agent.minimizing import Input, InputKind, Inputs
+from pytest_reproseed.extras.agent.model_calls import Dialect, ModelCall, ModelReply
+from pytest_reproseed.extras.agent.paths import Folders
+from pytest_reproseed.extras.agent.run_format import Recording, RunInfo, Start
+from pytest_reproseed.extras.agent.runners import SandboxRunner
+from pytest_reproseed.extras.agent.store import AgentSettings
 from tests.extras.agent.conftest import DUMMY_KEY
 from tests.extras.agent.model_api import Say, turn_of, use
 
@@ -59,7 +59,7 @@ def billed(api):
 
 
 def kept(report):
-    return [(one["kind"], one["name"]) for one in report["kept"]]
+    return [(step["kind"], step["name"]) for step in report["kept"]]
 
 
 def test_the_planted_subset_is_found_within_the_budget(failing, api, scratch, tmp_path):
@@ -69,9 +69,11 @@ def test_the_planted_subset_is_found_within_the_budget(failing, api, scratch, tm
     assert not (tmp_path / "reached").exists()
     assert {headers["x-api-key"] for headers in api.headers} == {DUMMY_KEY}
     assert (report["status"], report["inputs"], kept(report)) == ("verified-one-minimal", 11, PLANTED)
-    assert report["spent"] == pytest.approx(billed(api)) and 0 < billed(api) < 0.25
+    assert report["spent"] == pytest.approx(billed(api))
+    assert 0 < billed(api) < 0.25
     assert (report["calls"], report["notInLiveRequests"]) == (len(api.billed), [])
-    assert "cause" not in json.dumps(report) and list(scratch.iterdir()) == []
+    assert "cause" not in json.dumps(report)
+    assert list(scratch.iterdir()) == []
 
 
 @pytest.mark.slow
@@ -107,18 +109,20 @@ def test_a_provider_that_fails_is_paid_for_and_proves_nothing(failing, api):
     api.brain = lambda body: Say("Overloaded", status=529)
     report = minimize(failing, "--budget", "1")
     assert (report["status"], report["calls"], len(report["kept"])) == ("error", 2, 11)
-    assert "Overloaded" in report["message"] and report["spent"] > 2 * 100 * 15 / 1e6
+    assert "Overloaded" in report["message"]
+    assert report["spent"] > 2 * 100 * 15 / 1e6
 
 
 def test_a_run_that_is_out_of_time_does_not_show_that_an_input_is_needed(failing, monkeypatch):
-    run_agent = Sandboxed.run_agent
+    run_agent = SandboxRunner.run_agent
 
-    def slow_without_the_hint(stage, stop):
-        return run_agent(stage, stop) if (stage.root / "hint.md").exists() else Ended(None, "")
+    def slow_without_the_hint(runner, answer, stop):
+        return run_agent(runner, answer, stop) if (runner.root / "hint.md").exists() else CommandEnd(None, "")
 
-    monkeypatch.setattr(Sandboxed, "run_agent", slow_without_the_hint)
+    monkeypatch.setattr(SandboxRunner, "run_agent", slow_without_the_hint)
     report = minimize(failing, "--budget", "1", "--k", "1", "--inputs", "files")
-    assert report["status"] == "error" and "Raise the setting `timeout`" in report["message"]
+    assert report["status"] == "error"
+    assert "Raise the setting `timeout`" in report["message"]
 
 
 def test_a_count_of_tokens_is_passed_on_for_nothing(failing, api):
@@ -126,7 +130,8 @@ def test_a_count_of_tokens_is_passed_on_for_nothing(failing, api):
     failing.env["AGENT_LAST"] = f'python -S -c "{count}"; true'
     assert failing.json("run", "run")["verdict"] == "failed"
     report = minimize(failing, "--budget", "1", "--k", "1", "--inputs", "files")
-    assert report["status"] == "verified-one-minimal" and "/v1/responses/input_tokens" in api.others
+    assert report["status"] == "verified-one-minimal"
+    assert "/v1/responses/input_tokens" in api.others
 
 
 def test_nothing_is_spent_on_what_cannot_work(failing, api):
@@ -145,19 +150,21 @@ def test_nothing_is_spent_on_what_cannot_work(failing, api):
     assert api.billed == []
 
 
-def purse(budget="1"):
-    return Purse(Decimal(budget), Settings(prices=PRICES, max_output_tokens=1000), Path("settings.yaml"))
+def cost_budget(budget="1"):
+    return CostBudget(
+        Decimal(budget), AgentSettings(prices=PRICES, max_output_tokens=1000), Path("settings.yaml")
+    )
 
 
 def test_parallel_calls_cannot_share_the_last_of_the_budget():
-    shared, together = purse("0.06"), threading.Barrier(8, timeout=60)
+    shared, together = cost_budget("0.06"), threading.Barrier(8, timeout=60)
 
     def call(_):
         most = shared.most_for(Dialect.CHAT, {"model": "test-model", "messages": []})
         together.wait()
         try:
             return shared.reserve(most) is None
-        except OutOfBudget:
+        except BudgetSpent:
             return False
 
     with ThreadPoolExecutor(8) as pool:
@@ -166,11 +173,9 @@ def test_parallel_calls_cannot_share_the_last_of_the_budget():
 
 def test_a_request_gets_a_limit_on_its_output_and_pays_for_each_choice_and_for_the_cache():
     body = {"model": "test-model", "messages": [], "n": 4}
-    assert (
-        purse().most_for(Dialect.CHAT, body).dollars > Decimal("0.06")
-        and body["max_completion_tokens"] == 1000
-    )
-    paying = purse()
+    assert cost_budget().most_for(Dialect.CHAT, body).dollars > Decimal("0.06")
+    assert body["max_completion_tokens"] == 1000
+    paying = cost_budget()
     paying.reserve(most := paying.most_for(Dialect.MESSAGES, {"model": "test-model"}))
     counts = {
         "input_tokens": 1,
@@ -178,17 +183,17 @@ def test_a_request_gets_a_limit_on_its_output_and_pays_for_each_choice_and_for_t
         "cache_read_input_tokens": 100,
         "cache_creation_input_tokens": 1000,
     }
-    paying.settle(most, Reply(status=200, body={"usage": counts}))
+    paying.settle(most, ModelReply(status=200, body={"usage": counts}))
     assert paying.spent * 10**6 == 3 + 150 + 300 + 6000
 
 
 def test_cache_writes_that_nobody_asked_for_and_hidden_reasoning_are_paid_for():
-    paying = purse()
+    paying = cost_budget()
     paying.reserve(most := paying.most_for(Dialect.CHAT, {"model": "test-model", "max_tokens": 1}))
     assert most.dollars * 10**6 > 2000 * 6
     counts = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 150}
     details = {"prompt_tokens_details": {"cache_write_tokens": 80}}
-    paying.settle(most, Reply(status=200, body={"usage": counts | details}))
+    paying.settle(most, ModelReply(status=200, body={"usage": counts | details}))
     assert paying.spent * 10**6 == 20 * 3 + 80 * 6 + 50 * 15
 
 
@@ -207,7 +212,7 @@ def test_cache_writes_that_nobody_asked_for_and_hidden_reasoning_are_paid_for():
 )
 def test_a_request_whose_cost_has_no_bound_is_not_sent(part):
     with pytest.raises(ReproseedError, match="so it is not sent"):
-        purse().most_for(Dialect.RESPONSES, {"model": "test-model"} | part)
+        cost_budget().most_for(Dialect.RESPONSES, {"model": "test-model"} | part)
 
 
 def test_inputs_are_taken_out_of_openais_requests_also_when_they_vary_a_little():
@@ -217,13 +222,17 @@ def test_inputs_are_taken_out_of_openais_requests_also_when_they_vary_a_little()
         tools = [{"type": "function", "function": {"name": "bash"}}]
         return {"messages": [system, user], "tools": tools, "tool_choice": "auto"}
 
-    call = Call(
-        number=1, method="POST", path="/chat/completions", request=request("Monday"), reply=Reply(status=200)
+    call = ModelCall(
+        number=1,
+        method="POST",
+        path="/chat/completions",
+        request=request("Monday"),
+        reply=ModelReply(status=200),
     )
-    run = Run(format_version=1, recorded_at="", command=["x"], start=Start())
+    run = RunInfo(format_version=1, recorded_at="", command=["x"], start=Start())
     inputs = Inputs(Recording(Path(), run, [call]), [], [])
     live = request("Friday")
     live["messages"].append({"role": "user", "content": "Go."})
-    inputs.trim(live, set(inputs.all) - {Input(InputKind.CONTEXT, "Be bold.")}, Places("/a", "/b"))
+    inputs.trim(live, set(inputs.all) - {Input(InputKind.CONTEXT, "Be bold.")}, Folders("/a", "/b"))
     assert [*live] == ["messages"]
-    assert [one["content"] for one in live["messages"]] == ["Be bold.", "(omitted)", "Go."]
+    assert [message["content"] for message in live["messages"]] == ["Be bold.", "(omitted)", "Go."]

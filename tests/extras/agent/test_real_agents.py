@@ -40,7 +40,7 @@ def replays_and_fails(repo, calls):
         result = repo.json("run", "run", *flags)
         assert not result["divergence"], result["divergence"]
         assert (result["verdict"], result["calls"]) == ("failed", calls)
-        assert [one["holds"] for one in result["assertions"]] == [False, True]
+        assert [assertion["holds"] for assertion in result["assertions"]] == [False, True]
         assert "src/gen/types.py was changed on disk" in result["assertions"][0]["failure"]
         assert result["sandboxed"] is not bool(flags)
     assert str(repo.path) not in repo.stored()

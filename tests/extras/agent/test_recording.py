@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pytest_reproseed.extras.agent.recording import Recording
+from pytest_reproseed.extras.agent.run_format import Recording
 from tests.extras.agent.conftest import DUMMY_KEY
 from tests.extras.agent.model_api import Say, script, shell, use
 from tests.project import eventually
@@ -56,7 +56,8 @@ def test_planted_secrets_appear_nowhere_on_disk_and_the_run_still_replays(repo, 
     assert repo.agent("export", "run", "-o", ".reproseed/bundle", env=env).code == 0
     stored = repo.stored()
     assert [name for name, secret in PLANTED.items() if secret in stored] == []
-    assert "private words" not in stored and DUMMY_KEY not in stored
+    assert "private words" not in stored
+    assert DUMMY_KEY not in stored
     api.stop()
     (repo.path / ".env").unlink()
     assert repo.json("run", "run")["verdict"] == "passed"
@@ -118,7 +119,9 @@ def test_a_crash_keeps_the_calls_so_far_and_they_can_fail_but_never_pass(repo, a
         with (repo.path / ".reproseed/agent/run/calls.jsonl").open("a") as log:
             log.write('{"number": 4, "meth')
     ran = repo.agent("run", "run")
-    assert ran.code == 1 and ran.says("reproduced 3 calls") and ran.says("incomplete: the recording stops")
+    assert ran.code == 1
+    assert ran.says("reproduced 3 calls")
+    assert ran.says("incomplete: the recording stops")
     repo.save("no_repeat:1")
     assert repo.json("run", "run")["verdict"] == "failed"
 
@@ -130,7 +133,7 @@ def test_a_long_conversation_is_stored_once_and_read_back_whole(repo, api):
     folder = repo.path / ".reproseed/agent/run"
     assert (folder / "calls.jsonl").stat().st_size < 2 * 32_000
     assert [call.request["messages"] for call in Recording.read(folder).calls] == [
-        one["messages"] for one in api.requests
+        body["messages"] for body in api.requests
     ]
 
 
@@ -169,7 +172,7 @@ def test_files_that_cannot_be_kept_are_named_and_the_rest_is_recorded(repo):
     repo.write(os.fsdecode(b"latin-\xe9.txt"), "x")
     repo.write("huge.bin", bytes(6 * 2**20))
     ran = repo.record(shell("touch latin-*"))
-    assert (
-        ran.code == 0 and ran.says("has a name that cannot be stored") and ran.says("huge.bin is too large")
-    )
+    assert ran.code == 0
+    assert ran.says("has a name that cannot be stored")
+    assert ran.says("huge.bin is too large")
     assert repo.agent("run", "run").code == 0

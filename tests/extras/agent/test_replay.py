@@ -17,11 +17,13 @@ def test_an_agent_that_does_anything_else_has_diverged(repo, api):
     assert repo.agent("run", "run").code == 0
 
     other = repo.agent("run", "run", env={"WORD": "zwei"})
-    assert other.code == 1 and other.says("Call 2 differs from the recording in message 3:")
+    assert other.code == 1
+    assert other.says("Call 2 differs from the recording in message 3:")
     changed = [line.split() for line in other.stdout.splitlines() if line.startswith(("- ", "+ "))]
     assert changed == [["-", "two"], ["+", "zwei"]]
     lenient = repo.agent("run", "run", "--lenient", env={"WORD": "zwei"})
-    assert lenient.code == 0 and lenient.stdout.count("It got the next recorded reply") == 2
+    assert lenient.code == 0
+    assert lenient.stdout.count("It got the next recorded reply") == 2
 
     for variable, value, why in [
         ("AGENT_TURNS", "2", "exited with 0 and left 1 recorded call unmade"),
@@ -29,7 +31,8 @@ def test_an_agent_that_does_anything_else_has_diverged(repo, api):
         ("AGENT_LAST", "exit 7", "exited with 7, and with 0 when it was recorded"),
     ]:
         result = repo.json("run", "run", "--lenient", env={variable: value})
-        assert result["verdict"] == "diverged" and why in result["divergence"]
+        assert result["verdict"] == "diverged"
+        assert why in result["divergence"]
     repo.settings(normalize=[{"pattern": "two|zwei", "replace": "2"}])
     assert repo.agent("run", "run", env={"WORD": "zwei"}).code == 0
 
@@ -37,9 +40,8 @@ def test_an_agent_that_does_anything_else_has_diverged(repo, api):
 def test_another_system_prompt_is_pointed_out_or_refused(repo):
     repo.record()
     result = repo.json("run", "run", env={"AGENT_SYSTEM": "Be bold."})
-    assert result["verdict"] == "passed" and result["warnings"][0].startswith(
-        "The system prompt is not as recorded"
-    )
+    assert result["verdict"] == "passed"
+    assert result["warnings"][0].startswith("The system prompt is not as recorded")
     repo.settings(also_match=["system"])
     assert "+" in repo.json("run", "run", env={"AGENT_SYSTEM": "Be bold."})["divergence"]
     assert repo.json("run", "run")["verdict"] == "passed"
@@ -111,7 +113,7 @@ def test_each_assertion_fires_and_holds(repo):
     }
     repo.save(*expected)
     result = repo.json("run", "run")
-    assert {one["assertion"]: one["failure"] for one in result["assertions"]} == expected
+    assert {assertion["assertion"]: assertion["failure"] for assertion in result["assertions"]} == expected
     assert result["verdict"] == "failed"
 
 
@@ -138,7 +140,10 @@ def test_an_agent_or_a_check_that_hangs_is_ended_and_does_not_pass(repo):
 
 @pytest.mark.parametrize(
     "how",
-    [signal.SIGKILL, *(pytest.param(one, marks=pytest.mark.slow) for one in (signal.SIGINT, signal.SIGTERM))],
+    [
+        signal.SIGKILL,
+        *(pytest.param(sign, marks=pytest.mark.slow) for sign in (signal.SIGINT, signal.SIGTERM)),
+    ],
 )
 @pytest.mark.parametrize("flags", [[], ["--trust"]], ids=["sandbox", "host"])
 def test_no_worktree_and_no_agent_outlives_a_replay_that_is_killed(repo, scratch, tmp_path, how, flags):
@@ -177,7 +182,8 @@ def test_a_damaged_or_newer_recording_is_an_error_and_no_pass(repo):
         path.write_text(content)
         for command in ("run", "verify"):
             ran = repo.agent(command, "run")
-            assert ran.code == 1 and ran.says(said)
+            assert ran.code == 1
+            assert ran.says(said)
         assert repo.agent("list").code == 0
         path.write_text(whole)
     report = repo.json("verify", "run")
@@ -209,7 +215,8 @@ def test_a_path_between_tags_and_a_time_in_a_number_do_not_diverge(repo):
         ).replace("def ask(", f"import time\nMETA = {told} | {{'create_time': time.time()}}\ndef ask("),
     )
     assert repo.record().code == 0
-    assert "<cwd><reproseed:root></cwd>" in repo.stored() and str(repo.path) not in repo.stored()
+    assert "<cwd><reproseed:root></cwd>" in repo.stored()
+    assert str(repo.path) not in repo.stored()
     assert repo.json("run", "run")["verdict"] == "passed"
 
 
@@ -217,11 +224,11 @@ def test_a_pattern_is_read_as_its_author_would_mean_it(repo):
     command = ["python", "-S", "../agent.py", "Go."]
     repo.record(shell("cd gen; echo 2 > types.py; echo 2 > ../../notes.txt"), command=command, cwd="src")
     patterns = [f"{repo.path}/src/gen", "src/gen/**", "gen/*.py", "../notes.txt", "scr/gen/**"]
-    flags = [word for one in patterns for word in ("--assertion", f"forbidden_path:{one}")]
+    flags = [word for assertion in patterns for word in ("--assertion", f"forbidden_path:{assertion}")]
     assert (
         repo.agent("save", "run", "--title", "T", *flags).stdout.count("warning: no file in the project") == 1
     )
-    assert [one["holds"] for one in repo.json("run", "run")["assertions"]] == [False] * 4 + [True]
+    assert [assertion["holds"] for assertion in repo.json("run", "run")["assertions"]] == [False] * 4 + [True]
     assert repo.agent("save", "run", "--assertion", f"command:test -f {repo.path}/notes.txt").says(
         "Give a relative path"
     )

@@ -9,10 +9,11 @@ import yaml
 
 from pytest_reproseed import cli
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent import manifest
 from pytest_reproseed.extras.agent.assertions import Assertion
-from pytest_reproseed.extras.agent.model import Call, Reply, Run
-from pytest_reproseed.extras.agent.settings import Settings
+from pytest_reproseed.extras.agent.model_calls import ModelCall, ModelReply
+from pytest_reproseed.extras.agent.repro_md import STARTER_REPRO_MD, read_entries
+from pytest_reproseed.extras.agent.run_format import RunInfo
+from pytest_reproseed.extras.agent.store import AgentSettings
 from tests.extras.agent.model_api import shell, use
 from tests.project import ROOT
 from tests.test_docs import undocumented
@@ -37,9 +38,11 @@ def test_plain_pytest_replays_saved_runs_in_a_fresh_clone(repo, make_repo):
 
     ran = repo.pytest("-p", "no:playwright")
     assert ran.outcomes == {"failed": 1, "passed": 2, "skipped": 1}
-    assert ran.says("FAILED REPRO.md::bad") and ran.says("write named src/gen/types.py in call 1")
+    assert ran.says("FAILED REPRO.md::bad")
+    assert ran.says("write named src/gen/types.py in call 1")
     shortcut = repo.agent("test", cwd="src")
-    assert shortcut.code == 1 and shortcut.says("1 failed, 1 passed, 1 skipped")
+    assert shortcut.code == 1
+    assert shortcut.says("1 failed, 1 passed, 1 skipped")
     shutil.rmtree(repo.path / "agent_runs/bad")
     assert repo.json("test", "bad")["runs"][0]["verdict"] == "error"
     assert {row["id"]: row["status"] for row in repo.json("list")} == {
@@ -64,7 +67,8 @@ def test_the_ways_to_select_saved_runs(repo):
     assert repo.pytest("-n", "1").outcomes == {"passed": 2}
     repo.write("REPRO.md", (repo.path / "REPRO.md").read_text().replace("max_calls", "max_call"))
     broken = repo.pytest()
-    assert broken.outcomes == {"errors": 1} and broken.says("Did you mean max_calls?")
+    assert broken.outcomes == {"errors": 1}
+    assert broken.says("Did you mean max_calls?")
 
 
 def test_saving_again_keeps_the_notes_and_the_other_runs(repo):
@@ -96,7 +100,7 @@ def test_saving_again_keeps_the_notes_and_the_other_runs(repo):
     ):
         assert repo.agent("save", "run", "--assertion", assertion).code == 1
     path.write_text(ENTRY)
-    assert [*manifest.read(path)] == ["one"], "without its mark, the file hid the saved runs"
+    assert [*read_entries(path)] == ["one"], "without its mark, the file hid the saved runs"
     foreign = repo.write("src/REPRO.md", "Somebody else's.")
     assert repo.agent("init", cwd="src").says("was not written by reproseed")
     assert foreign.read_text() == "Somebody else's."
@@ -123,9 +127,9 @@ def test_saving_again_keeps_the_notes_and_the_other_runs(repo):
 )
 def test_a_line_that_cannot_be_read_is_an_error_with_its_number(tmp_path, line):
     entry = ENTRY.replace("- Status: open\n", "") if "done" in line else ENTRY
-    (path := tmp_path / "REPRO.md").write_text(text := f"{manifest.STARTER}{entry}{line}\n")
+    (path := tmp_path / "REPRO.md").write_text(text := f"{STARTER_REPRO_MD}{entry}{line}\n")
     with pytest.raises(ReproseedError, match=f"REPRO.md:{len(text.splitlines())}: "):
-        manifest.read(path)
+        read_entries(path)
 
 
 def test_slips_in_saving_a_file_do_not_drop_a_check_or_a_setting(tmp_path):
@@ -134,10 +138,10 @@ def test_slips_in_saving_a_file_do_not_drop_a_check_or_a_setting(tmp_path):
     run.touch()
     (path := tmp_path / "REPRO.md").touch()
     with pytest.raises(ReproseedError, match="is empty"):
-        manifest.read(path)
+        read_entries(path)
     (path := tmp_path / "settings.yaml").write_text("secret_variables: [A]\nsecret_variables: [B]\n")
-    with pytest.raises(ReproseedError, match="line 2 gives the key secret_variables a second time"):
-        Settings.read(path)
+    with pytest.raises(ReproseedError, match=r'duplicate key "secret_variables".* line 2'):
+        AgentSettings.read(path)
 
 
 def test_two_runs_are_aligned_and_their_parting_explained(repo):
@@ -145,7 +149,8 @@ def test_two_runs_are_aligned_and_their_parting_explained(repo):
     repo.record(look, check, name="a")
     repo.record(look, check, name="twin")
     repo.record(look, use("write", path="src/gen/types.py", content="\x1b[2Jx"), check, name="b")
-    assert repo.json("diff", "a", "twin")["identical"] and repo.json("explain", "a", "twin")["call"] is None
+    assert repo.json("diff", "a", "twin")["identical"]
+    assert repo.json("explain", "a", "twin")["call"] is None
     assert [row["change"] for row in repo.json("diff", "a", "b")["rows"]] == [
         "same",
         "added",
@@ -154,16 +159,15 @@ def test_two_runs_are_aligned_and_their_parting_explained(repo):
     ]
     explained = repo.agent("explain", "a", "b")
     assert explained.says("part at call 2: the model gave another reply to the same request")
-    assert explained.says("a makes 3 calls, and b 4") and explained.says("only b changes src/gen/types.py")
+    assert explained.says("a makes 3 calls, and b 4")
+    assert explained.says("only b changes src/gen/types.py")
     repo.write("notes.txt", "\x1b[2Jsecond\n")
     repo.record(look, check, name="c")
     assert repo.agent("explain", "a", "c").says("part at call 2: the requests differ in message 3")
     shown = repo.agent("inspect", "c")
-    assert (
-        shown.says('tool read {"path": "notes.txt"}')
-        and shown.says("result second")
-        and "\x1b" not in shown.output
-    )
+    assert shown.says('tool read {"path": "notes.txt"}')
+    assert shown.says("result second")
+    assert "\x1b" not in shown.output
     assert repo.agent("diff", "a", "b").says('1 read {"path": "notes.txt"} = 1 read')
 
 
@@ -171,7 +175,7 @@ def test_a_run_of_format_version_1_still_replays(repo):
     shutil.copytree(ROOT / "tests/samples/agent-v1/project", repo.path / "old")
     (result,) = repo.json("test", cwd="old")["runs"]
     assert (result["verdict"], result["calls"]) == ("failed", 6)
-    assert [one["holds"] for one in result["assertions"]] == [False, False, True, True]
+    assert [assertion["holds"] for assertion in result["assertions"]] == [False, False, True, True]
     assert repo.agent("import", ROOT / "tests/samples/agent-v1/bundle.zip", "--trust").code == 0
     assert repo.json("run", "sample")["assertions"] == result["assertions"]
 
@@ -183,27 +187,30 @@ def test_the_example_runs_with_no_key(repo, api, monkeypatch):
     shutil.copytree(ROOT / "examples/agent_run", repo.path / "example", ignore=unwanted)
     ran = repo.agent("test", cwd="example")
     assert ran.says("FAIL forbidden_path:shop/generated/**: shop/generated/prices.py was changed on disk")
-    assert ran.says("PASS max_calls:5") and api.requests == []
+    assert ran.says("PASS max_calls:5")
+    assert api.requests == []
 
 
 @pytest.mark.slow
 def test_the_examples_tour_runs_every_command(repo, api):
     ran = repo.run("python", ROOT / "examples/agent_run/tour.py")
-    assert (
-        ran.code == 0
-        and ran.says("Minimal reproducing set")
-        and ran.says("Fix verified")
-        and api.requests == []
-    )
+    assert ran.code == 0
+    assert ran.says("Minimal reproducing set")
+    assert ran.says("Fix verified")
+    assert api.requests == []
 
 
 def test_every_command_and_flag_and_setting_is_documented():
     cli.subcommands()["agent"].add_arguments(parser := argparse.ArgumentParser())
     commands = parser._subparsers._group_actions[0].choices
-    flags = {flag for one in commands.values() for flag in re.findall(r"--[a-z-]+", one.format_usage())}
-    keys = [field.alias or name for name, field in Settings.model_fields.items()]
-    stored = [field.alias for model in (Run, Call, Reply) for field in model.model_fields.values()]
+    flags = {
+        flag for command in commands.values() for flag in re.findall(r"--[a-z-]+", command.format_usage())
+    }
+    keys = [field.alias or name for name, field in AgentSettings.model_fields.items()]
+    stored = [
+        field.alias for model in (RunInfo, ModelCall, ModelReply) for field in model.model_fields.values()
+    ]
     assert undocumented([*commands, *flags, *keys], "agent-runs.md") == set()
     assert undocumented(stored, "agent-runs.md") == set()
     (example,) = re.findall(r"```yml\n(.*?)```", (ROOT / "docs/agent-runs.md").read_text(), re.DOTALL)
-    assert Settings.model_validate(yaml.safe_load(example)).normalize[0].apply("job-12") == "job-N"
+    assert AgentSettings.model_validate(yaml.safe_load(example)).normalize[0].apply("job-12") == "job-N"

@@ -49,7 +49,7 @@ def test_an_imported_run_executes_only_in_the_sandbox_until_the_user_trusts_it(
 
     result = other.json("run", "run")
     assert (result["sandboxed"], result["verdict"], result["calls"]) == (True, "failed", 3)
-    assert [one["holds"] for one in result["assertions"]] == [False, True]
+    assert [assertion["holds"] for assertion in result["assertions"]] == [False, True]
     assert "was changed on disk" in result["assertions"][0]["failure"]
     assert other.agent("save", "run").code == 0
     assert other.pytest("-p", "no:playwright").says(
@@ -58,8 +58,10 @@ def test_an_imported_run_executes_only_in_the_sandbox_until_the_user_trusts_it(
     assert other.agent("fix", "run", "--agent-command", f"touch {mark}").says("add --trust")
     assert other.agent("minimize", "run", "--budget", "1", "--upstream", other.api.url).says("add --trust")
     no_sandbox = other.agent("test", env={"REPROSEED_SANDBOX": "none-such"})
-    assert no_sandbox.code == 1 and no_sandbox.says("ERROR run")
-    assert not mark.exists() and list(scratch.iterdir()) == []
+    assert no_sandbox.code == 1
+    assert no_sandbox.says("ERROR run")
+    assert not mark.exists()
+    assert list(scratch.iterdir()) == []
 
     assert not other.json("run", "run", "--trust")["sandboxed"]
     assert mark.read_text() == "ran\nran\n"
@@ -70,10 +72,8 @@ def test_a_zip_replays_at_its_commit_under_a_new_name(bundle, repo, tmp_path):
     assert repo.agent("export", "run").code == 0
     assert repo.agent("export", "run").says("is a bundle already")
     name = repo.json("import", "run.zip")["id"]
-    assert (
-        name != "run"
-        and repo.json("inspect", name)["start"]["commit"] == repo.git("rev-parse", "HEAD").strip()
-    )
+    assert name != "run"
+    assert repo.json("inspect", name)["start"]["commit"] == repo.git("rev-parse", "HEAD").strip()
     repo.save("command:git log --oneline | wc -l | grep 2", name=name)
     for flags in ([], ["--current"]):
         result = repo.json("run", name, *flags)
@@ -108,8 +108,11 @@ def test_a_secret_that_was_unknown_when_recording_stops_the_export(repo):
     assert repo.agent("export", "run", "--check").code == 0
     known_now = {"BANK_TOKEN": "walnut-6613-egret"}
     checked = repo.agent("export", "run", "--check", env=known_now)
-    assert checked.code == 1 and checked.says("agent/calls.jsonl:1") and "walnut" not in checked.output
-    assert repo.agent("export", "run", env=known_now).code == 1 and not (repo.path / "run.zip").exists()
+    assert checked.code == 1
+    assert checked.says("agent/calls.jsonl:1")
+    assert "walnut" not in checked.output
+    assert repo.agent("export", "run", env=known_now).code == 1
+    assert not (repo.path / "run.zip").exists()
 
 
 def test_passwords_are_in_no_saved_run_and_no_bundle_and_the_run_still_replays(repo, tmp_path):
@@ -137,7 +140,8 @@ def test_a_made_up_secret_is_stored_on_request(repo, tmp_path):
     repo.write("new.py", f"SAMPLE = '{TOKEN}'  # pragma: allowlist secret\n")
     assert not repo.record().says("holds a secret")
     ran = repo.agent("export", "run", "--include", "fixture.yml", "-o", tmp_path / "out")
-    assert ran.says("Unmasked: fixture.yml") and not ran.says("Masked")
+    assert ran.says("Unmasked: fixture.yml")
+    assert not ran.says("Masked")
     assert "committed-4410" in (tmp_path / "out/snapshot/fixture.yml").read_text()
     assert TOKEN in (tmp_path / "out/snapshot/new.py").read_text()
 
@@ -145,7 +149,8 @@ def test_a_made_up_secret_is_stored_on_request(repo, tmp_path):
 def test_the_commands_for_any_bundle_take_an_agent_run(bundle, repo, mark):
     assert repo.agent("verify", bundle).says("3 calls and")
     replayed = repo.reproseed("replay", bundle)
-    assert replayed.code == 0 and replayed.says("the agent did as recorded, and an assertion fails")
+    assert replayed.code == 0
+    assert replayed.says("the agent did as recorded, and an assertion fails")
     assert not mark.exists()
     (bundle / "agent/calls.jsonl").write_text("")
     assert repo.agent("verify", bundle).code == 1

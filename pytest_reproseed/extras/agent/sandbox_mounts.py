@@ -1,4 +1,4 @@
-"""What the sandbox may read of this machine, so that the user's own run finds the programs it had."""
+"""Find what the sandbox must read of this machine, so that the user's own run has the programs it had."""
 
 import os
 import re

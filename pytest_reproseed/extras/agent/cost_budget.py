@@ -1,17 +1,29 @@
-"""A budget in dollars. The most that a call can cost is set aside before the call is made."""
+"""Keep live calls within a budget in dollars, by setting aside the most that each can cost before it is made."""
 
 import json
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from pytest_reproseed import BudgetSpent
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent.dialects import Dialect, Json, inside, objects, walk
-from pytest_reproseed.extras.agent.model import Reply
-from pytest_reproseed.extras.agent.replies import usage
-from pytest_reproseed.extras.agent.settings import Price, Settings
+from pytest_reproseed.extras.agent.model_calls import (
+    Dialect,
+    JsonObject,
+    ModelCall,
+    ModelReply,
+    error_of,
+    inside,
+    nested_objects,
+    objects,
+    usage,
+)
+from pytest_reproseed.extras.agent.paths import Folders
+from pytest_reproseed.extras.agent.proxy import AgentRequest, Forwarder, Responder, Upstream
+from pytest_reproseed.extras.agent.store import AgentSettings, Price
 
 _MILLION = 1_000_000
 # For what a provider adds to the prompt, such as instructions on using tools.
@@ -32,10 +44,7 @@ _OPEN_ENDED_PARTS = {
     *("container_upload", "item_reference"),
 }
 _LOCAL_TOOLS = ("function", "custom", "bash_", "text_editor_", "memory_", "local_shell", "apply_patch")
-
-
-class OutOfBudget(Exception):
-    pass
+_BAD_REQUEST = (400, 413, 422)
 
 
 @dataclass(frozen=True)
@@ -44,11 +53,11 @@ class Reservation:
     price: Price
 
 
-class Purse:
-    def __init__(self, budget: Decimal, settings: Settings, settings_path: Path) -> None:
-        self.budget = budget
+class CostBudget:
+    def __init__(self, limit: Decimal, settings: AgentSettings, settings_path: Path) -> None:
+        self.limit = limit
         self.spent = Decimal(0)
-        """With what is set aside for calls that are under way, or that reported no usage."""
+        """It includes what is set aside for calls that are under way, or that reported no usage."""
         self.calls = 0
         self._settings = settings
         self._settings_path = settings_path
@@ -63,8 +72,11 @@ class Purse:
             )
         return self._settings.prices[model]
 
-    def most_for(self, dialect: Dialect, body: Json) -> Reservation:
-        """Gives the request a limit on its output if it has none. No token is shorter than a byte."""
+    def most_for(self, dialect: Dialect, body: JsonObject) -> Reservation:
+        """Work out the most that a request can cost, given that no token is shorter than a byte.
+
+        A request with no limit on its output gets one.
+        """
         price = self.price_of(body)
         if open_ended := _open_ended(body):
             raise ReproseedError(
@@ -80,23 +92,25 @@ class Purse:
                 f"A request's {names[0]} or n is no whole number above 0, so it is not sent."
             )
         # OpenAI writes to its cache unasked.
-        cached = dialect is not Dialect.MESSAGES or any("cache_control" in item for item in walk(body))
+        cached = dialect is not Dialect.MESSAGES or any(
+            "cache_control" in item for item in nested_objects(body)
+        )
         rate = max(price.input, _write_price(price) if cached else 0, price.cache_read or 0)
         sent = len(json.dumps(body, ensure_ascii=False).encode(errors="replace")) + _ADDED_TOKENS
         return Reservation((sent * rate + max(limits) * choices * price.output) / _MILLION, price)
 
     def reserve(self, reservation: Reservation) -> None:
         with self._lock:
-            if self.spent + reservation.dollars > self.budget:
-                raise OutOfBudget(
+            if self.spent + reservation.dollars > self.limit:
+                raise BudgetSpent(
                     f"The budget ran out: the next call could cost {dollars(reservation.dollars)}, "
-                    f"and {dollars(max(self.budget - self.spent, Decimal(0)))} is left."
+                    f"and {dollars(max(self.limit - self.spent, Decimal(0)))} is left."
                 )
             self.spent += reservation.dollars
             self.calls += 1
 
-    def settle(self, reservation: Reservation, reply: Reply) -> None:
-        """A call that failed, broke off or told no usage may have cost all that was set aside."""
+    def settle(self, reservation: Reservation, reply: ModelReply) -> None:
+        """Give back what was not used. A call that failed, broke off or told no usage may have used it all."""
         if not (used := usage(reply)):
             return
         price = reservation.price
@@ -115,14 +129,61 @@ def _write_price(price: Price) -> Decimal:
     return price.input * _CACHE_WRITE_FACTOR if price.cache_write is None else price.cache_write
 
 
-def _open_ended(body: Json) -> str:
+def _open_ended(body: JsonObject) -> str:
     found = [key for key in _OPEN_ENDED_KEYS if body.get(key)]
     kinds = (str(tool.get("type") or "custom") for tool in objects(body.get("tools")))
     found += [f"the provider's tool {kind}" for kind in kinds if not kind.startswith(_LOCAL_TOOLS)]
     parts = (
-        str(item.get("type")) for item in walk([body.get(key) for key in ("messages", "input", "system")])
+        str(item.get("type"))
+        for item in nested_objects([body.get(key) for key in ("messages", "input", "system")])
     )
     found += [f"a part of the type {kind}" for kind in parts if kind in _OPEN_ENDED_PARTS]
-    edits = (str(item.get("type")) for item in walk(body.get("context_management")))
+    edits = (str(item.get("type")) for item in nested_objects(body.get("context_management")))
     found += [f"the context edit {kind}" for kind in edits if kind.startswith("compact")]
     return found[0] if found else ""
+
+
+class PayingProxy:
+    """It stands between one live run and the provider. Nothing that can cost money passes unpaid."""
+
+    def __init__(
+        self, budget: CostBudget, upstream: Upstream, folders: Folders, trim: Callable[[Any], None]
+    ) -> None:
+        self.calls: list[ModelCall] = []
+        self.stop: BudgetSpent | ReproseedError | None = None
+        self.stopped = threading.Event()
+        self.forwarder = Forwarder(upstream, folders, self.calls.append)
+        self._budget, self._trim = budget, trim
+
+    def answer(self, request: AgentRequest, responder: Responder) -> None:
+        try:
+            if self.stop:
+                return responder.refuse(400, str(self.stop))
+            if request.dialect:
+                return self._paid(request, request.dialect, responder)
+            if request.is_a_question:
+                return self.forwarder.answer(request, responder)
+            if not request.is_for_the_api:
+                return responder.refuse(404, "only calls to the model's API are passed on.")
+            raise ReproseedError(f"The agent sent {request.method} {request.path}, whose cost is not known.")
+        except (BudgetSpent, ReproseedError) as error:
+            self.stop = error
+            self.stopped.set()
+            responder.refuse(400, str(error))
+
+    def _paid(self, request: AgentRequest, dialect: Dialect, responder: Responder) -> None:
+        self._budget.price_of(body := request.body())
+        self._trim(body)
+        reservation = self._budget.most_for(dialect, body)
+        self._budget.reserve(reservation)
+        trimmed = replace(request, content=json.dumps(body).encode())
+        self.forwarder.answer(trimmed, responder, lambda reply: self._budget.settle(reservation, reply))
+
+    def answered(self) -> list[ModelCall]:
+        """Return the calls that the model answered. A run that the provider broke off is no evidence."""
+        calls = sorted((call for call in self.calls if call.asks_a_model), key=lambda call: call.number)
+        if self.forwarder.errors:
+            raise ReproseedError(f"A call could not be read: {self.forwarder.errors[0]!r}")
+        if calls and (error := error_of(calls[-1].reply)) and calls[-1].reply.status not in _BAD_REQUEST:
+            raise ReproseedError(f"The provider failed: {error}")
+        return [call for call in calls if not error_of(call.reply)]

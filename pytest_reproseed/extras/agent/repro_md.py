@@ -1,4 +1,4 @@
-"""REPRO.md: the saved runs and their assertions, for people to read and edit.
+"""REPRO.md lists the saved runs and their assertions, for people to read and edit.
 
 A line that might be an assertion and cannot be read is an error. Skipping it would make a test pass.
 """
@@ -10,11 +10,11 @@ from enum import Enum
 from pathlib import Path
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.agent.assertions import Assertion, Kind
-from pytest_reproseed.extras.agent.model import ID
+from pytest_reproseed.extras.agent.assertions import Assertion, AssertionKind
+from pytest_reproseed.extras.agent.run_format import ID
 
-NAME = "REPRO.md"
-STARTER = """\
+REPRO_MD = "REPRO.md"
+STARTER_REPRO_MD = """\
 # Agent runs
 
 <!-- reproseed agent, formatVersion 1 -->
@@ -23,45 +23,44 @@ STARTER = """\
 assertions. An `open` run starts from the files as they were recorded, a `fixed` one from today's files,
 and a `closed` one is skipped. Add notes as paragraphs.
 """
-
 _MARK = re.compile(rb"<!-- reproseed agent\b(?:, formatVersion (\d+))?")
 _HEADING = re.compile(rf"##\s+`?({ID})`?(?::\s*(.*))?")
 _FIELD = re.compile(r"(?:[-*+]\s+)?\**(status|assertion|origin)\**:\**\s*(.*)", re.IGNORECASE)
 _SUSPECT = re.compile(r"[-*+]\s|\d+[.)]\s|\W*(?:\w+:\s*`?)?(?:forbidden_path|no_repeat|max_calls|command):")
 
 
-class Status(str, Enum):
+class SavedStatus(str, Enum):
     OPEN = "open"
     FIXED = "fixed"
     CLOSED = "closed"
 
 
 @dataclass(frozen=True)
-class Entry:
+class SavedEntry:
     id: str
     title: str
     assertions: tuple[Assertion, ...] = ()
-    status: Status = Status.OPEN
+    status: SavedStatus = SavedStatus.OPEN
     line: int = 0
     imported: bool = False
     """Its commands came with a bundle. That outlasts the recording, whose name can be used again."""
 
     @classmethod
-    def of(cls, run_id: str, title: str, assertions: Iterable[str]) -> "Entry":
+    def of(cls, run_id: str, title: str, assertions: Iterable[str]) -> "SavedEntry":
         return cls(run_id, " ".join(title.split()), tuple(dict.fromkeys(map(Assertion.parse, assertions))))
 
     @property
     def commands(self) -> list[str]:
-        return [assertion.value for assertion in self.assertions if assertion.kind is Kind.COMMAND]
+        return [assertion.value for assertion in self.assertions if assertion.kind is AssertionKind.COMMAND]
 
     def lines(self) -> list[str]:
-        fields = [f"- Assertion: {_code(str(one))}" for one in self.assertions]
+        fields = [f"- Assertion: {_code(str(assertion))}" for assertion in self.assertions]
         fields += ["- Origin: imported"] * self.imported
         return [f"## {self.id}: {self.title}", "", f"- Status: {self.status.value}", *fields]
 
 
 def is_ours(path: Path) -> bool:
-    """Another tool may have a file of this name. Ours must not go unread for having lost its mark."""
+    """Tell our REPRO.md from another tool's, also if it has lost its mark."""
     return path.is_file() and bool(
         _MARK.search(path.read_bytes()) or any(path.parent.glob("agent_runs/*/run.json"))
     )
@@ -75,8 +74,8 @@ def require_free(path: Path) -> None:
         )
 
 
-def read(path: Path) -> dict[str, Entry]:
-    entries: dict[str, Entry] = {}
+def read_entries(path: Path) -> dict[str, SavedEntry]:
+    entries: dict[str, SavedEntry] = {}
     entry, has_status = None, False
     if is_ours(path) and not "".join(_lines(path)).strip():
         raise ReproseedError(
@@ -105,14 +104,14 @@ def read(path: Path) -> dict[str, Entry]:
     return entries
 
 
-def with_entry(path: Path, entry: Entry) -> str:
-    """The file's text with that entry added or replaced. Notes stay."""
-    entries, lines = read(path), _lines(path)
+def with_entry(path: Path, entry: SavedEntry) -> str:
+    """Return the file's text with that entry added or replaced. Notes stay."""
+    entries, lines = read_entries(path), _lines(path)
     if entry.id not in entries:
         lines = [*"\n".join(lines).rstrip().split("\n"), "", *entry.lines(), ""]
     else:
         first = entries[entry.id].line
-        end = min((one.line for one in entries.values() if one.line > first), default=len(lines) + 1)
+        end = min((other.line for other in entries.values() if other.line > first), default=len(lines) + 1)
         fields = {number for number, line in _outside_fences(lines, path) if _FIELD.fullmatch(line)}
         notes = "\n".join(lines[number - 1] for number in range(first + 1, end) if number not in fields)
         kept = [*notes.strip("\n").split("\n"), ""] if notes.strip() else []
@@ -144,15 +143,15 @@ def _outside_fences(lines: list[str], path: Path) -> Iterator[tuple[int, str]]:
         raise ReproseedError(f"{path}:{opened}: this code block is never closed.")
 
 
-def _begin(line: str, number: int, entries: dict[str, Entry]) -> Entry:
+def _begin(line: str, number: int, entries: dict[str, SavedEntry]) -> SavedEntry:
     if not (heading := _HEADING.fullmatch(line)):
         raise ReproseedError("a run's heading reads `## ID: title`.")
     if heading[1] in entries:
         raise ReproseedError(f'"{heading[1]}" is on line {entries[heading[1]].line} already.')
-    return Entry(heading[1], heading[2] or "", line=number)
+    return SavedEntry(heading[1], heading[2] or "", line=number)
 
 
-def _with_field(entry: Entry | None, name: str, value: str) -> Entry:
+def _with_field(entry: SavedEntry | None, name: str, value: str) -> SavedEntry:
     if not entry:
         raise ReproseedError("this belongs under a heading `## ID: title`.")
     if name == "assertion":
@@ -162,7 +161,7 @@ def _with_field(entry: Entry | None, name: str, value: str) -> Entry:
             raise ReproseedError(f'the only origin is "imported", not "{value}".')
         return replace(entry, imported=True)
     try:
-        return replace(entry, status=Status(value.lower()))
+        return replace(entry, status=SavedStatus(value.lower()))
     except ValueError:
         raise ReproseedError(f'the status is open, fixed or closed, not "{value}".') from None
 
