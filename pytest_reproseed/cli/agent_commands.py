@@ -39,6 +39,7 @@ from pytest_reproseed.extras.agent.replay import AgentVerdict, replay_as_saved, 
 from pytest_reproseed.extras.agent.repro_md import SavedEntry, SavedStatus, is_ours
 from pytest_reproseed.extras.agent.run_format import SAVED, Recording, write_json
 from pytest_reproseed.extras.agent.sharing import (
+    add_failures,
     checks_data,
     draft_of,
     real_paths,
@@ -287,6 +288,7 @@ def export_command(arguments: Namespace) -> int:
             f"No bundle was written, since it would hold a secret. See --check.\n{serious[0].describe()}"
         )
     path = Path(arguments.output or f"{arguments.id}.zip")
+    add_failures(draft, store, recording)
     draft.write(path, force=arguments.force)
     lines = [
         f"Wrote {path}. It holds the prompts, the tool output and the project's files: read it before you share it."

@@ -126,6 +126,13 @@ class Judgement:
     """The failure is in the recording itself, so no change to the code can move it."""
     ended: CommandEnd | None = None
 
+    def signature(self, normalized: Callable[[str], str]) -> str:
+        """Tell one failure from another: a command's by its exit code and its last line of output."""
+        if not (self.failure and self.ended):
+            return "fails" if self.failure else ""
+        last_line = self.ended.output.strip().rpartition("\n")[2]
+        return f"exit code {self.ended.code}: {normalized(last_line)}"
+
 
 def judge(assertion: Assertion, conduct: Conduct) -> Judgement:
     if assertion.kind is AssertionKind.COMMAND:

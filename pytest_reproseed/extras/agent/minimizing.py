@@ -8,7 +8,7 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from enum import Enum
@@ -202,7 +202,7 @@ class Minimization:
         # A command fails just as well after an agent that never got going.
         finished = bool(answered) and ended.code == run.exit_code
         counts = finished or not any(finding.assertion.kind is AssertionKind.COMMAND for finding in found)
-        if counts and list(map(self._signature, found)) == list(map(self._signature, self._failures)):
+        if counts and self._signatures(found) == self._signatures(self._failures):
             return True
         # Given more time it might have failed, so this does not show that an input is needed.
         if ended.code is None or any(finding.ended and finding.ended.code is None for finding in found):
@@ -211,10 +211,8 @@ class Minimization:
             )
         return False
 
-    def _signature(self, finding: Judgement) -> Hashable:
-        if not (finding.failure and finding.ended):
-            return bool(finding.failure)
-        return finding.ended.code, self._matcher.text(finding.ended.output.strip().rpartition("\n")[2])
+    def _signatures(self, findings: Iterable[Judgement]) -> list[str]:
+        return [finding.signature(self._matcher.text) for finding in findings]
 
 
 class Inputs:

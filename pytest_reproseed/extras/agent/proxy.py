@@ -345,14 +345,10 @@ class Forwarder:
         def keep(reply: ModelReply) -> None:
             try:
                 seen(reply)
-                path, body = self._scrubber.request(request.path), self._scrubber.request(request.body())
                 ms = round(1000 * (time.monotonic() - began))
-                reply = self._scrubber.reply(reply)
-                self._keep(
-                    ModelCall(
-                        number=number, method=request.method, path=path, request=body, reply=reply, ms=ms
-                    )
-                )
+                method, path, body = request.method, request.path, request.body()
+                call = ModelCall(number=number, method=method, path=path, request=body, reply=reply, ms=ms)
+                self._keep(self._scrubber.call(call))
             except Exception as error:
                 self.errors.append(error)
 

@@ -1,6 +1,7 @@
 """Run an agent in the user's own folder, and keep what it and its model say to each other."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum
@@ -15,24 +16,38 @@ from pytest_reproseed.extras.agent.model_calls import ModelCall
 from pytest_reproseed.extras.agent.paths import Folders
 from pytest_reproseed.extras.agent.proxy import Forwarder, Upstream, serving
 from pytest_reproseed.extras.agent.run_format import (
+    FILES,
     FORMAT_VERSION,
     SNAPSHOT,
     CallLog,
     Recording,
     RunInfo,
     cause_of,
+    digest,
     timestamp,
     write_json,
     write_run,
 )
-from pytest_reproseed.extras.agent.scrubbing import learn_environment, untracked_files, without_secrets
+from pytest_reproseed.extras.agent.scrubbing import (
+    Scrubber,
+    learn_environment,
+    secret_spellings,
+    without_secrets,
+)
 from pytest_reproseed.extras.agent.store import Store
-from pytest_reproseed.extras.agent.worktree import capture, is_text, left_out_by_git
+from pytest_reproseed.extras.agent.worktree import (
+    capture,
+    holds_a_secret,
+    is_text,
+    left_out_by_git,
+    untracked_files,
+)
 from pytest_reproseed.extras.bundle.snapshot import Snapshot, Tool, take_snapshot, version_of
 from pytest_reproseed.git import listed, top_of
 from pytest_reproseed.scrub.secret_names import is_secret_name
 from pytest_reproseed.scrub.secret_values import remember_secret
 
+_MADE_UP_LINE = re.compile(r"(?m)^(.*pragma: ?allowlist[ -]secret.*)")
 _TAKE_A_MODEL = ("claude", "aider", "codex", "mini")
 # Only these are asked for their version. Another program might take the flag for its task.
 TELL_THEIR_VERSION = ("claude", "aider", "codex")
@@ -56,6 +71,9 @@ class RunRecorder:
         if not shutil.which(command[0], path=self._env["PATH"]):
             raise ReproseedError(f"{command[0]} was not found. Install it, or give its path.")
         self._typed = bytearray()
+        self._secrets: set[str] = set()
+        """What is stored has been searched for these."""
+        self._masked_late: list[str] = []
 
     def record(
         self, name: str | None, upstream: Upstream, say: Callable[[str], None]
@@ -70,6 +88,7 @@ class RunRecorder:
             def keep(call: ModelCall) -> None:
                 self._keep_input(folder, run)
                 log.append(call)
+                self._mask_late_secrets(folder, run, log)
 
             forwarder = Forwarder(upstream, self._folders, keep)
             with serving(forwarder.answer) as origin:
@@ -93,6 +112,8 @@ class RunRecorder:
         run.exit_code, run.calls = None if interrupted or code < 0 else code, log.count
         self._keep_input(folder, run)
         write_run(folder, run)
+        for path in dict.fromkeys(self._masked_late):
+            say(holds_a_secret(path))
         return Recording.read(folder), code if code >= 0 else 128 - code
 
     def _begin(self, folder: Path, say: Callable[[str], None]) -> RunInfo:
@@ -100,6 +121,7 @@ class RunRecorder:
         root, (program, *arguments) = self._store.root, self._command
         secret_variables = learn_environment(self._store.settings.secret_variables)
         _learn_flags(self._command)
+        self._secrets = secret_spellings()
         tree = capture(root)
         own = environment.is_our_neighbour(program)
         command = without_secrets([Path(program).name if own else program, *arguments])
@@ -134,6 +156,30 @@ class RunRecorder:
             run.stdin = typed
             write_run(folder, run)
 
+    def _mask_late_secrets(self, folder: Path, run: RunInfo, log: CallLog) -> None:
+        """Mask what was stored before anything gave it away, such as a value whose name came later."""
+        known = secret_spellings()
+        new, self._secrets = [secret.encode(errors="replace") for secret in known - self._secrets], known
+        if not new:
+            return
+        # A request repeats only the start of the one before, so the log itself may split a secret.
+        log.rewrite(Scrubber(self._folders).call)
+        run.command = without_secrets(run.command)
+        contents, outdated = {}, set()
+        for file in (file for file in run.start.files if file.sha256):
+            content = (path := folder / FILES / file.sha256).read_bytes()
+            if (
+                any(secret in content for secret in new)
+                and (masked := _masked(content, file.path)) != content
+            ):
+                file.sha256 = digest(masked)
+                contents[file.sha256] = masked
+                outdated.add(path)
+                self._masked_late.append(file.path)
+        write_run(folder, run, contents)
+        for path in outdated - {folder / FILES / file.sha256 for file in run.start.files}:
+            path.unlink()
+
     def _note_changes(self, run: RunInfo, before: Mapping[str, Hashable]) -> None:
         changes = [path for path in file_changes(before, file_stamps(self._store.root)) if is_text(path)]
         known = set(untracked_files(self._store.root, "--cached"))
@@ -144,6 +190,13 @@ class RunRecorder:
         run.changed_ignored = without_secrets(
             [path for path in changes if path in before and path not in known]
         )
+
+
+def _masked(content: bytes, path: str) -> bytes:
+    """Mask a stored file again, except for the lines that declare their secret to be made up."""
+    parts = _MADE_UP_LINE.split(content.decode(errors="surrogateescape"))
+    parts[::2] = [without_secrets(part, path) for part in parts[::2]]
+    return "".join(parts).encode(errors="surrogateescape")
 
 
 def _can_be_stored(name: str) -> bool:

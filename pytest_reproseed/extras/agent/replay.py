@@ -10,6 +10,7 @@ from typing import Any
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.agent.assertions import (
     Assertion,
+    AssertionKind,
     CommandEnd,
     Conduct,
     Judgement,
@@ -54,6 +55,8 @@ class ReplayReport:
     divergence: str = ""
     warnings: Sequence[str] = ()
     output: str = ""
+    unrepeated: Sequence[str] = ()
+    """The recorded run changed these files, and this replay did not write them."""
 
     @property
     def failures(self) -> list[Judgement]:
@@ -103,22 +106,23 @@ class WatchedRun:
         self._runner, self._run, self._assertions = runner, run, assertions
         self._changes: dict[str, str] = {}
         self._unseen: list[str] = []
+        self.unrepeated: list[str] = []
+        """The recorded run changed these files, and this one did not write them."""
 
     def run(self, answer: Answer, stop: threading.Event, *, mended: bool = False) -> CommandEnd:
         """Run the agent. `mended` files may hold its work already, so that doing it again changes nothing."""
         root, before = self._runner.root, self._forbidden_files()
-        watched = before.keys() & self._run.changed
-        times = written_at(root, watched)
+        times = written_at(root, self._run.changed)
         ended = self._runner.run_agent(answer, stop)
         # Before any `command` assertion runs, since what that writes is not the agent's doing.
-        written = file_changes(times, written_at(root, watched))
+        written = file_changes(times, written_at(root, self._run.changed))
         changed = file_changes(before, self._forbidden_files())
         # Ignored files are today's in any replay, and so may hold that work too.
-        again = [path for path in written if mended or path in self._run.changed_ignored]
+        again = [path for path in written if path in before and (mended or path in self._run.changed_ignored)]
         self._changes = dict.fromkeys(again, "written again") | changed
-        if not mended:
-            # A tool may do nothing here for want of a secret or the network, and print the same all the same.
-            self._unseen = [path for path in self._run.changed if path not in changed and path not in written]
+        # A tool may do nothing here for want of a secret or the network, and print the same all the same.
+        self.unrepeated = [path for path in self._run.changed if path not in changed and path not in written]
+        self._unseen = [] if mended else self.unrepeated
         return ended
 
     def _forbidden_files(self) -> dict[str, Hashable]:
@@ -172,13 +176,21 @@ def replay_run(
             [] if divergence else watched_run.findings(sorted(player.served, key=lambda call: call.number))
         )
     if current:
-        findings = _with_control(store, recording, findings, lenient=lenient, trusted=trusted)
+        findings = _with_control(
+            store, recording, findings, watched_run.unrepeated, lenient=lenient, trusted=trusted
+        )
     if divergence:
         verdict = AgentVerdict.DIVERGED
     elif any(finding.failure for finding in findings):
         verdict = AgentVerdict.FAILED
     else:
         verdict = AgentVerdict.INCOMPLETE if run.exit_code is None else AgentVerdict.PASSED
+    warnings = [*tree.warnings, *player.warnings]
+    has_command = any(assertion.kind is AssertionKind.COMMAND for assertion in assertions)
+    if verdict is AgentVerdict.PASSED and has_command and watched_run.unrepeated and not mended:
+        warnings.append(
+            f"The recorded run changed {watched_run.unrepeated[0]} and this replay did not, so a command may hold for that reason alone."
+        )
     return ReplayReport(
         recording.id,
         verdict,
@@ -187,9 +199,10 @@ def replay_run(
         isinstance(runner, SandboxRunner),
         findings,
         divergence,
-        [*tree.warnings, *player.warnings],
+        warnings,
         # After a miss the output is only the agent's complaint about our 404.
         "" if player.miss else ended.output,
+        watched_run.unrepeated,
     )
 
 
@@ -215,23 +228,29 @@ def confirm_failure(store: Store, recording: Recording, purpose: str, *, trusted
 
 
 def _with_control(
-    store: Store, recording: Recording, findings: list[Judgement], *, lenient: bool, trusted: bool
+    store: Store,
+    recording: Recording,
+    findings: list[Judgement],
+    unrepeated: Sequence[str],
+    *,
+    lenient: bool,
+    trusted: bool,
 ) -> list[Judgement]:
-    """Count a forbidden change that is gone as fixed only if a replay on the recorded files still makes it."""
+    """Count a change that is gone as fixed only if a replay on the recorded files still makes it."""
     run = recording.run
-    gone = [
-        finding.assertion
-        for finding in findings
-        if not finding.failure and any(finding.assertion.forbids(path, run) for path in run.changed)
-    ]
-    if not gone:
+    holding = [finding.assertion for finding in findings if not finding.failure]
+    gone = [held for held in holding if any(held.forbids(path, run) for path in run.changed)]
+    # A command does not say which files it is about, so any change that is gone may be why it holds.
+    in_doubt = bool(unrepeated) and len(holding) == len(findings)
+    commands = [held for held in holding if in_doubt and held.kind is AssertionKind.COMMAND]
+    if not (doubted := gone + commands):
         return findings
     if run.start.commit and not has_commit(store.root, run.start.commit):
         raise ReproseedError(
-            f"{gone[0]} holds on today's files, which shows a fix only if a replay on the recorded ones breaks it. "
+            f"{doubted[0]} holds on today's files, which shows a fix only if a replay on the recorded ones breaks it. "
             f"Those need commit {run.start.commit[:12]}. Fetch it (in CI, with the whole history), or record again."
         )
-    control = replay_run(store, recording, gone, lenient=lenient, trusted=trusted)
+    control = replay_run(store, recording, doubted, lenient=lenient, trusted=trusted)
     # With `current` no tool call names the path, so a failure that is `recorded` is one that was not seen again.
     blind = {
         finding.assertion: f"{finding.failure}, and a replay on the recorded files does not repeat that"
@@ -239,7 +258,12 @@ def _with_control(
         if finding.recorded
     }
     if control.divergence:
-        blind = dict.fromkeys(gone, "the recorded run broke it, and a replay on the recorded files diverges")
+        blind = dict.fromkeys(
+            doubted, "the agent did more when it was recorded, and a replay on those files diverges"
+        )
+    elif control.unrepeated and not control.failures:
+        why = f"it holds on the recorded files too, where the agent no longer changes {control.unrepeated[0]}"
+        blind = dict.fromkeys(commands, why)
     return [
         replace(finding, failure=blind[finding.assertion] + _NO_FIX_SHOWS, recorded=True)
         if finding.assertion in blind

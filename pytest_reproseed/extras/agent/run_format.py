@@ -8,7 +8,7 @@ import json
 import os
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from enum import Enum
@@ -179,6 +179,15 @@ class CallLog:
             self._previous = call.request
             self.count += 1
             self.model_calls += call.asks_a_model
+
+    def rewrite(self, change: Callable[[ModelCall], ModelCall]) -> None:
+        with self._lock:
+            lines, previous = [], None
+            for call in map(change, _read_calls(self._path, self.count)):
+                lines.append(_line_for(call, previous))
+                previous = call.request
+            write_atomically(self._path, b"".join(lines))
+            self._previous = previous
 
 
 def _line_for(call: ModelCall, previous: Any) -> bytes:

@@ -8,11 +8,10 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from pytest_reproseed.extras.agent.model_calls import (
+    ModelCall,
     ModelReply,
     ToolCall,
     drop_token_lists,
@@ -23,8 +22,6 @@ from pytest_reproseed.extras.agent.model_calls import (
     tool_results,
 )
 from pytest_reproseed.extras.agent.paths import Folders, from_root, named_paths
-from pytest_reproseed.extras.sandbox.model import MIB
-from pytest_reproseed.git import listed
 from pytest_reproseed.scrub.redaction import MASK, for_a_shell, redact, redact_code
 from pytest_reproseed.scrub.secret_names import (
     is_credential_header,
@@ -36,6 +33,8 @@ from pytest_reproseed.scrub.secret_names import (
 from pytest_reproseed.scrub.secret_shapes import SecretKind, is_made_up, shapes
 from pytest_reproseed.scrub.secret_values import (
     guessed_values,
+    known_values,
+    learned_values,
     notice_command,
     notice_literals,
     remember_secret,
@@ -104,10 +103,19 @@ def without_secrets(value: Any, path: str = "") -> Any:
     return redact_code(map_text(value, lambda text: _learn(text, path)), path)
 
 
+def secret_spellings() -> set[str]:
+    """Return every spelling of every secret that is known by now."""
+    return {value.spelling for value in (*known_values(), *learned_values(), *guessed_values())}
+
+
 class Scrubber:
     def __init__(self, folders: Folders) -> None:
         self.folders = folders
         self._secret_calls: set[str] = set()
+
+    def call(self, call: ModelCall) -> ModelCall:
+        request = {"path": self.request(call.path), "request": self.request(call.request)}
+        return call.model_copy(update=request | {"reply": self.reply(call.reply)})
 
     def request(self, body: Any) -> Any:
         body = map_text(map_text(body, _learn), self.folders.hide)
@@ -158,23 +166,3 @@ def _learn_result(text: str) -> str:
     # Agents number the lines of a file that they show.
     learn_secret_file(re.sub(r"(?m)^ *\d+[\t→:|] ?", "", text))
     return text
-
-
-def untracked_files(root: Path, *flags: str) -> list[str]:
-    return listed(root, "ls-files", "--others", "--exclude-standard", *flags)
-
-
-def learn_secret_files(root: Path) -> set[str]:
-    """Hide the values in a checkout's secret files from now on, and return the files' names."""
-    names = untracked_files(root, "--cached") + untracked_files(root, "--ignored", "--directory")
-    secret = set(filter(is_secret_path, names))
-    for name in secret:
-        _learn_from(root / name)
-    return secret
-
-
-def _learn_from(path: Path) -> None:
-    with suppress(OSError):
-        for file in list(path.iterdir())[:100] if path.is_dir() else [path]:
-            if file.is_file() and file.stat().st_size < MIB:
-                learn_secret_file(file.read_text(encoding="utf-8-sig", errors="replace"))

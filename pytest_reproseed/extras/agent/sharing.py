@@ -6,13 +6,17 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import RootModel
+
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.agent.display import counted, timeline
+from pytest_reproseed.extras.agent.matching import Matcher
 from pytest_reproseed.extras.agent.recorder import TELL_THEIR_VERSION
-from pytest_reproseed.extras.agent.replay import AgentVerdict, replay_run
+from pytest_reproseed.extras.agent.replay import AgentVerdict, ReplayReport, replay_run
 from pytest_reproseed.extras.agent.repro_md import SavedEntry
 from pytest_reproseed.extras.agent.run_format import (
     CALLS,
@@ -30,9 +34,14 @@ from pytest_reproseed.extras.agent.run_format import (
     write_run,
 )
 from pytest_reproseed.extras.agent.runners import find_program, runs_on_the_host
-from pytest_reproseed.extras.agent.scrubbing import learn_environment, learn_secret_files
-from pytest_reproseed.extras.agent.store import Store
-from pytest_reproseed.extras.agent.worktree import lay_out, prepare_worktree, recorded_tree
+from pytest_reproseed.extras.agent.scrubbing import learn_environment
+from pytest_reproseed.extras.agent.store import AgentSettings, Store
+from pytest_reproseed.extras.agent.worktree import (
+    lay_out,
+    learn_secret_files,
+    prepare_worktree,
+    recorded_tree,
+)
 from pytest_reproseed.extras.bundle.checks import Check, State, checks_as_data, machine_checks, passed
 from pytest_reproseed.extras.bundle.draft import Draft
 from pytest_reproseed.extras.bundle.format import ENVIRONMENT, Kind, objection_to
@@ -44,9 +53,10 @@ from pytest_reproseed.extras.sandbox import box
 from pytest_reproseed.extras.sandbox.scratch import Scratch
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.git import has_commit, top_of
+from pytest_reproseed.scrub.redaction import redact
 
 _HOME = "agent/"
-_NAME = _HOME + "id.txt"
+_NAME, _FAILURES = _HOME + "id.txt", _HOME + "failures.json"
 _IMPORT_IT = "To replay with a project's history and settings, use `reproseed agent import` there."
 # A shell exits with these when it cannot find or start a program.
 _NOT_STARTED = (126, 127)
@@ -81,6 +91,25 @@ def draft_of(store: Store, recording: Recording, include: Sequence[str] = ()) ->
     draft.sections["Assertions"] = "\n".join(run.assertions)
     draft.sections["Calls"] = "\n".join(timeline(recording))
     return draft
+
+
+def add_failures(draft: Draft, store: Store, recording: Recording) -> None:
+    """Replay the run in the sandbox and note how it fails, since a command can fail for any reason elsewhere."""
+    entry = store.entry_for(recording)
+    if entry.commands and not runs_on_the_host(store, recording, trusted=False):
+        with suppress(ReproseedError):
+            if not (result := replay_run(store, recording, entry.assertions)).divergence:
+                draft.add_json(_FAILURES, _signatures(result))
+
+
+def _signatures(result: ReplayReport) -> dict[str, str]:
+    """Describe each failure without what differs between machines: folders, secrets and the settings."""
+    matcher = Matcher(AgentSettings())
+
+    def normalized(line: str) -> str:
+        return matcher.text(re.sub(r"""(?<![^\s'"(])/\S*/""", "", redact(line)))
+
+    return {str(failure.assertion): failure.signature(normalized) for failure in result.failures}
 
 
 def real_paths(recording: Recording) -> dict[str, str]:
@@ -169,6 +198,7 @@ def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
         except ReproseedError as error:
             return Replayed(Verdict.ERROR, str(error), notes=[_IMPORT_IT])
     notes, failures = result.lines(), result.failures
+    noted = bundle.record(_FAILURES, RootModel[dict[str, str]]).root if _FAILURES in bundle.files else None
     if result.verdict is AgentVerdict.DIVERGED:
         verdict, reason = Verdict.NOT_REPRODUCED, "the agent did not do as recorded"
         notes.append(_IMPORT_IT)
@@ -176,7 +206,15 @@ def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
         verdict, reason = Verdict.ERROR, f"{failures[0].assertion} needs a program that the sandbox lacks"
     elif result.findings and not failures:
         verdict, reason = Verdict.NOT_REPRODUCED, "every assertion holds"
+    elif noted is not None and failures and not (noted and noted.items() <= _signatures(result).items()):
+        verdict, reason = (
+            Verdict.NOT_REPRODUCED,
+            "the assertions do not fail as they did for the bundle's author",
+        )
+        notes += [f"For its author, {assertion} gave: {signature}" for assertion, signature in noted.items()]
     else:
+        if noted is None and any(failure.ended for failure in failures):
+            notes.append("The bundle does not say how its commands failed, so any failure of theirs counts.")
         verdict = Verdict.REPRODUCED
         reason = "the agent did as recorded" + ", and an assertion fails" * bool(failures)
     return Replayed(verdict, reason, notes=notes, details={"agentRun": result.as_data()})

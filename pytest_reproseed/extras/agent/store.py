@@ -79,12 +79,12 @@ class AgentSettings(_Strict):
     normalize: list[Normalizer] = []
     ignore_line_order: bool = False
     also_match: list[Literal["model", "system", "tools", "options"]] = []
-    copied: list[InnerPath] = Field([], alias="copy")
+    copied: list[InnerPath] = Field(default=[], alias="copy")
     secret_variables: list[str] = []
     sandbox_folders: list[Path] = []
-    timeout: float = Field(600, gt=0, allow_inf_nan=False)
+    timeout: float = Field(default=600, gt=0, allow_inf_nan=False)
     prices: dict[str, Price] = {}
-    max_output_tokens: int = Field(8192, gt=0)
+    max_output_tokens: int = Field(default=8192, gt=0)
 
     @field_validator("copied", mode="before")
     @classmethod

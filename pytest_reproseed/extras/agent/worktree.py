@@ -26,12 +26,7 @@ from pytest_reproseed.extras.agent.run_format import (
     digest,
 )
 from pytest_reproseed.extras.agent.sandbox_mounts import can_be_lent
-from pytest_reproseed.extras.agent.scrubbing import (
-    learn_environment,
-    learn_secret_files,
-    untracked_files,
-    without_secrets,
-)
+from pytest_reproseed.extras.agent.scrubbing import learn_environment, learn_secret_file, without_secrets
 from pytest_reproseed.extras.agent.store import Store
 from pytest_reproseed.extras.bundle.source import notice_secrets
 from pytest_reproseed.extras.sandbox.contents import walk
@@ -41,7 +36,6 @@ from pytest_reproseed.scrub.redaction import find_secrets
 from pytest_reproseed.scrub.secret_names import is_secret_path
 
 _LARGEST_FILE, _LARGEST_STATE = 5 * MIB, 100 * MIB
-_IF_MADE_UP = "If it is made up, end its line with the comment `pragma: allowlist secret`."
 _AUTHOR = {"user.name": "Replay", "user.email": "replay@example.invalid"}
 _MOST_COPIED_FILES, _MOST_COPIED_BYTES = 2000, 100 * 2**20
 _CACHES = {OURS, "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
@@ -93,9 +87,41 @@ def capture(root: Path, *, stored: bool = True) -> StartingFiles:
     return tree
 
 
+def untracked_files(root: Path, *flags: str) -> list[str]:
+    return listed(root, "ls-files", "--others", "--exclude-standard", *flags)
+
+
+def learn_secret_files(root: Path) -> set[str]:
+    """Hide the values in a checkout's secret files from now on, and return the files' names."""
+    names = untracked_files(root, "--cached") + untracked_files(root, "--ignored", "--directory")
+    # git names only the top of a folder that it ignores as a whole.
+    for folder in [name for name in names if name.endswith("/") and not is_secret_path(name)]:
+        if _CACHES.isdisjoint(folder.split("/")) and not is_bulky(root / folder):
+            entries = walk(root / folder, {".git", *_CACHES})
+            names += [folder + name for name, facts in entries if not stat.S_ISDIR(facts.st_mode)]
+    secret = set(filter(is_secret_path, names))
+    for name in secret:
+        _learn_from(root / name)
+    return secret
+
+
+def _learn_from(path: Path) -> None:
+    with suppress(OSError):
+        for file in list(path.iterdir())[:100] if path.is_dir() else [path]:
+            if file.is_file() and file.stat().st_size < MIB:
+                learn_secret_file(file.read_text(encoding="utf-8-sig", errors="replace"))
+
+
 def is_text(name: str) -> bool:
     """Return whether a file's name, which can be any bytes, is valid text."""
     return name.encode(errors="replace").decode() == name
+
+
+def holds_a_secret(name: str) -> str:
+    return (
+        f"{name} holds a secret. A replay has it redacted. "
+        "If it is made up, end its line with the comment `pragma: allowlist secret`."
+    )
 
 
 def _small_content(path: Path) -> bytes:
@@ -128,7 +154,7 @@ def _file(root: Path, name: str, tree: StartingFiles, *, stored: bool, withheld:
     text = content.decode(errors="surrogateescape")
     if stored and (redacted := without_secrets(text, name)) != text:
         content = redacted.encode(errors="surrogateescape")
-        tree.warnings.append(f"{name} holds a secret. A replay has it redacted. {_IF_MADE_UP}")
+        tree.warnings.append(holds_a_secret(name))
     if stored and b"\0" not in content and (doubts := find_secrets(content.decode(errors="replace"))):
         tree.warnings.append(f"{name}:{doubts[0].line} may hold a secret, and is stored as it is.")
     tree.contents[sha256 := digest(content)] = content
@@ -163,6 +189,7 @@ def prepare_worktree(
     if tree.start is run.start and not run.start.commit and run.untracked is not None:
         commit_all_but(run.untracked, tree, root)
     try:
+        _remove_stand_ins(tree.start, root, [root / run.project / name for name in store.settings.copied])
         inner(root, f"{run.folder}/file").parent.mkdir(parents=True, exist_ok=True)
         ours = inner(root, f"{run.project}/{OURS}/.gitignore")
         if not os.path.lexists(ours):
@@ -299,6 +326,15 @@ def _put(file: StartFile, content: bytes, root: Path) -> None:
         raise ReproseedError(f"{file.path} cannot be put into a worktree: {error}") from None
 
 
+def _remove_stand_ins(start: Start, root: Path, copied: Collection[Path]) -> None:
+    """Remove the empty files that would keep what the setting `copy` names from being copied."""
+    for path in (inner(root, file.path) for file in start.files if file.kind is FileKind.WITHHELD):
+        if any(map(path.is_relative_to, copied)) and path.is_file() and not path.lstat().st_size:
+            path.unlink()
+            with suppress(OSError):
+                os.removedirs(path.parent)
+
+
 def copy_ignored(names: Iterable[str], project: Path, into: Path) -> None:
     """Copy what the setting `copy` names. A link would be quicker, but a replay may write there."""
     for name in names:
@@ -334,7 +370,7 @@ def make_way_for_large_files(start: Start, checkout: Path, worktree: Path) -> li
             not is_secret_path(name) and SAVED not in name.split("/") and os.access(checkout / name, os.R_OK)
         )
         if wanted and (checkout / name).is_file():
-            inner(worktree, name).unlink()
+            inner(worktree, name).unlink(missing_ok=True)
             names.append(name)
     return names
 

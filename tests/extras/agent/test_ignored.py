@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_reproseed.extras.agent import worktree
-from tests.extras.agent.model_api import shell
+from tests.extras.agent.model_api import Say, shell
 
 
 def save_as_fixed(repo, *assertions):
@@ -75,3 +75,38 @@ def test_a_file_that_is_too_large_to_store_is_not_empty_in_a_replay(repo):
     repo.record()
     repo.save("command:! grep -q DROP dump.sql")
     assert repo.json("run", "run")["verdict"] == "failed"
+
+
+def test_a_secret_file_in_an_ignored_folder_is_neither_stored_nor_given_to_a_replay(repo):
+    repo.write("build/.env", "STRIPE=Zq83kfLw02mmXa\n")
+    repo.write("build/tool.cfg", "x")
+    repo.record(Say("I saw Zq83kfLw02mmXa."))
+    assert "Zq83kfLw02mmXa" not in repo.stored()
+    repo.save("command:test -f build/.env && ! test -s build/.env && test -s build/tool.cfg")
+    assert repo.json("run", "run")["verdict"] == "passed"
+
+
+def test_a_secret_file_is_given_to_a_replay_if_copy_lists_it(repo):
+    repo.write(".env", "MODE=on\n")
+    repo.write("build/.env", "MODE=on\n")
+    repo.record()
+    repo.save("command:test -s .env", "command:test -s build/.env")
+    repo.settings(copy=[".env", "build"])
+    assert [finding["holds"] for finding in repo.json("run", "run")["assertions"]] == [True, True]
+
+
+def test_a_command_does_not_show_a_fix_when_no_replay_repeats_what_the_run_did(repo):
+    repo.write("build/tool.cfg", "x")
+    repo.write("gen.sh", "if [ -f build/tool.cfg ]; then echo new >> src/gen/types.py; fi\n")
+    repo.record(shell("sh gen.sh"))
+    save_as_fixed(repo, "command:git diff --quiet src")
+    (repo.path / "build/tool.cfg").rename(repo.path / "build/away")
+    (in_a_fresh_clone,) = repo.json("test")["runs"]
+    assert in_a_fresh_clone["verdict"] == "failed"
+    assert "no replay can show a fix" in in_a_fresh_clone["assertions"][0]["failure"]
+    repo.agent("save", "run", "--status", "open")
+    assert "changed src/gen/types.py and this replay did not" in repo.json("run", "run")["warnings"][0]
+    repo.agent("save", "run", "--status", "fixed")
+    (repo.path / "build/away").rename(repo.path / "build/tool.cfg")
+    repo.write("gen.sh", "")
+    assert repo.agent("test").code == 0

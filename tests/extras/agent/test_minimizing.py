@@ -125,6 +125,14 @@ def test_a_run_that_is_out_of_time_does_not_show_that_an_input_is_needed(failing
     assert "Raise the setting `timeout`" in report["message"]
 
 
+def test_a_request_of_unknown_cost_ends_the_search_after_one_live_run(failing, api):
+    embed = "import os, urllib.request as r; r.urlopen(os.environ['OPENAI_BASE_URL'] + '/embeddings', b'{}')"
+    live_only = f'echo "$ANTHROPIC_API_KEY" | grep -q replay || python -S -c "{embed}"; true'
+    report = minimize(failing, "--budget", "1", env={"AGENT_LAST": live_only})
+    assert (report["status"], report["runs"]) == ("error", 1)
+    assert report["message"].startswith("The agent sent POST /openai/v1/embeddings")
+
+
 def test_a_count_of_tokens_is_passed_on_for_nothing(failing, api):
     count = "import os, urllib.request as r; r.urlopen(os.environ['OPENAI_BASE_URL'] + '/responses/input_tokens', b'{}')"
     failing.env["AGENT_LAST"] = f'python -S -c "{count}"; true'

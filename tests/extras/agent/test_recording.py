@@ -9,6 +9,8 @@ import pytest
 from pytest_reproseed.extras.agent.run_format import Recording
 from tests.extras.agent.conftest import DUMMY_KEY
 from tests.extras.agent.model_api import Say, script, shell, use
+from tests.extras.bundle.rig import TOKEN
+from tests.planted import holding
 from tests.project import eventually
 
 PLANTED = {
@@ -176,3 +178,17 @@ def test_files_that_cannot_be_kept_are_named_and_the_rest_is_recorded(repo):
     assert ran.says("has a name that cannot be stored")
     assert ran.says("huge.bin is too large")
     assert repo.agent("run", "run").code == 0
+
+
+def test_a_secret_that_is_recognized_late_leaves_what_was_stored_before(repo):
+    secret = "Xk9vQ2mDummy7Lp4Zr8"
+    repo.write("database.yml", f"password: {secret}\n")
+    repo.commit()
+    repo.write("login.txt", f"{secret}\n")
+    repo.write("fixture.txt", f"{TOKEN}  # pragma: allowlist secret\n")
+    replies = [shell(f"cat login.txt; echo {secret}"), shell("true"), shell("cat database.yml"), Say(TOKEN)]
+    ran = repo.record(*replies, command=["python", "-S", "agent.py", f"Try {secret}"])
+    assert holding(repo.path / ".reproseed", secret) == {}
+    assert ran.says("login.txt holds a secret")
+    assert f"{TOKEN}  # pragma" in repo.stored()
+    assert repo.json("run", "run")["verdict"] == "passed"

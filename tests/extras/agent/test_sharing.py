@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from pytest_reproseed import cli
 from tests.extras.agent.model_api import shell, use
 from tests.extras.bundle.rig import TOKEN
 from tests.planted import holding
@@ -170,3 +171,28 @@ def test_an_agent_that_is_installed_elsewhere_is_lent_to_the_sandbox_on_request(
     assert repo.agent("run", name).says("my-agent cannot be started in the sandbox")
     repo.settings(sandbox_folders=[str(tmp_path / "tools")])
     assert repo.json("run", name)["verdict"] == "passed"
+
+
+@pytest.mark.parametrize(("check", "status"), [("wrong.py", "reproduced"), ("needy.py", "not-reproduced")])
+def test_a_bundle_is_reproduced_only_by_the_failure_that_its_author_saw(repo, capfd, check, status):
+    repo.write("wrong.py", "raise SystemExit(f'{__file__} has the wrong total')\n")
+    repo.write("needy.py", "open('build/prices.txt')\nimport wrong\n")
+    repo.write("build/prices.txt", "git ignores this, so no bundle has it")
+    repo.record()
+    repo.save(f"command:python -S {check}")
+    assert repo.agent("export", "run").code == 0
+    capfd.readouterr()
+    cli.main(["replay", str(repo.path / "run.zip"), "--json"])
+    assert json.loads(capfd.readouterr().out)["status"] == status
+
+
+def test_a_password_that_a_model_writes_or_that_is_a_plain_word_is_masked(repo, tmp_path):
+    repo.write("database.yml", "password: marmalade\n")
+    repo.commit()
+    repo.record(
+        use("write", path="settings.py", content="DB_PASSWORD = 'swordfish'\n"),
+        shell("true --password Egret-4410"),
+    )
+    assert repo.agent("export", "run", "-o", tmp_path / "out.zip").code == 0
+    for place in (repo.path / ".reproseed", tmp_path / "out.zip"):
+        assert holding(place, "marmalade", "swordfish", "Egret-4410") == {}
