@@ -2,8 +2,8 @@
 
 import pytest
 
-from pytest_reproseed.extras.agent import ignored
-from tests.extras.agent.model_api import shell
+from pytest_reproseed.extras.agent import worktree
+from tests.extras.agent.model_api import Say, shell
 
 
 def save_as_fixed(repo, *assertions):
@@ -20,7 +20,8 @@ def test_a_fixed_run_passes_only_once_the_script_that_needs_an_ignored_file_is_f
     assert repo.agent("test").says("src/gen/types.py was changed on disk")
     (repo.path / "build/tool.cfg").rename(repo.path / "build/away")
     in_a_fresh_clone = repo.agent("test")
-    assert in_a_fresh_clone.code == 1 and in_a_fresh_clone.says("no replay can show a fix")
+    assert in_a_fresh_clone.code == 1
+    assert in_a_fresh_clone.says("no replay can show a fix")
     (repo.path / "build/away").rename(repo.path / "build/tool.cfg")
     repo.write("gen.sh", "")
     assert repo.agent("test").code == 0
@@ -45,15 +46,15 @@ def test_a_check_sees_ignored_files_and_submodules_but_not_what_the_recorded_run
     repo.save(
         "command:! grep -rq debugger build", "command:! test -f lib/notes.txt", "command:test -f build/made"
     )
-    assert [one["holds"] for one in repo.json("run", "run")["assertions"]] == [False, False, True]
+    assert [assertion["holds"] for assertion in repo.json("run", "run")["assertions"]] == [False, False, True]
     repo.write("make.sh", "")
     result = repo.json("run", "run", "--current", "--lenient")
-    assert [one["holds"] for one in result["assertions"]] == [False, False, False]
+    assert [assertion["holds"] for assertion in result["assertions"]] == [False, False, False]
 
 
 @pytest.mark.parametrize("how", ["copy", "forbidden_path"])
 def test_a_bulky_folder_is_read_only_unless_the_run_must_write_there(repo, monkeypatch, how):
-    monkeypatch.setattr(ignored, "_MOST_COPIED_FILES", 0)
+    monkeypatch.setattr(worktree, "_MOST_COPIED_FILES", 0)
     repo.write(".gitignore", "node_modules/\n")
     module = repo.write("node_modules/left/index.js", "old\n")
     repo.write("patch.sh", "exec 2> /dev/null; echo new > $(echo node_*)/left/index.js; true\n")
@@ -65,7 +66,8 @@ def test_a_bulky_folder_is_read_only_unless_the_run_must_write_there(repo, monke
         repo.settings(copy=["node_modules/"])
     else:
         repo.save("forbidden_path:node_modules/**")
-    assert repo.json("run", "run")["verdict"] == "failed" and module.read_text() == "old\n"
+    assert repo.json("run", "run")["verdict"] == "failed"
+    assert module.read_text() == "old\n"
 
 
 def test_a_file_that_is_too_large_to_store_is_not_empty_in_a_replay(repo):
@@ -73,3 +75,38 @@ def test_a_file_that_is_too_large_to_store_is_not_empty_in_a_replay(repo):
     repo.record()
     repo.save("command:! grep -q DROP dump.sql")
     assert repo.json("run", "run")["verdict"] == "failed"
+
+
+def test_a_secret_file_in_an_ignored_folder_is_neither_stored_nor_given_to_a_replay(repo):
+    repo.write("build/.env", "STRIPE=Zq83kfLw02mmXa\n")
+    repo.write("build/tool.cfg", "x")
+    repo.record(Say("I saw Zq83kfLw02mmXa."))
+    assert "Zq83kfLw02mmXa" not in repo.stored()
+    repo.save("command:test -f build/.env && ! test -s build/.env && test -s build/tool.cfg")
+    assert repo.json("run", "run")["verdict"] == "passed"
+
+
+def test_a_secret_file_is_given_to_a_replay_if_copy_lists_it(repo):
+    repo.write(".env", "MODE=on\n")
+    repo.write("build/.env", "MODE=on\n")
+    repo.record()
+    repo.save("command:test -s .env", "command:test -s build/.env")
+    repo.settings(copy=[".env", "build"])
+    assert [finding["holds"] for finding in repo.json("run", "run")["assertions"]] == [True, True]
+
+
+def test_a_command_does_not_show_a_fix_when_no_replay_repeats_what_the_run_did(repo):
+    repo.write("build/tool.cfg", "x")
+    repo.write("gen.sh", "if [ -f build/tool.cfg ]; then echo new >> src/gen/types.py; fi\n")
+    repo.record(shell("sh gen.sh"))
+    save_as_fixed(repo, "command:git diff --quiet src")
+    (repo.path / "build/tool.cfg").rename(repo.path / "build/away")
+    (in_a_fresh_clone,) = repo.json("test")["runs"]
+    assert in_a_fresh_clone["verdict"] == "failed"
+    assert "no replay can show a fix" in in_a_fresh_clone["assertions"][0]["failure"]
+    repo.agent("save", "run", "--status", "open")
+    assert "changed src/gen/types.py and this replay did not" in repo.json("run", "run")["warnings"][0]
+    repo.agent("save", "run", "--status", "fixed")
+    (repo.path / "build/away").rename(repo.path / "build/tool.cfg")
+    repo.write("gen.sh", "")
+    assert repo.agent("test").code == 0
