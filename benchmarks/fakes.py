@@ -4,14 +4,14 @@ import time
 from dataclasses import dataclass
 from random import Random
 
+from pytest_reproseed.engine.minimizer import Minimizer
+
 from benchmarks.peers import Method
 from benchmarks.simulated import Family, Scenario, scenarios
-from pytest_reproseed.engine.budget import Limits
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger
-from pytest_reproseed.engine.minimizer import Minimizer, Rules
+from pytest_reproseed.engine.ledger import Ledger, Limits
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.problem import Problem, Rules, Steps
 
 
 @dataclass(frozen=True)

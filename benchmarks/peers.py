@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from pytest_reproseed.engine.minimizer import Minimizer
+
 from pytest_reproseed.engine.control import WithoutFault
 from pytest_reproseed.engine.events import Phase, Replayed
-from pytest_reproseed.engine.ledger import Bug, Ledger
-from pytest_reproseed.engine.minimizer import Minimizer, Rules
-from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.engine.outcome import Bug, Outcome
+from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.proof import Proof
 from pytest_reproseed.engine.result import Unstable
 from pytest_reproseed.engine.trials import Trials

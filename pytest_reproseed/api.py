@@ -5,13 +5,12 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from pytest_reproseed.engine.ledger import Budget
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger, Misuse
-from pytest_reproseed.engine.minimizer import reduce_steps, Rules
+from pytest_reproseed.engine.ledger import Budget, Ledger, Misuse
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.rate import Rate
+from pytest_reproseed.engine.reduction import reduce_steps
 from pytest_reproseed.engine.result import Status, Stop
 
 Step = TypeVar("Step", bound=Hashable)
@@ -78,9 +77,7 @@ def minimize(
     rules = Rules(baseline_runs, confirm_runs, verify_runs, may_be_flaky=flaky)
     result = ledger.conclude(lambda: reduce_steps(problem, ledger, rules))
     kept = [given[index] for index in result.kept]
-    return Minimized(
-        result.status, kept, len(ledger.replays), result.signature, result.message, result.rate
-    )
+    return Minimized(result.status, kept, len(ledger.replays), result.signature, result.message, result.rate)
 
 
 def _checked(outcome: object) -> Outcome:

@@ -15,8 +15,8 @@ from pathlib import Path
 from pytest_reproseed.files import put_module
 from pytest_reproseed.scenario.emitter import as_test
 from pytest_reproseed.scenario.loader import load
-from pytest_reproseed.subject.contract import Style
 from pytest_reproseed.subject.emitted import stamp
+from pytest_reproseed.subject.protocol import Style
 from tests.project import ROOT
 
 KEPT = {

@@ -13,9 +13,8 @@ from benchmarks.results import OURS, Check, Row, Run
 from benchmarks.simulated import Family
 from benchmarks.tables import markdown
 from pytest_reproseed import Outcome
-from pytest_reproseed.engine.budget import Limits
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.engine.ledger import Ledger, Limits
 from pytest_reproseed.engine.problem import Problem
 from pytest_reproseed.engine.result import Unstable
 from pytest_reproseed.scenario.loader import load

@@ -18,7 +18,8 @@ import yaml
 
 import pytest_reproseed
 from pytest_reproseed import cli, plugin
-from pytest_reproseed.engine.result import ControlKind, Status, Why
+from pytest_reproseed.engine.control import ControlKind
+from pytest_reproseed.engine.result import Status, Why
 from pytest_reproseed.report.model import Report
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.model import json_schema

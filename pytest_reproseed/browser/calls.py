@@ -193,7 +193,9 @@ class Calls(Generic[Where]):
                 if not (self.caps and may_time_out):
                     return method(receiver, *args, **options)
                 return self._capped(
-                    call, self.caps, lambda ms: method(receiver, *args, **{**options, "timeout": _for_playwright(ms)})
+                    call,
+                    self.caps,
+                    lambda ms: method(receiver, *args, **{**options, "timeout": _for_playwright(ms)}),
                 )
             except BaseException as error:
                 call.error = error

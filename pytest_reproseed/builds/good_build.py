@@ -41,7 +41,8 @@ class GoodBuild:
         self._children = children
         self._build = build
         self._command = command
-        self._has_passed, self._seconds = passed or (None, None)
+        self._has_passed = passed[0] if passed else None
+        self._seconds = passed[1] if passed else None
         self._can_fail = False
 
     def replay(self, source: str) -> Outcome:
@@ -90,7 +91,12 @@ class GoodBuild:
 
 class GoodBuildFinder:
     def __init__(
-        self, item: pytest.Function, children: Children, revisions: Revisions | None, good: str, control: str | None
+        self,
+        item: pytest.Function,
+        children: Children,
+        revisions: Revisions | None,
+        good: str,
+        control: str | None,
     ) -> None:
         """`good` and `control` are the values of the options with those names."""
         self.why_none = ""
@@ -121,7 +127,9 @@ class GoodBuildFinder:
         if self._good != "auto" or self._found or self.why_none:
             return self._found
         if not (self._revisions and (head := self._revisions.repository.commit("HEAD"))):
-            self.why_none = "No good build was looked for, since the test is in no git repository with commits."
+            self.why_none = (
+                "No good build was looked for, since the test is in no git repository with commits."
+            )
             return None
         try:
             commit = self._revisions.find_good(head, whole, expected, SEARCH_SHARE * budget_seconds)
@@ -142,7 +150,9 @@ class GoodBuildFinder:
             raise Stop(Status.ERROR, str(error)) from None
         run = self._revisions.last_run
         if verdict is not AtRevision.PASSES:
-            hint = " It uses an app that was started by hand: see --reproseed-control." * run.used_a_running_app
+            hint = (
+                " It uses an app that was started by hand: see --reproseed-control." * run.used_a_running_app
+            )
             raise Stop(
                 Status.ERROR,
                 f"{revision} is no good build, because the whole test must pass there.{hint}\n{run.output or run}",
@@ -161,12 +171,7 @@ class GoodBuildFinder:
         # The command may go to the other checkout's top, or to the same place in it.
         for ours in (start, config.rootpath.resolve(), self._home, here):
             if here.is_relative_to(ours) and (there / here.relative_to(ours)).is_dir():
-                while (
-                    ours != self._home
-                    and ours.is_relative_to(self._home)
-                    and ours.name == there.name
-                ):
+                while ours != self._home and ours.is_relative_to(self._home) and ours.name == there.name:
                     ours, there = ours.parent, there.parent
                 return Build(ours, there)
         return None
-

@@ -35,7 +35,11 @@ def find_good(repository: Repository, tip: str, probe: Probe) -> str | None:
         newer, place = place, min(2 * place or 1, len(line) - 1)
         if (verdict := probe(line[place])) is AtRevision.PASSES:
             return line[place]
-        if failing and verdict is AtRevision.CANNOT_RUN and (good := _between(line[newer + 1 : place], probe)):
+        if (
+            failing
+            and verdict is AtRevision.CANNOT_RUN
+            and (good := _between(line[newer + 1 : place], probe))
+        ):
             return good
         failing = verdict is AtRevision.FAILS
     return None

@@ -1,13 +1,7 @@
 """Run a test on revisions from git, with today's test files and that revision's app."""
 
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from typing import Any
 
-import pytest
-
-from pytest_reproseed.browser.calls import Caps
 from pytest_reproseed.builds.copy import Build, Copy
 from pytest_reproseed.builds.history import AtRevision, Bisected, bisect, find_good
 from pytest_reproseed.builds.repository import Changes, Repository
@@ -15,11 +9,9 @@ from pytest_reproseed.builds.suite import Suite
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runner.child import Children
 from pytest_reproseed.runner.item import ItemRunner
+from pytest_reproseed.runner.messages import End, Expected, FileRun, Instructions
 from pytest_reproseed.runner.progress import Progress
-from pytest_reproseed.runner.messages import Expected, Instructions
-from pytest_reproseed.report.model import Report
 from pytest_reproseed.scrub.redaction import redact
-from pytest_reproseed.subject.file_run import End, FileRun
 
 _MOST_RUNS = 12
 _LEAST_ACTION_MS = 10_000

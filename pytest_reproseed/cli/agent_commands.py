@@ -12,8 +12,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from pytest_reproseed.cli import verify as verify_bundle
-from pytest_reproseed.cli.bundle_options import IF_MADE_UP
+from pytest_reproseed.cli import bundles
+from pytest_reproseed.cli.bundles import IF_MADE_UP
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.agent.assertions import AssertionKind, file_stamps
@@ -49,9 +49,9 @@ from pytest_reproseed.extras.agent.sharing import (
 )
 from pytest_reproseed.extras.agent.store import Store
 from pytest_reproseed.extras.bundle.checks import passed
+from pytest_reproseed.extras.bundle.export import Severity, scan
 from pytest_reproseed.extras.bundle.format import SOURCE
-from pytest_reproseed.extras.bundle.opened import open_bundle
-from pytest_reproseed.extras.bundle.scan import Severity, scan
+from pytest_reproseed.extras.bundle.reading import open_bundle
 from pytest_reproseed.extras.bundle.text import some
 from pytest_reproseed.scrub.redaction import redact, redact_code
 
@@ -318,7 +318,7 @@ def import_command(arguments: Namespace) -> int:
 def verify_command(arguments: Namespace) -> int:
     store = Store.find()
     if arguments.id not in store.folders() and os.path.exists(arguments.id):
-        return verify_bundle.run(Namespace(bundle=arguments.id, json=arguments.json))
+        return bundles.run_verify(Namespace(bundle=arguments.id, json=arguments.json))
     checks = verify_run(store, arguments.id)
     lines = [*(check.line() for check in checks), f"{arguments.id}: {verdict_of(checks)}"]
     _present(arguments, checks_data(arguments.id, checks), lines)

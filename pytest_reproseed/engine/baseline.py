@@ -72,16 +72,22 @@ class Measurement:
         raise Stop(Status.NO_FAILURE, f"{passed}, so there is no failure to minimize.")
 
 
-def require_agreement(problem: Problem, ledger: Ledger, rules: Rules, batch: Batch | None = None) -> Measurement:
+def require_agreement(
+    problem: Problem, ledger: Ledger, rules: Rules, batch: Batch | None = None
+) -> Measurement:
     """Make the baseline replays that the ledger still lacks. They must all fail in the same way."""
     whole, outcomes = problem.everything, ledger.outcomes(Phase.BASELINE)
     if outcomes and outcomes[0].verdict is Verdict.FAILED:
-        requests = [Request(Phase.BASELINE, whole, outcomes[0].__eq__)] * (rules.baseline_runs - len(outcomes))
+        requests = [Request(Phase.BASELINE, whole, outcomes[0].__eq__)] * (
+            rules.baseline_runs - len(outcomes)
+        )
         if problem.faults:
             without_faults = tuple(step for step in whole if step not in problem.faults)
             requests.append(Request(Phase.CONTROL, without_faults, Outcome.passed().__eq__))
         ledger.prefetch(batch, requests)
-    while len(outcomes) < rules.baseline_runs and {outcome.verdict for outcome in outcomes} != {Verdict.BROKEN}:
+    while len(outcomes) < rules.baseline_runs and {outcome.verdict for outcome in outcomes} != {
+        Verdict.BROKEN
+    }:
         outcomes.append(ledger.replay(Phase.BASELINE, whole))
     found = Measurement.of(outcomes)
     ledger.bug = found.require_a_failure()

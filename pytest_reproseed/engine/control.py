@@ -51,7 +51,11 @@ class NoGoodBuild(Exception):
 
 
 def find_controls(
-    whole: Steps, faults: frozenset[int], fault_tries: int, here: ControlReplay, good_build: ControlReplay | None
+    whole: Steps,
+    faults: frozenset[int],
+    fault_tries: int,
+    here: ControlReplay,
+    good_build: ControlReplay | None,
 ) -> list[Control]:
     """Return the controls that hold for the whole list, the strongest last."""
     controls: list[Control] = []

@@ -6,21 +6,19 @@ One hit settles a candidate. One miss only shifts the odds.
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pytest_reproseed.engine.baseline import Measurement
-from pytest_reproseed.engine.ledger import Request
-from pytest_reproseed.engine.problem import Rules
 from functools import partial
 from itertools import accumulate
 from math import ceil, log, sqrt
 
-from pytest_reproseed.engine.control import Control
+from pytest_reproseed.engine.baseline import Measurement
+from pytest_reproseed.engine.control import Control, ControlKind
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Bug, Ledger
-from pytest_reproseed.engine.outcome import Outcome, Verdict
-from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.ledger import Ledger, Request
+from pytest_reproseed.engine.outcome import Bug, Outcome, Verdict
+from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.proof import Proof
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import ControlKind, Result, Reason, Status, Unstable, Why
+from pytest_reproseed.engine.result import Reason, Result, Status, Unstable, Why
 from pytest_reproseed.engine.search import SHORT, Prefixes, bisect_prefixes
 from pytest_reproseed.engine.trials import Answer, Trial, Trials
 
@@ -63,7 +61,9 @@ class FlakyTrials(Trials):
     def __init__(
         self, problem: Problem, ledger: Ledger, bug: Bug, baseline: Sequence[Outcome], rules: Rules
     ) -> None:
-        super().__init__(problem, ledger, bug, replace(rules, keep_steadying_steps=False, recheck_baseline=False))
+        super().__init__(
+            problem, ledger, bug, replace(rules, keep_steadying_steps=False, recheck_baseline=False)
+        )
         self.seen[self.current] = list(baseline)
         self._baseline = list(baseline)
         self._confirm_runs = rules.confirm_runs

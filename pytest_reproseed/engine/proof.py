@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from pytest_reproseed.engine.ledger import Request
 from pytest_reproseed.engine.control import WithoutFault
-from pytest_reproseed.engine.events import Evaluated, Phase, NoReplay
+from pytest_reproseed.engine.events import Evaluated, NoReplay, Phase
+from pytest_reproseed.engine.ledger import Request
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Reason, Why
@@ -47,14 +47,18 @@ class Proof:
                 missing = trials.real_misses(candidate, self._confirm_runs) - len(
                     trials.seen.get(candidate, ())
                 )
-                requests += [Request(Phase.PROOF, candidate, partial(self._misses_as_before, candidate))] * missing
+                requests += [
+                    Request(Phase.PROOF, candidate, partial(self._misses_as_before, candidate))
+                ] * missing
         return requests
 
     def _misses_as_before(self, candidate: Steps, outcome: Outcome) -> bool:
         """Load can break a step or change a value, and that says nothing about the deleted step."""
         trials = self._trials
         before = [*trials.seen.get(candidate, ()), *filter(None, [trials.guessed_misses.get(candidate)])]
-        return not trials.bug.shown_by(outcome) and all(earlier.verdict is outcome.verdict for earlier in before)
+        return not trials.bug.shown_by(outcome) and all(
+            earlier.verdict is outcome.verdict for earlier in before
+        )
 
     def deletes_a_step(self, misses: int) -> bool:
         """Make one round for a flaky failure, where no miss is final. If nothing goes, `reasons` is complete."""

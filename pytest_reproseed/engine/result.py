@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from pytest_reproseed.engine.control import ControlKind
-from pytest_reproseed.engine.events import Evaluated, Event, Phase, Replayed, NoReplay
+from pytest_reproseed.engine.events import Evaluated, Event, NoReplay, Phase, Replayed
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.rate import Rate
 

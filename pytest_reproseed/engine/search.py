@@ -6,7 +6,7 @@ Prefix bisection is close kin to Binary Reduction (Kalhauge and Palsberg, 2019).
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from pytest_reproseed.engine.events import Evaluated, Phase, NoReplay
+from pytest_reproseed.engine.events import Evaluated, NoReplay, Phase
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.trials import Trials
 

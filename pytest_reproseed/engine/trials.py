@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from pytest_reproseed.engine.control import Control
-from pytest_reproseed.engine.events import Evaluated, Pace, Phase, NoReplay
-from pytest_reproseed.engine.ledger import Bug, Ledger, Replayer
-from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.events import Evaluated, NoReplay, Pace, Phase
+from pytest_reproseed.engine.ledger import Ledger, Replayer
+from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.result import NotReliable, Unstable
 
@@ -84,7 +84,9 @@ class Trials:
     def take_guesses(self, guesses: "Trials") -> None:
         """Go on from where a search with skipped time ended."""
         self.guessed_misses = {
-            steps: seen[-1] for steps, seen in guesses.seen.items() if seen and not guesses.has_reproduced(steps)
+            steps: seen[-1]
+            for steps, seen in guesses.seen.items()
+            if seen and not guesses.has_reproduced(steps)
         }
         self.check_controls = True
         self.failing_step = guesses.failing_step

@@ -9,13 +9,13 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 
-from pytest_reproseed.browser.calls import WatchedCall, CallKind
+from pytest_reproseed.browser.calls import CallKind, WatchedCall
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.marked.failure import Failure
+from pytest_reproseed.marked.instrument import Place
 from pytest_reproseed.marked.names import names_of
 from pytest_reproseed.marked.outline import Statement
 from pytest_reproseed.marked.steps import StepTable
-from pytest_reproseed.marked.instrument import Place
 
 _PURE = set(vars(builtins)) - {"next", "exec", "eval", "open", "input", "setattr", "delattr"}
 _ONLY_COMPARES = re.compile(r"self\.assert(?!Raises|Warns|Logs|NoLogs)[A-Z]\w*|(pytest\.)?approx")
@@ -95,7 +95,7 @@ def _calls_only(statement: Statement, is_harmless: Callable[[str], object]) -> b
         and isinstance(statement.node, ast.Assert | ast.Expr)
         and not statement.may_be_caught
         and not names_of(parts)[0]
-        and all(is_harmless(ast.unparse(part.func)) for part in parts if isinstance(part, ast.WatchedCall))
+        and all(is_harmless(ast.unparse(part.func)) for part in parts if isinstance(part, ast.Call))
     )
 
 
@@ -132,7 +132,9 @@ def without_checks(table: StepTable, problem: Problem, steps: Steps, checks: Col
 
 def waits_in(run: Visits) -> set[Place]:
     waiting = {call.place for call in run.calls if call.kind in (CallKind.WAIT, CallKind.CHECK)}
-    return waiting | {place for place in run.seconds if run.calls and re.search(r"\bsleep\(", place.statement.text)}
+    return waiting | {
+        place for place in run.seconds if run.calls and re.search(r"\bsleep\(", place.statement.text)
+    }
 
 
 def after_a_broken_request(table: StepTable, steps: Steps) -> list[int]:

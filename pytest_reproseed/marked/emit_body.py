@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from pytest_reproseed.marked.instrument import Loop, Selection
 from pytest_reproseed.marked.names import names_of, parameters
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
 from pytest_reproseed.marked.source import Edit, Source, is_plain_display
-from pytest_reproseed.marked.instrument import Loop, Selection
 from pytest_reproseed.subject.emitted import NOT_NEEDED
 from pytest_reproseed.subject.python_source import literal, span
 
@@ -107,7 +107,9 @@ class Body:
             above = last
         if statement in self._selection.iterations and isinstance(statement.node, ast.For):
             node = statement.node.iter
-            self._edit(node, self._shortened(node, self._loops[statement], self._selection.iterations[statement]))
+            self._edit(
+                node, self._shortened(node, self._loops[statement], self._selection.iterations[statement])
+            )
         if (ms := statement.milliseconds) and statement in self._selection.times:
             self._edit(ms, self._source.replacing(ms, f"{self._selection.times[statement]:g}"))
 
@@ -116,7 +118,9 @@ class Body:
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
         whole_start, whole_end, _ = self._source.dropping(lines)
         self._gone.update(lines)
-        self._added[lines.stop] = self._source.text[whole_start:start] + text + self._source.text[end:whole_end]
+        self._added[lines.stop] = (
+            self._source.text[whole_start:start] + text + self._source.text[end:whole_end]
+        )
 
     def _shortened(self, node: ast.expr, loop: Loop, kept: Sequence[int]) -> Edit:
         source = self._source

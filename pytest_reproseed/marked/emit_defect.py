@@ -2,15 +2,14 @@
 
 import ast
 import re
-from pytest_reproseed.runner.messages import ExpectedException
-from pytest_reproseed.scrub.volatile import ANY_MASK, looks_like_id
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
+from pytest_reproseed.marked.failure import statement_key
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import Source
-from pytest_reproseed.marked.verdict import statement_key
+from pytest_reproseed.runner.messages import ExpectedException
 from pytest_reproseed.scrub.patterns import MASK, tokens
+from pytest_reproseed.scrub.volatile import ANY_MASK, looks_like_id
 from pytest_reproseed.subject.python_source import literal
 
 Values = Mapping[str, Sequence[str]]
@@ -25,9 +24,7 @@ def asserting_the_bug(source: Source, expected: ExpectedException) -> Source:
     alike = [one for one in outline.statements if statement_key(one.text) == expected.statement]
     *_, outermost = (failing := alike[-1]).lineage()
     values = expected.values
-    pinned = (
-        failing is outermost and expected.type == "AssertionError" and _pinned(source, failing, values)
-    )
+    pinned = failing is outermost and expected.type == "AssertionError" and _pinned(source, failing, values)
     # What came after the failure never ran, and may need what the failing statement would have done.
     lines = range(outermost.lines.start, outline.top.statements[-1].lines.stop)
     if pinned:

@@ -2,13 +2,13 @@
 
 import ast
 import inspect
-from pytest_reproseed.runner.internals import fixture_definitions
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import pytest
 
 from pytest_reproseed.marked.source import Edit, Source, is_plain_display, is_plain_value
+from pytest_reproseed.runner.internals import fixture_definitions
 from pytest_reproseed.subject.python_source import literal
 
 RETRIES_AND_OURS = ("reproseed", "flaky", "retry", "repeat")
@@ -95,7 +95,11 @@ def one_parameter_set(source: Source, path: Sequence[str], item: pytest.Function
             ordered = isinstance(rows, Collection) and not isinstance(rows, set | frozenset)
             if ordered and (place := _place_of(values, rows)) is not None:
                 node = written["argvalues"]
-                if isinstance(node, ast.List | ast.Tuple) and is_plain_display(node) and len(node.elts) != len(rows):
+                if (
+                    isinstance(node, ast.List | ast.Tuple)
+                    and is_plain_display(node)
+                    and len(node.elts) != len(rows)
+                ):
                     continue
                 edits += _narrowed(source, node, place)
                 edits += _narrowed(source, written["ids"], place) if listed_ids else ()

@@ -1,18 +1,18 @@
 """Write a marked test's result as a module of its own, with what it has to gain and what it cannot lose."""
 
 import ast
+import inspect
 import re
 import sys
-from collections.abc import Iterable
-from pytest_reproseed.runner.internals import fixture_definitions
-from pytest_reproseed.runner.messages import ExpectedException
-from collections.abc import Mapping, Sequence
+import unittest
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
+
 import pytest
+
 from pytest_reproseed.marked.emit_defect import asserting_the_bug
-from pytest_reproseed.marked.source import Located
 from pytest_reproseed.marked.emit_markers import (
     RETRIES_AND_OURS,
     one_parameter_set,
@@ -20,18 +20,13 @@ from pytest_reproseed.marked.emit_markers import (
     without_markers,
 )
 from pytest_reproseed.marked.emit_prune import pruned, without_other_methods
-from pytest_reproseed.marked.source import Source, is_docstring
-from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.marked.names import names_of, parameters
+from pytest_reproseed.marked.source import Located, Source, is_docstring
+from pytest_reproseed.runner.internals import fixture_definitions
+from pytest_reproseed.runner.messages import ExpectedException
+from pytest_reproseed.subject.protocol import Fault, Style
 from pytest_reproseed.subject.python_source import formatted, literal, span
 from pytest_reproseed.subject.standalone import FIXTURES, MARK, runtime_copy
-from collections.abc import Sequence
-from pytest_reproseed.marked.source import Source
-from pytest_reproseed.provoke.stage import Fault
-import inspect
-import unittest
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from pytest_reproseed.marked.names import names_of, parameters
 
 
 @dataclass(frozen=True)

@@ -3,28 +3,28 @@
 A child pytest loads this, so it must not import Playwright.
 """
 
+import ast
 import linecache
 import re
 import sys
 import sysconfig
 import traceback
-import ast
 from collections.abc import Hashable
-from pathlib import Path
-from pytest_reproseed.marked.outline import Outline
-from pytest_reproseed.marked.source import Source
-from pytest_reproseed.runner.messages import ExpectedException
-from pytest_reproseed.scrub.patterns import Pattern
-from pytest_reproseed.scrub.redaction import redact_learned
-from pytest_reproseed.subject.python_source import span
 from dataclasses import dataclass
+from pathlib import Path
 from types import FrameType
 
 import pytest
 
 from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.marked.instrument import Place
+from pytest_reproseed.marked.outline import Outline
+from pytest_reproseed.marked.source import Source
+from pytest_reproseed.runner.messages import ExpectedException
+from pytest_reproseed.scrub.patterns import Pattern
+from pytest_reproseed.scrub.redaction import redact_learned
 from pytest_reproseed.scrub.volatile import normalize, portable
+from pytest_reproseed.subject.python_source import span
 
 Facts = dict[str, str]
 
@@ -133,7 +133,10 @@ def line_in_the_test(item: pytest.Item, error: BaseException) -> int | None:
     """A soft assertion has none, since it is raised after the test has returned."""
     test = (item.path, getattr(item, "originalname", ""))
     frames = traceback.walk_tb(error.__traceback__)
-    return next((line for frame, line in frames if (Path(frame.f_code.co_filename), frame.f_code.co_name) == test), None)
+    return next(
+        (line for frame, line in frames if (Path(frame.f_code.co_filename), frame.f_code.co_name) == test),
+        None,
+    )
 
 
 def failing_statement(file: Path, line: int) -> tuple[str, int]:

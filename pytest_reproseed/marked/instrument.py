@@ -4,24 +4,21 @@ Only the function's code object is swapped, so its decorators, defaults and line
 are, and the file is never touched.
 """
 
+import ast
+import copy
 import reprlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from types import TracebackType
-from pytest_reproseed.marked.outline import Statement
-from pytest_reproseed.marked.source import is_plain_value
-import ast
-import copy
-from collections.abc import Iterator
 from contextlib import contextmanager
-from types import CodeType
+from dataclasses import dataclass, field
+from types import CodeType, TracebackType
+
 import pytest
-from pytest_reproseed.runner.internals import rewrite_asserts
+
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.marked.source import Located
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
-from pytest_reproseed.marked.source import is_plain_display
+from pytest_reproseed.marked.source import Located, is_plain_display, is_plain_value
+from pytest_reproseed.runner.internals import rewrite_asserts
 
 
 @dataclass(frozen=True)

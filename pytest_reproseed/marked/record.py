@@ -54,7 +54,9 @@ def record_of_run(run: BodyRun, table: StepTable, steps: Steps, options: ReplayO
         ],
         loads=[(call.began, call.began + call.seconds) for call in acts if call.kind is CallKind.NAVIGATION],
         reads=_reads(run),
-        least_timeout_ms=min((call.timeout_ms for call in run.calls if call.name != "wait_for_timeout"), default=5000),
+        least_timeout_ms=min(
+            (call.timeout_ms for call in run.calls if call.name != "wait_for_timeout"), default=5000
+        ),
         timed_out=isinstance(run.error, PlaywrightTimeout) or ran_out,
         body_began=run.body_began,
         failed_at=run.failed_at,
@@ -95,11 +97,15 @@ def _outcome(run: BodyRun, table: StepTable, steps: Steps, options: ReplayOption
     if options.treatment and run.failure and wanted in run.entered:
         return Outcome.passed()
     at = table.blame(run.place, steps) if run.place else None
-    return replace(Outcome.broken(at, f"the test {_in_words(run)}"), obstructed=is_obstruction(str(run.error)))
+    return replace(
+        Outcome.broken(at, f"the test {_in_words(run)}"), obstructed=is_obstruction(str(run.error))
+    )
 
 
 def _target_place(options: ReplayOptions) -> Place | None:
-    wanted = options.treatment.failure if options.treatment else options.target and options.target.bug.signature
+    wanted = (
+        options.treatment.failure if options.treatment else options.target and options.target.bug.signature
+    )
     return wanted.place if isinstance(wanted, Failure) else None
 
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import BrowserContext, Page
 
-from pytest_reproseed.browser.calls import CallKind, Calls, Caps, WatchedCall
+from pytest_reproseed.browser.calls import Calls, Caps, WatchedCall
 from pytest_reproseed.browser.idle import WATCH_ACTIVITY, Idleness
 from pytest_reproseed.browser.liveness import Liveness, origins_among
 from pytest_reproseed.engine.ledger import ReplayError
@@ -29,7 +29,13 @@ from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scrub.volatile import portable
 from pytest_reproseed.subject.protocol import ReplayOptions, blocked_hint
 
-_NOT_FAILURES = (pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception, Overdue, KeyboardInterrupt)
+_NOT_FAILURES = (
+    pytest.skip.Exception,
+    pytest.xfail.Exception,
+    pytest.exit.Exception,
+    Overdue,
+    KeyboardInterrupt,
+)
 
 
 @dataclass
@@ -56,7 +62,9 @@ class BodyRun:
 
 
 class BodyRunner:
-    def __init__(self, runner: ItemRunner, located: Located, comparisons: Comparisons, allow: tuple[str, ...]) -> None:
+    def __init__(
+        self, runner: ItemRunner, located: Located, comparisons: Comparisons, allow: tuple[str, ...]
+    ) -> None:
         """Everything that this patches is put back when the runner's stack is closed."""
         self.outline = Outline(located.source, located.node)
         self._instrumented = Instrumented(located, runner.item.config)
@@ -89,7 +97,11 @@ class BodyRunner:
         context.on("weberror", lambda event: self._page_errors.append(f"uncaught {event.error.message}"))
 
     def run(
-        self, selection: Selection | None, options: ReplayOptions, caps: Caps | None = None, seconds: float | None = None
+        self,
+        selection: Selection | None,
+        options: ReplayOptions,
+        caps: Caps | None = None,
+        seconds: float | None = None,
     ) -> BodyRun:
         """Raise ReplayError if fixtures failed, or the browser or the app died, since that is evidence of nothing."""
         network, calls, treatment = self._network, self._calls, options.treatment
@@ -140,7 +152,9 @@ class BodyRunner:
                 # Now, since the teardown may stop the app.
                 said = "timed out" if isinstance(error, Overdue) else _connection_errors(error)
                 sent, is_whole = list(traffic.exchanges), not options.target
-                troubles.append(self._liveness.trouble(origins_among(fixtures), sent, said, is_whole=is_whole))
+                troubles.append(
+                    self._liveness.trouble(origins_among(fixtures), sent, said, is_whole=is_whole)
+                )
 
         def end_artifacts() -> None:
             if options.artifacts:
@@ -235,5 +249,3 @@ def _connection_errors(error: BaseException) -> str:
 
 def aimed_elsewhere(host: str) -> str:
     return f"This test is aimed at {host}, and only an app on this machine (loopback) is replayed."
-
-

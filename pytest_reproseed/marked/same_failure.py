@@ -7,7 +7,14 @@ from dataclasses import dataclass
 import pytest
 
 from pytest_reproseed.engine.outcome import Bug
-from pytest_reproseed.marked.failure import Comparisons, Facts, Failure, first_failure, line_in_the_test, statement_key
+from pytest_reproseed.marked.failure import (
+    Comparisons,
+    Facts,
+    Failure,
+    first_failure,
+    line_in_the_test,
+    statement_key,
+)
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.runner.messages import ExpectedException
 from pytest_reproseed.scrub.patterns import drift, learn, tokens
@@ -40,8 +47,10 @@ class Likeness:
         return None
 
     def same_values(self, failure: Hashable) -> bool:
-        return isinstance(failure, Failure) and failure.kind == self.first.kind and all(
-            pattern.accepts(failure.fact(name)) for name, pattern in self.values.items()
+        return (
+            isinstance(failure, Failure)
+            and failure.kind == self.first.kind
+            and all(pattern.accepts(failure.fact(name)) for name, pattern in self.values.items())
         )
 
     def bug(self) -> Bug:
@@ -60,7 +69,9 @@ class Likeness:
     def expected(self, path: Sequence[str]) -> ExpectedException:
         compared = (name for name in self.values if name not in ("statement", "locator"))
         values = {name: list(self.values[name].variants) for name in compared}
-        return ExpectedException(statement_key(self.first.fact("statement")), self.first.code, values, list(path))
+        return ExpectedException(
+            statement_key(self.first.fact("statement")), self.first.code, values, list(path)
+        )
 
 
 def likeness_of(replays: Sequence[Replay]) -> Likeness:
@@ -114,7 +125,8 @@ class OwnFailure:
     def is_like(self, target: Target) -> bool:
         likeness = likeness_of(target.failures)
         return self.is_at(likeness.first) and all(
-            name in likeness.values and likeness.values[name].accepts(text) for name, text in self.facts.items()
+            name in likeness.values and likeness.values[name].accepts(text)
+            for name, text in self.facts.items()
         )
 
     def __str__(self) -> str:
@@ -131,5 +143,3 @@ def _in_words(statement: Statement | None, code: str, facts: Facts) -> str:
     return f"failed{f' at line {statement.line}' if statement else ''} with {code}" + (
         f" ({value})" if value else ""
     )
-
-

@@ -1,22 +1,21 @@
 """Find a test's function and its source, and edit that source so that the rest of the text stays as it was."""
 
 import ast
+import inspect
 import io
 import tokenize
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import accumulate
-from pytest_reproseed.subject.python_source import lines_of, span
-import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from types import FunctionType
-import pytest
-from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.subject.python_source import span
 
+import pytest
+
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.subject.python_source import lines_of, span
 
 Edit = tuple[int, int, str]
 """Replace the text between two offsets."""

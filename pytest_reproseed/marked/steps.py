@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.marked.instrument import Loop, Place, Selection
 from pytest_reproseed.marked.names import Providers
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import is_plain_display
-from pytest_reproseed.marked.instrument import Loop, Place, Selection
 from pytest_reproseed.subject.protocol import StepLabel, Timed
 
 # Beyond this a loop is a load generator, and is kept or deleted whole.
@@ -83,7 +83,9 @@ class StepTable:
             loop: numbers for loop, numbers in kept.items() if len(numbers) < self.loops[loop].length
         }
         statements = frozenset(step.statement for step in steps if step.iteration is None)
-        return Selection(statements, shortened, {self.steps[index].statement: ms for index, ms in (times or {}).items()})
+        return Selection(
+            statements, shortened, {self.steps[index].statement: ms for index, ms in (times or {}).items()}
+        )
 
     def problem(self) -> Problem:
         arguments = self.outline.function.args
@@ -111,7 +113,9 @@ class StepTable:
                 either.append(frozenset(map(self.index, held)))
             if whole and statement in self.loops:
                 either.append(
-                    frozenset(self._index[BodyStep(statement, n)] for n in range(self.loops[statement].length))
+                    frozenset(
+                        self._index[BodyStep(statement, n)] for n in range(self.loops[statement].length)
+                    )
                 )
             if either:
                 blocks[index] = tuple(either)

@@ -56,7 +56,9 @@ _WHOLE_CALLS = "A call of a helper or page object is one step. Nothing inside it
 
 
 class MarkedSubject:
-    def __init__(self, runner: ItemRunner, children: Children, style: Style, comparisons: Comparisons) -> None:
+    def __init__(
+        self, runner: ItemRunner, children: Children, style: Style, comparisons: Comparisons
+    ) -> None:
         """This makes the first replay, since the steps are known only once it has shown how long the loops are."""
         self._item = item = runner.item
         self._located = locate(item)
@@ -88,7 +90,11 @@ class MarkedSubject:
         caps = self._caps(timed, options.waiting)
         if options.in_new_process:
             source = self.write(steps, WriteOptions(self._style, times=options.times)).source
-            hurried = Instructions(caps=(caps.action, caps.expect), gateway_allows=self._style.allow) if caps else None
+            hurried = (
+                Instructions(caps=(caps.action, caps.expect), gateway_allows=self._style.allow)
+                if caps
+                else None
+            )
             return record_of_file(self._children.run(source, hurried), self._table, steps, options)
         selection = self._table.selection(steps, options.times)
         run = self._body_runner.run(selection, options, caps, _deadline(timed, options.waiting))
@@ -109,7 +115,9 @@ class MarkedSubject:
                     waits_for_block = call.name.startswith("expect_") and call.place != run.place
                     seconds = run.seconds.get(call.place, 0) if waits_for_block else call.seconds
                     slowest[call.kind is CallKind.CHECK] = max(slowest[call.kind is CallKind.CHECK], seconds)
-        action, expect = (max(_LEAST_TIMEOUT_MS, _TIMEOUT_FACTOR * 1000 * slowest[check]) for check in (False, True))
+        action, expect = (
+            max(_LEAST_TIMEOUT_MS, _TIMEOUT_FACTOR * 1000 * slowest[check]) for check in (False, True)
+        )
         return Caps(action, expect, self._body_runner.idleness)
 
     def recognize(self, failures: Sequence[Replay], baseline: Sequence[Replay]) -> Target:
@@ -141,7 +149,9 @@ class MarkedSubject:
             waits=frozenset(pinned(wait for run in failing for wait in caution.waits_in(run))) & set(start),
             pins=pins,
             good_build_pins=pinned(wait for run in failing for wait in caution.wait_for_a_read(run)),
-            same_build_pins=dict.fromkeys(caution.after_a_broken_request(table, start), "it follows a broken request")
+            same_build_pins=dict.fromkeys(
+                caution.after_a_broken_request(table, start), "it follows a broken request"
+            )
             | pinned(wait for run in failing for wait in caution.waits_before(run)),
         )
 
@@ -152,9 +162,13 @@ class MarkedSubject:
         takes_fixtures = not is_unittest and inspect.unwrap(self._item.function) is self._located.function
         faults = list(options.faults.values())
         inline = [fault for fault in faults if takes_fixtures and not fault.early]
-        appended = [fault_fixture(rest)] if (rest := [fault for fault in faults if fault not in inline]) else []
+        appended = (
+            [fault_fixture(rest)] if (rest := [fault for fault in faults if fault not in inline]) else []
+        )
         if options.runs > 1:
-            appended.append(repeated_methods(path, options.runs) if is_unittest else repeat_fixture(options.runs))
+            appended.append(
+                repeated_methods(path, options.runs) if is_unittest else repeat_fixture(options.runs)
+            )
         table = self._table
         selection = table.selection(steps, options.times)
         needed = [step for step in steps if not (result and result.shortest) or step in result.shortest]
@@ -168,12 +182,16 @@ class MarkedSubject:
             appended=appended,
             defect=expected if result and style.defect and isinstance(expected, ExpectedException) else None,
         )
-        text, unnarrowed = self._emitter.module(asking_for_network(source, path) if inline else source, style, extras)
+        text, unnarrowed = self._emitter.module(
+            asking_for_network(source, path) if inline else source, style, extras
+        )
         return Written(
             text,
             Body(table.outline, selection, table.loops, fault_lines(faults)).diff() if result else None,
             notes=[_WHOLE_CALLS],
-            warnings=[f"The emitted test still runs for every value of {', '.join(unnarrowed)}."] if unnarrowed else [],
+            warnings=[f"The emitted test still runs for every value of {', '.join(unnarrowed)}."]
+            if unnarrowed
+            else [],
         )
 
     def file_names(self) -> Iterator[str]:

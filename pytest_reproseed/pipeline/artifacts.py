@@ -49,9 +49,13 @@ def make_artifacts(replays: Replays, result: Result, folder: Path) -> Artifacts:
             return Artifacts(notes=[f"{_NONE}, since the budget had no room for their replay."])
         return Artifacts(warnings=[f"{_NONE}, since their replay could not be carried out: {stop}"])
     except KeyboardInterrupt:
-        return Artifacts(notes=["The replay for the trace, the screenshot and the HAR was interrupted."], interrupted=True)
+        return Artifacts(
+            notes=["The replay for the trace, the screenshot and the HAR was interrupted."], interrupted=True
+        )
     except Exception as error:
-        return Artifacts(warnings=[f"The artifacts could not all be written: {type(error).__name__}: {error}"])
+        return Artifacts(
+            warnings=[f"The artifacts could not all be written: {type(error).__name__}: {error}"]
+        )
 
 
 def _keep(replays: Replays, replay: Replay, result: Result, folder: Path) -> Artifacts:
@@ -75,7 +79,9 @@ def _keep(replays: Replays, replay: Replay, result: Result, folder: Path) -> Art
     return kept
 
 
-def _record(anomaly: Anomaly, replay: Replay, recorder: ArtifactRecorder, labels: Sequence[StepLabel]) -> AnomalyRecord:
+def _record(
+    anomaly: Anomaly, replay: Replay, recorder: ArtifactRecorder, labels: Sequence[StepLabel]
+) -> AnomalyRecord:
     begun = [span for span in replay.spans if span.began <= anomaly.at]
     causes = [span for span in begun if not span.only_watches] or begun
     selectors = [selector for moment, selector in replay.selectors if moment <= anomaly.at]

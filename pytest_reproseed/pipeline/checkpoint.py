@@ -1,9 +1,9 @@
 """Keep a run's best list on disk while it goes on, and take it up again after an early end."""
 
-from typing import Any
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -29,13 +29,17 @@ class Checkpoint:
 
     def report(self) -> Report:
         """Return the report that stays if we are killed."""
-        return Report(node_id=self._node_id, status=Status.INTERRUPTED, message=UNFINISHED, **_fields(self._steps))
+        return Report(
+            node_id=self._node_id, status=Status.INTERRUPTED, message=UNFINISHED, **_fields(self._steps)
+        )
 
     def save(self, replays: Replays) -> None:
         if (best := replays.ledger.best) != self._saved and not set(best).issuperset(replays.whole):
             self._saved, kept = best, set(best)
             labels = enumerate(replays.labels()[: len(replays.whole)])
-            self._steps = [StepRecord(id=label.id, source=label.source, kept=step in kept) for step, label in labels]
+            self._steps = [
+                StepRecord(id=label.id, source=label.source, kept=step in kept) for step, label in labels
+            ]
             with suppress(OSError):
                 self.report().write(self.folder)
 
@@ -46,14 +50,18 @@ class Checkpoint:
         if all(step.kept for step in self._earlier):
             return None, ["There was no unfinished run to resume, so this one started afresh."]
         if [step.id for step in self._earlier] != [label.id for label in labels]:
-            return None, ["The steps have changed since the run that was to be resumed, so this one started afresh."]
+            return None, [
+                "The steps have changed since the run that was to be resumed, so this one started afresh."
+            ]
         kept = tuple(index for index, step in enumerate(self._earlier) if step.kept)
         return kept, [f"The {len(kept)} steps that the unfinished run had kept were taken up again."]
 
     def carried_over(self, report: Report) -> Report:
         """A run that ended before it came to try the earlier list must not lose it."""
         same_steps = [step.id for step in self._earlier] == report.input_step_ids
-        searched = any(replay.phase is Phase.SEARCH and replay.outcome != "error" for replay in report.replays)
+        searched = any(
+            replay.phase is Phase.SEARCH and replay.outcome != "error" for replay in report.replays
+        )
         if self._earlier and same_steps and report.status in _EARLY_ENDS and not searched:
             return report.model_copy(update=_fields(self._earlier))
         return report
@@ -77,5 +85,3 @@ def _earlier_steps(folder: Path) -> list[StepRecord]:
                 for step in steps
             ]
     return []
-
-

@@ -22,7 +22,7 @@ from pytest_reproseed.engine.result import Reason, Result, Status, Unstable, Why
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runner.child import Children
 from pytest_reproseed.runner.messages import End, FileRun, Instructions
-from pytest_reproseed.subject.protocol import Reset, Target
+from pytest_reproseed.subject.protocol import Reset
 from pytest_reproseed.subject.replays import Replays, records_of
 
 _RUNS = 2
@@ -45,15 +45,21 @@ def confirmed(replays: Replays, result: Result, *, emit_shortest: bool) -> Resul
         return replace(result, control=ControlKind.CRASH)
     if emit_shortest:
         return replace(result, status=Status.UNCONFIRMED, message=_SHORTEST)
-    kept = _first_that_fails(replays, [tuple(sorted({*steps, *shortest})) for steps in target.cautious], result)
+    kept = _first_that_fails(
+        replays, [tuple(sorted({*steps, *shortest})) for steps in target.cautious], result
+    )
     reasons = {**dict.fromkeys(kept, Reason(Why.CAUTION)), **result.reasons}
-    return replace(result, status=Status.UNCONFIRMED, message=_ALL_KEPT, kept=kept, reasons=reasons, shortest=shortest)
+    return replace(
+        result, status=Status.UNCONFIRMED, message=_ALL_KEPT, kept=kept, reasons=reasons, shortest=shortest
+    )
 
 
 def _first_that_fails(replays: Replays, lists: Sequence[Steps], result: Result) -> Steps:
     runs, enough = (result.rate.repeats(), any) if result.rate else (_RUNS, all)
     for steps in dict.fromkeys(lists):
-        if steps == result.kept or enough(replays.shows_the_bug(replays.run(Phase.VERIFY, steps)) for _ in range(runs)):
+        if steps == result.kept or enough(
+            replays.shows_the_bug(replays.run(Phase.VERIFY, steps)) for _ in range(runs)
+        ):
             return steps
     raise Unstable("With all of its actions, the test no longer failed in the same way.")
 
@@ -78,7 +84,11 @@ def lasting_state(
     if not run.as_expected:
         # A child may be unable to start beside this session. The check of the emitted file then has the say.
         has_run = run.end in (End.PASSED, End.FAILED)
-        return "The shortest steps do not fail in a pytest of their own." if has_run or (writes and not is_reset) else None
+        return (
+            "The shortest steps do not fail in a pytest of their own."
+            if has_run or (writes and not is_reset)
+            else None
+        )
     if run.foreign_ports and writes and not is_reset:
         return f"The app on port {run.foreign_ports[0]} outlives the tests, and nothing resets it."
     repository = Repository.around(item.path.parent)

@@ -105,7 +105,9 @@ class Driver:
         whole = self._source(replays.whole)
         self._good_build = self._good_builds.named(whole)
         if reproduction.fails_by_itself and not self._good_build:
-            self._good_build = self._good_builds.from_history(whole, target.expected, ledger.limits.max_seconds)
+            self._good_build = self._good_builds.from_history(
+                whole, target.expected, ledger.limits.max_seconds
+            )
         problem, pins = reproduction.problem(self._listing.problem, has_good_build=bool(self._good_build))
         self._remarks = Remarks(
             notes=[*self._first_notes, *reproduction.notes],
@@ -116,7 +118,9 @@ class Driver:
         )
         on_good_build = self._on_good_build if self._good_build else None
         if not reproduction.is_reliable:
-            controls = controls_for(problem, ledger, fault_tries_for(reproduction.baseline, rules), on_good_build)
+            controls = controls_for(
+                problem, ledger, fault_tries_for(reproduction.baseline, rules), on_good_build
+            )
             outcomes = reproduction.baseline.outcomes
             return FlakyReduction(problem, ledger, rules, target.bug, outcomes, controls, self._resumed)
         controls = controls_for(problem, ledger, rules.control_tries, on_good_build)
@@ -158,9 +162,13 @@ class Driver:
         diagnosis = diagnose_again(replays, result.kept, provoked)
         is_worse = blames_the_test_more(diagnosis, first)
         if is_worse and not reproduction.target.waits.issubset(result.kept):
-            raise NeedsItsWaits("Without one of its waits, the test fails under the fault on a correct app too.")
+            raise NeedsItsWaits(
+                "Without one of its waits, the test fails under the fault on a correct app too."
+            )
         if not diagnosis or (is_worse and diagnosis.finding is Finding.IMPATIENT_TEST):
-            raise Unstable(f"Under the fault, the short test fails for another reason than the long one: {first.text}")
+            raise Unstable(
+                f"Under the fault, the short test fails for another reason than the long one: {first.text}"
+            )
         if diagnosis.finding is not first.finding:
             self._remarks.warnings.append(f"The short test did not show what the long one did: {first.text}")
         if timed := self._timed(result, added=True):
@@ -192,19 +200,30 @@ class Driver:
         def control() -> bool:
             if self._good_build or result.control is ControlKind.CRASH:
                 return self._passes_on_the_good_build(result)
-            outcomes = (self._ledger.replay(Phase.CONTROL, without_faults) for _ in range(reproduction.rules.control_tries))
+            outcomes = (
+                self._ledger.replay(Phase.CONTROL, without_faults)
+                for _ in range(reproduction.rules.control_tries)
+            )
             return Outcome.passed() in outcomes
 
         if result.status is Status.VERIFIED_FLAKY:
-            self._remarks.warnings.append("Nothing was tuned, since that needs a failure that comes every time.")
+            self._remarks.warnings.append(
+                "Nothing was tuned, since that needs a failure that comes every time."
+            )
         elif not result.status.verified:
-            self._remarks.warnings.append("Nothing was tuned, since a correct app may need the waits as they are.")
+            self._remarks.warnings.append(
+                "Nothing was tuned, since a correct app may need the waits as they are."
+            )
         elif timed := self._timed(result, added=False):
             self._remarks.notes += tune(self._replays, timed, control, reproduction.rules.verify_runs)
 
     def _timed(self, result: Result, *, added: bool) -> dict[int, Timed]:
         labels = self._replays.labels()
-        return {step: timed for step in result.kept if labels[step].added == added and (timed := labels[step].timed)}
+        return {
+            step: timed
+            for step in result.kept
+            if labels[step].added == added and (timed := labels[step].timed)
+        }
 
     def _passes_on_the_good_build(self, result: Result) -> bool:
         if not self._good_build:
@@ -240,9 +259,13 @@ class Driver:
         assert replays.target and scene
 
         def write(*, defect: bool) -> Written:
-            docstring = describe(result, scene.route, scene.seam, self._remarks.finding_for_the_test(), defect=defect)
+            docstring = describe(
+                result, scene.route, scene.seam, self._remarks.finding_for_the_test(), defect=defect
+            )
             options = WriteOptions(replace(style, defect=defect), runs=repeats_for(result), result=result)
-            return replays.write(result.kept, replace(options, docstring=docstring, folder=self._checkpoint.folder))
+            return replays.write(
+                result.kept, replace(options, docstring=docstring, folder=self._checkpoint.folder)
+            )
 
         is_defect = style.defect and not result.rate
         written = write(defect=is_defect)

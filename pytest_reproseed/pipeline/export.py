@@ -18,7 +18,17 @@ from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.files import put_module, scratch_module, write_atomically
 from pytest_reproseed.pipeline.checkpoint import UNFINISHED
-from pytest_reproseed.report.folder import FAILED_STATE, HAR, PAGE, RECIPE, REPORT, SCENARIO, SCREENSHOT, TRACE, our_files
+from pytest_reproseed.report.folder import (
+    FAILED_STATE,
+    HAR,
+    PAGE,
+    RECIPE,
+    REPORT,
+    SCENARIO,
+    SCREENSHOT,
+    TRACE,
+    our_files,
+)
 from pytest_reproseed.report.model import Finished, Report
 from pytest_reproseed.report.page import write_page
 from pytest_reproseed.runner.child import run_child, started_child
@@ -124,7 +134,9 @@ class _Rejected(Exception):
     """The emitted test did not end as it must."""
 
 
-def _write_the_test(config: pytest.Config, test: EmittedTest, report: Report, folder: Path, *, force: bool) -> Path:
+def _write_the_test(
+    config: pytest.Config, test: EmittedTest, report: Report, folder: Path, *, force: bool
+) -> Path:
     # The child's output may hold them, and xdist's controller has not read the scenario.
     remember(secrets_of(test.expected))
     path = choose_path(test.folder, test.names, test.origin, config.rootpath, test.source, force=force)
@@ -140,8 +152,12 @@ def _write_the_test(config: pytest.Config, test: EmittedTest, report: Report, fo
             report.notes.append(f"{name} holds no secret. To run it, set {', '.join(variables)}.")
     if report.status.verified:
         (folder / FAILED_STATE).unlink(missing_ok=True)
-    if not any(fnmatch(path.name, pattern) or path.match(pattern) for pattern in config.getini("python_files")):
-        report.warnings.append(f"python_files does not match {path.name}, so a plain pytest will not collect it.")
+    if not any(
+        fnmatch(path.name, pattern) or path.match(pattern) for pattern in config.getini("python_files")
+    ):
+        report.warnings.append(
+            f"python_files does not match {path.name}, so a plain pytest will not collect it."
+        )
     return path
 
 
@@ -162,7 +178,9 @@ def _check(config: pytest.Config, test: EmittedTest, report: Report, path: Path,
 
     if not test.has_failed_as_it_must:
         Progress(config, report.node_id).say(f"running the test emitted for {report.node_id}")
-        run(test.failing_form, f"{path.name}, written as a regression test," if test.regression else path.name)
+        run(
+            test.failing_form, f"{path.name}, written as a regression test," if test.regression else path.name
+        )
     if test.regression:
         run(test.source, f"the defect test {path.name}", must_pass=True)
 
@@ -180,5 +198,3 @@ def _put_in_place(test: EmittedTest, report: Report, path: Path, folder: Path) -
     for other in earlier_tests(path.parent, test.origin):
         if other != path:
             report.notes.append(f"{other.name} stays, since this is no verified result for its failure.")
-
-

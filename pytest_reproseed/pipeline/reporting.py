@@ -101,14 +101,19 @@ def report_of(node_id: str, replays: Replays, result: Result, remarks: Remarks) 
         blocked_origins=sorted({origin for record in records for origin in record.blocked}),
         diff=remarks.diff,
         setup=list(replays.subject.listing.setup),
-        steps=[_step(labels, step, step in kept, result.reasons.get(step), remarks.pins.get(step)) for step in listed],
+        steps=[
+            _step(labels, step, step in kept, result.reasons.get(step), remarks.pins.get(step))
+            for step in listed
+        ],
         replays=list(_replays(ledger, ids)),
         unreplayed=list(_unreplayed(ledger, ids)),
         timelines=_timelines(ledger, result.kept, ids),
     )
 
 
-def _step(labels: Sequence[StepLabel], step: int, kept: bool, reason: Reason | None, pin: str | None) -> StepRecord:
+def _step(
+    labels: Sequence[StepLabel], step: int, kept: bool, reason: Reason | None, pin: str | None
+) -> StepRecord:
     return StepRecord(
         id=labels[step].id,
         source=labels[step].source,
@@ -237,4 +242,6 @@ def _timeline(event: Replayed, replay: Replay, ids: Sequence[str], faulted: set[
 
 
 def _is_asset(sent: Exchange) -> bool:
-    return not sent.is_write and bool(_ASSET_TYPES.match(sent.content_type) or _ASSET_NAMES.match(sent.target))
+    return not sent.is_write and bool(
+        _ASSET_TYPES.match(sent.content_type) or _ASSET_NAMES.match(sent.target)
+    )

@@ -88,14 +88,19 @@ class Reproducer:
         """Return None unless the failure comes every time by itself."""
         listing, rules = self._listing, self._rules
         if listing.flakiness is Flakiness.REFUSED:
-            require_agreement(listing.problem, self._ledger, rules, self._replays.batch if listing.replay_at_once else None)
+            require_agreement(
+                listing.problem, self._ledger, rules, self._replays.batch if listing.replay_at_once else None
+            )
         else:
             rules = replace(rules, keep_steadying_steps=True, recheck_baseline=True)
             if listing.flakiness is Flakiness.DECLARED:
                 self._measure(known_to_fail=False)
             self._replay(up_to=rules.baseline_runs)
         if all(replay.hung for replay in self._baseline()):
-            raise Stop(Status.NO_FAILURE, f"Each replay {self._baseline()[0].in_words}, and a hang cannot be minimized.")
+            raise Stop(
+                Status.NO_FAILURE,
+                f"Each replay {self._baseline()[0].in_words}, and a hang cannot be minimized.",
+            )
         if (target := self._steady()) and (not listing.own_run or listing.own_run.is_like(target)):
             return Reproduction(target, self._measured(), rules)
         return self._despite_lasting_state()
@@ -112,7 +117,9 @@ class Reproducer:
             baseline, failures = self._baseline(), records_of(measured.hits)
             provoker = Provoker(self._replays, measured.rate, self._is_wanted)
             seconds = None if failures or self._own_failure else self._ledger.elapsed / len(baseline)
-            provoked = provoker.run(Suspects(baseline, [replay in failures for replay in baseline]), seconds_a_run=seconds)
+            provoked = provoker.run(
+                Suspects(baseline, [replay in failures for replay in baseline]), seconds_a_run=seconds
+            )
             self._tried = provoker.account()
             if provoked:
                 return self._unreliable(provoked)
@@ -120,7 +127,10 @@ class Reproducer:
             self._measure(known_to_fail=provoker.sporadic)
         if not self._measured().bug:
             rate = Rate(0, len(self._baseline()))
-            raise Stop(Status.NO_FAILURE, f"Replays failed {rate}, and no fault brought out a failure. {self._tried}".strip())
+            raise Stop(
+                Status.NO_FAILURE,
+                f"Replays failed {rate}, and no fault brought out a failure. {self._tried}".strip(),
+            )
         return self._unreliable(None)
 
     def after(self, setback: Unstable, failed: Reproduction) -> Reproduction:
@@ -225,12 +235,17 @@ class Reproducer:
         if passes:
             return
         if not (target := self._target()):
-            raise Stop(Status.NO_FAILURE, f"There is no failure to minimize: each replay {baseline[0].in_words}.")
+            raise Stop(
+                Status.NO_FAILURE, f"There is no failure to minimize: each replay {baseline[0].in_words}."
+            )
         if self._steady() and self._listing.own_run and not self._listing.own_run.is_like(target):
             raise self._unlike_its_own_run()
         if target.never_repeats:
             told = "; ".join(replay.in_words for replay in baseline[:3])
-            raise Stop(Status.FLAKY_BASELINE, f"The test is flaky, and no two replays failed with the same values: {told}.")
+            raise Stop(
+                Status.FLAKY_BASELINE,
+                f"The test is flaky, and no two replays failed with the same values: {told}.",
+            )
 
     def _unlike_its_own_run(self) -> Stop:
         baseline = self._baseline()
@@ -247,14 +262,19 @@ class Reproducer:
             return self._own_failure.is_at(signature) if self._own_failure else True
         # Which answer comes last decides the value, and a few replays do not show every order.
         reorders = any(fault.reorders for fault in faults)
-        return kind_of(signature) == kind_of(target.bug.signature) and (reorders or target.has_values(signature))
+        return kind_of(signature) == kind_of(target.bug.signature) and (
+            reorders or target.has_values(signature)
+        )
 
     def _unreliable(self, provoked: Provoked | None) -> Reproduction:
         measured, own, rules = self._measured(), self._own_failure, self._rules
         failures = provoked.failures if provoked else records_of(measured.hits)
         target = self._replays.subject.recognize(failures, self._baseline())
         others = Counter(replay.in_words for replay in records_of(measured.others))
-        notes = [f"Another failure came {count} time(s), and was not pursued: it {text}." for text, count in others.most_common()]
+        notes = [
+            f"Another failure came {count} time(s), and was not pursued: it {text}."
+            for text, count in others.most_common()
+        ]
         if provoked:
             # So many replays hold a pass, for steps that fail no more often than the whole list.
             tries = min(30, max(2, ceil(log(0.01) / log(measured.rate.estimate))))
@@ -271,5 +291,6 @@ class Reproducer:
             provoked=provoked,
             provoked_only=not (measured.bug or is_own),
             notes=notes,
-            warnings=[f"In its own run the test {own}, which is not the failure that was minimized."] * bool(own and not is_own),
+            warnings=[f"In its own run the test {own}, which is not the failure that was minimized."]
+            * bool(own and not is_own),
         )

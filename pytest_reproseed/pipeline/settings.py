@@ -36,5 +36,3 @@ class Settings:
             self.flag_budget.max_replays or own.max_replays or self.ini_budget.max_replays,
             self.flag_budget.max_seconds or own.max_seconds or self.ini_budget.max_seconds,
         )
-
-

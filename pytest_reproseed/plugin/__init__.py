@@ -8,9 +8,14 @@ from typing import Any
 
 import pytest
 
-from pytest_reproseed.plugin.collecting import pytest_collect_agent_runs, pytest_collect_file, pytest_collection, pytest_ignore_collect
-from pytest_reproseed.runner import CHILD_VARIABLE
+from pytest_reproseed.plugin.collecting import (
+    pytest_collect_agent_runs,
+    pytest_collect_file,
+    pytest_collection,
+    pytest_ignore_collect,
+)
 from pytest_reproseed.plugin.options import pytest_addoption
+from pytest_reproseed.runner import CHILD_VARIABLE
 from pytest_reproseed.runtime.fixtures import (
     _reproseed_reset_is_shared,
     _reproseed_routing,

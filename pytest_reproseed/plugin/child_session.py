@@ -81,7 +81,9 @@ class ChildSession:
         self._footprint = _Footprint(*told.written_between) if told.written_between else None
         config.pluginmanager.register(self._comparisons)
         options = vars(config.option)
-        options.update(reproseed_minimize=bool(told.minimize), reproseed_github=None, reproseed_github_close=False)
+        options.update(
+            reproseed_minimize=bool(told.minimize), reproseed_github=None, reproseed_github_close=False
+        )
         # Both folders are erased when pytest starts.
         options.update(output=str(self._scratch / "output"), basetemp=str(self._scratch / "tmp"))
         if told.minimize:
@@ -170,7 +172,11 @@ class ChildSession:
             return CheckResult(CheckKind.ERROR, complaint) if error else CheckResult(CheckKind.AS_EXPECTED)
         if stage == "call" and told.expected:
             difference = self._difference(told.expected, item, error) if error else "it passed"
-            return CheckResult(CheckKind.MISSED, difference) if difference else CheckResult(CheckKind.AS_EXPECTED)
+            return (
+                CheckResult(CheckKind.MISSED, difference)
+                if difference
+                else CheckResult(CheckKind.AS_EXPECTED)
+            )
         return CheckResult(CheckKind.ERROR, f"its {stage} did not go through") if error else None
 
     def _difference(self, expected: Expected, item: pytest.Item, error: BaseException) -> str | None:
@@ -203,7 +209,9 @@ class ChildSession:
         )
 
     def pytest_sessionfinish(self) -> None:
-        run = replace(self._run, checks=self._checks, cut_short=self._cut_short, secrets=list(learned_secrets()))
+        run = replace(
+            self._run, checks=self._checks, cut_short=self._cut_short, secrets=list(learned_secrets())
+        )
         if footprint := self._footprint:
             run = replace(
                 run,
@@ -227,7 +235,9 @@ class _Footprint:
         sys.addaudithook(self._hear)
 
     def note_addresses(self, values: Iterable[object], *, of_pages: bool) -> None:
-        (self.page_ports if of_pages else self.client_ports).update(origin.port for origin in origins_among(values))
+        (self.page_ports if of_pages else self.client_ports).update(
+            origin.port for origin in origins_among(values)
+        )
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "http.client.connect" and is_loopback(str(arguments[1])):

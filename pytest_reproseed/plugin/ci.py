@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import pytest
 
 from pytest_reproseed.files import write_atomically
-from pytest_reproseed.plugin.finishing import Finished
 from pytest_reproseed.report.folder import REPORT
+from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.step_summary import MOST_BYTES, step_summary
 
 _REPORT_PROPERTY = "reproseed_report"

@@ -1,8 +1,9 @@
 """Decide which files are scenarios or lists of agent runs, and which folders are bundles. Every run loads this."""
 
-from pathlib import Path
-import pytest
 import os
+from pathlib import Path
+
+import pytest
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -13,9 +14,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     suffixed = file_path.stem.lower().endswith(".scenario")
     if not (named or bare or suffixed):
         return None
+    from pytest_reproseed.report.folder import REPORT, SCENARIO
     from pytest_reproseed.scenario.collector import ScenarioModule
     from pytest_reproseed.scenario.loader import looks_like_scenario
-    from pytest_reproseed.report.folder import REPORT, SCENARIO
 
     if not named and file_path.name == SCENARIO and file_path.with_name(REPORT).exists():
         return None  # A run's folder inside the test paths.
@@ -59,5 +60,3 @@ def pytest_ignore_collect(collection_path: Path) -> bool | None:
     """A bundle's tests may be a stranger's, and run only in the sandbox."""
     marks = ("EVIDENCE_CARD.md", "integrity.json", "manifest.json")
     return True if all(os.path.isfile(collection_path / name) for name in marks) else None
-
-

@@ -8,7 +8,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timezone
-from pathlib import Path
 
 from playwright.sync_api import Browser
 
@@ -59,9 +58,13 @@ class Job:
         self._children = Children(runner, own_run)
         repository = Repository.around(item.path.parent)
         self._revisions = (
-            Revisions(runner, repository, self._children, settings.build, self._progress) if repository else None
+            Revisions(runner, repository, self._children, settings.build, self._progress)
+            if repository
+            else None
         )
-        self._good_builds = GoodBuildFinder(item, self._children, self._revisions, settings.good, settings.control)
+        self._good_builds = GoodBuildFinder(
+            item, self._children, self._revisions, settings.good, settings.control
+        )
 
     def unfinished(self) -> PendingExport:
         """Return what stays of this run if it is killed now."""
@@ -93,18 +96,24 @@ class Job:
         bad, revisions = self._settings.bad, self._revisions
         if instructions_of(self._item.config).minimize:
             if self._passes_here:
-                return self._ended(Report(node_id=self._item.nodeid, status=Status.NO_FAILURE, message=_PASSES_THERE))
+                return self._ended(
+                    Report(node_id=self._item.nodeid, status=Status.NO_FAILURE, message=_PASSES_THERE)
+                )
             return self._minimize(make_subject)
         if bad and not revisions:
             raise ReproseedError("--reproseed-bad needs the test to be in a git repository.")
         if bad and not self._passes_here:
-            raise ReproseedError("With --reproseed-bad the test must pass here, and it does not. Leave that flag out.")
+            raise ReproseedError(
+                "With --reproseed-bad the test must pass here, and it does not. Leave that flag out."
+            )
         if revisions and self._passes_here and (bad or (self._folder / FAILED_STATE).exists()):
             minimized, tip = self._minimize_in_the_past(revisions)
         else:
             minimized, tip = self._minimize(make_subject), "HEAD"
             if minimized.report.status is Status.UNCONFIRMED:
-                minimized.report.notes[:0] = filter(None, [self._good_builds.why_none, self._keep_failed_state()])
+                minimized.report.notes[:0] = filter(
+                    None, [self._good_builds.why_none, self._keep_failed_state()]
+                )
         if self._settings.bisect and minimized.test:
             self._bisect(minimized.report, minimized.test, tip)
         return minimized
@@ -115,9 +124,21 @@ class Job:
         # These would otherwise come out only after minutes of replays.
         if not os.access(item.path.parent, os.W_OK):
             raise ReproseedError(f"The test is written into {item.path.parent}, which is not writable.")
-        choose_path(item.path.parent, subject.file_names(), origin_of_item(item), item.config.rootpath, force=settings.force)
+        choose_path(
+            item.path.parent,
+            subject.file_names(),
+            origin_of_item(item),
+            item.config.rootpath,
+            force=settings.force,
+        )
         return Driver(
-            subject, settings, self._runner, self._children, self._good_builds, self._checkpoint, self._progress
+            subject,
+            settings,
+            self._runner,
+            self._children,
+            self._good_builds,
+            self._checkpoint,
+            self._progress,
         ).run()
 
     def _minimize_in_the_past(self, revisions: Revisions) -> tuple[PendingExport, str]:
@@ -162,11 +183,15 @@ class Job:
                 str(build.place(item.path.parent) / item.path.name),
                 browser_of(item),
                 database=database_suffix(item.config, "bad"),
-                minimize=MinimizeThere(node, str(build.home), str(build.folder), str(theirs.parent), str(answer)),
+                minimize=MinimizeThere(
+                    node, str(build.home), str(build.folder), str(theirs.parent), str(answer)
+                ),
             )
             run = run_child(item.config, instructions, None, build)
             if not answer.exists():
-                raise ReproseedError(f"The test could not be run in the version that is to fail.\n{run.output}")
+                raise ReproseedError(
+                    f"The test could not be run in the version that is to fail.\n{run.output}"
+                )
             minimized = PendingExport.model_validate_json(answer.read_bytes())
         for path in our_files(minimized.folder):
             if path.name != FAILED_STATE:
@@ -198,7 +223,9 @@ class Job:
                 raise ReproseedError("The test is in no git repository with commits.")
             if self._good_builds.why_none:
                 raise ReproseedError("That needs a commit at which the test passes.")
-            found = revisions.first_bad(report.good_revision, commit, test.failing_form, test.expected, seconds, here)
+            found = revisions.first_bad(
+                report.good_revision, commit, test.failing_form, test.expected, seconds, here
+            )
         except ReproseedError as error:
             report.warnings.append(f"The first bad commit was not found. {error}")
             return
@@ -209,7 +236,9 @@ class Job:
         if not found:
             report.notes.append(f"The test passes at {commit[:7]}, so the bug is in the uncommitted changes.")
         elif skipped := ", ".join(commit[:7] for commit in found.skipped):
-            report.notes.append(f"The first bad commit is {found.bad[:7]} or one of {skipped}, at which the test cannot run.")
+            report.notes.append(
+                f"The first bad commit is {found.bad[:7]} or one of {skipped}, at which the test cannot run."
+            )
         else:
             report.first_bad_revision = found.bad
             report.first_bad_subject = revisions.repository.subject(found.bad)
@@ -219,7 +248,9 @@ class Job:
         return PendingExport(folder=self._folder, report=report)
 
     def _failed(self, message: str) -> PendingExport:
-        return self._ended(self._checkpoint.report().model_copy(update={"status": Status.ERROR, "message": message}))
+        return self._ended(
+            self._checkpoint.report().model_copy(update={"status": Status.ERROR, "message": message})
+        )
 
     def _prepare_folder(self) -> None:
         """If we are killed, the folder must not show an earlier run's report as this one's."""
@@ -242,5 +273,3 @@ class Job:
         if isinstance(browser, Browser):
             return environment_of(browser.browser_type.name, browser.version)
         return environment_of(None, None)
-
-

@@ -137,9 +137,7 @@ def read_settings(config: pytest.Config) -> "Settings":
             "A defect test passes while the bug is there, so it cannot be an xfail. Drop --reproseed-xfail."
         )
     try:
-        allow = tuple(
-            str(Origin.parse(text, "reproseed_allow")) for text in config.getini("reproseed_allow")
-        )
+        allow = tuple(str(Origin.parse(text, "reproseed_allow")) for text in config.getini("reproseed_allow"))
         xfail = option.reproseed_xfail or _switch(config, "reproseed_xfail")
         tune = option.reproseed_tune or _switch(config, "reproseed_tune")
         real_time = option.reproseed_real_time or _switch(config, "reproseed_real_time")

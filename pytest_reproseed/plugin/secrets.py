@@ -9,9 +9,9 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.browser.secret_watch import SecretWatch
+from pytest_reproseed.errors import Overdue
 from pytest_reproseed.scrub.redaction import redact_learned
 from pytest_reproseed.scrub.secret_values import learn_secret, learned_secrets
-from pytest_reproseed.subject.overdue import Overdue
 
 _FROM_A_WORKER = "reproseed_secrets"
 # These parts of a traceback are pytest's own, and a password such as "long" must not change them.

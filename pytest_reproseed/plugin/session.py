@@ -130,7 +130,12 @@ class Minimizing:
 
         check = {"expect": asdict(test.expected), "browser": test.browser, "runs": test.runs}
         try:
-            write_recipe(self._config, folder, check | ({"regression": test.regression} if test.regression else {}), test.folder)
+            write_recipe(
+                self._config,
+                folder,
+                check | ({"regression": test.regression} if test.regression else {}),
+                test.folder,
+            )
         except OSError as error:
             self._troubles.append(f"reproseed: {folder} cannot be exported as a bundle: {error}")
 

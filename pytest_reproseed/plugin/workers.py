@@ -3,19 +3,17 @@
 After Ctrl-C the controller no longer listens to its workers, so they also leave their results in a folder.
 """
 
-import json
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_reproseed.files import scratch_folder, write_atomically
-from pytest_reproseed.plugin.children import command_line
 from pytest_reproseed.pipeline.export import PendingExport
-from pytest_reproseed.report.model import Report
 from pytest_reproseed.report.folder import REPORT
+from pytest_reproseed.report.model import Report
+from pytest_reproseed.runner.child import command_line
 
 _SPOOL, _OUTPUT = "reproseed_spool", "reproseed"
 
@@ -65,4 +63,6 @@ class Workers:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._received += map(PendingExport.model_validate_json, getattr(node, "workeroutput", {}).pop(_OUTPUT, []))
+        self._received += map(
+            PendingExport.model_validate_json, getattr(node, "workeroutput", {}).pop(_OUTPUT, [])
+        )

@@ -29,7 +29,9 @@ class Diagnosis:
     text: str
 
 
-def diagnose(replays: Replays, steps: Steps, faults: Sequence[Provocation], failing: Replay) -> Diagnosis | None:
+def diagnose(
+    replays: Replays, steps: Steps, faults: Sequence[Provocation], failing: Replay
+) -> Diagnosis | None:
     """Return None if the fault is merely too harsh: it took more time than the test allows, and no more."""
     slow = any(fault.slows_the_page for fault in faults)
 
@@ -38,12 +40,16 @@ def diagnose(replays: Replays, steps: Steps, faults: Sequence[Provocation], fail
 
     def waiting_before(read: Read, *, in_order: bool = False) -> Verdict:
         before_replay = keep_in_order if in_order else _leave_alone
-        treatment = Treatment(failing.outcome.signature, read, before_replay, partial(_come_to_rest, slow=slow))
+        treatment = Treatment(
+            failing.outcome.signature, read, before_replay, partial(_come_to_rest, slow=slow)
+        )
         # Another flaky failure may get in the way, so there is a second try.
         for _ in range(2):
             replay = replays.run(Phase.PROVOKE, steps, treatment=treatment)
             too_soon = any(late.began < replay.failed_at < arrival(late) for late in held_in(replay))
-            if replay.outcome.verdict is Verdict.PASSED or (replay.outcome.verdict is Verdict.FAILED and not too_soon):
+            if replay.outcome.verdict is Verdict.PASSED or (
+                replay.outcome.verdict is Verdict.FAILED and not too_soon
+            ):
                 return replay.outcome.verdict
         return Verdict.BROKEN
 
@@ -135,10 +141,10 @@ class _InOrder(Hold):
 
         def is_next() -> bool:
             now = time.monotonic()
-            return not any(sent.pending and (sent.held or now - sent.began < _ANSWER_SECONDS) for sent in ahead)
+            return not any(
+                sent.pending and (sent.held or now - sent.began < _ANSWER_SECONDS) for sent in ahead
+            )
 
         if not is_next():
             self.wait_for(is_next, self.ms)
             self.wait_for(lambda: False, OVERTAKE_SECONDS * 1000)
-
-

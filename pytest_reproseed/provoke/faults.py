@@ -60,7 +60,13 @@ class HeldResponse(Provocation):
     ms: float = _HOLD_MS
 
     def call(self) -> tuple[str, dict[str, object]]:
-        options = {"method": self.method, "url": self.url, "nth": self.nth, "until": self.until, "ms": self.ms}
+        options = {
+            "method": self.method,
+            "url": self.url,
+            "nth": self.nth,
+            "until": self.until,
+            "ms": self.ms,
+        }
         return "delay", {name: value for name, value in options.items() if value is not None}
 
     def timed(self) -> Timed | None:
@@ -82,12 +88,18 @@ class HeldResponse(Provocation):
         method, _, url = self.until.partition(" ")
         awaited = Match(url, method, exact=True)
         return any(
-            awaited.fits(other) and late.began < arrival(other) < arrival(late) for late in held for other in exchanges
+            awaited.fits(other) and late.began < arrival(other) < arrival(late)
+            for late in held
+            for other in exchanges
         )
 
     def __str__(self) -> str:
         answer = f"the answer to {self.method} {self.url}" + (f" (request {self.nth})" if self.nth else "")
-        return f"{answer} arrives after the one to {self.until}" if self.until else f"{answer} is {self.ms:g} ms late"
+        return (
+            f"{answer} arrives after the one to {self.until}"
+            if self.until
+            else f"{answer} is {self.ms:g} ms late"
+        )
 
 
 @dataclass(frozen=True)
@@ -208,4 +220,6 @@ class Suspects:
 
 def _share_a_path(first: _NamedRequest, second: _NamedRequest) -> bool:
     """/search?q=a and /search?q=ab do, and so do /users/1 and /users/2."""
-    return len({(request.method, normalize(request.url.partition("?")[0])) for request in (first, second)}) == 1
+    return (
+        len({(request.method, normalize(request.url.partition("?")[0])) for request in (first, second)}) == 1
+    )

@@ -130,5 +130,3 @@ def _streak_beyond_luck(rate: Rate) -> int:
         chance *= Rate(rate.hits + streak, rate.runs + streak).estimate
         streak += 1
     return streak
-
-

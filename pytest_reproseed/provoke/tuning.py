@@ -21,7 +21,9 @@ def tune(replays: Replays, timed: Mapping[int, Timed], control: Callable[[], boo
             passing, failing = _window(replays, step, old.ms)
             replays.retime(step, new := _with_margin(old, failing))
             below = f", and at {passing:g} ms it did not" if passing else ""
-            notes.append(f"Tuned {old.name}: the failure came at {failing:g} ms{below}. The test uses {new:g} ms.")
+            notes.append(
+                f"Tuned {old.name}: the failure came at {failing:g} ms{below}. The test uses {new:g} ms."
+            )
         if _fails(replays, runs, Waiting.FULL) and control():
             return [*notes, f"With these times it failed {runs} of {runs} again."]
         complaint = "Shorter times did not hold up in fresh replays"

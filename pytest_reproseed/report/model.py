@@ -12,10 +12,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from pytest_reproseed.engine.events import Pace, Phase, NoReplay
+from pytest_reproseed.engine.control import ControlKind
+from pytest_reproseed.engine.events import NoReplay, Pace, Phase
 from pytest_reproseed.engine.outcome import Fact, Signature
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import ControlKind, Status, Why
+from pytest_reproseed.engine.result import Status, Why
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.scrub.redaction import redact
 

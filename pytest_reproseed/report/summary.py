@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import ControlKind, Status, Why
+from pytest_reproseed.engine.result import Status, Why
 from pytest_reproseed.report.model import AnomalyRecord, Report, StepRecord
 
 _WHYS = {

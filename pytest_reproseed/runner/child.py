@@ -124,7 +124,10 @@ def run_child(
 
 @contextmanager
 def started_child(
-    config: pytest.Config, instructions: Instructions, build: Elsewhere | None = None, command: str | None = None
+    config: pytest.Config,
+    instructions: Instructions,
+    build: Elsewhere | None = None,
+    command: str | None = None,
 ) -> Iterator[Callable[[float | None], FileRun]]:
     """Start this session's pytest again, or the user's command. Yield a function that waits for its end."""
     with scratch_folder() as scratch:
@@ -214,5 +217,3 @@ def _moved(word: str, config: pytest.Config, build: Elsewhere) -> str:
         path, colons, node = word.partition("::")
         return f"{build.place(config.invocation_params.dir / path)}{colons}{node}"
     return build.moved(word)
-
-

@@ -3,9 +3,9 @@
 import ast
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from types import FunctionType
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from types import FunctionType
 from typing import Any, Literal
 
 import pytest

@@ -13,7 +13,7 @@ from types import FrameType
 
 import greenlet
 
-from pytest_reproseed.subject.overdue import Overdue
+from pytest_reproseed.errors import Overdue
 
 # Code that swallows the first exception, or hangs again while cleaning up, gets another.
 _AGAIN_SECONDS = 2.0

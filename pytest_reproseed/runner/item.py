@@ -74,9 +74,14 @@ class ItemRunner:
     def own_fixtures(self) -> set[str]:
         """Return the test's fixtures that come from the user's files and not from a plugin."""
         installed = self.item.config.pluginmanager.list_plugin_distinfo()
-        packages = {"_pytest", *(getattr(plugin, "__name__", "").partition(".")[0] for plugin, _ in installed)}
+        packages = {
+            "_pytest",
+            *(getattr(plugin, "__name__", "").partition(".")[0] for plugin, _ in installed),
+        }
         definitions = internals.fixture_definitions(self.item).items()
-        own = {name for name, found in definitions if found[-1].func.__module__.partition(".")[0] not in packages}
+        own = {
+            name for name, found in definitions if found[-1].func.__module__.partition(".")[0] not in packages
+        }
         # It is asked for at run time, so it is not among those.
         return own | ({"reproseed_reset"} if internals.is_overridden(self.item, "reproseed_reset") else set())
 

@@ -82,7 +82,9 @@ class Instructions:
     def from_json(cls, text: bytes) -> "Instructions":
         data = json.loads(text)
         if expected := data["expected"]:
-            data["expected"] = (ExpectedException if expected["kind"] == "marked" else ExpectedValue)(**expected)
+            data["expected"] = (ExpectedException if expected["kind"] == "marked" else ExpectedValue)(
+                **expected
+            )
         return cls(**data | {"minimize": data["minimize"] and MinimizeThere(**data["minimize"])})
 
 

@@ -32,7 +32,7 @@ class Network:
         self.app: Origin | None = None
         """Once set, other loopback origins are blocked too."""
         self.contexts: list[BrowserContext] = []
-        self.watchers: list[Callable[[BrowserContext], None]] = []
+        self.watchers: list[Callable[[BrowserContext], object]] = []
         self._allow = [Origin.parse(text, "reproseed_allow") for text in allow]
         self._requests: dict[Request, float] = {}
         self._offline = False

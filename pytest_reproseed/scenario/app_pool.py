@@ -1,16 +1,19 @@
 """Several copies of a launched app, for replays that run at once."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from typing import Any
 
 from playwright.sync_api import Browser, Error, Page
 
 from pytest_reproseed.browser.concurrent import pause, together
+from pytest_reproseed.engine.ledger import ReplayError
+from pytest_reproseed.errors import Overdue, ReproseedError
+from pytest_reproseed.runner.item import ItemRunner
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.origins import Origin
@@ -18,13 +21,8 @@ from pytest_reproseed.runtime.target import Launched, app_of, context_options, l
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Plan, Player
-from pytest_reproseed.subject.protocol import Replay
-from pytest_reproseed.runner.item import ItemRunner
-from pytest_reproseed.engine.ledger import ReplayError
-from pytest_reproseed.errors import Overdue, ReproseedError
-from math import ceil
-from dataclasses import replace
 from pytest_reproseed.scenario.state_leak import accepted_writes
+from pytest_reproseed.subject.protocol import Replay
 
 _MOST = 10
 # That is five verifications, a few deletions, two controls and the artifacts.
@@ -69,7 +67,9 @@ class _Copy:
 
 
 class AppPool:
-    def __init__(self, file: ScenarioFile, runner: ItemRunner, allow: tuple[str, ...], instances: int | None) -> None:
+    def __init__(
+        self, file: ScenarioFile, runner: ItemRunner, allow: tuple[str, ...], instances: int | None
+    ) -> None:
         self._target = file.scenario.runtime_target(allow)
         self._folder = file.path.parent
         self._runner = runner
@@ -139,7 +139,8 @@ class AppPool:
             # Opening pages is most of the work, and must not happen while steps are being timed.
             pages = together(self._browser, [partial(self._reset_and_open, copy) for copy in copies])
             plays: list[Callable[[], Any]] = [partial(play, number) for number in range(len(plans))]
-            return together(self._browser, [*plays, prepare], _APART_SECONDS)[:-1]
+            endings: list[Any] = together(self._browser, [*plays, prepare], _APART_SECONDS)
+            return endings[:-1]
         finally:
             self._close(copies)
 

@@ -8,6 +8,7 @@ from types import ModuleType
 import pytest
 from playwright.sync_api import Page
 
+from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.engine.outcome import Verdict
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.app import App
@@ -16,12 +17,11 @@ from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.scenario.errors import quoted
 from pytest_reproseed.scenario.fields import FromEnv, listed
 from pytest_reproseed.scenario.loader import ScenarioFile, load
-from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.scenario.replay import Plan, Player, Seen
-from pytest_reproseed.subject.protocol import Replay
 from pytest_reproseed.scenario.secrets import conceal, remember
 from pytest_reproseed.scenario.state_leak import LeakWatch
 from pytest_reproseed.scenario.steps import Upload
+from pytest_reproseed.subject.protocol import Replay
 from pytest_reproseed.subject.python_source import identifier
 
 PLAN = pytest.StashKey[Plan]()
@@ -65,7 +65,11 @@ def _failure_text(plan: Plan, replay: Replay) -> str:
     said = [f"{plan.file.at_oracle}: {replay.outcome.signature}"]
     if seen.anomaly and (index := replay.outcome.index) is not None:
         source = f" It came from {seen.anomaly.source}." if seen.anomaly.source else ""
-        said.append(conceal(f"Seen at step {quoted(dict(plan.steps)[index].id)} ({plan.file.at_step(index)}).{source}"))
+        said.append(
+            conceal(
+                f"Seen at step {quoted(dict(plan.steps)[index].id)} ({plan.file.at_step(index)}).{source}"
+            )
+        )
     return " ".join([*said, *filter(None, [seen.doubt])])
 
 

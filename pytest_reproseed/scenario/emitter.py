@@ -3,13 +3,14 @@
 import ast
 import json
 import traceback
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pytest_reproseed.runner.messages import ExpectedValue
 from pytest_reproseed.scenario.collector import name_for
 from pytest_reproseed.scenario.fields import listed
 from pytest_reproseed.scenario.loader import ScenarioFile
@@ -19,9 +20,8 @@ from pytest_reproseed.scenario.script import script
 from pytest_reproseed.scenario.secrets import remember
 from pytest_reproseed.scenario.steps import AnyStep, Upload
 from pytest_reproseed.scrub.redaction import redact_learned
-from pytest_reproseed.runner.messages import ExpectedValue
 from pytest_reproseed.subject.emitted import NOT_NEEDED
-from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.subject.protocol import Style
 from pytest_reproseed.subject.python_source import formatted, literal
 from pytest_reproseed.subject.standalone import runtime_copy
 

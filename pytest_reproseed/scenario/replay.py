@@ -93,7 +93,9 @@ class Player:
         self._anomalies = self._scenario.oracle.watcher()
         self._time = SkippedTime(page, network) if options.skips_time else None
         self._hurried = options.waiting is not Waiting.FULL
-        self._timeouts = _Timeouts(scope, self._scenario.budget.step_timeout_ms, plan.step_timeout_ms, self._hurried)
+        self._timeouts = _Timeouts(
+            scope, self._scenario.budget.step_timeout_ms, plan.step_timeout_ms, self._hurried
+        )
         if plan.liveness:
             page.context.add_init_script(WATCH_ACTIVITY)
 
@@ -111,7 +113,9 @@ class Player:
         app.require_alive()
         if (liveness := self._plan.liveness) and outcome.verdict is not Verdict.PASSED:
             is_whole = not self._options.target
-            if trouble := liveness.trouble([app.address], list(traffic.exchanges), outcome.detail, is_whole=is_whole):
+            if trouble := liveness.trouble(
+                [app.address], list(traffic.exchanges), outcome.detail, is_whole=is_whole
+            ):
                 raise ReproseedError(trouble)
         return self._record(outcome, earlier, time.monotonic() - began)
 
@@ -129,7 +133,8 @@ class Player:
         before = [selector for moment, selector in selectors if not anomaly or moment < anomaly.at]
         # The oracle is read once the page has its answers. A stream ends only with the context.
         answered = (
-            (sent.ended if sent.delivered and not sent.open_ended else sent.delivered) or sent.began for sent in exchanges
+            (sent.ended if sent.delivered and not sent.open_ended else sent.delivered) or sent.began
+            for sent in exchanges
         )
         crashed = anomaly and (anomaly.kind is AnomalyKind.UNCAUGHT or (anomaly.status or 0) >= 500)
         unmatched = [f"The fault on {match} matched no request." for match in self._network.unmatched()]
@@ -138,7 +143,11 @@ class Player:
             replace(outcome, hasty=is_broken and self._timeouts.cut_short),
             self._options,
             seconds,
-            in_words=f"gave {outcome.signature}" if outcome.signature else f"broke: {outcome.detail}" if is_broken else "passed",
+            in_words=f"gave {outcome.signature}"
+            if outcome.signature
+            else f"broke: {outcome.detail}"
+            if is_broken
+            else "passed",
             is_crash=bool(crashed and not seen.breakage),
             route=urlsplit(url).path,
             seam=before[-1] if before else "",
@@ -186,7 +195,9 @@ class Player:
         limit = self._scenario.budget.attempt_timeout_ms
         deadline = time.monotonic() + (limit / 1000 if limit else float("inf"))
         steps = [step for _, step in plan.steps]
-        for place, ((index, step), line) in enumerate(zip(plan.steps, script(steps, plan.impatient), strict=True)):
+        for place, ((index, step), line) in enumerate(
+            zip(plan.steps, script(steps, plan.impatient), strict=True)
+        ):
             # A pinned step will be in the emitted test, so what it needs must be found out.
             if self._has_anomaly() and not any(later.keep for later in steps[place:]):
                 return
@@ -196,7 +207,9 @@ class Player:
                 mishap = _Mishap(f"the replay would take longer than attemptTimeoutMs ({limit:g})")
             else:
                 mishap = self._attempt(step, line, self._timeouts)
-            self._spans.append(StepSpan(index, began, ended := time.monotonic(), step.role in (Role.PAUSE, Role.AWAIT)))
+            self._spans.append(
+                StepSpan(index, began, ended := time.monotonic(), step.role in (Role.PAUSE, Role.AWAIT))
+            )
             if mishap and mishap.unanswered and not self._timeouts.cut_short:
                 # The click was made, and a page that hangs may be what the scenario is about.
                 seen.unanswered.add(step.id)

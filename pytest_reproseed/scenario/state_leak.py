@@ -5,9 +5,8 @@ would fail only on a server in that state.
 """
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from playwright.sync_api import BrowserContext, Error, Request
@@ -17,10 +16,9 @@ from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.origins import Origin, is_loopback
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scenario.model import Scenario
-from pytest_reproseed.scrub.volatile import mask_tokens_and_times, normalize
 from pytest_reproseed.scenario.replay import Plan
+from pytest_reproseed.scrub.volatile import mask_tokens_and_times, normalize
 from pytest_reproseed.subject.protocol import Replay
-from collections.abc import Callable
 
 _MOST_BYTES = 500_000
 # Markup holds nonces and CSRF tokens. Of a tag, only what a user would see as its state is kept.

@@ -75,9 +75,12 @@ class ScenarioSubject:
             first,
             Flakiness.DECLARED if scenario.flaky else Flakiness.REFUSED,
             rules=Rules(budget.baseline_runs, budget.reduction_confirm_runs, budget.verify_runs),
-            budget=Budget(budget.max_replay_executions, budget.max_wall_clock_ms and budget.max_wall_clock_ms / 1000),
+            budget=Budget(
+                budget.max_replay_executions, budget.max_wall_clock_ms and budget.max_wall_clock_ms / 1000
+            ),
             setup=[step.call().in_brief() for step in scenario.setup],
-            gains_by_skipping_time=_idle_seconds(scenario.steps) + SAVED_SECONDS * clicks >= _WORTH_SKIPPING_SECONDS,
+            gains_by_skipping_time=_idle_seconds(scenario.steps) + SAVED_SECONDS * clicks
+            >= _WORTH_SKIPPING_SECONDS,
             replay_at_once=self._replay_at_once if wants_copies and not why_not else None,
             is_isolated=scenario.target.isolated,
             notes=[f"No copies of the app were run side by side, because {why_not}."] if why_not else [],
@@ -153,7 +156,9 @@ class ScenarioSubject:
         chosen = [(index, _as_step(fault)) for index, fault in faults.items()]
         for index in steps:
             step = self._scenario.steps[index]
-            chosen.append((index, step.model_copy(update={"ms": float(times[index])}) if index in times else step))
+            chosen.append(
+                (index, step.model_copy(update={"ms": float(times[index])}) if index in times else step)
+            )
         return chosen
 
     def recognize(self, failures: Sequence[Replay], baseline: Sequence[Replay]) -> Target:
@@ -162,7 +167,9 @@ class ScenarioSubject:
         # A correct app fails too while its requests do, so passing without that fault vouches for no later step.
         steps = list(enumerate(scenario.steps))
         broken = min((index for index, step in steps if isinstance(step, Fail | Offline)), default=len(steps))
-        recovery = [index for index, step in steps[broken + 1 :] if not step.is_fault or isinstance(step, Offline)]
+        recovery = [
+            index for index, step in steps[broken + 1 :] if not step.is_fault or isinstance(step, Offline)
+        ]
         found = Measurement.of([failure.outcome for failure in failures], kind_of)
         last = problem.size if found.latest.index is None else found.latest.index
         actuals = list(dict.fromkeys(scenario.oracle.fact(failure.actual) for failure in seen))
@@ -187,10 +194,14 @@ class ScenarioSubject:
         file, result, scenario = self._file, options.result, self._scenario
         style = options.style if result else replace(options.style, defect=False)
         if result and result.control is ControlKind.CRASH and isinstance(scenario.oracle, NoErrors):
-            file = replace(file, scenario=scenario.model_copy(update={"oracle": scenario.oracle.only_crashes()}))
+            file = replace(
+                file, scenario=scenario.model_copy(update={"oracle": scenario.oracle.only_crashes()})
+            )
         numbered = self._chosen(steps, options.faults, options.times)
         chosen = [step for _, step in numbered]
-        seen = _seen_in([*filter(None, [options.failure]), *(options.target.failures if options.target else ())])
+        seen = _seen_in(
+            [*filter(None, [options.failure]), *(options.target.failures if options.target else ())]
+        )
         is_xfail = (style.xfail or scenario.xfail) and not style.defect
         source = emitter.as_test(
             file,
@@ -202,7 +213,11 @@ class ScenarioSubject:
             impatient=_impatient(options.known),
             unanswered={step for failure in seen for step in failure.unanswered},
             actual=seen[0].actual if seen else None,
-            spare={step.id for index, step in numbered if result and index not in (result.shortest or result.kept)},
+            spare={
+                step.id
+                for index, step in numbered
+                if result and index not in (result.shortest or result.kept)
+            },
         )
         files = {SCENARIO: emitter.as_scenario(file, chosen, options.folder)} if options.folder else {}
         return Written(source, files=files)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.outcome import Signature
-from pytest_reproseed.engine.result import ControlKind, Result
+from pytest_reproseed.engine.result import Result
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.scrub.redaction import redact_learned
 from pytest_reproseed.scrub.volatile import fingerprint
@@ -32,7 +33,9 @@ def repeats_for(result: Result) -> int:
     return result.rate.repeats() if result.rate else 1
 
 
-def describe(result: Result, route: str, seam: str, finding: str | None = None, *, defect: bool = False) -> str:
+def describe(
+    result: Result, route: str, seam: str, finding: str | None = None, *, defect: bool = False
+) -> str:
     """Return the docstring of an emitted test."""
     signature = result.signature
     assert isinstance(signature, Signature)

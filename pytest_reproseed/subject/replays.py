@@ -82,7 +82,9 @@ class Replays:
         def replay(steps: Steps, phase: Phase) -> Outcome:
             self.announce(phase)
             with ExitStack() as stack:
-                record = self.subject.replay(self._own(steps), replace(self._options(steps, phase, stack), **options))
+                record = self.subject.replay(
+                    self._own(steps), replace(self._options(steps, phase, stack), **options)
+                )
             return replace(record.outcome, record=record)
 
         return replay
@@ -110,19 +112,27 @@ class Replays:
             self._times[step] = ms
 
     def labels(self) -> list[StepLabel]:
-        added = [StepLabel(fault.id, fault.source, fault.timed(), added=True) for fault in self.faults.values()]
+        added = [
+            StepLabel(fault.id, fault.source, fault.timed(), added=True) for fault in self.faults.values()
+        ]
         return [*self.subject.labels(self._times), *added]
 
     def baseline(self) -> list[Outcome]:
         """Return the outcomes of all steps with no fault of ours, in this process."""
         outcomes = self.ledger.outcomes(Phase.BASELINE)
-        return [outcome for outcome in outcomes if (record := record_of(outcome)) and not record.options.in_new_process]
+        return [
+            outcome
+            for outcome in outcomes
+            if (record := record_of(outcome)) and not record.options.in_new_process
+        ]
 
     def failure_of(self, steps: Steps) -> Replay | None:
         """Return the last replay of those steps in this process that showed the bug."""
         for event in reversed(self.ledger.replays):
             record = record_of(event.outcome)
-            is_usable = record and not (event.set_aside or record.options.in_new_process or record.options.treatment)
+            is_usable = record and not (
+                event.set_aside or record.options.in_new_process or record.options.treatment
+            )
             if record and is_usable and event.steps == steps and self.shows_the_bug(record):
                 return record
         return None
@@ -134,7 +144,9 @@ class Replays:
         """
         whole = (replay for replay in self._known() if self.shows_the_bug(replay))
         failures = self.target.failures if self.target else ()
-        return self.failure_of(result.shortest or result.kept) or next(whole, None) or next(iter(failures), None)
+        return (
+            self.failure_of(result.shortest or result.kept) or next(whole, None) or next(iter(failures), None)
+        )
 
     def write(self, steps: Steps, options: WriteOptions) -> Written:
         options = replace(

@@ -5,7 +5,7 @@ import threading
 import pytest
 from playwright.sync_api import Error, Page, expect
 
-from pytest_reproseed.browser.calls import Calls, Caps, CallKind
+from pytest_reproseed.browser.calls import CallKind, Calls, Caps
 from pytest_reproseed.browser.idle import Idleness
 
 # Longer than the test may run, so a wait that is not ended early fails it.

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from random import Random
 
-from pytest_reproseed.engine.budget import Limits
+from pytest_reproseed.engine.minimizer import Minimizer
+
 from pytest_reproseed.engine.events import Event, Phase
-from pytest_reproseed.engine.ledger import Ledger
-from pytest_reproseed.engine.minimizer import Minimizer, Rules
+from pytest_reproseed.engine.ledger import Ledger, Limits
 from pytest_reproseed.engine.outcome import Outcome, Verdict
-from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.result import Result, Why
 
 BUG = Outcome.failed("bug")

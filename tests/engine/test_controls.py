@@ -2,10 +2,11 @@
 
 import pytest
 
+from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem
-from pytest_reproseed.engine.result import ControlKind, Status, Why
+from pytest_reproseed.engine.result import Status, Why
 from tests.engine.rig import BUG, PASS, Rig, needs, scripted, whys
 
 both_searches = pytest.mark.parametrize("size", [8, 40])

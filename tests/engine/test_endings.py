@@ -2,11 +2,12 @@
 
 import pytest
 
-from pytest_reproseed.engine.events import Evaluated, Moved, Phase, Replayed, NoReplay, Started
+from pytest_reproseed.engine.control import ControlKind
+from pytest_reproseed.engine.events import Evaluated, Moved, NoReplay, Phase, Replayed, Started
 from pytest_reproseed.engine.ledger import ReplayError
-from pytest_reproseed.engine.minimizer import Rules
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.result import ControlKind, Counts, Status, Stop, Why
+from pytest_reproseed.engine.problem import Rules
+from pytest_reproseed.engine.result import Counts, Status, Stop, Why
 from tests.engine.rig import BUG, PASS, Rig, needs, scripted, whys
 
 WHOLE = (0, 1, 2, 3)

@@ -5,12 +5,12 @@ from random import Random
 import pytest
 
 from pytest_reproseed import minimize
+from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.flaky import FlakyTrials
-from pytest_reproseed.engine.ledger import Bug
-from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem
-from pytest_reproseed.engine.result import ControlKind, Reason, Status, Unstable, Why
+from pytest_reproseed.engine.result import Reason, Status, Unstable, Why
 from pytest_reproseed.engine.trials import Trials
 from tests.engine.rig import BUG, PASS, Rig, needs, requires, scripted, sometimes, whys, with_parents
 

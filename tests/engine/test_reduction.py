@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Bug
-from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem
 from pytest_reproseed.engine.result import Reason, Status, Why
 from pytest_reproseed.engine.search import Prior

@@ -5,12 +5,13 @@ from functools import partial
 from random import Random
 
 import pytest
-
 from pytest_reproseed.engine.batch import Granted
+
+from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.events import Pace, Phase, Replayed
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem
-from pytest_reproseed.engine.result import ControlKind, Status
+from pytest_reproseed.engine.result import Status
 from tests.engine.rig import BUG, PASS, Rig, needs
 
 

@@ -8,12 +8,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from pytest_reproseed.marked.emit_body import Body
-from pytest_reproseed.marked.instrument import Instrumented
-from pytest_reproseed.marked.source import Located
+from pytest_reproseed.marked.instrument import Instrumented, Tracker
 from pytest_reproseed.marked.outline import Outline
-from pytest_reproseed.marked.source import Source
+from pytest_reproseed.marked.source import Located, Source
 from pytest_reproseed.marked.steps import StepTable
-from pytest_reproseed.marked.instrument import Tracker
 from tests.project import SHORTEST, Project
 
 

@@ -5,10 +5,10 @@ import pytest
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.marked.emit_body import Body
 from pytest_reproseed.marked.emit_module import Emitter, Extras
-from pytest_reproseed.marked.source import locate
-from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.instrument import Selection
-from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.marked.outline import Outline
+from pytest_reproseed.marked.source import locate
+from pytest_reproseed.subject.protocol import Style
 from pytest_reproseed.subject.python_source import formatted
 from tests.marked.rig import dedent, lint
 

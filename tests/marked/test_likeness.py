@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_reproseed.marked.failure import Comparisons, Failure, portable
-from pytest_reproseed.marked.likeness import Likeness
+from pytest_reproseed.marked.failure import Comparisons, Failure
+from pytest_reproseed.marked.same_failure import Likeness
 from pytest_reproseed.scrub import patterns as masks
+from pytest_reproseed.scrub.volatile import portable
 
 
 def failure(actual, expected="1", **rest):

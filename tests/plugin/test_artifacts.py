@@ -4,15 +4,14 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from pytest_reproseed.subject.contract import Observations
 
 from pytest_reproseed.browser.artifacts import ArtifactRecorder
-from pytest_reproseed.engine.budget import Limits
-from pytest_reproseed.engine.ledger import Bug, Ledger
-from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.ledger import Ledger, Limits
+from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Counts, Result, Status
-from pytest_reproseed.plugin.artifacts import Artifacts
-from pytest_reproseed.subject.contract import Observations
+from pytest_reproseed.pipeline.artifacts import Artifacts
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from pytest_reproseed.engine.budget import Budget
-from pytest_reproseed.plugin.settings import Settings
+from pytest_reproseed.engine.ledger import Budget
+from pytest_reproseed.pipeline.settings import Settings
 from pytest_reproseed.subject.standalone import MARK
 from tests.project import EMAIL, LAUNCHED, OPEN, SAVE
 from tests.tiny_app import PAGE

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from pytest_reproseed.engine.budget import Limits
-from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.provoke.stage import Trace
+
+from pytest_reproseed.engine.ledger import Ledger, Limits
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.provoke.stage import Fault, Read, Trace, Treatment
 from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.subject.protocol import Fault, Read, Treatment
 
 PASSED, FAILED, BROKEN = Outcome.passed(), Outcome.failed("wrong"), Outcome.broken()
 LAST_READ = Read("line 9", 9)

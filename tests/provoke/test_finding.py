@@ -1,9 +1,11 @@
 import threading
 
-from pytest_reproseed.provoke.finding import before_replay, diagnose
-from pytest_reproseed.provoke.stage import Fault, Read, Treatment
+from pytest_reproseed.provoke.finding import before_replay
+
+from pytest_reproseed.provoke.diagnosis import diagnose
 from pytest_reproseed.report.model import Finding
 from pytest_reproseed.runtime.network import Network
+from pytest_reproseed.subject.protocol import Fault, Read, Treatment
 from tests.provoke.fakes import BROKEN, FAILED, LAST_READ, PASSED, FakeStage, exchange, trace
 
 HOLD = Fault("GET", "/a", ms=1000)

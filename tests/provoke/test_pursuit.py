@@ -4,16 +4,15 @@ from itertools import cycle
 from random import Random
 
 import pytest
-
-from pytest_reproseed.engine.ledger import Bug
-from pytest_reproseed.engine.minimizer import Rules
-from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.problem import Problem
-from pytest_reproseed.engine.result import ControlKind, Status
 from pytest_reproseed.provoke.pursuit import Pursuit
-from pytest_reproseed.provoke.stage import Treatment
-from pytest_reproseed.report.model import Finding
 from pytest_reproseed.subject.contract import Observations
+
+from pytest_reproseed.engine.control import ControlKind
+from pytest_reproseed.engine.outcome import Bug, Outcome
+from pytest_reproseed.engine.problem import Problem, Rules
+from pytest_reproseed.engine.result import Status
+from pytest_reproseed.report.model import Finding
+from pytest_reproseed.subject.protocol import Treatment
 from tests.provoke.fakes import FAILED, PASSED, FakeStage, exchange, trace
 
 SIZE, NEEDED, WAIT = 6, 2, 4

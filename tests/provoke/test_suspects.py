@@ -1,8 +1,8 @@
 import pytest
 
 from pytest_reproseed.engine.outcome import Verdict
-from pytest_reproseed.provoke.stage import Fault
-from pytest_reproseed.provoke.suspects import Suspects
+from pytest_reproseed.provoke.faults import Suspects
+from pytest_reproseed.subject.protocol import Fault
 from tests.provoke.fakes import FAILED, exchange, trace
 
 

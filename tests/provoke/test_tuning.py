@@ -1,8 +1,8 @@
 import pytest
 
-from pytest_reproseed.engine.ledger import Bug
-from pytest_reproseed.provoke.stage import Fault
-from pytest_reproseed.provoke.tuning import Timed, tune
+from pytest_reproseed.engine.outcome import Bug
+from pytest_reproseed.provoke.tuning import tune
+from pytest_reproseed.subject.protocol import Fault, Timed
 from tests.provoke.fakes import FAILED, PASSED, FakeStage, trace
 
 

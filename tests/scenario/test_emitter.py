@@ -10,14 +10,15 @@ from unittest.mock import MagicMock
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from pytest_reproseed.subject.contract import Observations
 
 from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.engine.result import Counts, Result, Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.scenario.emitter import as_scenario, as_test
 from pytest_reproseed.scenario.loader import load
-from pytest_reproseed.subject.contract import Observations, Style
 from pytest_reproseed.subject.emitted import describe, stamp, xfail_marker
+from pytest_reproseed.subject.protocol import Style
 from pytest_reproseed.subject.python_source import docstring, literal
 from pytest_reproseed.subject.standalone import MARK
 from tests.project import LAUNCHED, ONE_RECORD, OPEN

@@ -10,7 +10,7 @@ from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.scenario.emitter import as_test
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.replay import Run
-from pytest_reproseed.subject.contract import Style
+from pytest_reproseed.subject.protocol import Style
 from tests.project import OPEN
 
 HEAD = """<!doctype html><link rel="icon" href="data:,">

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from pytest_reproseed.subject.contract import Observations
 
 from pytest_reproseed.engine.result import Counts, Result, Status
 from pytest_reproseed.scenario.document import Document
@@ -14,8 +15,8 @@ from pytest_reproseed.scenario.emitter import as_test
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.model import Scenario
 from pytest_reproseed.scenario.oracles import ORACLES
-from pytest_reproseed.subject.contract import Observations, Style
 from pytest_reproseed.subject.emitted import describe, stamp, xfail_marker
+from pytest_reproseed.subject.protocol import Style
 from pytest_reproseed.subject.python_source import identifier
 
 PIECES = ['"', "'", '"""', "'''", "\\", "\n", "\r", "\0", "#", "{x}", ")", " ", "coding: utf-7", "\u2028"]

@@ -4,13 +4,14 @@ import ast
 from types import SimpleNamespace
 
 import pytest
+from pytest_reproseed.subject.contract import Observations
 
+from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.outcome import Signature
-from pytest_reproseed.engine.result import ControlKind
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.scrub.volatile import fingerprint
-from pytest_reproseed.subject.contract import Observations, Style
 from pytest_reproseed.subject.emitted import bug_of, choose_path, describe, is_untouched, stamp
+from pytest_reproseed.subject.protocol import Style
 
 NAMES = ["test_save_minimized.py", "test_save_shop_minimized.py"]
 ORIGIN = "save.scenario.json::test_save"

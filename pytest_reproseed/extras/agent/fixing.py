@@ -28,6 +28,7 @@ from pytest_reproseed.extras.agent.run_format import SAVED, Recording, timestamp
 from pytest_reproseed.extras.agent.runners import run_to_its_end
 from pytest_reproseed.extras.agent.store import Store
 from pytest_reproseed.extras.agent.worktree import as_input, prepare_worktree, recorded_tree
+from pytest_reproseed.extras.processes import Scratch
 from pytest_reproseed.extras.sandbox.contents import write_file
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.git import GitError, git, listed, unlocated

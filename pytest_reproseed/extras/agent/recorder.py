@@ -11,7 +11,6 @@ from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.agent import environment
 from pytest_reproseed.extras.agent.assertions import file_changes, file_stamps
 from pytest_reproseed.extras.agent.environment import steered
-from pytest_reproseed.extras.agent.foreground import attend
 from pytest_reproseed.extras.agent.model_calls import ModelCall
 from pytest_reproseed.extras.agent.paths import Folders
 from pytest_reproseed.extras.agent.proxy import Forwarder, Upstream, serving
@@ -43,6 +42,7 @@ from pytest_reproseed.extras.agent.worktree import (
     untracked_files,
 )
 from pytest_reproseed.extras.bundle.snapshot import Snapshot, Tool, take_snapshot, version_of
+from pytest_reproseed.extras.processes import attend
 from pytest_reproseed.git import listed, top_of
 from pytest_reproseed.scrub.secret_names import is_secret_name
 from pytest_reproseed.scrub.secret_values import remember_secret

@@ -34,11 +34,11 @@ from pytest_reproseed.extras.agent.sandbox_mounts import (
 )
 from pytest_reproseed.extras.agent.store import AgentSettings, Store
 from pytest_reproseed.extras.agent.worktree import StartingFiles, prepare_worktree
+from pytest_reproseed.extras.processes import Ending, Scratch
 from pytest_reproseed.extras.sandbox.box import Sandbox
 from pytest_reproseed.extras.sandbox.contents import read_file
-from pytest_reproseed.extras.sandbox.model import MIB, RESULTS, VENV, WORKSPACE, Ending, Limits, SandboxError
-from pytest_reproseed.extras.sandbox.scratch import Scratch
-from pytest_reproseed.extras.sandbox.system import is_shown
+from pytest_reproseed.extras.sandbox.host import is_shown
+from pytest_reproseed.extras.sandbox.model import MIB, RESULTS, VENV, WORKSPACE, Limits, SandboxError
 from pytest_reproseed.runtime.processes import ProcessTree
 
 _DOOR = "/reproseed"

@@ -43,14 +43,14 @@ from pytest_reproseed.extras.agent.worktree import (
     recorded_tree,
 )
 from pytest_reproseed.extras.bundle.checks import Check, State, checks_as_data, machine_checks, passed
-from pytest_reproseed.extras.bundle.draft import Draft
 from pytest_reproseed.extras.bundle.format import ENVIRONMENT, Kind, objection_to
-from pytest_reproseed.extras.bundle.opened import Bundle
-from pytest_reproseed.extras.bundle.replayed import Replayed, ReplayOptions, Verdict
+from pytest_reproseed.extras.bundle.reading import Bundle
 from pytest_reproseed.extras.bundle.snapshot import Snapshot, take_snapshot, version_of
 from pytest_reproseed.extras.bundle.source import LOOKS_SECRET, take_source
+from pytest_reproseed.extras.bundle.workspace import Replayed, ReplayOptions, Verdict
+from pytest_reproseed.extras.bundle.writing import Draft
+from pytest_reproseed.extras.processes import Scratch
 from pytest_reproseed.extras.sandbox import box
-from pytest_reproseed.extras.sandbox.scratch import Scratch
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.git import has_commit, top_of
 from pytest_reproseed.scrub.redaction import redact

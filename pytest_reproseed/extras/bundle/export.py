@@ -21,12 +21,13 @@ from pytest_reproseed.extras.bundle.format import COMMAND, MB, MOST_BYTES, Kind,
 from pytest_reproseed.extras.bundle.recipe import RECIPE, Recipe, learn_again
 from pytest_reproseed.extras.bundle.snapshot import repository_of, take_snapshot
 from pytest_reproseed.extras.bundle.source import ProjectSource, add_file, take_source
-from pytest_reproseed.extras.bundle.text import Portable, printable
+from pytest_reproseed.extras.bundle.text import Portable
 from pytest_reproseed.extras.bundle.writing import Draft
 from pytest_reproseed.extras.github.text import NOT_SEEN_TO_PASS
 from pytest_reproseed.extras.sandbox.model import WORKSPACE
 from pytest_reproseed.report.folder import REPORT, SCREENSHOT, our_files
 from pytest_reproseed.report.model import Report
+from pytest_reproseed.report.summary import printable
 from pytest_reproseed.scrub.redaction import find_secrets, redact_code
 from pytest_reproseed.scrub.secret_names import is_secret_path
 

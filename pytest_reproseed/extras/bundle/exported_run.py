@@ -1,6 +1,5 @@
 """Check and replay an exported run. The plugin judges it by the check that its test had when it was written."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,10 +19,11 @@ from pytest_reproseed.extras.bundle.workspace import (
 )
 from pytest_reproseed.extras.sandbox.contents import read_file, write_file
 from pytest_reproseed.extras.sandbox.model import RESULTS, WORKSPACE, Execution
-from pytest_reproseed.plugin import WITNESS_VARIABLE
-from pytest_reproseed.plugin.children import Child, complaint_about
 from pytest_reproseed.report.folder import REPORT
 from pytest_reproseed.report.model import Report
+from pytest_reproseed.runner import CHILD_VARIABLE
+from pytest_reproseed.runner.child import read_answer
+from pytest_reproseed.runner.messages import ANSWER, Expected, Instructions
 
 _LENT = ("pytest-reproseed", "playwright")
 _START_BROWSER = """
@@ -42,14 +42,11 @@ _NO_APP = re.compile(
 )
 
 
-class _Orders(Record):
+class _TestCheck(Record):
     file: str
+    expect: Expected
     browser: str | None = None
     regression: str | None = None
-
-
-class _Testimony(Record):
-    complaints: list[str | None]
 
 
 def checks(bundle: Bundle) -> Iterator[Check]:
@@ -58,7 +55,7 @@ def checks(bundle: Bundle) -> Iterator[Check]:
 
 def trials(bundle: Bundle) -> Iterator[Check]:
     command = bundle.record(COMMAND, Command)
-    name = _orders_of(bundle, command).browser or "chromium"
+    name = _check_of(bundle, command).browser or "chromium"
     with opened_workspace(bundle, command.cwd, _LENT) as workspace:
         yield dependencies_check(workspace)
         # Isolated, or Python would import the bundle's modules in place of ours.
@@ -75,50 +72,42 @@ def trials(bundle: Bundle) -> Iterator[Check]:
 
 def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
     command = bundle.record(COMMAND, Command)
-    orders = _orders_of(bundle, command)
+    check = _check_of(bundle, command)
     signature = bundle.record(RUN + REPORT, Report).signature
     failure = " ".join(signature.signature().spread_out(1000).split()) if signature else "as reported"
     with opened_workspace(bundle, command.cwd, _LENT) as workspace:
         workspace.install(options)
         sandbox = workspace.sandbox
-        if orders.regression:
-            write_file(sandbox.workspace, orders.file, orders.regression.encode())
+        if check.regression:
+            write_file(sandbox.workspace, check.file, check.regression.encode())
             workspace.notes.append(
                 "The defect test was run as a regression test, since only a failure shows its reason."
             )
-        given = {
-            "expect": (command.orders or {})["expect"],
-            "browser": orders.browser,
-            "file": f"{WORKSPACE}/{orders.file}",
-        }
-        write_file(sandbox.results, "orders.json", json.dumps(given).encode())
+        instructions = Instructions(f"{WORKSPACE}/{check.file}", check.browser, check.expect)
+        write_file(sandbox.results, "instructions.json", instructions.as_json().encode())
 
         def judge(ran: Execution) -> tuple[Verdict, str]:
             try:
-                testimony = _Testimony.model_validate_json(
-                    read_file(sandbox.results, "testimony.json") or b""
-                ).as_data()
+                complaint = read_answer(read_file(sandbox.results, ANSWER), ran.exit_code, "").complaint()
             except ValueError:
-                testimony = {}
-            if not (complaint := complaint_about(Child(ran.exit_code, "", testimony))):
-                return Verdict.REPRODUCED, f"{orders.file} failed in the same way: {failure}"
+                complaint = "no test ran"
+            if not complaint:
+                return Verdict.REPRODUCED, f"{check.file} failed in the same way: {failure}"
             hint = " The app was not reached. A test replays only if it starts its own." * bool(
                 _NO_APP.search(ran.stdout)
             )
-            return Verdict.NOT_REPRODUCED, f"When {orders.file} was run, {complaint}.{hint}"
+            return Verdict.NOT_REPRODUCED, f"When {check.file} was run, {complaint}.{hint}"
 
         # A test that was emitted as an expected failure must show that failure too.
         argv = [*command.argv, "--runxfail"]
-        replayed = workspace.run(argv, {WITNESS_VARIABLE: f"{RESULTS}/orders.json"}, options, judge)
+        replayed = workspace.run(argv, {CHILD_VARIABLE: f"{RESULTS}/instructions.json"}, options, judge)
     return replace(replayed, details={"expectedExitCode": command.exit_code})
 
 
-def _orders_of(bundle: Bundle, command: Command) -> _Orders:
+def _check_of(bundle: Bundle, command: Command) -> _TestCheck:
     try:
-        if command.orders and "expect" in command.orders:
-            return _Orders.model_validate(command.orders)
+        return _TestCheck.model_validate(command.orders)
     except ValueError:
-        pass
-    raise Damaged(
-        f"{bundle.path}: {COMMAND} does not say how the test must fail. Ask its author for a new bundle."
-    )
+        raise Damaged(
+            f"{bundle.path}: {COMMAND} does not say how the test must fail. Ask its author for a new bundle."
+        ) from None

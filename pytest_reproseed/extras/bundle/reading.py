@@ -38,7 +38,8 @@ from pytest_reproseed.extras.bundle.format import (
     sha256,
 )
 from pytest_reproseed.extras.bundle.snapshot import Snapshot
-from pytest_reproseed.extras.bundle.text import printable, some
+from pytest_reproseed.extras.bundle.text import some
+from pytest_reproseed.report.summary import printable
 
 Model = TypeVar("Model", bound=BaseModel)
 _UPGRADE = "Upgrade pytest-reproseed to open it."

@@ -22,10 +22,11 @@ from pytest_reproseed.extras.bundle.format import Kind, Manifest
 from pytest_reproseed.extras.bundle.reading import Bundle, Damaged, read_bundle, stored_files
 from pytest_reproseed.extras.bundle.snapshot import nearest_git_root
 from pytest_reproseed.extras.bundle.source import walk_project
-from pytest_reproseed.extras.bundle.text import last_lines, printable, some, uncolored
+from pytest_reproseed.extras.bundle.text import last_lines, some, uncolored
 from pytest_reproseed.extras.bundle.workspace import Replayed, ReplayOptions, Verdict
 from pytest_reproseed.extras.sandbox.box import check as sandbox_support
 from pytest_reproseed.extras.sandbox.contents import Changes
+from pytest_reproseed.report.summary import printable
 from pytest_reproseed.scrub.redaction import redact
 
 _OWNERS = {

@@ -16,9 +16,9 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.bundle.text import printable
 from pytest_reproseed.extras.sandbox.contents import write_file, write_link
 from pytest_reproseed.git import GitError, git, start_git
+from pytest_reproseed.report.summary import printable
 from pytest_reproseed.scrub.redaction import redact
 
 

@@ -20,7 +20,7 @@ from pytest_reproseed.extras.github.tracker import Checkout, Filed, IssueTracker
 from pytest_reproseed.subject.emitted import bug_of
 
 if TYPE_CHECKING:
-    from pytest_reproseed.plugin.finishing import Finished
+    from pytest_reproseed.report.model import Finished
 
 _Errand = tuple[str, Callable[[IssueTracker], Filed]]
 """What it is about, and the work."""

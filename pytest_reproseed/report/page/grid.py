@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from itertools import groupby
 
-from pytest_reproseed.engine.events import Pace, Phase, NoReplay
+from pytest_reproseed.engine.events import NoReplay, Pace, Phase
 from pytest_reproseed.report.model import ReplayRecord, Report, StepRecord, UnreplayedRecord
 from pytest_reproseed.report.page.wording import duration
 
@@ -105,7 +105,9 @@ def _replayed(replay: ReplayRecord, places: dict[str, int], has_bug: bool) -> Ro
 
 def _unreplayed(one: UnreplayedRecord, places: dict[str, int]) -> Row:
     runs = _runs(places[name] for name in one.step_ids if name in places)
-    return Row(None, one.phase, AtRevision.UNREPLAYED, runs, None, "No replay was needed", _SHORTCUTS[one.why])
+    return Row(
+        None, one.phase, AtRevision.UNREPLAYED, runs, None, "No replay was needed", _SHORTCUTS[one.why]
+    )
 
 
 def _runs(columns: Iterable[int]) -> list[tuple[int, int]]:

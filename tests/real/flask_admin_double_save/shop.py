@@ -2,6 +2,7 @@
 
 SAVE_MS (default 300) stands in for sending an order confirmation. FIXED=1 adds a submit-once guard.
 """
+
 import os
 import secrets
 import time
@@ -71,8 +72,10 @@ def create_app(db_path):
         if request.form.get("password") == "test-only":
             session["user"] = request.form["username"]
             return redirect("/admin/")
-        return ('<form method=post><label>Username <input name=username></label>'
-                '<label>Password <input name=password type=password></label><button>Log in</button></form>')
+        return (
+            "<form method=post><label>Username <input name=username></label>"
+            "<label>Password <input name=password type=password></label><button>Log in</button></form>"
+        )
 
     @app.after_request
     def fix(response):
