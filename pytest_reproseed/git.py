@@ -88,5 +88,10 @@ def top_of(folder: Path) -> Path | None:
     return Path(top).resolve() if top else None
 
 
+def nearest_git_root(folder: Path) -> Path | None:
+    """Find the nearest folder that has a .git, without running git."""
+    return next((place for place in (folder, *folder.parents) if os.path.exists(place / ".git")), None)
+
+
 def has_commit(folder: Path, commit: str) -> bool:
     return ask(folder, "cat-file", "-e", f"{commit}^{{commit}}") is not None

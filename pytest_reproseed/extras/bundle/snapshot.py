@@ -16,7 +16,7 @@ from typing import Literal
 from pydantic import Field
 
 from pytest_reproseed.extras.bundle.format import Record, sha256
-from pytest_reproseed.git import try_git
+from pytest_reproseed.git import nearest_git_root, try_git
 from pytest_reproseed.scrub.redaction import redact_code
 from pytest_reproseed.scrub.secret_names import is_secret_path
 
@@ -156,11 +156,6 @@ def version_of(program: str) -> str | None:
         if found := re.search(rb"\d+(?:\.\d+)+", said):
             return found[0].decode()
     return None
-
-
-def nearest_git_root(folder: Path) -> Path | None:
-    """Find the nearest folder that has a .git, without running git."""
-    return next((place for place in (folder, *folder.parents) if os.path.exists(place / ".git")), None)
 
 
 def repository_of(folder: Path) -> Path | None:

@@ -9,7 +9,7 @@ from enum import Enum
 from pathlib import Path
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.bundle.snapshot import nearest_git_root
+from pytest_reproseed.git import nearest_git_root
 from pytest_reproseed.extras.github.api import ATTEMPTS, Issue, Refused, RepositoryIssues, Unanswered
 from pytest_reproseed.extras.github.markdown import IssueTally, Marked, code, moment
 from pytest_reproseed.extras.github.text import Sighting, ci_run
