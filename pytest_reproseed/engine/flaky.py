@@ -340,6 +340,8 @@ class FlakyReduction:
         controls: Sequence[Control] = (),
         resumed: Steps | None = None,
     ) -> None:
+        if not any(map(bug.shown_by, baseline)):
+            raise ValueError("none of the replays in `baseline` shows the bug")
         self.trials = trials = FlakyTrials(problem, ledger, bug, baseline, rules)
         self._hit = Measurement(tuple(baseline), bug).latest
         self._resumed = resumed

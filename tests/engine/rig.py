@@ -1,16 +1,15 @@
-"""A minimizer wired to a fake replay and a fake clock."""
+"""The engine, wired to a fake replay and a fake clock."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
 from random import Random
 
-from pytest_reproseed.engine.minimizer import Minimizer
-
-from pytest_reproseed.engine.events import Event, Phase
-from pytest_reproseed.engine.ledger import Ledger, Limits
+from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.ledger import Ledger, Limits, Reply
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
-from pytest_reproseed.engine.result import Result, Why
+from pytest_reproseed.engine.reduction import Shortcuts, reduce_steps
+from pytest_reproseed.engine.result import Counts, Result, Why
 
 BUG = Outcome.failed("bug")
 PASS = Outcome.passed()
@@ -31,18 +30,16 @@ class Rig:
         max_seconds: float = 1e9,
         **rules,
     ) -> None:
-        problem = Problem(problem) if isinstance(problem, int) else problem
+        self.problem = Problem(problem) if isinstance(problem, int) else problem
+        self.rules = Rules(**rules)
         self.calls: list[tuple[Phase, Steps]] = []
-        self.heard: list[Event] = []
         self.ledger = Ledger(
-            problem.everything,
+            self.problem.everything,
             self._recorded(app),
             Limits(max_replays, max_seconds),
             clock=lambda: len(self.calls),
-            listener=self.heard.append,
         )
-        good = self._recorded(good_build) if good_build else None
-        self.minimizer = Minimizer(problem, self.ledger, Rules(**rules), good)
+        self._good_build = self._recorded(good_build) if good_build else None
 
     def _recorded(self, app: App) -> Callable[[Steps, Phase], Outcome]:
         def replay(steps: Steps, phase: Phase) -> Outcome:
@@ -51,11 +48,31 @@ class Rig:
 
         return replay
 
-    def run(self) -> Result:
-        return self.minimizer.run()
+    def having_seen(self, *outcomes: Outcome) -> "Rig":
+        """Enter replays of the whole list that were made before the run."""
+        for outcome in outcomes:
+            self.ledger.enter(Phase.BASELINE, self.problem.everything, Reply(outcome, 1))
+        return self
+
+    def run(self, **shortcuts) -> Result:
+        return self.ledger.conclude(
+            lambda: reduce_steps(
+                self.problem, self.ledger, self.rules, self._good_build, Shortcuts(**shortcuts)
+            )
+        )
+
+    @property
+    def counts(self) -> Counts:
+        return Counts.of(self.ledger.events)
 
     def replayed(self, *phases: Phase) -> list[Steps]:
         return [steps for phase, steps in self.calls if not phases or phase in phases]
+
+
+def replays_of(rig: Rig) -> int:
+    """Run it, and return what that cost."""
+    rig.run()
+    return rig.counts.replays
 
 
 def needs(*needed: int, at: int | None = None) -> App:

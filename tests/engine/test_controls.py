@@ -64,8 +64,9 @@ def test_of_two_controls_the_good_build_is_reported():
 
 
 def test_a_good_build_that_fails_the_whole_list_is_an_error_before_any_search():
-    result = Rig(4, needs(1), good_build=lambda steps: Outcome.broken(detail="exit code 2")).run()
-    assert (result.status, result.counts.search) == (Status.ERROR, 0)
+    rig = Rig(4, needs(1), good_build=lambda steps: Outcome.broken(detail="exit code 2"))
+    result = rig.run()
+    assert (result.status, rig.counts.search) == (Status.ERROR, 0)
     assert result.message.endswith("exit code 2")
 
 

@@ -7,19 +7,30 @@ import pytest
 from pytest_reproseed import minimize
 from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.flaky import FlakyTrials
+from pytest_reproseed.engine.flaky import FlakyReduction, FlakyTrials
 from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem
 from pytest_reproseed.engine.result import Reason, Status, Unstable, Why
 from pytest_reproseed.engine.trials import Trials
-from tests.engine.rig import BUG, PASS, Rig, needs, requires, scripted, sometimes, whys, with_parents
+from tests.engine.rig import (
+    BUG,
+    PASS,
+    Rig,
+    needs,
+    replays_of,
+    requires,
+    scripted,
+    sometimes,
+    whys,
+    with_parents,
+)
 
 both_searches = pytest.mark.parametrize("size", [8, 30])
 seeds = pytest.mark.parametrize("seed", range(5))
 
 
 def flaky(problem, app, **more):
-    return Rig(problem, app, flaky=True, **more)
+    return Rig(problem, app, may_be_flaky=True, **more)
 
 
 @both_searches
@@ -43,26 +54,31 @@ def test_the_public_minimize_gives_the_rate():
 
 
 def test_a_reliable_failure_costs_only_a_longer_baseline():
-    plain, wary = Rig(30, needs(2, 5)).run(), flaky(30, needs(2, 5)).run()
-    assert (wary.status, wary.kept, wary.rate) == (Status.VERIFIED, (2, 5), None)
-    assert wary.counts.replays == plain.counts.replays + 7
+    rig = flaky(30, needs(2, 5))
+    result = rig.run()
+    assert (result.status, result.kept, result.rate) == (Status.VERIFIED, (2, 5), None)
+    assert rig.counts.replays == replays_of(Rig(30, needs(2, 5))) + 7
 
 
 def test_a_list_that_never_fails_has_no_reproducible_failure():
-    result = flaky(4, lambda steps: PASS).run()
-    assert (result.status, result.counts.replays) == (Status.NO_FAILURE, 40)
+    rig = flaky(4, lambda steps: PASS)
+    result = rig.run()
+    assert (result.status, rig.counts.replays) == (Status.NO_FAILURE, 40)
 
 
 def test_reducing_needs_a_hit_to_start_from():
+    rig = Rig(4, needs(1))
     with pytest.raises(ValueError, match="shows the bug"):
-        Rig(4, needs(1)).minimizer.reduce_flaky(Bug("bug"), [PASS])
+        FlakyReduction(rig.problem, rig.ledger, rig.rules, Bug("bug"), [PASS])
 
 
 def test_reducing_starts_from_the_best_list_and_the_replays_given():
     rig = Rig(8, sometimes(0.5, needs(2, 5)))
-    rig.ledger.move_to((1, 2, 5))
-    result = rig.ledger.conclude(lambda: rig.minimizer.reduce_flaky(Bug("bug"), [BUG, PASS]))
-    assert (result.kept, result.signature, result.counts.baseline) == ((2, 5), "bug", 0)
+    rig.ledger.best = (1, 2, 5)
+    reduction = FlakyReduction(rig.problem, rig.ledger, rig.rules, Bug("bug"), [BUG, PASS])
+    reduction.search()
+    result = reduction.prove_and_verify()
+    assert (result.kept, result.signature, rig.counts.baseline) == ((2, 5), "bug", 0)
     assert set().union(*rig.replayed()) == {1, 2, 5}
 
 
@@ -234,9 +250,9 @@ def test_a_control_is_not_tried_again_after_it_has_passed():
 
 def test_the_statistical_rules_go_on_from_the_list_that_both_failed_and_passed():
     rig = Rig(3, scripted({(0, 1): [BUG, PASS]}, needs()))
-    earlier = Trials(Problem(3), rig.ledger, Bug("bug"), tolerate_mixed=False)
+    earlier = Trials(Problem(3), rig.ledger, Bug("bug"), rig.rules)
     with pytest.raises(Unstable):
         earlier.attempt((0, 1), Phase.PROOF, hits=2)
-    trials = FlakyTrials(Problem(3), rig.ledger, Bug("bug"), [BUG], confirm_runs=2)
+    trials = FlakyTrials(Problem(3), rig.ledger, Bug("bug"), [BUG], rig.rules)
     trials.take_over(earlier)
     assert trials.history == [(0, 1, 2), (0, 1)]

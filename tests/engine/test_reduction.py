@@ -7,6 +7,7 @@ import pytest
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem
+from pytest_reproseed.engine.reduction import Reduction
 from pytest_reproseed.engine.result import Reason, Status, Why
 from pytest_reproseed.engine.search import Prior
 from pytest_reproseed.engine.trials import Trials
@@ -25,7 +26,9 @@ def test_another_failure_is_not_the_bug(size):
 def test_a_bug_may_accept_several_signatures():
     rig = Rig(4, lambda steps: Outcome.failed(len(steps)) if 2 in steps else Outcome.failed(-1))
     bug = Bug(4, accepts=lambda signature: signature > 0)
-    assert rig.ledger.conclude(lambda: rig.minimizer.reduce(bug, Outcome.failed(4))).kept == (2,)
+    reduction = Reduction(rig.problem, rig.ledger, rig.rules, bug, Outcome.failed(4))
+    reduction.search()
+    assert reduction.prove_and_verify().kept == (2,)
 
 
 @both_searches
@@ -42,15 +45,16 @@ def test_a_misleading_failing_step_does_not_lose_a_later_needed_one(size):
 
 
 def test_a_misleading_failing_step_does_not_leave_a_long_list_to_single_deletions():
-    result = Rig(200, needs(1, 150, at=3)).run()
+    rig = Rig(200, needs(1, 150, at=3))
+    result = rig.run()
     assert result.kept == (1, 150)
-    assert result.counts.replays < 60
+    assert rig.counts.replays < 60
 
 
 def test_a_list_seen_to_miss_is_not_adopted_by_truncation():
     # The search sees (0,) miss. Later (0, 1) fails at step 0, which suggests that very list again.
     rig = Rig(3, scripted({(0,): [PASS]}, lambda steps: Outcome.failed("bug", at=0)))
-    trials = Trials(Problem(3), rig.ledger, Bug("bug"), tolerate_mixed=False)
+    trials = Trials(Problem(3), rig.ledger, Bug("bug"), rig.rules)
     assert not trials.attempt((0,), Phase.SEARCH).adopted
     assert trials.attempt((0, 1), Phase.SEARCH).adopted
     assert trials.current == (0, 1)
@@ -155,4 +159,4 @@ def test_dialogs_that_have_no_part_in_the_bug_are_passed_over_by_the_search():
     rig = Rig(100, app)
     result = rig.run()
     assert result.kept == (8, 96)
-    assert max(map(len, rig.replayed(Phase.PROOF))) == 1 and result.counts.replays < 50
+    assert max(map(len, rig.replayed(Phase.PROOF))) == 1 and rig.counts.replays < 50

@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_reproseed.engine.baseline import measure
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.rate import Rate
@@ -10,6 +11,10 @@ BROKEN = Outcome.broken(0)
 
 def playing(outcomes, then):
     return Rig(2, scripted({(0, 1): outcomes}, lambda steps: then))
+
+
+def measured(rig, *seen, **options):
+    return measure(rig.problem, rig.ledger, rig.rules, seen, **options)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +31,7 @@ def playing(outcomes, then):
 )
 def test_measuring_stops_as_soon_as_it_knows_enough(outcomes, then, rate, replays):
     rig = playing(outcomes, then)
-    found = rig.minimizer.measure()
+    found = measured(rig)
     assert found.rate == rate
     assert rig.calls == [(Phase.BASELINE, (0, 1))] * replays
     assert found.reliable == (rate.hits == replays)
@@ -35,25 +40,27 @@ def test_measuring_stops_as_soon_as_it_knows_enough(outcomes, then, rate, replay
 
 def test_outcomes_already_seen_count():
     rig = playing([], BUG)
-    assert rig.minimizer.measure([BUG, PASS, BUG]).rate == Rate(3, 4)
+    assert measured(rig, BUG, PASS, BUG).rate == Rate(3, 4)
     assert len(rig.calls) == 1
 
 
 def test_the_most_frequent_failure_is_pursued_and_the_rest_are_listed():
     rig = playing([Outcome.failed("other")] * 2, BUG)
-    found = rig.minimizer.measure()
-    assert (found.bug.signature, found.rate, found.others) == ("bug", Rate(3, 5), {"other": 2})
+    found = measured(rig)
+    assert (found.bug.signature, found.rate) == ("bug", Rate(3, 5))
+    assert found.others == [Outcome.failed("other")] * 2
     assert rig.ledger.bug == found.bug
 
 
 def test_a_group_accepts_the_values_seen_in_it_and_no_others():
     failures = map(Outcome.failed, [("title", 0), ("total", 1), ("total", 2), ("total", 2)])
-    found = playing(failures, PASS).minimizer.measure(group=lambda signature: signature[0])
-    assert (found.bug.signature, found.rate, found.others) == (("total", 2), Rate(3, 4), {("title", 0): 1})
+    found = measured(playing(failures, PASS), group=lambda signature: signature[0])
+    assert (found.bug.signature, found.rate) == (("total", 2), Rate(3, 4))
+    assert found.others == [Outcome.failed(("title", 0))]
     assert found.bug.shown_by(Outcome.failed(("total", 1)))
     assert not found.bug.shown_by(Outcome.failed(("total", 3)))
 
 
 def test_the_latest_hit_is_the_one_to_truncate_at():
-    found = playing([PASS, Outcome.failed("bug", at=1)], Outcome.failed("bug", at=0)).minimizer.measure()
+    found = measured(playing([PASS, Outcome.failed("bug", at=1)], Outcome.failed("bug", at=0)))
     assert found.latest.at == 1
