@@ -1,16 +1,34 @@
-"""A stage with no browser. A test says how each replay goes."""
+"""A subject with no browser. A test says how each replay goes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from pytest_reproseed.provoke.stage import Trace
-
-from pytest_reproseed.engine.ledger import Ledger, Limits
-from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.engine.ledger import Limits
+from pytest_reproseed.engine.outcome import Bug, Outcome, Signature
+from pytest_reproseed.engine.problem import Problem, Steps
+from pytest_reproseed.provoke.diagnosis import keep_in_order
+from pytest_reproseed.provoke.faults import HeldResponse
+from pytest_reproseed.runner.messages import ExpectedValue
 from pytest_reproseed.runtime.traffic import Exchange
-from pytest_reproseed.subject.protocol import Fault, Read, Treatment
+from pytest_reproseed.subject.protocol import (
+    Fault,
+    Flakiness,
+    Listing,
+    Read,
+    Replay,
+    StepLabel,
+    Target,
+    Treatment,
+    Written,
+)
+from pytest_reproseed.subject.replays import Replays
 
-PASSED, FAILED, BROKEN = Outcome.passed(), Outcome.failed("wrong"), Outcome.broken()
+
+def failure(code: str) -> Outcome:
+    return Outcome.failed(Signature(code))
+
+
+PASSED, FAILED, BROKEN = Outcome.passed(), failure("wrong"), Outcome.broken()
 LAST_READ = Read("line 9", 9)
 
 
@@ -19,60 +37,62 @@ def exchange(request: str, began: float, delivered: float | None, **more) -> Exc
     return Exchange(method or "GET", target, began=began, delivered=delivered, **more)
 
 
-def trace(*exchanges: Exchange, outcome: Outcome = PASSED, **changes) -> Trace:
-    return replace(Trace(None, outcome, exchanges, [], [], [LAST_READ], 5000), **changes)
+def replay(*exchanges: Exchange, outcome: Outcome = PASSED, **changes) -> Replay:
+    return replace(Replay(outcome, exchanges=exchanges, reads=[LAST_READ]), **changes)
 
 
 @dataclass
 class Asked:
-    steps: tuple[int, ...]
+    steps: Steps
     faults: list[Fault]
-    treatment: Treatment | None = None
-    read: Read | None = None
+    treatment: Treatment | None
+
+    @property
+    def in_order(self) -> bool:
+        return bool(self.treatment) and self.treatment.before_replay is keep_in_order
+
+    def holds(self, url: str) -> bool:
+        return any(isinstance(fault, HeldResponse) and fault.url == url for fault in self.faults)
 
 
-@dataclass
-class FakeStage:
-    world: Callable[[Asked], Trace]
-    size: int = 1
-    waiting: set[int] = field(default_factory=set)
-    traces: list[Trace] = field(default_factory=list)
-    faults: dict[int, Fault] = field(default_factory=dict)
-    asked: list[Asked] = field(default_factory=list)
-    now: float = 0.0
-    """Each replay takes a second."""
+class FakeSubject:
+    """It is declared flaky, and each replay takes a second."""
 
-    def ledger(self, max_replays: int = 2000) -> Ledger:
-        return Ledger(tuple(range(self.size)), self, Limits(max_replays, 1e9), lambda: self.now)
+    def __init__(self, world: Callable[[Asked], Replay], size: int = 1, waits: Steps = ()) -> None:
+        self.listing = Listing(Problem(size), None, Flakiness.DECLARED)
+        self.asked: list[Asked] = []
+        self.now = 0.0
+        self._world = world
+        self._waits = frozenset(waits)
 
-    def _play(self, steps, treatment=None, read=None) -> Trace:
+    def replays(self, max_replays: int = 2000) -> Replays:
+        return Replays(self, Limits(max_replays, 1e9), clock=lambda: self.now)
+
+    def labels(self, times):
+        return [StepLabel(f"step-{step}", "pass") for step in self.listing.problem.everything]
+
+    def replay(self, steps, options):
         self.now += 1
-        faults = [self.faults[step] for step in steps if step in self.faults]
-        self.asked.append(Asked(steps, faults, treatment, read))
-        return self.world(self.asked[-1])
+        self.asked.append(Asked(steps, list(options.faults.values()), options.treatment))
+        played = self._world(self.asked[-1])
+        return replace(played, options=options, in_words=f"ended as {played.outcome.in_words()}")
 
-    def __call__(self, steps, phase):
-        self.traces.append(self._play(steps))
-        return self.traces[-1].outcome
+    def recognize(self, failures, baseline):
+        whole = self.listing.problem.everything
+        signatures = {failed.outcome.signature for failed in failures}
+        return Target(
+            Bug(failures[0].outcome.signature),
+            failures,
+            ExpectedValue([]),
+            signatures.__contains__,
+            agreed=len(signatures) == 1,
+            start=whole,
+            cautious=[whole],
+            waits=self._waits,
+        )
 
-    def add(self, fault):
-        self.faults[step := self.size + len(self.faults)] = fault
-        return step
+    def write(self, steps, options):
+        return Written(f"steps = {steps}\n")
 
-    def retime(self, step, ms):
-        self.faults[step] = replace(self.faults[step], ms=ms)
-
-    def treated(self, treatment, failing, read):
-        return lambda steps, phase: self._play(steps, treatment, read).outcome
-
-    def waits(self, failing):
-        return self.waiting
-
-    def kind(self, signature):
-        return signature
-
-    def has_values(self, signature, seen):
-        return signature in seen
-
-    def in_words(self, signature):
-        return str(signature)
+    def file_names(self):
+        yield "test_fake_minimized.py"

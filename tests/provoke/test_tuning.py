@@ -1,26 +1,26 @@
 import pytest
 
 from pytest_reproseed.engine.outcome import Bug
+from pytest_reproseed.provoke.faults import HeldResponse
 from pytest_reproseed.provoke.tuning import tune
-from pytest_reproseed.subject.protocol import Fault, Timed
-from tests.provoke.fakes import FAILED, PASSED, FakeStage, trace
+from tests.provoke.fakes import FAILED, PASSED, FakeSubject, replay
 
 
 def tuned(fails, *, control=lambda: True, max_replays=100):
-    stage = FakeStage(lambda asked: trace(outcome=FAILED if fails(asked.faults[0].ms) else PASSED))
-    ledger, step = stage.ledger(max_replays), stage.add(Fault("GET", "/a", ms=2000))
-    ledger.move_to((0, step))
-    ledger.bug = Bug(FAILED.signature)
-    notes = tune(ledger, stage, {step: Timed("the hold", 2000, True)}, control, 5)
-    return stage.faults[step].ms, " ".join(notes), stage
+    subject = FakeSubject(lambda asked: replay(outcome=FAILED if fails(asked.faults[0].ms) else PASSED))
+    replays, hold = subject.replays(max_replays), HeldResponse("GET", "/a", ms=2000)
+    step = replays.add(hold)
+    replays.ledger.best, replays.ledger.bug = (0, step), Bug(FAILED.signature)
+    notes = tune(replays, {step: hold.timed()}, control, 5)
+    return replays.faults[step].ms, " ".join(notes), subject
 
 
 @pytest.mark.parametrize("least", [10, 200, 600])
 def test_a_hold_is_shortened_to_a_safe_margin_above_its_window(least):
-    ms, notes, stage = tuned(lambda ms: ms >= least)
+    ms, notes, subject = tuned(lambda ms: ms >= least)
     assert 2 * least + 250 <= ms <= 2.4 * least + 360
     assert f"The test uses {ms} ms" in notes
-    assert [asked.faults[0].ms for asked in stage.asked[-5:]] == [ms] * 5
+    assert [asked.faults[0].ms for asked in subject.asked[-5:]] == [ms] * 5
 
 
 def test_the_window_is_reported():

@@ -1,28 +1,33 @@
 import pytest
 
 from pytest_reproseed.engine.outcome import Verdict
-from pytest_reproseed.provoke.faults import Suspects
-from pytest_reproseed.subject.protocol import Fault
-from tests.provoke.fakes import FAILED, exchange, trace
+from pytest_reproseed.provoke.faults import HeldResponse, SlowCpu, Suspects
+from tests.provoke.fakes import FAILED, exchange, replay
 
 
-def suspects(*traces):
-    return list(Suspects(traces, [one.outcome.verdict is Verdict.FAILED for one in traces]))
+def suspects(*replays):
+    return list(Suspects(replays, [run.outcome.verdict is Verdict.FAILED for run in replays]))
 
 
-def timed_holds(*traces):
-    return [fault for fault, *more in suspects(*traces) if fault.url and not fault.until and not more]
+def kind_of(faults):
+    if len(faults) > 1:
+        return "pair"
+    return "cpu" if isinstance(faults[0], SlowCpu) else "race" if faults[0].until else "hold"
+
+
+def timed_holds(*replays):
+    return [faults[0] for faults in suspects(*replays) if kind_of(faults) == "hold"]
 
 
 def searches(first, second, third, **changes):
     """Each argument is when that answer arrives."""
     arrivals = zip(("a", "ab", "abc"), (0.1, 0.2, 0.3), (first, second, third), strict=True)
-    return trace(*(exchange(f"/search?q={query}", *times) for query, *times in arrivals), **changes)
+    return replay(*(exchange(f"/search?q={query}", *times) for query, *times in arrivals), **changes)
 
 
 def test_the_overtaking_that_only_failing_replays_show_comes_first():
     first, *_ = suspects(searches(2, 1, 3), searches(2, 1, 3), searches(1, 3, 2, outcome=FAILED))
-    assert first == (Fault("GET", "/search?q=ab", until="GET /search?q=abc", ms=2500),)
+    assert first == (HeldResponse("GET", "/search?q=ab", until="GET /search?q=abc", ms=2500),)
 
 
 def test_an_answer_that_never_came_in_the_failing_replay_counts_as_overtaken():
@@ -33,7 +38,7 @@ def test_an_answer_that_never_came_in_the_failing_replay_counts_as_overtaken():
 def test_two_answers_from_one_path_rank_above_parallel_loads():
     def run(late, **changes):
         loads = [exchange("/a.js", 0, 0.3 if late else 0.1), exchange("/b.js", 0, 0.2)]
-        return trace(
+        return replay(
             *loads, exchange("/users/1", 1, 3 if late else 1.5), exchange("/users/2", 1, 2), **changes
         )
 
@@ -44,15 +49,12 @@ def test_two_answers_from_one_path_rank_above_parallel_loads():
 
 
 def test_with_no_failure_each_answer_of_a_burst_is_held_until_its_last():
-    races = [(fault.url, fault.until) for fault, *_ in suspects(searches(1, 2, 3)) if fault.until]
+    races = [(fault.url, fault.until) for fault, *_ in suspects(searches(1, 2, 3)) if fault.reorders]
     assert races == [("/search?q=ab", "GET /search?q=abc"), ("/search?q=a", "GET /search?q=abc")]
 
 
 def test_races_come_first_then_holds_then_the_cpu_then_pairs():
-    kinds = [
-        "pair" if more else "cpu" if fault.cpu else "race" if fault.until else "hold"
-        for fault, *more in suspects(searches(1, 2, 3))
-    ]
+    kinds = [kind_of(faults) for faults in suspects(searches(1, 2, 3))]
     assert kinds == ["race"] * 2 + ["hold"] * 3 + ["cpu"] * 2 + ["pair"] * 3
 
 
@@ -65,7 +67,7 @@ def test_the_latest_request_is_held_first():
 
 
 @pytest.mark.parametrize(
-    ("one", "other", "masked"),
+    ("first", "second", "masked"),
     [
         ("/orders/17/lines?page=2", "/orders/18/lines?page=2", "/orders/*/lines?page=2"),
         ("/feed?r=0.31&kind=new", "/feed?r=0.77&kind=new", "/feed?r=*&kind=new"),
@@ -74,30 +76,30 @@ def test_the_latest_request_is_held_first():
         ("/orders/17", "/orders/17", "/orders/17"),
     ],
 )
-def test_only_the_volatile_parts_of_a_url_are_masked(one, other, masked):
-    (hold,) = timed_holds(trace(exchange(one, 0, 1)), trace(exchange(other, 0, 1)))
+def test_only_the_volatile_parts_of_a_url_are_masked(first, second, masked):
+    (hold,) = timed_holds(replay(exchange(first, 0, 1)), replay(exchange(second, 0, 1)))
     assert hold.url == masked
-    assert all(hold.held_in([exchange(url, 0, 1)]) for url in (one, other))
+    assert all(hold.held_in([exchange(url, 0, 1)]) for url in (first, second))
 
 
 def test_a_race_between_equal_requests_names_the_one_to_hold():
-    (first,), *_ = suspects(trace(exchange("/cart", 0, 0.1), exchange("/cart", 0.2, 0.3)))
+    (first,), *_ = suspects(replay(exchange("/cart", 0, 0.1), exchange("/cart", 0.2, 0.3)))
     assert (first.url, first.nth, first.until) == ("/cart", 1, "GET /cart")
 
 
 def test_a_request_that_comes_only_after_the_failure_is_not_held():
-    passing = trace(exchange("/a", 0, 1), exchange("/later", 2, 3))
-    assert [hold.url for hold in timed_holds(passing, trace(exchange("/a", 0, 1), outcome=FAILED))] == ["/a"]
+    passing = replay(exchange("/a", 0, 1), exchange("/later", 2, 3))
+    assert [hold.url for hold in timed_holds(passing, replay(exchange("/a", 0, 1), outcome=FAILED))] == ["/a"]
 
 
 def test_pictures_styles_and_a_document_that_the_test_waits_for_are_not_held():
-    run = trace(
+    run = replay(
         exchange("/", 0.1, 0.2, navigates=True),
         exchange("/logo", 0.3, 0.4, content_type="image/png"),
         exchange("/theme", 0.3, 0.4, content_type="text/css"),
         exchange("/favicon.ico", 0.3, 0.4),
         exchange("/next.html", 2, 3, navigates=True),
-        awaited_loads=[(0, 1)],
+        loads=[(0, 1)],
     )
     assert [hold.url for hold in timed_holds(run)] == ["/next.html"]
 
@@ -108,9 +110,9 @@ def test_a_hold_keeps_within_the_tests_timeouts(timeout, ms):
 
 
 def test_a_request_made_by_a_fixture_is_held_from_before_the_fixtures():
-    run = trace(exchange("/setup", 0, 1), exchange("/body", 3, 4), body_began=2)
+    run = replay(exchange("/setup", 0, 1), exchange("/body", 3, 4), body_began=2)
     assert {hold.url: hold.early for hold in timed_holds(run)} == {"/setup": True, "/body": False}
 
 
 def test_a_test_with_no_browser_has_no_suspects():
-    assert suspects(trace(), trace(outcome=FAILED)) == []
+    assert suspects(replay(), replay(outcome=FAILED)) == []
