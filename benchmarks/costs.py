@@ -29,9 +29,9 @@ def thousand_steps(effort: Effort) -> Row:
     means, slowest, exact = [], [], []
     for family in Family:
         solved = solve_family(ours, family, 1000, effort.times(15))
-        means.append(fmean(one.replays for one in solved))
-        slowest.append(max(one.engine_seconds for one in solved))
-        exact += [one.exact for one in solved]
+        means.append(fmean(run.replays for run in solved))
+        slowest.append(max(run.engine_seconds for run in solved))
+        exact += [run.exact for run in solved]
         row.table.append([family.value, f"{means[-1]:.1f}", f"{slowest[-1]:.3f} s"])
     row.checks = [
         Check("at most 65 replays on average, in the worst family", f"{max(means):.1f}", max(means) <= 65),
@@ -46,9 +46,11 @@ def simulated(effort: Effort) -> Row:
     row = Row("Mean fake replays (exact results)", table=[["Dependencies", "Steps", "Scenarios", *methods]])
     for family in Family:
         for size, repeats in REPEATS.items():
-            solved = [solve_family(one, family, size, effort.times(repeats)) for one in methods.values()]
+            solved = [
+                solve_family(method, family, size, effort.times(repeats)) for method in methods.values()
+            ]
             scores = [
-                Score(fmean(one.replays for one in runs), fmean(one.exact for one in runs)) for runs in solved
+                Score(fmean(run.replays for run in runs), fmean(run.exact for run in runs)) for runs in solved
             ]
             row.table.append([family.value, f"{size:,}", str(len(solved[0])), *map(str, scores)])
     return row
@@ -58,7 +60,7 @@ def memory(effort: Effort) -> Row:
     """Whole runs that differ only in how often they verify a failure which needs no waiting."""
     warm_up()
     steps = [
-        one for one in scenario_of("duplicate_submit")["steps"] if one["id"] in ("open", "email", "submit")
+        step for step in scenario_of("duplicate_submit")["steps"] if step["id"] in ("open", "email", "submit")
     ]
     oracle = {"id": "dom-text", "selector": "#status", "expect": "Stored"}
     row, verify_runs = Row("Memory, browser included"), effort.times(30)

@@ -4,14 +4,13 @@ import time
 from dataclasses import dataclass
 from random import Random
 
-from pytest_reproseed.engine.minimizer import Minimizer
-
 from benchmarks.peers import Method
 from benchmarks.simulated import Family, Scenario, scenarios
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger, Limits
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
+from pytest_reproseed.engine.reduction import reduce_steps
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Solved:
 
 
 def ours(problem: Problem, ledger: Ledger) -> None:
-    result = Minimizer(problem, ledger, Rules()).run()
+    result = reduce_steps(problem, ledger, Rules())
     assert result.status.verified, result.message
 
 

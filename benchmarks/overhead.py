@@ -31,10 +31,12 @@ def overhead(effort: Effort) -> Row:
         with example_copy(example, steps=scenario["steps"]) as folder, started_by_hand(folder) as env:
             result = with_peer_plugin(folder, f"--only-replay={runs}", env=env, sampling=Sampling.NONE)
             bare = _bare_ms(scenario, env, runs)
-        replays = [one for one in result.require_verified().report["replays"] if one["phase"] == "verify"]
-        if any(one["outcome"] != "passed" for one in replays):
+        replays = [
+            replay for replay in result.require_verified().report["replays"] if replay["phase"] == "verify"
+        ]
+        if any(replay["outcome"] != "passed" for replay in replays):
             raise Unmeasurable(f"Without its delay {example} should pass, and it did not.")
-        ours = median(one["ms"] for one in replays)
+        ours = median(replay["ms"] for replay in replays)
         share = ours / bare - 1
         row.table.append([scenario["id"], f"{bare:.0f} ms", f"{ours:.0f} ms", f"{share:+.0%}"])
         measured = f"{share:+.0%} ({ours - bare:+.0f} ms)"

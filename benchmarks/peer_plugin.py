@@ -6,9 +6,8 @@ import pytest
 
 from benchmarks.peers import FINISHED, PEERS
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Ledger
 from pytest_reproseed.engine.result import Status, Stop
-from pytest_reproseed.scenario.subject import ScenarioSubject
+from pytest_reproseed.pipeline.driver import Driver
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -17,14 +16,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    def work(subject: ScenarioSubject, bench: object, ledger: Ledger) -> NoReturn:
+    def minimize(driver: Driver) -> NoReturn:
+        replays = driver._replays
         for _ in range(config.option.only_replay):
-            ledger.replay(Phase.VERIFY, ledger.best)
+            replays.run(Phase.VERIFY, replays.whole)
         if config.option.peer:
-            PEERS[config.option.peer](subject._problem(), ledger)
+            if not (reproduction := driver._reproducer.reproduce()):
+                raise Stop(Status.FLAKY_BASELINE, "A peer needs a failure that comes every time.")
+            # With no target, a subject would take each subset for the whole list.
+            replays.pursue(reproduction.target, replays.whole)
+            PEERS[config.option.peer](replays.subject.listing.problem, replays.ledger)
         # After a verified end a test would be written and run, and no peer is charged for that.
         raise Stop(Status.INTERRUPTED, FINISHED)
 
     patch = pytest.MonkeyPatch()
-    patch.setattr(ScenarioSubject, "_work", work)
+    patch.setattr(Driver, "_minimize", minimize)
     config.add_cleanup(patch.undo)

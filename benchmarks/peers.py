@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from pytest_reproseed.engine.minimizer import Minimizer
-
-from pytest_reproseed.engine.control import WithoutFault
-from pytest_reproseed.engine.events import Phase, Replayed
+from pytest_reproseed.engine.baseline import require_agreement
+from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.ledger import Ledger
-from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.proof import Proof
+from pytest_reproseed.engine.reduction import controls_for
 from pytest_reproseed.engine.result import Unstable
 from pytest_reproseed.engine.trials import Trials
 
@@ -22,14 +20,9 @@ RULES = Rules(baseline_runs=3, confirm_runs=2, verify_runs=5)
 FINISHED = "The peer verified its result."
 
 
-def _reproduce(problem: Problem, ledger: Ledger) -> tuple[Bug, Outcome]:
-    seen = [event.outcome for event in ledger.events if isinstance(event, Replayed) and event.outcome]
-    return Minimizer(problem, ledger, RULES).reproduce(seen)
-
-
 def ddmin(problem: Problem, ledger: Ledger) -> None:
     """The TypeScript ReproSeed's published method. It has no control, and is charged for none."""
-    bug, _ = _reproduce(problem, ledger)
+    bug = require_agreement(problem, ledger, RULES).require_a_failure()
     known: dict[Steps, bool] = {}
 
     def adopts(candidate: Steps, phase: Phase) -> bool:
@@ -38,7 +31,7 @@ def ddmin(problem: Problem, ledger: Ledger) -> None:
             outcomes = [ledger.replay(phase, candidate) for _ in range(RULES.confirm_runs if playable else 0)]
             known[candidate] = playable and all(map(bug.shown_by, outcomes))
         if known[candidate]:
-            ledger.move_to(candidate)
+            ledger.best = candidate
         return known[candidate]
 
     parts = 2
@@ -76,12 +69,10 @@ class Picire:
     """Delete the steps that lack a declared dependency too, instead of rejecting the candidate."""
 
     def __call__(self, problem: Problem, ledger: Ledger) -> None:
-        bug, baseline = _reproduce(problem, ledger)
-        trials = Trials(problem, ledger, bug, tolerate_mixed=False)
-        control = WithoutFault(problem, ledger)
-        if control.admits(ledger.best) and control.holds(ledger.best):
-            trials.controls = [control]
-        trials.truncate(baseline)
+        baseline = require_agreement(problem, ledger, RULES)
+        controls = controls_for(problem, ledger, RULES.control_tries)
+        trials = Trials(problem, ledger, baseline.require_a_failure(), RULES, controls)
+        trials.truncate(baseline.latest)
         self._search(trials)
         trials.check_controls = True
         if not trials.controlled(trials.current):

@@ -22,7 +22,7 @@ def main() -> None:
 
 
 def _mean_replays(method: Picire, size: int) -> float:
-    return fmean(one.replays for family in Family for one in solve_family(method, family, size, repeats=1))
+    return fmean(run.replays for family in Family for run in solve_family(method, family, size, repeats=1))
 
 
 if __name__ == "__main__":

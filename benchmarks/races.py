@@ -50,7 +50,7 @@ def against_peers(
     warm_up()
     # A second of noise counts for more in the short runs.
     runs = [_ours(example, by_hand) for _ in range(effort.times(1 if by_hand or capped else 3))]
-    ours = sorted(runs, key=lambda one: one.ran.seconds)[len(runs) // 2]
+    ours = sorted(runs, key=lambda run: run.ran.seconds)[len(runs) // 2]
     row = Row(title, [ours.as_run(OURS)], charted=True)
     results = {OURS: ours}
     for peer in PEERS:

@@ -43,7 +43,7 @@ def run(method, problem, fails):
 @pytest.mark.parametrize("family", Family)
 @pytest.mark.parametrize("size", [10, 30])
 def test_a_peer_keeps_exactly_the_needed_steps(peer, family, size):
-    assert all(one.exact for one in solve_family(peer, family, size, repeats=1))
+    assert all(solved.exact for solved in solve_family(peer, family, size, repeats=1))
 
 
 def test_a_peer_never_plays_a_step_without_its_declared_dependency(peer):
