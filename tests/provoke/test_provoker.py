@@ -1,6 +1,6 @@
 """The provoker, and what the driver makes of it."""
 
-from itertools import cycle
+from itertools import count, cycle
 from random import Random
 from types import SimpleNamespace
 
@@ -152,6 +152,22 @@ def test_a_failure_that_owes_nothing_to_timing_is_seldom_put_down_to_a_fault(min
 
     reports = [report_for(seed) for seed in range(100)]
     assert sum(report.finding is not None for report in reports) <= 2
+
+
+def test_a_declared_flaky_failure_is_counted_once_its_lucky_baseline_ends(minimized):
+    def ending(seed):
+        dice, number = Random(seed), count(1)
+
+        def world(asked):
+            fails = next(number) <= 10 or dice.random() < 0.5
+            return replay(outcome=FAILED if fails and NEEDED in asked.steps else PASSED)
+
+        report = minimized(world)
+        return report.status, report.kept_step_ids
+
+    endings = [ending(seed) for seed in range(40)]
+    # Not all: the luck can last through the verification.
+    assert endings.count((Status.VERIFIED_FLAKY, [f"step-{NEEDED}"])) >= 36
 
 
 def test_the_most_frequent_failure_is_pursued_and_the_others_are_listed(minimized):
