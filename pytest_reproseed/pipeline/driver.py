@@ -86,10 +86,10 @@ class Driver:
                 result = reduction.prove_and_verify(also=self._head_start(likely))
                 self._diagnose(reproduction, result)
                 result = self._rule_out_leaks(reproduction, result)
+                result = confirmed(self._replays, result, emit_shortest=self._settings.shortest)
                 break
             except Unstable as setback:
                 reproduction = self._reproducer.after(setback, reproduction)
-        result = confirmed(self._replays, result, emit_shortest=self._settings.shortest)
         self._tune(reproduction, result)
         return result
 

@@ -92,9 +92,11 @@ class Reproducer:
                 listing.problem, self._ledger, rules, self._replays.batch if listing.replay_at_once else None
             )
         else:
-            rules = replace(rules, keep_steadying_steps=True, recheck_baseline=True)
             if listing.flakiness is Flakiness.DECLARED:
+                rules = replace(rules, may_be_flaky=True)
                 self._measure(known_to_fail=False)
+            else:
+                rules = replace(rules, keep_steadying_steps=True, recheck_baseline=True)
             self._replay(up_to=rules.baseline_runs)
         if all(replay.hung for replay in self._baseline()):
             raise Stop(
