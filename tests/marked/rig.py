@@ -26,7 +26,7 @@ def load(text: str) -> dict:
 
 
 def behaviour(function) -> tuple[list, str | None]:
-    """What it passed to `log`, and how it ended."""
+    """Return what it passed to `log`, and how it ended."""
     logged: list = []
     try:
         function(lambda value=None: logged.append(value) or value)
@@ -45,7 +45,7 @@ class Sample:
         _, tracker = self._replay(None)
         self.table = StepTable(self.outline, tracker.loops)
         self.problem = self.table.problem()
-        self.ids = [label.id for label in self.table.labels()]
+        self.ids = [label.id for label in self.table.labels({})]
 
     def _replay(self, selection):
         function = load(self.source.text)["test"]
@@ -56,7 +56,7 @@ class Sample:
             return behaviour(function), tracker
 
     def without(self, *ids: object) -> tuple[int, ...]:
-        return self.problem.without(self.problem.everything, [self.ids.index(str(one)) for one in ids])
+        return self.problem.without(self.problem.everything, [self.ids.index(str(name)) for name in ids])
 
     def named(self, steps: Iterable[int]) -> list[str]:
         return [self.ids[step] for step in sorted(steps)]

@@ -6,6 +6,7 @@ import pytest
 
 from pytest_reproseed.marked.emit_defect import asserting_the_bug
 from pytest_reproseed.marked.source import Source
+from pytest_reproseed.runner.messages import ExpectedException
 from tests.marked.rig import dedent, lint, refused, unconfirmed, verified
 
 DEFECT = ("--reproseed-emit", "defect")
@@ -78,7 +79,7 @@ def test_each_kind_of_failure_passes_on_its_bug_and_fails_on_a_fix_and_on_anothe
     for name, (body, kind, values) in CASES.items():
         lines = [line if line.startswith('b"""') else f"    {line}" for line in body.splitlines()]
         statement = next(line for line in lines if "# here" in line).partition("  # here")[0].strip()
-        expected = {"path": ["test_it"], "statement": statement, "type": kind, "values": values}
+        expected = ExpectedException(statement, kind, values, ["test_it"])
         source = asserting_the_bug(Source(MODULE + "\n".join(lines)), expected)
         project.write(f"test_{name}.py", source.text.encode())
     assert (project.path / "test_equal.py").read_text().endswith("\n    assert shown(23, 27, 24) == 23\n")

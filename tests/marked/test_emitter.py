@@ -31,10 +31,9 @@ class Desk:
         item = self.item(text, name)
         located = locate(item)
         outline = Outline(located.source, located.node)
-        staying = frozenset(one for one in outline.statements if "decoy" not in one.text)
-        self.emitter = Emitter(item, located)
+        staying = frozenset(statement for statement in outline.statements if "decoy" not in statement.text)
         body = Body(outline, Selection(staying, {}), {}).module()
-        emitted = self.emitter.module(body, Style(), Extras(DOCSTRING, **extras))
+        emitted, self.unnarrowed = Emitter(item, located).module(body, Style(), Extras(DOCSTRING, **extras))
         self.path.write_text(emitted, encoding="utf-8")
         print(emitted)
         return emitted
@@ -269,13 +268,13 @@ def test_one_parameter_set_stays(desk, head, case):
     head = head.replace("mark(", "pytest.mark.parametrize(")
     desk.emit(f"import pytest\n{head}\ndef test_it(n):\n    pass\n", f"test_it[{case}]")
     assert desk.passing() == [f"test_it[{case}]"]
-    assert not desk.emitter.unnarrowed
+    assert not desk.unnarrowed
 
 
 def test_parameters_from_a_hook_are_reported_as_not_narrowed(desk):
     hook = "def pytest_generate_tests(metafunc):\n    metafunc.parametrize('n', [1, 2])\n"
     desk.emit(f"{hook}def test_it(n):\n    pass\n", "test_it[2]")
-    assert desk.emitter.unnarrowed == ["n"]
+    assert desk.unnarrowed == ["n"]
 
 
 def test_a_class_keeps_its_set_up_and_helpers_and_one_set_of_each_parameter(desk):

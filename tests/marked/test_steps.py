@@ -41,7 +41,7 @@ def test_steps_are_shown_on_one_line_without_comments_and_iterations_with_their_
                     name,
                 )
     """)
-    shown = [label.source for label in sample.table.labels()]
+    shown = [label.source for label in sample.table.labels({})]
     assert shown == ['for name in ["a", "b"]:', "log(name)", "name = 'a'", "name = 'b'"]
 
 

@@ -1,17 +1,17 @@
 """How often the extra replay is tried."""
 
-import time
 from types import SimpleNamespace
 
 import pytest
-from pytest_reproseed.subject.contract import Observations
 
-from pytest_reproseed.browser.artifacts import ArtifactRecorder
-from pytest_reproseed.engine.ledger import Ledger, Limits
+from pytest_reproseed.engine.ledger import Limits
 from pytest_reproseed.engine.outcome import Bug, Outcome
+from pytest_reproseed.engine.problem import Problem
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import Counts, Result, Status
-from pytest_reproseed.pipeline.artifacts import Artifacts
+from pytest_reproseed.engine.result import Result, Status
+from pytest_reproseed.pipeline.artifacts import make_artifacts
+from pytest_reproseed.subject.protocol import Flakiness, Listing, Replay
+from pytest_reproseed.subject.replays import Replays
 
 
 @pytest.mark.parametrize(
@@ -21,17 +21,19 @@ from pytest_reproseed.pipeline.artifacts import Artifacts
 def test_a_flaky_result_gets_five_tries_and_the_files_are_of_the_last(
     tmp_path, rate, fails_at, tries, picture
 ):
-    def observed(gatherer):
-        watched.append(gatherer)
-        gatherer.screenshot = str(len(watched)).encode()
-        return lambda *_: Outcome.failed("bug") if len(watched) == fails_at else Outcome.passed()
+    recorders = []
 
-    watched, subject = [], SimpleNamespace(seen=Observations(), observed=observed)
-    ledger = Ledger((0,), None, Limits(100, 100), time.monotonic)
-    ledger.bug = Bug("bug")
+    def replay(steps, options):
+        recorders.append(options.artifacts)
+        options.artifacts.screenshot = str(len(recorders)).encode()
+        return Replay(Outcome.failed("bug") if len(recorders) == fails_at else Outcome.passed(), options)
+
+    listing = Listing(Problem(1), Replay(Outcome.failed("bug")), Flakiness.POSSIBLE)
+    subject = SimpleNamespace(listing=listing, replay=replay, labels=lambda times: [])
+    replays = Replays(subject, Limits(100, 100))
+    replays.ledger.bug = Bug("bug")
     status = Status.VERIFIED_FLAKY if rate else Status.VERIFIED
-    result = Result(status, "", (0,), "bug", Counts.of([]), rate=rate)
-    Artifacts(subject, ledger, tmp_path, ArtifactRecorder()).make(result)
-    assert len(watched) == tries
+    artifacts = make_artifacts(replays, Result(status, "", (0,), "bug", rate=rate), tmp_path)
+    assert len(recorders) == tries
     assert [path.read_bytes() for path in tmp_path.glob("*.png")] == ([picture] if picture else [])
-    assert ["The verdict stands" in text for text in subject.seen.warnings] == ([] if picture else [True])
+    assert ["The verdict stands" in text for text in artifacts.warnings] == ([] if picture else [True])

@@ -10,10 +10,9 @@ from unittest.mock import MagicMock
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from pytest_reproseed.subject.contract import Observations
 
 from pytest_reproseed.engine.outcome import Signature
-from pytest_reproseed.engine.result import Counts, Result, Status
+from pytest_reproseed.engine.result import Result, Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.scenario.emitter import as_scenario, as_test
 from pytest_reproseed.scenario.loader import load
@@ -45,9 +44,9 @@ EVERY_KIND = [
 def emit(path, *, standalone=True, xfail=False, actual="x"):
     file = load(path, path.name)
     signature = Signature("DOM_MISMATCH", (("actual", actual),))
-    result = Result(Status.VERIFIED, "The claim.", (), signature, Counts.of([]))
+    result = Result(Status.VERIFIED, "The claim.", (), signature)
     marker = xfail_marker(result, "AssertionError") if xfail else ""
-    source = as_test(file, file.scenario.steps, Style(standalone), describe(result, Observations()), marker)
+    source = as_test(file, file.scenario.steps, Style(standalone), describe(result, "", ""), marker)
     return stamp(source, path.name)
 
 

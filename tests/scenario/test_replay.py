@@ -3,15 +3,16 @@ import pytest
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.scenario.loader import load
-from pytest_reproseed.scenario.replay import Run
+from pytest_reproseed.scenario.replay import Plan, Player
 
 
 @pytest.fixture
 def play(project, app, page, reproseed_network):
     def some_steps(count, timeout_ms, **changes):
         file = load(project.scenario(**changes), "s.json")
-        run = Run(file, list(enumerate(file.scenario.steps))[:count], timeout_ms)
-        return run.play(App(Origin.of_app(app.origin, "origin"), app.app_id, "", {}), page, reproseed_network)
+        plan = Plan(file, list(enumerate(file.scenario.steps))[:count], timeout_ms)
+        client = App(Origin.of_app(app.origin, "origin"), app.app_id, "", {})
+        return Player(plan, client, page, reproseed_network).play().outcome
 
     return some_steps
 
@@ -24,4 +25,4 @@ def test_a_candidate_with_no_steps_waits_for_the_oracle_no_longer_than_for_a_ste
 def test_a_step_is_also_given_the_time_of_the_responses_that_are_held(play):
     steps = [{"kind": "delay", "urlIncludes": "/a", "ms": 70}, {"kind": "click", "selector": "#absent"}]
     outcome = play(2, 50, steps=steps)
-    assert (outcome.at, "Timeout 120ms exceeded" in outcome.detail) == (1, True)
+    assert (outcome.index, "Timeout 120ms exceeded" in outcome.detail) == (1, True)

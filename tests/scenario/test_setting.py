@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -118,7 +117,7 @@ def test_a_list_behind_a_sign_in_is_checked_only_when_asked_for(reset, app):
 )
 def test_copies_run_side_by_side_only_if_each_is_clean_by_itself(loaded, way, method, said):
     sent = [Exchange(method, "/", status=200)]
-    why = obstacle(loaded(target=LAUNCHED, reset=way), SimpleNamespace(own_fixtures=set), sent)
+    why = obstacle(loaded(target=LAUNCHED, reset=way), set(), sent)
     assert said in why if said else why is None
 
 

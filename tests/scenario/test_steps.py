@@ -1,23 +1,25 @@
 """Every kind of step and oracle in a real browser, replayed and as an emitted test."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
+from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.engine.outcome import Verdict
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.scenario.emitter import as_test
 from pytest_reproseed.scenario.loader import load
-from pytest_reproseed.scenario.replay import Run
-from pytest_reproseed.subject.protocol import Style
+from pytest_reproseed.scenario.replay import Plan, Player
+from pytest_reproseed.subject.protocol import ReplayOptions, Style
 from tests.project import OPEN
 
 HEAD = """<!doctype html><link rel="icon" href="data:,">
 <script>const log = (text) => localStorage.log = (localStorage.log ?? "") + `${text}; `</script>"""
 CONTROLS = """
 <input id="keys" onkeydown="log(event.key)"> <input id="tick" type="checkbox" onchange="log(this.checked)">
-<select id="size" multiple onchange="log([...this.selectedOptions].map((one) => one.value))">
+<select id="size" multiple onchange="log([...this.selectedOptions].map((option) => option.value))">
   <option value="s">Small</option><option value="m">Medium</option><option value="l">Large</option>
 </select>
 <b id="tip" onmouseenter="log('over')">?</b> <b id="twice" ondblclick="log('twice')">2</b>
@@ -68,12 +70,15 @@ LOG = (
 
 
 @pytest.fixture
-def play(project, app, page, reproseed_network):
-    def whole(*, skips=False, **changes):
-        run = Run.whole(load(project.scenario(**changes), "s.json"), watched=True)
-        run.skips = skips
-        run.play(client, tab, reproseed_network)
-        return run
+def loaded(project):
+    return lambda **changes: load(project.scenario(**changes), "s.json")
+
+
+@pytest.fixture
+def play(app, page, reproseed_network):
+    def whole(file, **options):
+        plan = replace(Plan.whole(file, Liveness()), options=ReplayOptions(**options))
+        return Player(plan, client, tab, reproseed_network).play()
 
     client = App(Origin.of_app(app.origin, "origin"), app.app_id, "", {})
     reproseed_network.app = client.address
@@ -82,15 +87,18 @@ def play(project, app, page, reproseed_network):
         yield whole
 
 
-def test_every_action_does_the_same_in_a_replay_and_in_an_emitted_test(play, served, app, monkeypatch):
+def test_every_action_does_the_same_in_a_replay_and_in_an_emitted_test(
+    play, loaded, served, app, monkeypatch
+):
     log = "<p></p><script>setInterval(() => document.querySelector('p').textContent = localStorage.log, 20)</script>"
     pages = {"/": CONTROLS, "/outer": '<iframe src="/inner"></iframe>', "/inner": INNER, "/log": log}
     app.routes |= {f"GET {path}": HEAD + body for path, body in pages.items()}
     served.write("files/注文.txt", "12345")
     monkeypatch.setenv("NICKNAME", "Bo")
-    run = play(steps=EVERY_ACTION, oracle={"id": "dom-text", "page": 3, "selector": "p", "expect": LOG})
-    assert (run.outcome.detail, run.actual) == ("", LOG)
-    served.write("test_all.py", as_test(run.file, run.file.scenario.steps, Style(standalone=True)).encode())
+    file = loaded(steps=EVERY_ACTION, oracle={"id": "dom-text", "page": 3, "selector": "p", "expect": LOG})
+    replay = play(file)
+    assert (replay.outcome.detail, replay.details.actual) == ("", LOG)
+    served.write("test_all.py", as_test(file, file.scenario.steps, Style(standalone=True)).encode())
     assert served.pytest("test_all.py", "-p", "no:reproseed").outcomes == {"passed": 1}
 
 
@@ -122,30 +130,31 @@ READINGS = [
 ]
 
 
-def test_each_oracle_agrees_with_its_assertion_and_its_defect_form(play, app):
+def test_each_oracle_agrees_with_its_assertion_and_its_defect_form(play, loaded, app):
     app.routes["GET /"] = HEAD + SHOWN
     app.routes["GET /api/cart"] = lambda sent: sent.answer(
         200 if sent.headers["cookie"] == "user=ann" else 401, CART
     )
     steps = [OPEN]
     for oracle, right, wrong, said in READINGS:
-        passing = play(steps=steps, oracle=oracle | {"expect": right})
+        good_file = loaded(steps=steps, oracle=oracle | {"expect": right})
         steps = [{"kind": "wait", "ms": 0}]
-        failing = play(steps=steps, oracle=oracle | {"expect": wrong})
+        bad_file = loaded(steps=steps, oracle=oracle | {"expect": wrong})
+        passing, failing = play(good_file), play(bad_file)
         assert passing.outcome.verdict is Verdict.PASSED, (oracle, passing.outcome)
         assert said in str(failing.outcome.signature)
-        names = {"actual": failing.actual, "re": re}
-        good, bad = passing.file.scenario.oracle, failing.file.scenario.oracle
+        names = {"actual": failing.details.actual, "re": re}
+        good, bad = good_file.scenario.oracle, bad_file.scenario.oracle
         assert eval(good.assertion(), names)
         assert not eval(bad.assertion(), names)
-        assert eval(bad.defect(failing.actual), names)
-        assert not eval(bad.defect(failing.actual), names | {"actual": wrong})
+        assert eval(bad.defect(failing.details.actual), names)
+        assert not eval(bad.defect(failing.details.actual), names | {"actual": wrong})
 
 
-def test_a_frame_that_is_not_there_is_not_an_empty_one(play):
+def test_a_frame_that_is_not_there_is_not_an_empty_one(play, loaded):
     oracle = {"id": "dom-count", "selector": "li", "frame": "#absent", "expect": 0}
-    run = play(steps=[{"kind": "wait", "ms": 0}], oracle=oracle, budget={"stepTimeoutMs": 50})
-    assert run.outcome.verdict is Verdict.BROKEN
+    replay = play(loaded(steps=[{"kind": "wait", "ms": 0}], oracle=oracle, budget={"stepTimeoutMs": 50}))
+    assert replay.outcome.verdict is Verdict.BROKEN
 
 
 FORM = """<form method="post" action="/order" onsubmit="if (__FIXED__) this.lastChild.disabled = true"><input id="note" name="note"><button id="go">Go</button></form>"""
@@ -162,36 +171,42 @@ def classic(app):
 
 
 @pytest.mark.parametrize(("between", "skips"), [([], False), ([GAP], True)], ids=["at once", "skipped time"])
-def test_a_second_click_lands_while_the_next_page_is_held(play, app, classic, between, skips):
-    run = play(steps=[OPEN, HOLD, GO, *between, GO | {"id": "again"}], oracle=ONE_ORDER, skips=skips)
-    assert (len(app.seen("POST /order")), run.landed, run.url) == (2, {"again"}, f"{app.origin}/done")
+def test_a_second_click_lands_while_the_next_page_is_held(play, loaded, app, classic, between, skips):
+    file = loaded(steps=[OPEN, HOLD, GO, *between, GO | {"id": "again"}], oracle=ONE_ORDER)
+    replay = play(file, skips_time=skips)
+    assert (len(app.seen("POST /order")), replay.details.landed, replay.route) == (2, {"again"}, "/done")
 
 
-def test_two_bare_clicks_on_next_are_one_on_each_page(play, app, classic):
+def test_two_bare_clicks_on_next_are_one_on_each_page(play, loaded, app, classic):
     app.routes["POST /order"] = lambda handler: (
         app.stopped.wait(0.3),
         handler.answer(200, HEAD + FORM.replace("/order", "/last")),
     )
     app.routes["POST /last"] = HEAD
-    play(steps=[OPEN, HOLD | {"url": "/other"}, GO, GO], oracle=ONE_ORDER)
+    play(loaded(steps=[OPEN, HOLD | {"url": "/other"}, GO, GO], oracle=ONE_ORDER))
     assert [str(sent) for sent in app.seen("POST")] == ["POST /order", "POST /last"]
 
 
 @pytest.mark.filterwarnings("ignore:The page was still busy")
-def test_the_steps_go_on_after_a_click_whose_page_never_comes(play, app, classic, monkeypatch):
+def test_the_steps_go_on_after_a_click_whose_page_never_comes(play, loaded, app, classic, monkeypatch):
     monkeypatch.setattr("pytest_reproseed.runtime.network.PATIENCE_SECONDS", 0.1)
     app.routes["POST /order"] = lambda handler: app.stopped.wait()
     steps = [OPEN, GO | {"id": "go"}, {"kind": "goto", "path": "/done"}]
-    run = play(steps=steps, oracle=ONE_ORDER, budget={"stepTimeoutMs": 2000})
-    assert (run.outcome.verdict, run.unanswered, run.url) == (Verdict.PASSED, {"go"}, f"{app.origin}/done")
-    source = as_test(run.file, run.file.scenario.steps, Style(), unanswered=run.unanswered)
+    file = loaded(steps=steps, oracle=ONE_ORDER, budget={"stepTimeoutMs": 2000})
+    replay = play(file)
+    assert (replay.outcome.verdict, replay.details.unanswered, replay.route) == (
+        Verdict.PASSED,
+        {"go"},
+        "/done",
+    )
+    source = as_test(file, file.scenario.steps, Style(), unanswered=replay.details.unanswered)
     assert 'page.locator("#go").click(no_wait_after=True)\n    reproseed_network.settle()' in source
 
 
-def test_an_expected_text_that_yaml_may_have_cut_is_doubted(play, app):
+def test_an_expected_text_that_yaml_may_have_cut_is_doubted(play, loaded, app):
     app.routes["GET /"] = HEAD + "<p>Tagged #urgent</p>"
-    run = play(steps=[OPEN], oracle={"id": "dom-text", "selector": "p", "expect": "Tagged"})
-    assert "need quotes" in run.doubt
+    replay = play(loaded(steps=[OPEN], oracle={"id": "dom-text", "selector": "p", "expect": "Tagged"}))
+    assert "need quotes" in replay.details.doubt
 
 
 @pytest.mark.slow
@@ -224,16 +239,19 @@ NOISY = """<button id="log" onclick="console.error('Bad', Date.now())">1</button
         ("#get", [{"kind": "fail", "urlIncludes": "_=9", "status": 503}], [], "None"),
     ],
 )
-def test_no_errors_fails_on_an_anomaly_of_the_app(play, app, button, faults, ignore, said):
+def test_no_errors_fails_on_an_anomaly_of_the_app(play, loaded, app, button, faults, ignore, said):
     app.routes["GET /"] = HEAD + NOISY
     steps = [OPEN, *faults, {"kind": "click", "selector": button}]
-    run = play(steps=steps, oracle={"id": "no-errors", "ignore": ignore})
-    assert (str(run.outcome.signature), run.outcome.detail) == (said, "")
+    replay = play(loaded(steps=steps, oracle={"id": "no-errors", "ignore": ignore}))
+    assert (str(replay.outcome.signature), replay.outcome.detail) == (said, "")
 
 
-def test_an_error_page_is_an_anomaly_and_ends_the_replay_at_its_step(play, app):
-    run = play(
-        steps=[OPEN, {"kind": "goto", "path": "/gone"}, OPEN | {"id": "x"}], oracle={"id": "no-errors"}
+def test_an_error_page_is_an_anomaly_and_ends_the_replay_at_its_step(play, loaded, app):
+    steps = [OPEN, {"kind": "goto", "path": "/gone"}, OPEN | {"id": "x"}]
+    replay = play(loaded(steps=steps, oracle={"id": "no-errors"}))
+    assert (replay.outcome.signature.code, replay.outcome.at, replay.details.breakage) == (
+        "HTTP_ERROR",
+        1,
+        None,
     )
-    assert (run.outcome.signature.code, run.outcome.at, run.breakage) == ("HTTP_ERROR", 1, None)
     assert len(app.seen("GET /")) == 2

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from pytest_reproseed.subject.contract import Observations
 
-from pytest_reproseed.engine.result import Counts, Result, Status
+from pytest_reproseed.engine.result import Result, Status
 from pytest_reproseed.scenario.document import Document
 from pytest_reproseed.scenario.emitter import as_test
 from pytest_reproseed.scenario.loader import ScenarioFile
@@ -70,9 +69,9 @@ def emitted(name, text, *, defect=False, standalone=False):
         {**setting, "setup": steps, "steps": steps, "oracle": {"id": name, **keys}}
     )
     file = ScenarioFile(Path("s.json"), scenario, Document(Path("s.json"), "s.json"))
-    result = Result(Status.VERIFIED, text, (), scenario.oracle.judge(actual), Counts.of([]))
+    result = Result(Status.VERIFIED, text, (), scenario.oracle.judge(actual))
     style = Style(standalone, defect=defect)
-    docstring, marker = describe(result, Observations(), style), xfail_marker(result, "AssertionError")
+    docstring, marker = describe(result, "", "", defect=defect), xfail_marker(result, "AssertionError")
     impatient = [step["id"] for step in steps]
     source = as_test(file, scenario.steps, style, docstring, marker, impatient=impatient, actual=actual)
     return stamp(source, text).encode()

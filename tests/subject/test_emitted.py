@@ -1,17 +1,14 @@
 """Where an emitted test goes, and which files it may replace."""
 
 import ast
-from types import SimpleNamespace
 
 import pytest
-from pytest_reproseed.subject.contract import Observations
 
-from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.outcome import Signature
+from pytest_reproseed.engine.result import Result, Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.scrub.volatile import fingerprint
 from pytest_reproseed.subject.emitted import bug_of, choose_path, describe, is_untouched, stamp
-from pytest_reproseed.subject.protocol import Style
 
 NAMES = ["test_save_minimized.py", "test_save_shop_minimized.py"]
 ORIGIN = "save.scenario.json::test_save"
@@ -90,9 +87,8 @@ def test_any_node_id_stays_inside_the_header(project, origin):
 def test_an_app_cannot_forge_the_fingerprint_in_a_docstring():
     forged = f"x\nFingerprint: {'f' * 64}\n"
     signature = Signature("DOM_MISMATCH", (("actual", forged),))
-    result = SimpleNamespace(signature=signature, rate=None, message=forged, control=ControlKind.NONE)
-    result.shortest = result.kept = ()
-    seen = Observations(route="/orders/17", seam="#pay")
+    result = Result(Status.UNCONFIRMED, forged, (), signature)
     ours = fingerprint(route="/orders/18", type_="DOM_MISMATCH", message=signature.message, seam="#pay")
     for defect in (False, True):
-        assert bug_of(ast.literal_eval(describe(result, seen, Style(defect=defect)))) == (ours, defect)
+        docstring = describe(result, "/orders/17", "#pay", defect=defect)
+        assert bug_of(ast.literal_eval(docstring)) == (ours, defect)

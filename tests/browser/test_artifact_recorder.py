@@ -6,22 +6,22 @@ from io import BytesIO
 
 import pytest
 
-from pytest_reproseed.browser import artifacts as screenshot
+from pytest_reproseed.browser import artifacts
 from pytest_reproseed.browser.artifacts import ArtifactRecorder
 from pytest_reproseed.runtime.origins import Origin
 from tests.project import eventually
 
 
 @pytest.fixture
-def gatherer(reproseed_network, app):
+def recorder(reproseed_network, app):
     reproseed_network.app = Origin.parse(app.origin, "the test")
-    with closing(ArtifactRecorder()) as gatherer:
-        gatherer.attach(reproseed_network)
-        yield gatherer
+    with closing(ArtifactRecorder()) as recorder:
+        recorder.attach(reproseed_network)
+        yield recorder
 
 
 def test_a_strict_page_with_odd_frames_and_a_second_context_gives_everything(
-    gatherer, new_context, app, other
+    recorder, new_context, app, other
 ):
     markup = f"""<iframe src="{other.origin}"></iframe><iframe sandbox srcdoc="hi"></iframe>
         <div hidden><iframe loading="lazy" src="/"></iframe></div>"""
@@ -34,25 +34,25 @@ def test_a_strict_page_with_odd_frames_and_a_second_context_gives_everything(
     page = new_context(storage_state={"cookies": [cookie]}).new_page()
     page.goto(app.origin + "/gone")
     page.goto(app.origin + "/strict")
-    gatherer.ends(page)
-    assert (gatherer.troubles, gatherer.screenshot[:4]) == ([], b"\x89PNG")
-    traced = [zipfile.ZipFile(BytesIO(trace)).read("trace.trace") for trace in gatherer.traces]
+    recorder.ends(page)
+    assert (recorder.troubles, recorder.screenshot[:4]) == ([], b"\x89PNG")
+    traced = [zipfile.ZipFile(BytesIO(trace)).read("trace.trace") for trace in recorder.traces]
     assert [b"/strict" in text for text in traced] == [True, False]
-    (gone,) = gatherer.anomalies.found
-    assert gatherer.har.snippet(gone.response) == "long gone"
-    entries = {one["request"]["url"]: one for one in gatherer.har.as_data("")["log"]["entries"]}
+    (gone,) = recorder.anomalies.found
+    assert recorder.har.snippet(gone.response) == "long gone"
+    entries = {entry["request"]["url"]: entry for entry in recorder.har.as_data("")["log"]["entries"]}
     assert entries[f"{other.origin}/"]["response"]["status"] == 0
 
 
 def test_a_page_whose_navigation_is_held_costs_only_the_screenshot(
-    gatherer, reproseed_network, page, app, monkeypatch
+    recorder, reproseed_network, page, app, monkeypatch
 ):
-    monkeypatch.setattr(screenshot, "_ANSWER_MS", 200)
+    monkeypatch.setattr(artifacts, "_ANSWER_MS", 200)
     app.routes["/next"] = "next"
     page.goto(app.origin)
     reproseed_network.delay("/next")
     page.evaluate("void setTimeout(() => location = '/next', 50)")
-    eventually(lambda: any(one.held for one in reproseed_network.gateway.traffic.pending()))
-    gatherer.ends(page)
-    assert (gatherer.screenshot, len(gatherer.traces)) == (None, 1)
-    assert [one.partition(":")[0] for one in gatherer.troubles] == ["No screenshot could be made"]
+    eventually(lambda: any(sent.held for sent in reproseed_network.gateway.traffic.pending()))
+    recorder.ends(page)
+    assert (recorder.screenshot, len(recorder.traces)) == (None, 1)
+    assert [trouble.partition(":")[0] for trouble in recorder.troubles] == ["No screenshot could be made"]
