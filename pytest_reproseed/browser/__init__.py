@@ -1,1 +1,1 @@
-"""What a search needs from the browser, and an emitted test does not."""
+"""This package holds what a search needs from the browser, and an emitted test does not."""

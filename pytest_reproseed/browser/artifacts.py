@@ -23,7 +23,7 @@ _OWN_TEXT = """elements => elements.map(element => {
 
 
 def screenshot(page: Page) -> bytes:
-    """Raises Playwright's error if the page does not answer, as while its navigation is held."""
+    """Return a picture with its secrets covered. Raise if the page does not answer, as in a held navigation."""
     height = _height(page.main_frame)
     masks = _secrets_in(page.main_frame)
     try:
@@ -57,7 +57,7 @@ class ArtifactRecorder:
         self.anomalies = Anomalies()
         self.har = Har()
         self.traces: list[bytes] = []
-        """One for each context, that of the failure's page first. They are not masked yet."""
+        """Each context has one, and that of the failure's page comes first. They are not masked yet."""
         self.screenshot: bytes | None = None
         self.troubles: list[str] = []
         self._network: Network | None = None
@@ -87,7 +87,7 @@ class ArtifactRecorder:
         self._listening.close()
         with self._trying("snippet of an error reply"):
             self.har.complete(list(network.gateway.traffic.exchanges))
-        for context in sorted(self._traced, key=lambda one: not (page and page.context is one)):
+        for context in sorted(self._traced, key=lambda traced: not (page and page.context is traced)):
             with self._trying("trace"), tempfile.TemporaryDirectory() as scratch:
                 type(context.tracing).stop(context.tracing, path=Path(scratch, "trace.zip"))
                 self.traces.append(Path(scratch, "trace.zip").read_bytes())

@@ -22,7 +22,7 @@ Where = TypeVar("Where")
 class CallKind(Enum):
     NAVIGATION = auto()
     TRIGGER = auto()
-    """An action that asks the app to do something."""
+    """Such an action asks the app to do something."""
     TYPING = auto()
     POINTING = auto()
     CHECK = auto()
@@ -112,7 +112,7 @@ def selector_of(locator: api.Locator) -> str:
 
 @dataclass(frozen=True)
 class Caps:
-    """Upper limits for timeouts, in milliseconds."""
+    """These are upper limits for timeouts, in milliseconds."""
 
     action: float
     expect: float
@@ -125,10 +125,10 @@ class Calls(Generic[Where]):
         self.made: list[WatchedCall[Where]] = []
         self.caps: Caps | None = None
         self.place: Callable[[], Where | None] = lambda: None
-        """Where in the test we are. Calls made anywhere else are left alone."""
+        """This says where in the test we are. Calls made anywhere else are left alone."""
         self.before: Callable[[WatchedCall[Where]], None] = lambda call: None
         self.addresses: list[str] = []
-        """What `goto` was given, by fixtures too."""
+        """`goto` was given these, by fixtures too."""
         self._defaults: WeakKeyDictionary[Any, dict[str, float]] = WeakKeyDictionary()
 
     @contextmanager

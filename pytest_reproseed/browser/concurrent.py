@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 def together(
     browser: Browser, tasks: Sequence[Callable[[], Value]], apart: float = 0.0
 ) -> list[Value | Exception]:
-    """Each starts `apart` seconds after the one before. Returns what each returned or raised."""
+    """Start each task `apart` seconds after the one before, and return what each returned or raised."""
     if not tasks:
         return []
     loop = browser._loop
@@ -43,5 +43,5 @@ def together(
 
 
 def pause(browser: Browser, seconds: float) -> None:
-    """For one of the tasks. `time.sleep` would stop them all."""
+    """Let one of the tasks sleep. `time.sleep` would stop them all."""
     browser._sync(asyncio.sleep(seconds))

@@ -1,4 +1,4 @@
-"""A context's requests as HAR 1.2.
+"""Record a context's requests as HAR 1.2.
 
 Playwright's own recorder must be asked for when the context is made, which is the user's business,
 and it writes cookies and bodies as they are.
@@ -36,7 +36,7 @@ class _Entry:
     answered: float | None = None
     ended: float | None = None
     body: bytes | None = None
-    """The start of an error reply. It is masked only at the end, when the most secrets are known."""
+    """This is the start of an error reply. It is masked at the end, when the most secrets are known."""
     size: int = 0
 
     @property
@@ -57,7 +57,7 @@ class Har:
         }
 
     def snippet(self, response: Response) -> str | None:
-        """The redacted start of an error reply."""
+        """Return the redacted start of an error reply."""
         entry = self._entries.get(response.request)
         return entry.snippet if entry else None
 
@@ -85,8 +85,8 @@ class Har:
     def complete(self, exchanges: Sequence[Exchange]) -> None:
         """Chromium never gives up a `no-store` body that the page did not read, but the gateway saw it."""
         replies: defaultdict[tuple[str, str, int | None], list[bytes]] = defaultdict(list)
-        for one in exchanges:
-            replies[one.method, one.target, one.status].append(one.error_reply)
+        for exchange in exchanges:
+            replies[exchange.method, exchange.target, exchange.status].append(exchange.error_reply)
         for entry in self._entries.values():
             if entry.response and entry.response.status >= 400:
                 target = "/" + entry.request.url.split("/", 3)[-1]
@@ -101,7 +101,7 @@ class Har:
 
 
 def body_of(reply: bytes) -> bytes:
-    """As much as can be read of a reply that may be cut off."""
+    """Return as much as can be read of a reply that may be cut off."""
     socket: Any = SimpleNamespace(makefile=lambda *_: BytesIO(reply))
     response, body = HTTPResponse(socket), b""
     with suppress(HTTPException, OSError, ValueError):

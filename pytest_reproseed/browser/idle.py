@@ -108,7 +108,7 @@ class Idleness:
     def is_still(self, horizon_ms: float, for_ms: float = _STILL_MS) -> bool:
         traffic = self._network.gateway.traffic
         if (
-            any(not one.ended for one in traffic.exchanges)
+            any(not exchange.ended for exchange in traffic.exchanges)
             # One that the test's own route holds never reaches the gateway.
             or self._network._requests
             or time.monotonic() - traffic.last_change < for_ms / 1000

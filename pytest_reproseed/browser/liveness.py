@@ -26,13 +26,15 @@ class Liveness:
 
     def note_survivors(self, origins: Iterable[Origin]) -> None:
         """Call it after a replay. A server that the test's own steps start may be missing from a candidate."""
-        self._lasting.update(one for one in set(origins) - self._lasting if is_listening(one.host, one.port))
+        self._lasting.update(
+            origin for origin in set(origins) - self._lasting if is_listening(origin.host, origin.port)
+        )
 
     def trouble(
         self, apps: Iterable[Origin], exchanges: Sequence[Exchange], error: str, *, is_whole: bool
     ) -> str | None:
         """Return what is wrong with the app after a replay that did not pass, if anything is."""
-        unanswered = [one for one in exchanges if not one.answered and not one.faulted]
+        unanswered = [sent for sent in exchanges if not sent.answered and not sent.faulted]
         if not unanswered and not _NO_CONNECTION.search(error):
             return None
         for origin in sorted({*apps, *self._lasting}, key=str):
@@ -43,7 +45,7 @@ class Liveness:
         # What the whole test leaves unanswered is a long poll, or the very bug.
         if is_whole:
             self._never_answered.update(map(_kind, unanswered))
-        for exchange in (one for one in unanswered if _kind(one) not in self._never_answered):
+        for exchange in (sent for sent in unanswered if _kind(sent) not in self._never_answered):
             while not (exchange.answered or exchange.ended):
                 if time.monotonic() > exchange.began + _ANSWER_SECONDS:
                     return f"The app hangs: it gave no answer to {exchange} in {_ANSWER_SECONDS} s."

@@ -1,4 +1,4 @@
-"""Shortcuts for replays that are only guesses: waits and holds that move a clock, and clicks that do not watch.
+"""Speed up replays that are only guesses: waits and holds move a clock, and clicks skip their checks.
 
 The page and the gateway share that clock. Timers on the server, in workers and in CSS do not follow it.
 Playwright watches an element for two frames before each click, and on a quiet page one look tells as much.
@@ -37,14 +37,14 @@ class SkippedTime:
             limit = self._traffic.now() + 1
 
     def _dues(self) -> list[float]:
-        return [one.due for one in self._traffic.pending() if one.held and one.due]
+        return [sent.due for sent in self._traffic.pending() if sent.held and sent.due]
 
     def _come_to_rest(self, limit: float) -> bool:
-        """Wait until only held requests are under way. False if the limit came first."""
+        """Wait until only held requests are under way. Return False if the limit came first."""
         calm = 0
         while self._traffic.now() < limit:
             pending = self._traffic.pending()
-            waiting = all(one.held and (one.due or float("inf")) > self._traffic.now() for one in pending)
+            waiting = all(sent.held and (sent.due or float("inf")) > self._traffic.now() for sent in pending)
             calm = calm + 1 if waiting and self._network.under_way() <= len(pending) else 0
             if calm > 2:
                 return True
@@ -54,7 +54,7 @@ class SkippedTime:
     def _skip_to(self, moment: float) -> None:
         seconds = max(0.0, moment - self._traffic.now())
         # While its successor is held, a document answers no call, and its timers no longer matter.
-        if not any(one.held and one.navigates for one in self._traffic.pending()):
+        if not any(sent.held and sent.navigates for sent in self._traffic.pending()):
             self._page.context.clock.run_for(round(seconds * 1000))
         with self._traffic.changed:
             self._traffic.skipped += seconds
@@ -70,7 +70,7 @@ _SHOWING_SECONDS = 0.04
 _LOOK = """([element, another]) => {
   if (!element || another || window !== top || !window.__reproseedIsStill?.([0, 60])) return null;
   if (element.closest(":disabled, [aria-disabled=true]") || !element.checkVisibility({ visibilityProperty: true })) return null;
-  const box = [...element.getClientRects()].find((one) => one.width && one.height);
+  const box = [...element.getClientRects()].find((rect) => rect.width && rect.height);
   const point = box && [box.x + box.width / 2, box.y + box.height / 2];
   if (point && element.contains(element.getRootNode().elementFromPoint(...point))) return "ready";
   const behindModal = document.querySelector("dialog:modal") && element.getRootNode() === document && !element.closest("dialog:modal");
@@ -79,7 +79,7 @@ _LOOK = """([element, another]) => {
 
 
 def may_be_forced(locator: Locator, network: Network) -> bool:
-    """Whether Playwright's checks would pass at once. Raises, as it would, if they never will."""
+    """Return whether Playwright's checks would pass at once. Raise, as it would, if they never will."""
     found = None
     with suppress(Error):
         found = locator.evaluate_all(_LOOK) if _is_quiet(network) else None
@@ -96,7 +96,7 @@ def _is_quiet(network: Network) -> bool:
     traffic = network.gateway.traffic
     pending = traffic.pending()
     return (
-        all(one.held and not one.navigates for one in pending)
+        all(sent.held and not sent.navigates for sent in pending)
         and network.under_way() <= len(pending)
         and time.monotonic() - traffic.last_change > _SHOWING_SECONDS
     )

@@ -1,4 +1,4 @@
-"""The test's own lines, with some taken out."""
+"""Write the test's own lines, with some taken out."""
 
 import ast
 import builtins
@@ -33,7 +33,7 @@ class Body:
         self._loops = loops
         self._gone: set[int] = set()
         self._added: dict[int, str] = {}
-        """New text, by the line that it goes in front of."""
+        """This holds new text, by the line that it goes in front of."""
         self._trim(outline.top, outline.function.lineno)
         self._close_gaps()
         for statement in spare:
@@ -79,8 +79,8 @@ class Body:
         kept = self._selection.statements
         statements = suite.statements
         starts = [
-            self._source.with_comments(one.node, before.lines[-1] if before else above).start
-            for before, one in zip([None, *statements], statements, strict=False)
+            self._source.with_comments(statement.node, before.lines[-1] if before else above).start
+            for before, statement in zip([None, *statements], statements, strict=False)
         ]
         for place, statement in enumerate(statements):
             if statement in kept:
@@ -146,17 +146,17 @@ class Body:
         return source.replacing(node, text)
 
     def _is_constant(self, node: ast.expr, loop: Loop, kept: Sequence[int]) -> bool:
-        """Whether the source alone gives the items that were seen, so that they can be spelled out."""
-        local, _ = names_of(part for one in self._outline.statements for part in one.own_parts())
-        local |= {one.arg for one in parameters(self._outline.function)}
+        """Return whether the source alone gives the items that were seen, so that they can be spelled out."""
+        local, _ = names_of(part for statement in self._outline.statements for part in statement.own_parts())
+        local |= {parameter.arg for parameter in parameters(self._outline.function)}
         if not local.isdisjoint(names_of(ast.walk(node))[1]):
             return False
         known = {"__builtins__": {name: getattr(builtins, name) for name in _PURE}}
-        for one in self._source.tree.body:
-            if isinstance(one, ast.Assign | ast.AnnAssign) and one.value:
+        for stmt in self._source.tree.body:
+            if isinstance(stmt, ast.Assign | ast.AnnAssign) and stmt.value:
                 with suppress(ValueError, TypeError):
-                    target = one.targets[0] if isinstance(one, ast.Assign) else one.target
-                    known[ast.unparse(target)] = ast.literal_eval(one.value)
+                    target = stmt.targets[0] if isinstance(stmt, ast.Assign) else stmt.target
+                    known[ast.unparse(target)] = ast.literal_eval(stmt.value)
         try:
             iterable = eval(compile(ast.Expression(node), "<loop>", "eval"), known)
             items = list(islice(iterable, kept[-1] + 1))

@@ -21,7 +21,9 @@ _SHOWN_IN_FULL = 28
 
 def asserting_the_bug(source: Source, expected: ExpectedException) -> Source:
     outline = Outline(source, source.function(expected.path))
-    alike = [one for one in outline.statements if statement_key(one.text) == expected.statement]
+    alike = [
+        statement for statement in outline.statements if statement_key(statement.text) == expected.statement
+    ]
     *_, outermost = (failing := alike[-1]).lineage()
     values = expected.values
     pinned = failing is outermost and expected.type == "AssertionError" and _pinned(source, failing, values)
@@ -40,9 +42,9 @@ def _pinned(source: Source, failing: Statement, values: Values) -> str | None:
     if not (len(failing.nodes) == 1 and isinstance(node, ast.Assert) and isinstance(node.test, ast.Compare)):
         return None
     seen = [values.get(name, ()) for name in ("actual", "expected")]
-    if [type(one) for one in node.test.ops] != [ast.Eq] or "origin" in values:
+    if [type(operator) for operator in node.test.ops] != [ast.Eq] or "origin" in values:
         return None
-    if not all(len(one) == 1 and _is_literal(one[0]) and not _may_vary(one[0]) for one in seen):
+    if not all(len(texts) == 1 and _is_literal(texts[0]) and not _may_vary(texts[0]) for texts in seen):
         return None
     # Either side may be the app's, so each one that is computed is held to its value.
     sides = [
@@ -86,7 +88,7 @@ def _hard(code: str) -> str:
 
 
 def _message(values: Values) -> str | None:
-    """A pattern for what the exception says of the values, whatever pytest's options."""
+    """Return a pattern for what the exception says of the values, whatever pytest's options."""
     if "error" in values:
         first_lines = [text.partition("\n")[0] for text in values["error"]]
         plain = all(line and not line.startswith("assert ") for line in first_lines)
@@ -95,8 +97,8 @@ def _message(values: Values) -> str | None:
     if actual and all(re.match(r"(not )?to ", text) for text in expected):
         return rf"Actual value: {_any_of(actual)} ?(\n|$)"
     if actual and all(len(text) <= _SHOWN_IN_FULL and _is_scalar(text) for text in [*actual, *expected]):
-        one, other = _any_of(actual), _any_of(expected)
-        return rf"(?<![\w.-])({one} ([!=<>]+|is( not)?) {other}|{other} (not )?in {one})(?![\w.])"
+        left, right = _any_of(actual), _any_of(expected)
+        return rf"(?<![\w.-])({left} ([!=<>]+|is( not)?) {right}|{right} (not )?in {left})(?![\w.])"
     return None
 
 
@@ -110,13 +112,13 @@ def _any_of(texts: Sequence[str]) -> str:
 
 
 def _escaped(word: str) -> str:
-    """Less than `re.escape` does, so that people can read it."""
+    """Escape less than `re.escape` does, so that people can read it."""
     word = re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", word)
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in word)
 
 
 def _may_vary(text: str) -> bool:
-    """Also an id that all replays shared, since another process may make another."""
+    """An id may vary even if all replays shared it, since another process may make another."""
     return bool(ANY_MASK.search(text)) or any(map(looks_like_id, tokens(text)))
 
 

@@ -62,7 +62,7 @@ def without_markers(source: Source, names: Collection[str], namespace: Mapping[s
 
 
 def with_decorators(source: Source, path: Sequence[str], lines: Sequence[str]) -> Source:
-    """Outermost, so that they apply whatever the other decorators return."""
+    """Add them outermost, so that they apply whatever the other decorators return."""
     function = source.function(path)
     first = min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])
     text = "".join(f"{source.indent(first)}{line}\n" for line in lines)
@@ -70,7 +70,7 @@ def with_decorators(source: Source, path: Sequence[str], lines: Sequence[str]) -
 
 
 def one_parameter_set(source: Source, path: Sequence[str], item: pytest.Function) -> tuple[Source, list[str]]:
-    """Also returns the parameters that could not be narrowed."""
+    """Return the source with only the item's parameters, and the names that could not be narrowed."""
     params = dict(item.callspec.params) if hasattr(item, "callspec") else {}
     left = set(params) - {"browser_name"}
     edits: list[Edit] = []
@@ -86,7 +86,7 @@ def one_parameter_set(source: Source, path: Sequence[str], item: pytest.Function
         values, rows = [params[name] for name in names], arguments["argvalues"]
         for call in calls:
             written = dict(zip(("argnames", "argvalues"), call.args, strict=False)) | {
-                one.arg: one.value for one in call.keywords
+                keyword.arg: keyword.value for keyword in call.keywords
             }
             if "argvalues" not in written or _written_names(written.get("argnames"), namespace) != names:
                 continue
@@ -104,7 +104,7 @@ def one_parameter_set(source: Source, path: Sequence[str], item: pytest.Function
                 edits += _narrowed(source, node, place)
                 edits += _narrowed(source, written["ids"], place) if listed_ids else ()
             elif is_plain_value(values) and not listed_ids:
-                row = ", ".join(literal(one) if isinstance(one, str) else repr(one) for one in values)
+                row = ", ".join(literal(value) if isinstance(value, str) else repr(value) for value in values)
                 edits.append(source.replacing(written["argvalues"], f"[pytest.param({row})]"))
             else:
                 continue
@@ -118,8 +118,8 @@ def one_parameter_set(source: Source, path: Sequence[str], item: pytest.Function
 
 
 def _around(node: ast.AST, test: ast.FunctionDef, item: pytest.Function) -> Iterator[ast.AST]:
-    """All syntax but that of other functions and of classes that the test has nothing to do with."""
-    owners = [one.cls for one in item.listchain() if isinstance(one, pytest.Class)]
+    """Yield all syntax but that of other functions and of classes that the test has nothing to do with."""
+    owners = [parent.cls for parent in item.listchain() if isinstance(parent, pytest.Class)]
     related = {base.__name__ for owner in owners for base in owner.__mro__}
     waiting = [node]
     while waiting:
@@ -148,7 +148,7 @@ def _written_names(node: ast.expr | None, namespace: Mapping[str, Any]) -> list[
 
 
 def _place_of(values: list[object], argvalues: Any) -> int | None:
-    """By identity first, since 1, 1.0 and True are equal."""
+    """Find the row by identity first, since 1, 1.0 and True are equal."""
     rows = []
     for row in argvalues:
         if isinstance(row, type(pytest.param())):

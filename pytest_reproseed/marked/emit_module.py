@@ -35,7 +35,7 @@ class Extras:
     decorators: Sequence[str] = ()
     drop_xfail: bool = False
     appended: Sequence[str] = ()
-    """Definitions of ours, for the end of the module."""
+    """These definitions of ours go at the end of the module."""
     defect: ExpectedException | None = None
     """The test is to assert this failure."""
 
@@ -79,9 +79,11 @@ class Emitter:
         return formatted(text) if self._is_formatted else text
 
     def _fixtures(self) -> set[str]:
-        """By their own names, and by those of their functions, under which they are imported."""
+        """Return the fixtures' own names, and those of their functions, under which they are imported."""
         found = fixture_definitions(self._item).values()
-        functions = {getattr(one.func, "__name__", "") for definitions in found for one in definitions}
+        functions = {
+            getattr(fixture.func, "__name__", "") for definitions in found for fixture in definitions
+        }
         return {*self._item.fixturenames, *functions}
 
     def _is_test(self, name: str) -> bool:
@@ -90,7 +92,7 @@ class Emitter:
         return name.startswith("test") or parent.funcnamefilter(name)
 
     def _without_inherited_tests(self, source: Source) -> Source:
-        """Those of a base class in another module cannot be deleted, only switched off."""
+        """The tests of a base class in another module cannot be deleted, only switched off."""
         cls = self._item.cls
         bases = [
             base for base in (cls.__mro__ if cls else ()) if base.__module__ != self._item.module.__name__
@@ -110,7 +112,7 @@ class Emitter:
 
 
 def _importing_pytest(source: Source) -> Source:
-    """Pruning takes it out again if nothing uses it."""
+    """Add `import pytest`. Pruning takes it out again if nothing uses it."""
     imports = [node for node in source.tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
     if any(isinstance(node, ast.Import) and "pytest" in map(source.segment, node.names) for node in imports):
         return source
@@ -170,7 +172,7 @@ def asking_for_network(source: Source, path: Sequence[str]) -> Source:
 
 
 def fault_fixture(faults: Iterable[Fault]) -> str:
-    """For a fault that must precede the fixtures, or a test that cannot take another argument."""
+    """Return a fixture, for a fault that must precede the others or a test that cannot take an argument."""
     lines = "".join(f"    {line}\n" for line in fault_lines(faults))
     return f"@pytest.fixture(autouse=True)\ndef provoking_fault({_NETWORK}):\n{lines}"
 
@@ -205,9 +207,11 @@ def _switches(source: Source, item: pytest.Function, is_test: Callable[[str], bo
     assert module
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
     ours = [*classes, item.originalname][0]
-    bound = names_of(node for one in source.tree.body for node in ast.walk(one))[0]
+    bound = names_of(node for statement in source.tree.body for node in ast.walk(statement))[0]
     functions = [node for node in ast.walk(source.tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
-    read_later = {node.id for one in functions for node in ast.walk(one) if isinstance(node, ast.Name)}
+    read_later = {
+        node.id for function in functions for node in ast.walk(function) if isinstance(node, ast.Name)
+    }
     inherited = False
     for name, value in vars(item.module).items():
         if name == ours or (name not in bound and "*" not in bound):
@@ -228,11 +232,13 @@ def _switches(source: Source, item: pytest.Function, is_test: Callable[[str], bo
     if inherited:
         yield f"{'.'.join(classes)}.__test__ = True"
     if item.cls:
-        own = {one.__name__ for one in item.cls.__mro__ if one.__module__ == item.module.__name__}
+        own = {base.__name__ for base in item.cls.__mro__ if base.__module__ == item.module.__name__}
         owners = [
             node for node in ast.walk(source.tree) if isinstance(node, ast.ClassDef) and node.name in own
         ]
-        methods = {one.name for node in owners for one in node.body if isinstance(one, ast.FunctionDef)}
+        methods = {
+            member.name for node in owners for member in node.body if isinstance(member, ast.FunctionDef)
+        }
         for name in sorted(methods - {item.originalname}):
             method = getattr(item.cls, name, None)
             if inspect.isfunction(method) and module.istestfunction(method, name):
@@ -243,9 +249,9 @@ def excusing_unused_names(source: Source, path: Sequence[str], original: ast.Fun
     """The name stays, since the line is the user's, and since it may be what keeps an object alive."""
     function = source.function(path)
     read_before = {node.id for node in ast.walk(original) if _reads(node) and isinstance(node, ast.Name)}
-    local, read = names_of(node for one in function.body for node in ast.walk(one))
+    local, read = names_of(node for statement in function.body for node in ast.walk(statement))
     declared = {name for node in ast.walk(function) if isinstance(node, ast.Global) for name in node.names}
-    unused = (local & read_before) - read - declared - {one.arg for one in parameters(function)}
+    unused = (local & read_before) - read - declared - {parameter.arg for parameter in parameters(function)}
     # Linters point to a name's last assignment.
     last = {name.id: (name, code) for name, code in _assignments(function) if name.id in unused}
     codes = defaultdict(set)
@@ -266,17 +272,17 @@ def _reads(node: ast.AST) -> bool:
 
 
 def _assignments(parent: ast.AST) -> Iterator[tuple[ast.Name, str | None]]:
-    """Each name that is assigned, with the rule that it breaks if nothing reads it."""
+    """Yield each name that is assigned, with the rule that it breaks if nothing reads it."""
     for node in ast.iter_child_nodes(parent):
         if isinstance(
             node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension
         ):
             continue
         target = getattr(node, "target", None) or getattr(node, "optional_vars", None)
-        for one in filter(None, getattr(node, "targets", [target])):
+        for assigned in filter(None, getattr(node, "targets", [target])):
             written_out = isinstance(getattr(node, "value", None), ast.List | ast.Tuple)
-            code = "F841" if isinstance(one, ast.Name) or written_out else "RUF059"
-            for name in ast.walk(one):
+            code = "F841" if isinstance(assigned, ast.Name) or written_out else "RUF059"
+            for name in ast.walk(assigned):
                 if isinstance(name, ast.Name) and not _reads(name):
                     yield name, None if isinstance(node, ast.For) else code
         if isinstance(node, ast.ExceptHandler) and node.name:

@@ -106,25 +106,25 @@ def _binds(node: ast.stmt) -> set[str]:
     names = names_of(ast.walk(node))[0]
     for decorator in getattr(node, "decorator_list", ()):
         names |= {
-            str(one.value.value)
-            for one in getattr(decorator, "keywords", ())
-            if one.arg == "name" and isinstance(one.value, ast.Constant)
+            str(keyword.value.value)
+            for keyword in getattr(decorator, "keywords", ())
+            if keyword.arg == "name" and isinstance(keyword.value, ast.Constant)
         }
     return names
 
 
 def _uses(node: ast.stmt) -> set[str]:
-    """Generous: a parameter may be a fixture, and so may a string, or it may be a quoted annotation."""
+    """Return every name that it may use. A parameter or a string may be a fixture, or an annotation quoted."""
     names = names_of(ast.walk(node))[1]
     for part in ast.walk(node):
         if isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef) and _is_fixture(part):
-            names.update(one.arg for one in parameters(part))
+            names.update(parameter.arg for parameter in parameters(part))
         if annotation := getattr(part, "annotation", None) or getattr(part, "returns", None):
-            for one in ast.walk(annotation):
-                names.update(re.findall(r"\w+", str(one.value)) if isinstance(one, ast.Constant) else ())
+            for piece in ast.walk(annotation):
+                names.update(re.findall(r"\w+", str(piece.value)) if isinstance(piece, ast.Constant) else ())
         if isinstance(part, ast.Call):
             called = ast.unparse(part.func).rpartition(".")[2]
-            texts = [one.value for one in part.args if isinstance(one, ast.Constant)]
+            texts = [argument.value for argument in part.args if isinstance(argument, ast.Constant)]
             if called in ("getfixturevalue", "usefixtures", "lazy_fixture", "lf"):
                 names.update(map(str, texts))
             elif called in ("skipif", "xfail"):
@@ -144,7 +144,7 @@ def _acts_by_itself(source: Source, node: ast.stmt, binds: set[str], is_test: Ca
         return not binds or "importorskip" in source.segment(node)
     if _only_imports(node):
         return any(
-            _is_imported_on_purpose(source, one) for one in ast.walk(node) if isinstance(one, ast.stmt)
+            _is_imported_on_purpose(source, part) for part in ast.walk(node) if isinstance(part, ast.stmt)
         )
     return not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test))
 
@@ -161,14 +161,16 @@ def _is_imported_on_purpose(source: Source, node: ast.stmt) -> bool:
 
 
 def _only_imports(node: ast.stmt) -> bool:
-    """An `if` or `try` that chooses among imports, perhaps with `None` to fall back on."""
+    """Return whether it is an `if` or `try` that chooses among imports, perhaps falling back on `None`."""
     inner = [
-        one for one in ast.walk(node) if isinstance(one, ast.stmt) and not isinstance(one, ast.If | ast.Try)
+        part
+        for part in ast.walk(node)
+        if isinstance(part, ast.stmt) and not isinstance(part, ast.If | ast.Try)
     ]
-    return any(isinstance(one, ast.Import | ast.ImportFrom) for one in inner) and all(
-        isinstance(one, ast.Import | ast.ImportFrom | ast.Pass)
-        or (isinstance(one, ast.Assign) and isinstance(one.value, ast.Constant) and _binds(one))
-        for one in inner
+    return any(isinstance(part, ast.Import | ast.ImportFrom) for part in inner) and all(
+        isinstance(part, ast.Import | ast.ImportFrom | ast.Pass)
+        or (isinstance(part, ast.Assign) and isinstance(part.value, ast.Constant) and _binds(part))
+        for part in inner
     )
 
 

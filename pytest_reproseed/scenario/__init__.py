@@ -1,1 +1,1 @@
-"""Scenario files as subjects."""
+"""This package loads, replays and emits scenario files."""

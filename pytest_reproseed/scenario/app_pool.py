@@ -1,4 +1,4 @@
-"""Several copies of a launched app, for replays that run at once."""
+"""Run replays at once, each on its own copy of a launched app."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -63,7 +63,7 @@ class _Copy:
     app: App | Launched
     network: Network | None = None
     page: Page | None = None
-    """With its network, opened for the next replay and not yet used."""
+    """The page and its network were opened for the next replay, and are not yet used."""
 
 
 class AppPool:
@@ -102,14 +102,14 @@ class AppPool:
         return [ending if isinstance(ending, Replay) else ReplayError(str(ending)) for ending in endings]
 
     def _start(self, copies: int) -> None:
-        """This returns at once, and the copies get ready while other work goes on."""
+        """Launch copies until there are that many. They get ready while other work goes on."""
         while len(self._copies) < copies:
             launched = launch(self._target, self._folder, None)
             self._stack.callback(launched.tree.stop)
             self._copies.append(_Copy(launched.origin, launched))
 
     def _play_at_once(self, plans: Sequence[Plan], following: int) -> list[Replay | Exception]:
-        """While these only wait for a held response, copies and pages are prepared for `following` replays."""
+        """Play those plans. While they wait for a held response, prepare for `following` more replays."""
         self._start(len(plans))
         copies = self._copies[: len(plans)]
         apps = [self._app_of(copy) for copy in copies]

@@ -1,4 +1,4 @@
-"""A scenario file as a pytest module with one test, so that fixtures and --browser apply to it."""
+"""Collect a scenario file as a module with one test, so that fixtures and --browser apply to it."""
 
 import os
 import warnings
@@ -35,7 +35,7 @@ def name_for(file: ScenarioFile) -> str:
 
 
 class OracleFailed(pytest.fail.Exception):  # type: ignore[name-defined,misc]
-    """The one failure that `xfail` excuses. A step that cannot run is not the known bug."""
+    """`xfail` excuses only this failure. A step that cannot run is not the known bug."""
 
     __module__ = "builtins"  # Or the summary line has room only for this module's name.
 

@@ -86,7 +86,7 @@ class Call(Expression):
     method: str
     args: tuple[object, ...] = ()
     options: Mapping[str, object] = field(default_factory=dict)
-    """One whose value is None is left out."""
+    """An option whose value is None is left out."""
 
     def evaluate(self, scope: Scope) -> Any:
         method = getattr(self.on.evaluate(scope), self.method)

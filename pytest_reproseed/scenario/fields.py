@@ -77,7 +77,7 @@ Duration = Annotated[float, Field(gt=0, le=86_400_000, allow_inf_nan=False), Bef
 
 
 class FromEnv(Section):
-    """A secret, which is read from the environment and written nowhere."""
+    """A secret is read from the environment and written nowhere."""
 
     env: Annotated[Name, AfterValidator(_variable_name)]
 

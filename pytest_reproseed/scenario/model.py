@@ -150,7 +150,7 @@ class ScenarioBudget(Section):
 
 
 class Scenario(Setting):
-    """Steps to replay against a local app, and a check that defines the failure."""
+    """A scenario has steps to replay against a local app, and a check that defines the failure."""
 
     flaky: Flag = Field(default=False, description="Go on when the baseline replays disagree.")
     xfail: Name | None = Field(default=None, description="Why this is a known bug.")

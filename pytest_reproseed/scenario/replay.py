@@ -1,4 +1,4 @@
-"""One replay of a scenario, on a page that the fixtures have made ready."""
+"""Replay a scenario once, on a page that the fixtures have made ready."""
 
 import time
 from collections.abc import Callable, Container, Sequence
@@ -31,11 +31,11 @@ _INPUTS = (Role.TRIGGER, Role.CHOICE, Role.ENTRY, Role.POINT)
 
 @dataclass(frozen=True)
 class Plan:
-    """What to replay, and how."""
+    """A plan says what to replay, and how."""
 
     file: ScenarioFile
     steps: Sequence[tuple[int, AnyStep]]
-    """Each comes with its number."""
+    """Each step comes with its number."""
     step_timeout_ms: float
     options: ReplayOptions = field(default_factory=ReplayOptions)
     liveness: Liveness | None = None
@@ -54,7 +54,7 @@ class Plan:
 
 @dataclass
 class Seen:
-    """What a replay notes for the scenario's own use. These are the `details` of its record."""
+    """A replay notes these for the scenario's own use, as the `details` of its record."""
 
     actual: Any = None
     slowest_ms: float = 0.0
@@ -120,7 +120,7 @@ class Player:
         return self._record(outcome, earlier, time.monotonic() - began)
 
     def _record(self, outcome: Outcome, earlier: int, seconds: float) -> Replay:
-        """The first `earlier` exchanges were the setup's."""
+        """Return what the replay showed. The first `earlier` exchanges were the setup's."""
         plan, seen, spans, traffic = self._plan, self._seen, self._spans, self._network.gateway.traffic
         steps, anomaly, exchanges = dict(plan.steps), seen.anomaly, traffic.exchanges[earlier:]
         # Such a step may only have passed the time until an anomaly, and would break after the fix too.
@@ -288,7 +288,7 @@ class Player:
 
 
 class _Timeouts:
-    """Decides how long a step or the oracle may wait for its element."""
+    """This decides how long a step or the oracle may wait for its element."""
 
     def __init__(self, scope: Scope, full_ms: float, given_ms: float, hurried: bool) -> None:
         """`given_ms` is less than the scenario's `full_ms` in a search."""
@@ -302,7 +302,7 @@ class _Timeouts:
     def set_for(self, need: Need | None) -> None:
         network, cut_by_ms = self._scope.reproseed_network, self._cut_by_ms
         # A step may have to sit out the responses that we hold. The search allows for those under way only.
-        held_ms = sum(one.ms or 0 for one in network.gateway.faults if isinstance(one, Hold))
+        held_ms = sum(fault.ms or 0 for fault in network.gateway.faults if isinstance(fault, Hold))
         in_haste = self._hurried and cut_by_ms and need
         if in_haste and not (network.under_way() or network.gateway.traffic.pending()):
             held_ms, cut_by_ms = 0, cut_by_ms + held_ms

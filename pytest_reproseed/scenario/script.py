@@ -1,4 +1,4 @@
-"""The calls for a list of steps. Whether a click waits for the page that it opens depends on its neighbours."""
+"""Turn steps into calls. Whether a click waits for the page that it opens depends on its neighbours."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
@@ -14,11 +14,11 @@ class Line:
     call: Call
     need: Need | None
     repeated: bool = False
-    """A click that the next one is to repeat while the page is leaving."""
+    """The next click is to repeat this one while the page is leaving."""
 
 
 def script(steps: Sequence[AnyStep], impatient: Container[str] | None = None) -> list[Line]:
-    """`impatient` has the ids of the clicks that may land on a page that is leaving. None is any."""
+    """Return a call for each step. Only `impatient` clicks may land on a leaving page, or any if it is None."""
     again = {
         place: call
         for place, step in enumerate(steps)
@@ -50,7 +50,7 @@ def _second_click(step: AnyStep, before: Sequence[AnyStep]) -> Call | None:
 
 
 def _must_go_on(steps: Sequence[AnyStep], place: int, again: Container[int]) -> bool:
-    """Whether what follows is meant to happen while the next page is on its way."""
+    """Return whether what follows is meant to happen while the next page is on its way."""
     following = _next_action(steps, place)
     if following in again or any(step.role is Role.PAUSE for step in steps[place + 1 : following]):
         return True

@@ -70,7 +70,7 @@ class LeakWatch:
 
 
 class _Answers:
-    """The first answer to each GET, by its URL and the number of writes that had ended before it."""
+    """This keeps the first answer to each GET, by its URL and the number of writes that ended before it."""
 
     def __init__(self, context: BrowserContext) -> None:
         self.texts: dict[tuple[str, int], str] = {}
@@ -112,6 +112,6 @@ def _target(url: str) -> str:
 
 
 def accepted_writes(exchanges: Iterable[Exchange]) -> list[str]:
-    """A server that fails halfway may have written, too."""
-    writes = (one for one in exchanges if one.is_write and one.status and one.status // 100 != 4)
-    return list(dict.fromkeys(normalize(f"{one.method} {one.target.partition('?')[0]}") for one in writes))
+    """List the writes that the server did not refuse. One that failed halfway may have written, too."""
+    writes = (sent for sent in exchanges if sent.is_write and sent.status and sent.status // 100 != 4)
+    return list(dict.fromkeys(normalize(f"{sent.method} {sent.target.partition('?')[0]}") for sent in writes))

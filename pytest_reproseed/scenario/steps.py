@@ -277,7 +277,7 @@ class WaitFor(Action):
 
 
 class Dialog(Action):
-    """Answers the next alert, confirm or prompt, whichever page opens it."""
+    """This step answers the next alert, confirm or prompt, whichever page opens it."""
 
     role = Role.ANSWER
 

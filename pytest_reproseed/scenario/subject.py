@@ -1,4 +1,4 @@
-"""A scenario file as a subject."""
+"""List, replay and write the steps of a scenario file for the pipeline."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -48,6 +48,7 @@ from pytest_reproseed.subject.python_source import identifier
 _WORTH_SKIPPING_SECONDS = 0.25
 # Opening and closing a context takes about this much of the CPU.
 _OPENING_SECONDS = 0.1
+_STEP = TypeAdapter[AnyStep](AnyStep)
 
 
 class ScenarioSubject:
@@ -239,7 +240,7 @@ def _impatient(known: Sequence[Replay]) -> set[str]:
 
 def _as_step(fault: Fault) -> AnyStep:
     kind, options = fault.call()
-    return TypeAdapter[AnyStep](AnyStep).validate_python({"id": fault.id, "kind": kind, **options})
+    return _STEP.validate_python({"id": fault.id, "kind": kind, **options})
 
 
 def _timed(step: AnyStep) -> Timed | None:
