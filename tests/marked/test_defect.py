@@ -128,7 +128,7 @@ def test_a_defect_test_is_checked_here_and_on_the_good_build(project):
             "written as a regression test, was run in a new pytest, it passed",
         ),
         ('if DEFECT: os.environ["FIXED"] = "1"', "its call ended with AssertionError"),
-        ("if DEFECT: pytest.skip()", "its setup did not go through"),
+        ('if DEFECT and "FIXED" not in os.environ: pytest.skip()', "its setup did not go through"),
         ('if DEFECT: os.environ.pop("FIXED", 0)', "did not fail on the good build"),
     ],
 )
@@ -157,9 +157,9 @@ def test_a_defect_test_cannot_be_an_xfail(project):
 @pytest.mark.parametrize(
     "check",
     [
-        'expect(page.locator("#status")).to_have_text("Saved", timeout=2000)',
-        'expect.soft(page.locator("#status")).to_have_text("Saved", timeout=2000)',
-        'page.get_by_text("Saved").click(timeout=2000)',
+        'expect(page.locator("#status")).to_have_text("Saved", timeout=1000)',
+        'expect.soft(page.locator("#status")).to_have_text("Saved", timeout=1000)',
+        'page.get_by_text("Saved").click(timeout=1000)',
     ],
 )
 def test_a_failure_in_a_browser_is_asserted(project, app, check):

@@ -5,6 +5,7 @@ import json
 import re
 import runpy
 import sys
+from itertools import product
 from unittest.mock import MagicMock
 
 import pytest
@@ -123,9 +124,10 @@ def test_every_form_of_emitted_test_passes_ruff(project):
         *(lambda text=text: hostile_scenario(project, text) for text in HOSTILE),
     ]
     for number, make in enumerate(makers):
-        for form in range(4):
-            source = emit(make(), standalone=form < 2, xfail=form % 2, actual=HOSTILE[number % len(HOSTILE)])
-            project.write(f"out/test_{number}_{form}_minimized.py", source.encode())
+        # The runtime's copy is the same whatever the text, so the hostile scenarios do without it.
+        for standalone, xfail in product([False, True] if number < 2 else [False], [False, True]):
+            source = emit(make(), standalone=standalone, xfail=xfail, actual=HOSTILE[number % len(HOSTILE)])
+            project.write(f"out/test_{number}_{standalone:d}{xfail:d}_minimized.py", source.encode())
     assert (
         project.run("ruff", "check", "--isolated", "--no-cache", "--output-format=concise", "out").code == 0
     )

@@ -13,7 +13,7 @@ from pytest_reproseed.scenario.emitter import as_test
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.replay import Plan, Player
 from pytest_reproseed.subject.protocol import ReplayOptions, Style
-from tests.project import OPEN
+from tests.project import OPEN, SHORTEST
 
 HEAD = """<!doctype html><link rel="icon" href="data:,">
 <script>const log = (text) => localStorage.log = (localStorage.log ?? "") + `${text}; `</script>"""
@@ -213,13 +213,11 @@ def test_an_expected_text_that_yaml_may_have_cut_is_doubted(play, loaded, app):
 def test_a_double_submit_of_a_classic_form_is_minimized(served, app, classic):
     note = {"id": "note", "kind": "fill", "selector": "#note", "value": "x"}
     steps = [OPEN, note, HOLD, GO | {"id": "go"}, GAP, GO | {"id": "again"}]
-    served.scenario(steps=steps, oracle=ONE_ORDER, budget={"stepTimeoutMs": 5000})
-    served.minimize()
-    assert (served.report()["status"], served.report()["keptStepIds"][-1]) == (
-        "verified-one-minimal",
-        "again",
-    )
-    assert "note" not in served.report()["keptStepIds"]
+    served.scenario(steps=steps, oracle=ONE_ORDER, budget={"stepTimeoutMs": 2500})
+    # Without the hold the form is gone before the second click, so this build offers no control.
+    served.minimize(SHORTEST)
+    report = served.report()
+    assert (report["status"], report["keptStepIds"]) == ("unconfirmed", ["open", "hold", "go", "again"])
     app.fixed = True
     assert served.pytest(*served.emitted()).outcomes == {"passed": 1}
 
