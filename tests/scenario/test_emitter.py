@@ -5,15 +5,15 @@ import json
 import re
 import runpy
 import sys
+from itertools import product
 from unittest.mock import MagicMock
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from pytest_reproseed.subject.contract import Observations
 
 from pytest_reproseed.engine.outcome import Signature
-from pytest_reproseed.engine.result import Counts, Result, Status
+from pytest_reproseed.engine.result import Result, Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.scenario.emitter import as_scenario, as_test
 from pytest_reproseed.scenario.loader import load
@@ -45,9 +45,9 @@ EVERY_KIND = [
 def emit(path, *, standalone=True, xfail=False, actual="x"):
     file = load(path, path.name)
     signature = Signature("DOM_MISMATCH", (("actual", actual),))
-    result = Result(Status.VERIFIED, "The claim.", (), signature, Counts.of([]))
+    result = Result(Status.VERIFIED, "The claim.", (), signature)
     marker = xfail_marker(result, "AssertionError") if xfail else ""
-    source = as_test(file, file.scenario.steps, Style(standalone), describe(result, Observations()), marker)
+    source = as_test(file, file.scenario.steps, Style(standalone), describe(result, "", ""), marker)
     return stamp(source, path.name)
 
 
@@ -124,9 +124,10 @@ def test_every_form_of_emitted_test_passes_ruff(project):
         *(lambda text=text: hostile_scenario(project, text) for text in HOSTILE),
     ]
     for number, make in enumerate(makers):
-        for form in range(4):
-            source = emit(make(), standalone=form < 2, xfail=form % 2, actual=HOSTILE[number % len(HOSTILE)])
-            project.write(f"out/test_{number}_{form}_minimized.py", source.encode())
+        # The runtime's copy is the same whatever the text, so the hostile scenarios do without it.
+        for standalone, xfail in product([False, True] if number < 2 else [False], [False, True]):
+            source = emit(make(), standalone=standalone, xfail=xfail, actual=HOSTILE[number % len(HOSTILE)])
+            project.write(f"out/test_{number}_{standalone:d}{xfail:d}_minimized.py", source.encode())
     assert (
         project.run("ruff", "check", "--isolated", "--no-cache", "--output-format=concise", "out").code == 0
     )
