@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
+SCRATCH_PREFIX = "_reproseed_"
+
 # It hears of paths until its input closes, which happens when we end, however we end. A child process that
 # is being killed at that moment may still write, hence the rounds.
 _SWEEPER = """
@@ -63,7 +65,7 @@ def scratch_folder() -> Iterator[Path]:
 @contextmanager
 def scratch_module(folder: Path, source: str) -> Iterator[Path]:
     """Put a test beside the user's, under a name that pytest collects only when it is told to."""
-    path = folder / f"_reproseed_{os.getpid()}_{os.urandom(3).hex()}.py"
+    path = folder / f"{SCRATCH_PREFIX}{os.getpid()}_{os.urandom(3).hex()}.py"
     _sweep_after_a_kill(path)
     try:
         path.write_bytes(source.encode())

@@ -1,6 +1,7 @@
 """Watch the Playwright calls that a test makes, and shorten their timeouts."""
 
 import functools
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ import pytest
 from playwright import sync_api as api
 from playwright.sync_api._generated import LocatorAssertions, PageAssertions
 
-from pytest_reproseed.browser.idle import Idleness
+from pytest_reproseed.browser.idle import Idleness, Needs
 
 Where = TypeVar("Where")
 
@@ -43,17 +44,16 @@ _NAMES = {
     CallKind.READ: "count all all_inner_texts all_text_contents evaluate_all",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
-_NEED_A_VISIBLE_ELEMENT = (
-    "click",
-    "dblclick",
-    "tap",
-    "hover",
-    "fill",
-    "check",
-    "uncheck",
-    "set_checked",
-    "select_option",
-)
+_NEEDS = {
+    **dict.fromkeys(
+        ("click", "dblclick", "tap", "check", "uncheck", "set_checked"),
+        Needs.VISIBLE | Needs.ENABLED | Needs.UNCOVERED,
+    ),
+    **dict.fromkeys(("fill", "clear", "select_option"), Needs.VISIBLE | Needs.ENABLED),
+    **dict.fromkeys(("hover", "drag_to"), Needs.VISIBLE | Needs.UNCOVERED),
+}
+# These wait and change nothing, so they can be tried again.
+_REPEATABLE = re.compile(r"wait_for(_selector|_url|_function)?|(get|is|inner)_\w+|text_content|input_value")
 _SET_DEFAULTS = ("set_default_navigation_timeout", "set_default_timeout")
 _AWAIT_NAVIGATION = ("expect_navigation", "wait_for_url", "wait_for_load_state")
 _USUAL_MS = 30_000.0
@@ -118,6 +118,8 @@ class Caps:
     expect: float
     idleness: Idleness | None = None
     """With this, a wait also ends once the page has nothing left to do."""
+    skips_sleeps: bool = False
+    """So does `wait_for_timeout`."""
 
 
 class Calls(Generic[Where]):
@@ -190,6 +192,8 @@ class Calls(Generic[Where]):
             try:
                 with self.unwatched():
                     self.before(call)
+                if self.caps and self.caps.skips_sleeps and call.name == "wait_for_timeout":
+                    return self.sleep(_milliseconds(args[0] if args else options["timeout"]))
                 if not (self.caps and may_time_out):
                     return method(receiver, *args, **options)
                 return self._capped(
@@ -211,15 +215,39 @@ class Calls(Generic[Where]):
         cut_by_ms = call.timeout_ms - capped if capped < call.timeout_ms else 0
         try:
             with self.unwatched():
-                if caps.idleness and call.kind is CallKind.CHECK:
-                    return caps.idleness.check(attempt, timeout, cut_by_ms)
-                needs_element = call.name in _NEED_A_VISIBLE_ELEMENT and not call.options.get("force")
-                if caps.idleness and needs_element and (locator := call.locator):
-                    timeout = caps.idleness.timeout_for(locator, timeout, cut_by_ms)
-            return attempt(timeout)
-        except (api.Error, AssertionError):
+                if (idleness := caps.idleness) and (
+                    call.kind is CallKind.CHECK or _REPEATABLE.fullmatch(call.name)
+                ):
+                    return idleness.in_slices(attempt, timeout, cut_by_ms)
+                if idleness and (locator := call.locator):
+                    needs = (
+                        Needs.NOTHING if call.options.get("force") else _NEEDS.get(call.name, Needs.NOTHING)
+                    )
+                    timeout = idleness.timeout_for(locator, needs, timeout, cut_by_ms)
+            made = attempt(timeout)
+        except (api.Error, AssertionError) as error:
             call.cut_short = bool(cut_by_ms) and (time.monotonic() - call.began) * 1000 >= capped
+            if isinstance(error, api.TimeoutError):
+                raise _with_the_timeout(call, str(error)) from None
             raise
+        return self._awaiting(call, made, idleness) if idleness and call.name.startswith("expect_") else made
+
+    @contextmanager
+    def _awaiting(self, call: WatchedCall[Where], block: Any, idleness: Idleness) -> Iterator[Any]:
+        """Stand in for `expect_response` and its kin, which wait at the end of their block."""
+        with block as event:
+            yield event
+            with self.unwatched():
+                if not idleness.wait(event.is_done, call.timeout_ms):
+                    name = call.name.removeprefix("expect_")
+                    raise _with_the_timeout(call, f'Timeout 0ms exceeded while waiting for event "{name}"')
+
+    def sleep(self, ms: float) -> None:
+        """Sleep until the page has done all that it would do in that time."""
+        assert self.caps and self.caps.idleness
+        end = time.monotonic() + ms / 1000
+        with self.unwatched():
+            self.caps.idleness.wait(lambda: time.monotonic() >= end, ms)
 
     @contextmanager
     def unwatched(self) -> Iterator[None]:
@@ -229,6 +257,11 @@ class Calls(Generic[Where]):
             yield
         finally:
             self.place = place
+
+
+def _with_the_timeout(call: WatchedCall[Where], message: str) -> api.TimeoutError:
+    """Return the error that the call would have raised in the test's own time."""
+    return api.TimeoutError(re.sub(r"(?<=Timeout )[\d.]+(?=ms)", f"{call.timeout_ms:.0f}", message, count=1))
 
 
 def _kind_of(name: str) -> CallKind:

@@ -1,4 +1,4 @@
-"""Stop waiting once the page has nothing left to do.
+"""Stop waiting once the page has come to rest.
 
 Most candidates wait for something that will not come. If no request, timer or animation is pending
 and the page has stood still for a while, the rest of the timeout is only lost time.
@@ -7,56 +7,41 @@ and the page has stood still for a while, the rest of the timeout is only lost t
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Flag, auto
+from importlib.resources import files
 from typing import Any
 
 from playwright.sync_api import Error, Locator
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from pytest_reproseed.runtime.network import Network
 
-WATCH_ACTIVITY = """(() => {
-  const due = new Map();
-  let changed = performance.now();
-  let unseen = false;
-  const wrap = (name, apply) => { if (window[name]) window[name] = new Proxy(window[name], { apply }); };
-  for (const [set, clear, repeats] of [["setTimeout", "clearTimeout", false], ["setInterval", "clearInterval", true]]) {
-    wrap(set, (real, self, args) => {
-      const id = Reflect.apply(real, self, args);
-      const ms = Number(args[1]) || 0;
-      due.set(id, { ms, at: repeats ? null : performance.now() + ms });
-      return id;
-    });
-    wrap(clear, (real, self, args) => (due.delete(args[0]), Reflect.apply(real, self, args)));
-  }
-  let called = -Infinity;
-  for (const name of ["requestAnimationFrame", "requestIdleCallback"]) {
-    wrap(name, (real, self, args) => ((called = performance.now()), Reflect.apply(real, self, args)));
-  }
-  // These can speak at any time, and nothing here would know beforehand.
-  for (const name of ["WebSocket", "EventSource", "Worker", "SharedWorker"]) {
-    if (window[name]) window[name] = new Proxy(window[name], {
-      construct: (real, args, target) => ((unseen = true), Reflect.construct(real, args, target)),
-    });
-  }
-  new MutationObserver(() => (changed = performance.now()))
-    .observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
-  const isStill = ([forMs, horizonMs]) => {
-    const now = performance.now();
-    for (const [id, timer] of due) {
-      if (timer.at === null ? timer.ms < horizonMs : timer.at > now - forMs && timer.at < now + horizonMs) return false;
-      if (timer.at !== null && timer.at < now) due.delete(id);
-    }
-    const moving = document.getAnimations().some((one) => one.playState === "running")
-      || [...document.querySelectorAll("audio, video")].some((one) => !one.paused)
-      || document.querySelector("meta[http-equiv=refresh i]");
-    const rested = now - changed >= forMs && now - called > Math.max(forMs, 40);
-    return !unseen && !moving && rested && document.readyState === "complete";
-  };
-  Object.defineProperty(window, "__reproseedIsStill", { value: isStill, configurable: true });
-})()"""
+WATCH_ACTIVITY = files(__package__).joinpath("activity.js").read_text(encoding="utf-8")
 
-_IS_STILL = "(times) => window.__reproseedIsStill?.(times) ?? location.href === 'about:blank'"
+_REST = """(times) => window.__reproseed ? __reproseed.rest(times)
+  : location.href === "about:blank" ? { stillMs: Infinity, intervalMs: null, isLive: false } : null"""
+# This takes one call, where Playwright's own checks take three. If it has a doubt, they decide.
+_LOOK = """([element, another]) => {
+  if (!element || another) return element ? "ready" : "missing";
+  const box = element.getBoundingClientRect();
+  const isHidden = !box.width || !box.height || getComputedStyle(element).visibility !== "visible";
+  if (isHidden || element.closest(":disabled, [aria-disabled=true]")) return "doubtful";
+  const top = element.getRootNode().elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+  return !top || element.contains(top) ? "ready" : "covered";
+}"""
 _STILL_MS = 100
 _HORIZON_MS = 60_000
+# In this time Playwright finds out what is in an action's way.
+_TELLING_MS = 250
+
+
+class Needs(Flag):
+    """This is what an action asks of its element, beyond being there."""
+
+    NOTHING = 0
+    VISIBLE = auto()
+    ENABLED = auto()
+    UNCOVERED = auto()
 
 
 def is_obstruction(complaint: str) -> bool:
@@ -64,57 +49,108 @@ def is_obstruction(complaint: str) -> bool:
 
 
 class Idleness:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, quiet_ms: float = float("inf")) -> None:
+        """A page with a socket, a worker, an interval or a loop of frames is at rest once it has not changed for `quiet_ms`."""
         self._network = network
+        self._quiet_ms = quiet_ms
 
-    def check(self, attempt: Callable[[float], Any], timeout_ms: float, cut_by_ms: float = 0) -> Any:
-        """Try an assertion in short slices, which is safe since it changes nothing.
+    def in_slices(self, attempt: Callable[[float], Any], timeout_ms: float, cut_by_ms: float = 0) -> Any:
+        """Try a call that changes nothing again and again, with short timeouts.
 
         `cut_by_ms` is how much longer it might wait in earnest. A timer that is due by then counts.
         """
         __tracebackhide__ = True
-        deadline = time.monotonic() + timeout_ms / 1000
-        said, was_still = None, False
-        while (left_ms := (deadline - time.monotonic()) * 1000) > 2 * _STILL_MS:
+        began = time.monotonic()
+        said, was_still, slice_ms = None, False, float(_STILL_MS)
+        while (left_ms := timeout_ms - _ms_since(began)) > 2 * slice_ms:
             try:
-                return attempt(_STILL_MS)
-            except AssertionError as error:
+                return attempt(slice_ms)
+            except (AssertionError, PlaywrightTimeout) as error:
                 # On a busy machine a slice can end before the first look. Two that agree did not.
-                before, said = said, str(error).partition("\nCall log:")[0]
+                before, said = said, str(error).partition("\nCall log:")[0].partition("Timeout")[0]
                 looked = "Actual value: None" not in said or "\nError: " in said
                 if looked and before == said and was_still:
                     raise
-                # Asked before the last look, since the page may change and come to rest in between.
-                was_still = self.is_still(left_ms + cut_by_ms)
+                # This comes before the last look, since the page may change and come to rest in between.
+                asked = time.monotonic()
+                was_still = self.is_still(left_ms + cut_by_ms, since=began)
+                slice_ms = max(_STILL_MS, 5 * _ms_since(asked))
         return attempt(max(left_ms, 2 * _STILL_MS))
 
-    def timeout_for(self, locator: Locator, timeout_ms: float, cut_by_ms: float = 0) -> float:
+    def timeout_for(self, locator: Locator, needs: Needs, timeout_ms: float, cut_by_ms: float = 0) -> float:
         """Wait for an action's element first, since an action cannot be tried twice. Return its timeout."""
         began = time.monotonic()
         with suppress(Error):
-            while not locator.is_visible():
-                waited_ms = (time.monotonic() - began) * 1000
-                if waited_ms > timeout_ms or (
-                    waited_ms > _STILL_MS and self.is_still(timeout_ms + cut_by_ms - waited_ms)
-                ):
-                    return timeout_ms if locator.is_visible() else 1
+            while (look := _look_at(locator, needs)) in ("missing", "doubtful"):
+                waited_ms = _ms_since(began)
+                left_ms = timeout_ms + cut_by_ms - waited_ms
+                if waited_ms > timeout_ms or (waited_ms > _STILL_MS and self.is_still(left_ms, since=began)):
+                    last_look = _look_at(locator, needs)
+                    return {"missing": 1, "doubtful": min(timeout_ms, _TELLING_MS)}.get(last_look, timeout_ms)
                 locator.page.wait_for_timeout(20)
+            if (
+                look == "covered"
+                and Needs.UNCOVERED in needs
+                and self._stays_covered(locator, timeout_ms, cut_by_ms)
+            ):
+                return min(timeout_ms, _TELLING_MS)
         return timeout_ms
+
+    def _stays_covered(self, locator: Locator, timeout_ms: float, cut_by_ms: float) -> bool:
+        try:
+            self.in_slices(lambda ms: locator.hover(trial=True, timeout=ms), timeout_ms, cut_by_ms)
+        except PlaywrightTimeout as error:
+            return is_obstruction(str(error))
+        return False
+
+    def wait(self, is_over: Callable[[], bool], horizon_ms: float) -> bool:
+        """Wait until it is over or the page has come to rest, and return whether it is over."""
+        began = time.monotonic()
+        while not is_over():
+            if _ms_since(began) > _STILL_MS and self.is_still(horizon_ms - _ms_since(began), since=began):
+                return is_over()
+            self._network.pause()
+        return True
 
     def is_idle(self) -> bool:
         """Return whether the page has nothing under way at this very moment."""
         return self.is_still(_HORIZON_MS, 0)
 
-    def is_still(self, horizon_ms: float, for_ms: float = _STILL_MS) -> bool:
+    def is_still(self, horizon_ms: float, for_ms: float = _STILL_MS, since: float | None = None) -> bool:
+        """Return whether the page is at rest. Only silence `since` that moment shows that no news will come."""
         traffic = self._network.gateway.traffic
+        streams = [exchange for exchange in traffic.exchanges if not exchange.ended]
         if (
-            any(not exchange.ended for exchange in traffic.exchanges)
-            # One that the test's own route holds never reaches the gateway.
-            or self._network._requests
-            or time.monotonic() - traffic.last_change < for_ms / 1000
+            any(exchange.pending for exchange in streams)
+            # A request that the test's own route holds never reaches the gateway.
+            or self._network.unfinished() > len(streams)
+            or _ms_since(traffic.last_change) < for_ms
         ):
             return False
+        silent_ms = _ms_since(since) if since else 0.0
+
+        def is_at_rest(rest: dict[str, Any] | None) -> bool:
+            if rest and (streams or rest["isLive"] or rest["intervalMs"] is not None):
+                return bool(min(silent_ms, rest["stillMs"]) >= self._quiet_ms + 2 * (rest["intervalMs"] or 0))
+            return bool(rest)
+
         frames = [frame for page in self._network.pages for frame in page.frames]
         with suppress(Error):
-            return bool(frames) and all(frame.evaluate(_IS_STILL, [for_ms, horizon_ms]) for frame in frames)
+            return bool(frames) and all(
+                is_at_rest(frame.evaluate(_REST, [for_ms, horizon_ms])) for frame in frames
+            )
         return False
+
+
+def _look_at(locator: Locator, needs: Needs) -> str:
+    look: str = locator.evaluate_all(_LOOK)
+    if look != "doubtful":
+        return look
+    is_fit = (Needs.VISIBLE not in needs or locator.is_visible()) and (
+        Needs.ENABLED not in needs or locator.is_enabled()
+    )
+    return "ready" if is_fit else look
+
+
+def _ms_since(moment: float) -> float:
+    return (time.monotonic() - moment) * 1000

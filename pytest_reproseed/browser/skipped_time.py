@@ -68,13 +68,13 @@ SAVED_SECONDS = 0.03
 _SHOWING_SECONDS = 0.04
 # "ready", "covered", or null where Playwright must decide. It needs `WATCH_ACTIVITY` in the page.
 _LOOK = """([element, another]) => {
-  if (!element || another || window !== top || !window.__reproseedIsStill?.([0, 60])) return null;
+  if (!element || another || window !== top || !window.__reproseed?.isStill([0, 60])) return null;
   if (element.closest(":disabled, [aria-disabled=true]") || !element.checkVisibility({ visibilityProperty: true })) return null;
   const box = [...element.getClientRects()].find((rect) => rect.width && rect.height);
   const point = box && [box.x + box.width / 2, box.y + box.height / 2];
   if (point && element.contains(element.getRootNode().elementFromPoint(...point))) return "ready";
   const behindModal = document.querySelector("dialog:modal") && element.getRootNode() === document && !element.closest("dialog:modal");
-  return behindModal && window.__reproseedIsStill([0, 5000]) ? "covered" : null;
+  return behindModal && window.__reproseed.isStill([0, 5000]) ? "covered" : null;
 }"""
 
 

@@ -12,10 +12,11 @@ from pytest_reproseed.builds.history import AtRevision
 from pytest_reproseed.builds.revisions import Revisions
 from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.result import Status, Stop
+from pytest_reproseed.engine.result import Status, Stop, Unstable
 from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.files import SCRATCH_PREFIX
 from pytest_reproseed.runner.child import Children, instructions_of
-from pytest_reproseed.runner.messages import End, Expected, FileRun
+from pytest_reproseed.runner.messages import End, Expected, FileRun, Instructions
 
 SEARCH_SHARE = 0.2
 """This share of the budget's seconds may go into looking through the history."""
@@ -25,33 +26,51 @@ _PLACEHOLDER = re.compile(r"""'\{\}'|"\{\}"|\{\}""")
 _CD = re.compile(r"""(?:^|[;&(]\s*)(?:cd|pushd)\s+((?:"[^"]*"|'[^']*'|\\.|[^\s;&|()"'])+)\s*(?=&&|;)""")
 
 
+class Misled(Unstable):
+    """State in the pytest that stayed on the good build has changed a verdict, so its verdicts are void."""
+
+
 class GoodBuild:
-    """Runs test files on a version of the app that does not have the bug."""
+    """This runs test files on a version of the app that does not have the bug.
+
+    The pytest in which the whole test passed stays, and runs the candidates. The result must also pass in a new one.
+    """
 
     def __init__(
         self,
         children: Children,
         build: Build | None,
+        allow: tuple[str, ...] | None,
         command: str | None = None,
         revision: str | None = None,
         passed: tuple[str, float] | None = None,
     ) -> None:
-        """`passed` is a file that passed while the build was being chosen, and the seconds that it took."""
+        """`passed` is a file that passed while the build was being chosen, and the seconds that it took.
+
+        `allow` is for the gateway, by which a wait ends once the page is at rest. With None, every wait is sat out.
+        """
         self.revision = revision
         self._children = children
         self._build = build
+        self._allow = allow
         self._command = command
-        self._has_passed = passed[0] if passed else None
+        self._has_passed = self._whole = passed[0] if passed else None
         self._seconds = passed[1] if passed else None
         self._can_fail = False
+        self._passed_while_staying: set[str] = set()
+        self._is_repeatable = False
 
     def replay(self, source: str) -> Outcome:
         if source == self._has_passed:
             self._has_passed = None
             return Outcome.passed()
-        run = self._run(source)
+        if self._children.has_a_staying_child and (outcome := self._replay_while_staying(source)):
+            return outcome
+        is_first, self._whole = not self._whole, self._whole or source
+        run = self._run(source, stays=is_first)
         # The user's command may start a pytest that does not have this plugin.
         if run.end is End.PASSED if run.has_run or not self._command else run.exit_code == 0:
+            self._can_fail |= Path(run.file).name.startswith(SCRATCH_PREFIX)
             self._require_that_it_can_fail()
             self._seconds = self._seconds or run.seconds
             return Outcome.passed()
@@ -60,6 +79,42 @@ class GoodBuild:
             raise ReplayError(f"On the good build, {run}.\n{run.output}")
         ending = "did not end" if run.end is End.HUNG else f"exited with {run.exit_code}"
         return Outcome.broken(detail=f"`{self._command or 'pytest'}` {ending}:\n{run.output}")
+
+    def needs_a_new_pytest(self) -> bool:
+        """End the pytest that has stayed, and return whether any verdict rests on it."""
+        self._children.dismiss()
+        rests_on_it, self._passed_while_staying = bool(self._passed_while_staying), set()
+        return rests_on_it
+
+    def _replay_while_staying(self, source: str) -> Outcome | None:
+        """Return None if a new pytest has to decide."""
+        run = self._run_while_staying(source)
+        if run.end is End.PASSED:
+            self._passed_while_staying.add(source)
+            return Outcome.passed()
+        if source in self._passed_while_staying:
+            self.needs_a_new_pytest()
+            raise Misled("A list passed on the good build and then did not.")
+        # If the whole test no longer passes there either, an earlier run has left something behind.
+        if run.end is End.FAILED and run.stays and source != self._whole and not self._is_repeatable:
+            self._is_repeatable = self._run_while_staying(str(self._whole)).end is End.PASSED
+        if run.end is End.FAILED and self._is_repeatable and source != self._whole:
+            return Outcome.broken(detail=f"On the good build the test fails: {run.error}: {run.message}")
+        self._children.dismiss()
+        return None
+
+    def _run_while_staying(self, source: str) -> FileRun:
+        hurried = Instructions(
+            caps=(float("inf"), float("inf")),
+            gateway_allows=self._allow,
+            quiet_ms=1000 * (self._seconds or 0),
+        )
+        told = Instructions() if self._allow is None else hurried
+        return self._children.run_in_the_staying_child(source, told, self._build, self._time_limit())
+
+    def _time_limit(self) -> float:
+        """A candidate that lacks the way out of a loop never ends where the bug does not end it."""
+        return 30 + 4 * self._seconds if self._seconds else _FIRST_SECONDS
 
     def fails(self, source: str) -> bool:
         """Return whether a test ran on the good build and failed."""
@@ -77,15 +132,17 @@ class GoodBuild:
             )
         self._can_fail = True
 
-    def _run(self, source: str) -> FileRun:
+    def _run(self, source: str, *, stays: bool = False) -> FileRun:
         def command(path: Path) -> str:
             word = f'"{path}"' if os.name == "nt" else shlex.quote(str(path))
             return _PLACEHOLDER.sub(lambda _: word, self._command or "")
 
-        # A candidate that lacks the way out of a loop never ends where the bug does not end it.
-        seconds = 30 + 4 * self._seconds if self._seconds else _FIRST_SECONDS
         return self._children.run(
-            source, None, self._build, seconds=seconds, command=command if self._command else None
+            source,
+            Instructions(stays=stays),
+            self._build,
+            seconds=self._time_limit(),
+            command=command if self._command else None,
         )
 
 
@@ -97,6 +154,7 @@ class GoodBuildFinder:
         revisions: Revisions | None,
         good: str,
         control: str | None,
+        allow: tuple[str, ...] | None,
     ) -> None:
         """`good` and `control` are the values of the options with those names."""
         self.why_none = ""
@@ -107,6 +165,7 @@ class GoodBuildFinder:
         self._home = revisions.repository.top if revisions else item.config.rootpath.resolve()
         self._good = good
         self._control = control
+        self._allow = allow
         self._named: GoodBuild | None = None
         self._found: GoodBuild | None = None
 
@@ -115,9 +174,11 @@ class GoodBuildFinder:
         if self._named:
             return self._named
         if there := instructions_of(self._item.config).minimize:
-            self._named = GoodBuild(self._children, Build(Path(there.folder), Path(there.home)))
+            self._named = GoodBuild(self._children, Build(Path(there.folder), Path(there.home)), self._allow)
         elif self._control:
-            self._named = GoodBuild(self._children, self._folder_in(self._control), self._control)
+            self._named = GoodBuild(
+                self._children, self._folder_in(self._control), self._allow, self._control
+            )
         elif self._good not in ("auto", "none"):
             self._named = self._at(self._good, whole)
         return self._named
@@ -137,7 +198,7 @@ class GoodBuildFinder:
             self.why_none = str(error)
             return None
         passed = (whole, self._revisions.last_run.seconds)
-        self._found = GoodBuild(self._children, self._revisions.build, None, commit, passed)
+        self._found = GoodBuild(self._children, self._revisions.build, self._allow, None, commit, passed)
         return self._found
 
     def _at(self, revision: str, whole: str) -> GoodBuild:
@@ -157,7 +218,9 @@ class GoodBuildFinder:
                 Status.ERROR,
                 f"{revision} is no good build, because the whole test must pass there.{hint}\n{run.output or run}",
             )
-        return GoodBuild(self._children, self._revisions.build, None, commit, (whole, run.seconds))
+        return GoodBuild(
+            self._children, self._revisions.build, self._allow, None, commit, (whole, run.seconds)
+        )
 
     def _folder_in(self, command: str) -> Build | None:
         """In `cd ../good && pytest {}`, the file must lie in that folder, or it would import the buggy code."""

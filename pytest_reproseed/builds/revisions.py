@@ -43,6 +43,8 @@ class Revisions:
             config.getini("python_files"),
         )
         self.last_run = FileRun(End.NOT_RUN)
+        self.lets_it_stay = True
+        """The pytest in which the test passes is kept for the controls."""
         self._root = config.rootpath
         self._children = children
         self._build_command = build_command
@@ -58,6 +60,7 @@ class Revisions:
         return self._copy.build
 
     def lay_out(self, changes: Changes) -> Build:
+        self._children.dismiss()
         self._copy = self._copy or self._stack.enter_context(Copy.of(self.repository.top, self.repository))
         self._copy.show(changes)
         if self._build_command:
@@ -93,7 +96,9 @@ class Revisions:
             return AtRevision.CANNOT_RUN
         # An old revision often lacks an element, and Playwright would wait half a minute for it.
         caps = (max(_LEAST_ACTION_MS, 2000 * self._children.own_run.seconds), float("inf"))
-        run = self.last_run = self._children.run(source, Instructions(expected=expected, caps=caps), build)
+        run = self.last_run = self._children.run(
+            source, Instructions(expected=expected, caps=caps, stays=self.lets_it_stay), build
+        )
         if run.end is End.PASSED:
             return AtRevision.PASSES
         return AtRevision.FAILS if run.at_expected_statement else AtRevision.CANNOT_RUN
@@ -162,6 +167,7 @@ class Revisions:
     ) -> Bisected | None:
         """Find the first commit up to `tip` at which the test fails. Return None if it passes at `tip`."""
         verdicts: dict[str, AtRevision] = {}
+        self.lets_it_stay = False
 
         def probe(commit: str) -> AtRevision:
             if commit not in verdicts:

@@ -112,4 +112,8 @@ class Result:
     rate: Rate | None = None
     """How often the kept steps failed in fresh replays. Only a flaky failure has one."""
     shortest: Steps | None = None
-    """The fewest steps that failed the same way, if more than those are kept."""
+    """These are the fewest steps that failed the same way, if more than those are kept."""
+
+    @property
+    def fewest(self) -> Steps:
+        return self.kept if self.shortest is None else self.shortest

@@ -1,6 +1,8 @@
 """Run a marked test once more, with some of its statements, and watch what it does."""
 
 import re
+import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -59,6 +61,7 @@ class BodyRun:
     body_began: float = 0.0
     failed_at: float = float("inf")
     seconds: float = 0.0
+    slept: float = 0.0
 
 
 class BodyRunner:
@@ -79,7 +82,9 @@ class BodyRunner:
         self._network = runner.stack.enter_context(self._routed())
         self._shared_pages = SharedPages(runner.item, self._network)
         runner.stack.enter_context(self._shared_pages.watched())
-        self.idleness = Idleness(self._network)
+
+    def idleness(self, quiet_ms: float = float("inf")) -> Idleness:
+        return Idleness(self._network, quiet_ms)
 
     @contextmanager
     def _routed(self) -> Iterator[Network]:
@@ -116,7 +121,7 @@ class BodyRunner:
         calls_at: Counter[Place] = Counter()
         # Watching the checks takes a moment, which a race would notice, so the second baseline replay has to do.
         is_second = len(options.known) == 1 and not (options.target or options.faults)
-        checks = Checks(self.idleness.is_idle) if is_second else None
+        checks = Checks(self.idleness().is_idle) if is_second else None
 
         def before_statement(place: Place) -> None:
             if not run.body_began:
@@ -182,11 +187,12 @@ class BodyRunner:
             treatment.before_replay(network)
         calls.place = lambda: tracker.place
         try:
-            with self._instrumented.running(tracker):
+            with self._instrumented.running(tracker), self._sleeps_watched(run, caps):
                 ending = self._runner.rerun(prepare, seconds)
         finally:
             calls.place = lambda: None
         run.visited, run.loops, run.seconds = tracker.visited, tracker.loops, ending.seconds
+        run.slept += sum(call.seconds for call in run.calls if call.name == "wait_for_timeout")
         run.exchanges, run.blocked = list(traffic.exchanges), list(traffic.blocked)
         run.has_browser, run.needless_checks = self._saw_a_context, checks.needless if checks else set()
         self._refuse_other_hosts(run)
@@ -208,6 +214,22 @@ class BodyRunner:
         # A fixture may check at its end what the test did, and a candidate may have left that out.
         run.error = run.error or ending.teardown
         return run
+
+    @contextmanager
+    def _sleeps_watched(self, run: BodyRun, caps: Caps | None) -> Iterator[None]:
+        """Only a `time.sleep` in the test's own file counts, since one in the app may be what is tested."""
+        sleep, thread = time.sleep, threading.current_thread()
+
+        def watched(seconds: float) -> None:
+            is_the_tests = sys._getframe(1).f_code.co_filename == str(self._runner.item.path)
+            if not (is_the_tests and self._network.pages and threading.current_thread() is thread):
+                return sleep(seconds)
+            run.slept += seconds
+            return self._calls.sleep(1000 * seconds) if caps and caps.skips_sleeps else sleep(seconds)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(time, "sleep", watched)
+            yield
 
     def _last_page(self) -> Page | None:
         return next(filter(None, (call.page for call in reversed(self._calls.made))), None)

@@ -52,12 +52,21 @@ from pytest_reproseed.subject.python_source import identifier
 
 _LEAST_TIMEOUT_MS = 1000
 _TIMEOUT_FACTOR = 3
+_NO_CAP = float("inf")
+# Below this, the extra replay that checks skipped sleeps costs more than skipping them saves.
+_WORTH_SKIPPING_SECONDS = 0.5
 _WHOLE_CALLS = "A call of a helper or page object is one step. Nothing inside it was minimized."
 
 
 class MarkedSubject:
     def __init__(
-        self, runner: ItemRunner, children: Children, style: Style, comparisons: Comparisons
+        self,
+        runner: ItemRunner,
+        children: Children,
+        style: Style,
+        comparisons: Comparisons,
+        *,
+        real_time: bool,
     ) -> None:
         """This makes the first replay, since the steps are known only once it has shown how long the loops are."""
         self._item = item = runner.item
@@ -74,11 +83,18 @@ class MarkedSubject:
         self._emitter = Emitter(item, self._located)
         self._body_runner = BodyRunner(runner, self._located, comparisons, style.allow)
         own = OwnFailure.of(item, ending.call, self._body_runner.outline, comparisons)
-        run = _first_run(self._body_runner)
+        options = ReplayOptions(waiting=Waiting.UNTIL_IDLE if own.failed and not real_time else Waiting.FULL)
+        run = _first_run(self._body_runner, options)
         self._table = StepTable(self._body_runner.outline, run.loops)
         problem = self._table.problem()
-        first = record_of_run(run, self._table, problem.everything, ReplayOptions())
-        self.listing = Listing(problem, first, Flakiness.POSSIBLE, own)
+        first = record_of_run(run, self._table, problem.everything, options)
+        self.listing = Listing(
+            problem,
+            first,
+            Flakiness.POSSIBLE,
+            own,
+            gains_by_skipping_time=run.slept >= _WORTH_SKIPPING_SECONDS,
+        )
 
     def labels(self, times: Mapping[int, float]) -> list[StepLabel]:
         return self._table.labels(times)
@@ -87,7 +103,7 @@ class MarkedSubject:
         # Faults that came to nothing may have made their replays far slower than any that is to come.
         timed = [replay for replay in options.known if not replay.options.faults]
         timed += options.target.failures if options.target else ()
-        caps = self._caps(timed, options.waiting)
+        caps = self._caps(timed, options)
         if options.in_new_process:
             source = self.write(steps, WriteOptions(self._style, times=options.times)).source
             hurried = (
@@ -97,16 +113,14 @@ class MarkedSubject:
             )
             return record_of_file(self._children.run(source, hurried), self._table, steps, options)
         selection = self._table.selection(steps, options.times)
-        run = self._body_runner.run(selection, options, caps, _deadline(timed, options.waiting))
+        run = self._body_runner.run(selection, options, caps, _deadline(timed, options))
         return record_of_run(run, self._table, steps, options)
 
-    def _caps(self, replays: Sequence[Replay], waiting: Waiting) -> Caps | None:
+    def _caps(self, replays: Sequence[Replay], options: ReplayOptions) -> Caps | None:
         """A missing element costs 30 s and a failing expect 5 s, and most candidates have one."""
         runs = _visits(replays)
-        if waiting is Waiting.FULL or not any(run.calls for run in runs):
+        if options.waiting is Waiting.FULL or not any(run.calls for run in runs):
             return None
-        if waiting is Waiting.UNTIL_IDLE:
-            return Caps(float("inf"), float("inf"), self._body_runner.idleness)
         slowest = {True: 0.0, False: 0.0}
         for run in runs:
             for call in run.calls:
@@ -118,7 +132,10 @@ class MarkedSubject:
         action, expect = (
             max(_LEAST_TIMEOUT_MS, _TIMEOUT_FACTOR * 1000 * slowest[check]) for check in (False, True)
         )
-        return Caps(action, expect, self._body_runner.idleness)
+        idleness = self._body_runner.idleness(quiet_ms=max(action, expect))
+        if options.waiting is Waiting.UNTIL_IDLE:
+            return Caps(_NO_CAP, _NO_CAP, idleness)
+        return Caps(action, expect, idleness, skips_sleeps=options.skips_time)
 
     def recognize(self, failures: Sequence[Replay], baseline: Sequence[Replay]) -> Target:
         table, likeness = self._table, likeness_of(failures)
@@ -171,7 +188,7 @@ class MarkedSubject:
             )
         table = self._table
         selection = table.selection(steps, options.times)
-        needed = [step for step in steps if not (result and result.shortest) or step in result.shortest]
+        needed = [step for step in steps if not result or step in result.fewest]
         spare = selection.statements - table.selection(tuple(needed)).statements
         source = Body(table.outline, selection, table.loops, fault_lines(inline), spare).module()
         expected = options.target and options.target.expected
@@ -213,21 +230,22 @@ def _visits(replays: Sequence[Replay]) -> list[Visits]:
     return [replay.details for replay in replays if replay.details]
 
 
-def _deadline(replays: Sequence[Replay], waiting: Waiting) -> float:
+def _deadline(replays: Sequence[Replay], options: ReplayOptions) -> float:
     """Return the seconds after which a replay counts as hung, as one does that lacks the way out of a loop."""
-    longest = max(replay.seconds for replay in replays)
-    if waiting is Waiting.FULL:
+    longest, waiting = max(replay.seconds for replay in replays), options.waiting
+    if waiting is Waiting.FULL or not options.target:
         return 60 + 20 * longest
     timeouts = (call.timeout_ms / 1000 for run in _visits(replays) for call in run.calls)
     return 2 + 3 * longest + (min(60, max(timeouts, default=0)) if waiting is Waiting.UNTIL_IDLE else 0)
 
 
-def _first_run(body_runner: BodyRunner) -> BodyRun:
+def _first_run(body_runner: BodyRunner, options: ReplayOptions) -> BodyRun:
     """There is no ledger yet to retry it."""
+    caps = None if options.waiting is Waiting.FULL else Caps(_NO_CAP, _NO_CAP, body_runner.idleness())
     try:
         try:
-            return body_runner.run(None, ReplayOptions())
+            return body_runner.run(None, options, caps)
         except ReplayError:
-            return body_runner.run(None, ReplayOptions())
+            return body_runner.run(None, options, caps)
     except (ReplayError, Stop) as error:
         raise ReproseedError(str(error)) from None

@@ -7,7 +7,7 @@ The last stage is in `export.py`, since it has to wait until the suite's fixture
 
 from dataclasses import replace
 
-from pytest_reproseed.builds.good_build import GoodBuild, GoodBuildFinder
+from pytest_reproseed.builds.good_build import GoodBuild, GoodBuildFinder, Misled
 from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.flaky import FlakyReduction, fault_tries_for
@@ -32,9 +32,13 @@ from pytest_reproseed.runner.item import ItemRunner
 from pytest_reproseed.runner.messages import Instructions
 from pytest_reproseed.runner.progress import Progress
 from pytest_reproseed.scrub.redaction import redact_known
-from pytest_reproseed.subject.emitted import describe, origin_of_item, repeats_for
+from pytest_reproseed.subject.emitted import describe, origin_of_item, repeats_for, stamp
 from pytest_reproseed.subject.protocol import Reset, Subject, Timed, Waiting, WriteOptions, Written
 from pytest_reproseed.subject.replays import Replays
+
+
+class _Hasty(Unstable):
+    """The short test fails only if its waits end when the page seems to be at rest."""
 
 
 class Driver:
@@ -65,6 +69,8 @@ class Driver:
         self._remarks = Remarks(notes=list(self._first_notes))
         self._good_build: GoodBuild | None = None
         self._early_check: EarlyCheck | None = None
+        self._has_failed_as_it_must: str | None = None
+        """This file has been run in a new pytest."""
 
     def run(self) -> PendingExport:
         self._progress.begin(self._listing.problem.size)
@@ -74,7 +80,7 @@ class Driver:
         report = report_of(self._runner.item.nodeid, self._replays, result, self._remarks)
         if self._good_build and result.control is ControlKind.GOOD_BUILD:
             report.good_revision = self._good_build.revision
-        report.counts.export_runs = int(self._early_check is not None)
+        report.counts.export_runs = int(bool(self._early_check or (test and test.has_failed_as_it_must)))
         return PendingExport(folder=self._checkpoint.folder, report=report, test=test)
 
     def _minimize(self) -> Result:
@@ -84,10 +90,13 @@ class Driver:
                 reduction = self._find_controls(reproduction)
                 likely = reduction.search()
                 result = reduction.prove_and_verify(also=self._head_start(likely))
+                self._confirm_the_good_build(result)
                 self._diagnose(reproduction, result)
                 result = self._rule_out_leaks(reproduction, result)
                 result = confirmed(self._replays, result, emit_shortest=self._settings.shortest)
                 break
+            except (Misled, _Hasty):
+                continue
             except Unstable as setback:
                 reproduction = self._reproducer.after(setback, reproduction)
         self._tune(reproduction, result)
@@ -126,7 +135,7 @@ class Driver:
         controls = controls_for(problem, ledger, rules.control_tries, on_good_build)
         if faults and not controls:
             raise Unstable("Without the fault the test no longer passed, so the fault shows nothing.")
-        may_skip = self._listing.gains_by_skipping_time and not (self._settings.real_time or faults)
+        may_skip = self._listing.gains_by_skipping_time and not (replays.real_time or faults)
         shortcuts = Shortcuts(
             replays.using(skips_time=True, waiting=Waiting.SHORT) if may_skip else None,
             replays.batch if self._listing.replay_at_once and not faults else None,
@@ -138,6 +147,14 @@ class Driver:
         assert self._good_build
         self._announce(phase)
         return self._good_build.replay(self._source(steps))
+
+    def _confirm_the_good_build(self, result: Result) -> None:
+        if (
+            self._good_build
+            and self._good_build.needs_a_new_pytest()
+            and not self._passes_on_the_good_build(result)
+        ):
+            raise Misled("The short test did not pass on the good build in a pytest of its own.")
 
     def _head_start(self, likely: Result | None) -> list[Request]:
         """On an isolated app, start checking the likely test, and return a request for its artifacts."""
@@ -184,11 +201,24 @@ class Driver:
             return result
         whole = (*target.start, *(step for step in result.kept if step in self._replays.faults))
         short, long = (self._source(steps, repeats_for(result)) for steps in (result.kept, whole))
+        # With a control this is the very file that will be written, and one run serves both ends.
+        if result.control is not ControlKind.NONE:
+            short = stamp((test := self._test_for(result)[0]).failing_form, test.origin)
         run = self._children.run(short, Instructions(expected=target.expected))
+        if not (run.complaint() or run.foreign_ports):
+            self._has_failed_as_it_must = short
+        if not (run.as_expected or result.rate or self._replays.real_time) and not self._fails_in_full(
+            result
+        ):
+            self._replays.real_time = True
+            raise _Hasty("The short test did not fail with its own timeouts.")
         if not run.as_expected and self._reproducer.can_use_new_processes(reproduction):
             raise Unstable("The short test did not fail in a pytest of its own.")
         leak = lasting_state(self._runner.item, self._children, self._replays, run, short, long)
         return despite_a_leak(result, whole, leak) if leak else result
+
+    def _fails_in_full(self, result: Result) -> bool:
+        return self._replays.shows_the_bug(self._replays.run(Phase.VERIFY, result.kept, waiting=Waiting.FULL))
 
     def _tune(self, reproduction: Reproduction, result: Result) -> None:
         """Under --reproseed-tune, shorten the subject's own holds and waits."""
@@ -250,7 +280,9 @@ class Driver:
             self._remarks.notes += artifacts.notes
             self._remarks.warnings += artifacts.warnings
             self._remarks.anomalies, test.survives_ctrl_c = artifacts.anomalies, artifacts.interrupted
-        test.has_failed_as_it_must = bool(self._early_check and self._early_check.vouches_for(test))
+        test.has_failed_as_it_must = stamp(
+            test.failing_form, test.origin
+        ) == self._has_failed_as_it_must or bool(self._early_check and self._early_check.vouches_for(test))
         return test
 
     def _test_for(self, result: Result) -> tuple[EmittedTest, Written]:

@@ -87,12 +87,12 @@ class EarlyCheck:
     def __init__(self, runner: ItemRunner, test: EmittedTest) -> None:
         self._test = test
         path = runner.stack.enter_context(scratch_module(test.folder, stamp(test.failing_form, test.origin)))
-        self._wait = runner.stack.enter_context(started_child(runner.item.config, test.instructions(path)))
+        self._child = runner.stack.enter_context(started_child(runner.item.config, test.instructions(path)))
 
     def vouches_for(self, test: EmittedTest) -> bool:
         """Return whether these very bytes were run, and failed as they must."""
         is_same = (test.failing_form, test.expected) == (self._test.failing_form, self._test.expected)
-        return is_same and not self._wait(_EARLY_CHECK_SECONDS).complaint()
+        return is_same and not self._child.wait(_EARLY_CHECK_SECONDS).complaint()
 
 
 def export(config: pytest.Config, minimized: PendingExport, ctrl_c: CtrlC, *, force: bool) -> Finished:

@@ -61,7 +61,7 @@ def report_of(node_id: str, replays: Replays, result: Result, remarks: Remarks) 
     ids, counts, scene = [label.id for label in labels], Counts.of(ledger.events), replays.scene_of(result)
     route, seam = (scene.route, scene.seam) if scene else ("", "")
     # A fault of ours is a step of the run only if the result has it, and then it comes first.
-    kept, shortest = set(result.kept), set(result.shortest or result.kept)
+    kept, shortest = set(result.kept), set(result.fewest)
     listed = [*(step for step in replays.faults if step in kept), *replays.whole]
     records = records_of([event.outcome for event in ledger.replays if event.outcome])
     baseline_warnings = (warning for replay in records_of(replays.baseline()) for warning in replay.warnings)

@@ -206,7 +206,8 @@ class Reproducer:
     @cached_property
     def _in_new_processes(self) -> Reproduction | None:
         """This is there if the whole test, in a new pytest each time, fails as it did at first."""
-        if not (own := self._own_failure):
+        # The gateway may be what changed the failure, and a new pytest would get round it.
+        if not (own := self._own_failure) or any(replay.blocked for replay in self._baseline()):
             return None
         self._ledger.limits = self._flaky_limits
         failures: list[Replay] = []

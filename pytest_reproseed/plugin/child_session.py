@@ -1,8 +1,10 @@
 """Inside a child pytest: follow the instructions, keep off the parent's files, and answer how the test ended."""
 
+import importlib
 import json
 import os
 import sys
+import time
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
@@ -12,10 +14,14 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_reproseed.browser.liveness import origins_among
+from pytest_reproseed.files import write_atomically
 from pytest_reproseed.marked import failure
+from pytest_reproseed.runner import internals
 from pytest_reproseed.runner.messages import (
     ANSWER,
     INSTRUCTIONS,
+    NEXT,
+    POLL_SECONDS,
     CheckKind,
     CheckResult,
     End,
@@ -106,6 +112,38 @@ class ChildSession:
 
             config.pluginmanager.register(Secrets(config, lambda item: True))
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
+        module = (
+            session.items[0].getparent(pytest.Module) if self.instructions.stays and session.items else None
+        )
+        if not (module and module.parent):
+            return (yield)
+        with internals.fixtures_kept_in(module.parent):
+            done = yield
+            stays, items = self._run.end is End.PASSED, session.items
+            while stays:
+                _end_shared_pages(items)
+                self._answer(stays=True)
+                if stays := self._await_instructions():
+                    items = _run_file(module, Path(str(self.instructions.file)))
+        return done
+
+    def _await_instructions(self) -> bool:
+        """Return whether there is another file to run."""
+        while not (path := self._scratch / NEXT).exists():
+            time.sleep(POLL_SECONDS)
+        told = Instructions.from_json(path.read_bytes())
+        path.unlink()
+        if told.file:
+            self.instructions, self._run, self._checks, self._cut_short = (
+                told,
+                FileRun(End.NOT_RUN),
+                [],
+                False,
+            )
+        return bool(told.file)
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._run = FileRun(
@@ -126,7 +164,7 @@ class ChildSession:
             if told.gateway_allows is not None:
                 network = stack.enter_context(Routing.for_every_test(list(told.gateway_allows)))
                 network.watchers.append(lambda context: context.add_init_script(WATCH_ACTIVITY))
-                idleness = Idleness(network)
+                idleness = Idleness(network, told.quiet_ms)
             self._calls = calls = Calls[pytest.Item]()
             calls.caps = Caps(*told.caps, idleness) if told.caps else None
             return (yield)
@@ -162,7 +200,7 @@ class ChildSession:
         if error and not self._run.error:
             self._run = self._described(item, error, call.when)
         elif call.when == "call" and not self._run.error:
-            self._run = FileRun(End.PASSED)
+            self._run = FileRun(End.PASSED, file=str(item.path))
         return report
 
     def _check(self, item: pytest.Item, error: BaseException | None, stage: str | None) -> CheckResult | None:
@@ -209,8 +247,15 @@ class ChildSession:
         )
 
     def pytest_sessionfinish(self) -> None:
+        self._answer(stays=False)
+
+    def _answer(self, *, stays: bool) -> None:
         run = replace(
-            self._run, checks=self._checks, cut_short=self._cut_short, secrets=list(learned_secrets())
+            self._run,
+            checks=self._checks,
+            stays=stays,
+            cut_short=self._cut_short,
+            secrets=list(learned_secrets()),
         )
         if footprint := self._footprint:
             run = replace(
@@ -219,7 +264,27 @@ class ChildSession:
                 client_ports=sorted(footprint.client_ports),
                 leftovers=sorted(footprint.leftovers),
             )
-        (self._scratch / ANSWER).write_text(json.dumps(asdict(run)))
+        write_atomically(self._scratch / ANSWER, json.dumps(asdict(run)))
+
+
+def _run_file(first: pytest.Module, path: Path) -> list[pytest.Item]:
+    """Run a file that stands beside the first one, in the same session."""
+    session, hook = first.session, first.ihook
+    importlib.invalidate_caches()
+    items = list(session.genitems(hook.pytest_pycollect_makemodule(module_path=path, parent=first.parent)))
+    hook.pytest_collection_modifyitems(session=session, config=session.config, items=items)
+    for item in items:
+        hook.pytest_runtest_protocol(item=item, nextitem=None)
+    return items
+
+
+def _end_shared_pages(items: list[pytest.Item]) -> None:
+    """A page in a session's fixture would carry one file's state into the next."""
+    if _has_playwright() and items and isinstance(item := items[-1], pytest.Function):
+        from pytest_reproseed.runner.item import shares_a_page
+
+        if shares_a_page(item):
+            internals.end_all_fixtures(item)
 
 
 class _Footprint:

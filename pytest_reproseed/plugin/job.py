@@ -63,7 +63,12 @@ class Job:
             else None
         )
         self._good_builds = GoodBuildFinder(
-            item, self._children, self._revisions, settings.good, settings.control
+            item,
+            self._children,
+            self._revisions,
+            settings.good,
+            settings.control,
+            None if settings.real_time else settings.style.allow,
         )
 
     def unfinished(self) -> PendingExport:

@@ -33,7 +33,6 @@ class Minimizing:
         self.finished: list[Finished] = []
         self._config = config
         self._settings = read_settings(config)
-        self._ctrl_c = CtrlC()
         self._ci = Ci(config)
         self._troubles: list[str] = []
         self._comparisons = Comparisons()
@@ -41,6 +40,7 @@ class Minimizing:
         config.pluginmanager.register(Secrets(config, _is_a_subject))
         self._workers = Workers(config)
         config.pluginmanager.register(self._workers)
+        self._ctrl_c = CtrlC(self._workers.are_told_to_stop)
         self._minimized: list[PendingExport] = []
         self._own_run: tuple[pytest.Item, ItemRun] | None = None
 
@@ -75,7 +75,9 @@ class Minimizing:
         parent, settings = runner.item.parent, self._settings
         if isinstance(parent, ScenarioModule):
             return ScenarioSubject(parent.file, runner, children.own_run, settings.style, settings.instances)
-        return MarkedSubject(runner, children, settings.style, self._comparisons)
+        return MarkedSubject(
+            runner, children, settings.style, self._comparisons, real_time=settings.real_time
+        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -95,6 +97,8 @@ class Minimizing:
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # Its subclasses are how pytest and xdist stop for -x and for collection errors.
         self._ctrl_c.pressed |= excinfo.type is KeyboardInterrupt
+        if self._ctrl_c.pressed:
+            self._workers.tell_to_stop()
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:

@@ -37,6 +37,14 @@ class Workers:
                 name = minimized.folder.name + (".ended" if has_ended else ".begun")
                 write_atomically(spool / name, minimized.model_dump_json())
 
+    def tell_to_stop(self) -> None:
+        """A signal that was sent to the controller alone would reach the workers only seconds later."""
+        if self._spool:
+            (self._spool / "stop").touch()
+
+    def are_told_to_stop(self) -> bool:
+        return self.is_worker and Path(self._xdist.workerinput[_SPOOL], "stop").exists()
+
     def send(self, results: list[PendingExport]) -> None:
         self._xdist.workeroutput[_OUTPUT] = [minimized.model_dump_json() for minimized in results]
 

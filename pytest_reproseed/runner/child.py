@@ -1,11 +1,10 @@
 """Run a test file in a child pytest, which has this session's command line and follows our instructions."""
 
 import os
-import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -13,10 +12,19 @@ from typing import Protocol
 import pytest
 from pydantic import TypeAdapter
 
-from pytest_reproseed.files import scratch_folder, scratch_module
+from pytest_reproseed.files import scratch_folder, scratch_module, write_atomically
 from pytest_reproseed.runner import CHILD_VARIABLE
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
-from pytest_reproseed.runner.messages import ANSWER, INSTRUCTIONS, End, FileRun, Instructions, secrets_of
+from pytest_reproseed.runner.messages import (
+    ANSWER,
+    INSTRUCTIONS,
+    NEXT,
+    POLL_SECONDS,
+    End,
+    FileRun,
+    Instructions,
+    secrets_of,
+)
 from pytest_reproseed.runtime.origins import is_listening
 from pytest_reproseed.runtime.processes import ProcessTree
 from pytest_reproseed.runtime.target import file_lock
@@ -26,6 +34,7 @@ _LIKE_THE_SCRIPT = "import sys; sys.path[:] = filter(None, sys.path); import pyt
 # What is left of a secret that pytest has shortened can be too little to be recognized and masked.
 _UNCUT = "-o verbosity_assertions=2"
 _NOT_INHERITED = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION", "GITHUB_STEP_SUMMARY")
+_TEARDOWN_SECONDS = 120
 _FILE_RUN = TypeAdapter(FileRun)
 
 
@@ -47,6 +56,32 @@ class Children:
         self._runner = runner
         self._takes_turns = False
         self._starts_beside_us = False
+        self._staying: Child | None = None
+        self._stay = ExitStack()
+
+    @property
+    def has_a_staying_child(self) -> bool:
+        return bool(self._staying)
+
+    def run_in_the_staying_child(
+        self, source: str, instructions: Instructions, build: Elsewhere | None, seconds: float
+    ) -> FileRun:
+        """This spares the start of a pytest and its session's fixtures, but earlier files may have left state."""
+        assert self._staying
+        with scratch_module(self._folder_in(build), source) as path:
+            run = self._staying.ask(replace(instructions, file=str(path)), seconds)
+        if not run.stays:
+            self.dismiss()
+        return run
+
+    def dismiss(self) -> None:
+        """End the child that has stayed, if there is one."""
+        self._staying = None
+        self._stay.close()
+
+    def _folder_in(self, build: Elsewhere | None) -> Path:
+        folder = self._runner.item.path.parent
+        return build.place(folder) if build else folder
 
     def run(
         self,
@@ -59,13 +94,18 @@ class Children:
     ) -> FileRun:
         """A child that meets this session's servers on a fixed port is run again, with those ended."""
 
-        def attempt() -> FileRun:
-            return self._attempt(source, instructions or Instructions(), build, seconds, command)
+        def attempt(*, may_stay: bool = False) -> FileRun:
+            told = instructions or Instructions()
+            return self._attempt(
+                source, replace(told, stays=told.stays and may_stay), build, seconds, command
+            )
 
+        self.dismiss()
         if self._takes_turns:
             self._runner.end_servers()
             return attempt()
-        run = attempt()
+        # Under xdist, a child that stayed would keep those of the other workers waiting.
+        run = attempt(may_stay=not hasattr(self._runner.item.config, "workerinput"))
         if self._is_crowded(run, source, elsewhere=bool(build or command)) and self._runner.end_servers():
             run = attempt()
             # Ports that still listen belong to somebody else, and taking turns would only cost time.
@@ -91,13 +131,13 @@ class Children:
         command: Callable[[Path], str] | None = None,
     ) -> FileRun:
         item = self._runner.item
-        config, folder = item.config, item.path.parent
+        config = item.config
         with ExitStack() as stack:
             if hasattr(config, "workerinput") and config.option.basetemp:
                 # Workers have ports and databases of their own, but their children all have the same.
                 (shared := Path(config.option.basetemp).parent).mkdir(parents=True, exist_ok=True)
                 stack.enter_context(file_lock(shared / "reproseed-children.lock"))
-            path = stack.enter_context(scratch_module(build.place(folder) if build else folder, source))
+            path = stack.enter_context(scratch_module(self._folder_in(build), source))
             instructions = replace(
                 instructions,
                 file=None if command else str(path),
@@ -106,20 +146,95 @@ class Children:
                 database=database_suffix(config),
             )
             limit = seconds or 300 + 5 * self.own_run.seconds
-            return run_child(config, instructions, limit, build, command(path) if command else None)
+            child = stack.enter_context(
+                started_child(config, instructions, build, command(path) if command else None)
+            )
+            run = child.wait(limit)
+            if run.stays and child.owns(_ports_of(run)):
+                self._staying = child
+                stack.callback(child.dismiss)
+                self._stay.push(stack.pop_all())
+                self._runner.stack.callback(self.dismiss)
+                return run
+            run = child.dismiss() if run.stays else run
+        return _with_foreign_ports(run)
 
 
 def run_child(
-    config: pytest.Config,
-    instructions: Instructions,
-    seconds: float | None,
-    build: Elsewhere | None = None,
-    command: str | None = None,
+    config: pytest.Config, instructions: Instructions, seconds: float | None, build: Elsewhere | None = None
 ) -> FileRun:
-    with started_child(config, instructions, build, command) as wait:
-        run = wait(seconds)
-    ports = sorted({*run.page_ports, *run.client_ports})
-    return replace(run, foreign_ports=[port for port in ports if is_listening("localhost", port)])
+    with started_child(config, instructions, build) as child:
+        return child.wait(seconds)
+
+
+def _ports_of(run: FileRun) -> list[int]:
+    return sorted({*run.page_ports, *run.client_ports})
+
+
+def _with_foreign_ports(run: FileRun) -> FileRun:
+    """Call this once the child has ended."""
+    return replace(run, foreign_ports=[port for port in _ports_of(run) if is_listening("localhost", port)])
+
+
+class Child:
+    """A child pytest that has been started."""
+
+    def __init__(self, tree: ProcessTree, scratch: Path, *, may_stay: bool) -> None:
+        self._tree = tree
+        self._scratch = scratch
+        self._may_stay = may_stay
+        self._is_waiting = False
+        self._began = time.monotonic()
+
+    def wait(self, seconds: float | None) -> FileRun:
+        """Wait until it has ended, or has answered and stays."""
+        answer, process = self._scratch / ANSWER, self._tree.process
+        deadline = time.monotonic() + (seconds or float("inf"))
+        while process.poll() is None:
+            if self._may_stay and answer.exists() and (run := self._read()).stays:
+                answer.unlink()
+                self._is_waiting = True
+                return run
+            if time.monotonic() > deadline:
+                return FileRun(End.HUNG, output=self._tree.tail(), seconds=time.monotonic() - self._began)
+            time.sleep(POLL_SECONDS)
+        return self._read()
+
+    def ask(self, instructions: Instructions, seconds: float) -> FileRun:
+        self._is_waiting, self._began = False, time.monotonic()
+        write_atomically(self._scratch / NEXT, instructions.as_json())
+        return self.wait(seconds)
+
+    def dismiss(self) -> FileRun:
+        """Let its fixtures end, unless it is in the middle of a test."""
+        return self.ask(Instructions(), _TEARDOWN_SECONDS) if self._is_waiting else FileRun(End.HUNG)
+
+    def owns(self, ports: Iterable[int]) -> bool:
+        """Return whether no other process listens on any of these ports."""
+        import psutil
+
+        if not (listening := {port for port in ports if is_listening("localhost", port)}):
+            return True
+        with suppress(psutil.Error):
+            root = psutil.Process(self._tree.process.pid)
+            for process in (root, *root.children(recursive=True)):
+                with suppress(psutil.Error):
+                    sockets = process.net_connections("tcp")
+                    listening -= {
+                        socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN
+                    }
+                if not listening:
+                    return True
+        return False
+
+    def _read(self) -> FileRun:
+        answer = self._scratch / ANSWER
+        run = read_answer(
+            answer.read_bytes() if answer.exists() else None, self._tree.process.poll(), self._tree.tail()
+        )
+        for secret in run.secrets:
+            learn_secret(secret)
+        return replace(run, seconds=time.monotonic() - self._began)
 
 
 @contextmanager
@@ -128,8 +243,8 @@ def started_child(
     instructions: Instructions,
     build: Elsewhere | None = None,
     command: str | None = None,
-) -> Iterator[Callable[[float | None], FileRun]]:
-    """Start this session's pytest again, or the user's command. Yield a function that waits for its end."""
+) -> Iterator[Child]:
+    """Start this session's pytest again, or the user's command."""
     with scratch_folder() as scratch:
         # Whatever a child in another revision starts is in another revision too.
         if instructions_of(config).minimize and not instructions.database:
@@ -144,22 +259,9 @@ def started_child(
             env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} {_UNCUT}"
         start = config.invocation_params.dir
         folder = build.place(start) if build and not command else start
-        began = time.monotonic()
         tree = ProcessTree(command or _same_pytest(config, scratch, build), folder, env)
-
-        def wait(seconds: float | None) -> FileRun:
-            try:
-                code = tree.process.wait(seconds)
-            except subprocess.TimeoutExpired:
-                return FileRun(End.HUNG, output=tree.tail(), seconds=time.monotonic() - began)
-            answer = (scratch / ANSWER).read_bytes() if (scratch / ANSWER).exists() else None
-            run = read_answer(answer, code, tree.tail())
-            for secret in run.secrets:
-                learn_secret(secret)
-            return replace(run, seconds=time.monotonic() - began)
-
         try:
-            yield wait
+            yield Child(tree, scratch, may_stay=instructions.stays)
         finally:
             tree.stop()
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import pytest
 from _pytest.assertion import rewrite
+from _pytest.nodes import Node
 
 
 @contextmanager
@@ -34,6 +35,18 @@ def wider_fixtures_kept(item: pytest.Item, nextitem: pytest.Item | None) -> Iter
         )
     if call.excinfo:
         item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
+
+
+@contextmanager
+def fixtures_kept_in(folder: Node) -> Iterator[None]:
+    """Inside, the fixtures of that folder and of the session outlive each test."""
+    state: Any = folder.session._setupstate
+    teardown = state.teardown_exact
+    state.teardown_exact = lambda nextitem=None: teardown(nextitem or folder)
+    try:
+        yield
+    finally:
+        del state.teardown_exact
 
 
 def fixture_definitions(item: pytest.Function) -> Mapping[str, Sequence[pytest.FixtureDef[Any]]]:

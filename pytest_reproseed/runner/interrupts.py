@@ -7,7 +7,7 @@ later call then hangs, the closing of the browser included.
 import asyncio
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
@@ -46,10 +46,11 @@ def deadline(seconds: float | None) -> Iterator[None]:
 
 
 class CtrlC:
-    """Remembers the key too, since a replay may swallow the exception."""
+    """This remembers the key too, since a replay may swallow the exception."""
 
-    def __init__(self) -> None:
+    def __init__(self, pressed_elsewhere: Callable[[], bool] = lambda: False) -> None:
         self.pressed = False
+        self._pressed_elsewhere = pressed_elsewhere
 
     @contextmanager
     def watched(self) -> Iterator[None]:
@@ -71,5 +72,6 @@ class CtrlC:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def check(self) -> None:
+        self.pressed = self.pressed or self._pressed_elsewhere()
         if self.pressed:
             raise KeyboardInterrupt

@@ -129,11 +129,7 @@ class SharedPages:
     @contextmanager
     def watched(self) -> Iterator[None]:
         # A context from before does not go through the gateway, and one from inside must not outlive it.
-        any_shared = any(
-            isinstance(value, Page | BrowserContext) or (isinstance(value, Browser) and value.contexts)
-            for value in internals.cached_values(self._item).values()
-        )
-        if any_shared:
+        if any_shared := shares_a_page(self._item):
             internals.end_all_fixtures(self._item)
         self._item.config.pluginmanager.register(self)
         try:
@@ -162,6 +158,14 @@ class SharedPages:
 
     def _open(self) -> list[BrowserContext | Page]:
         return [*self._network.contexts, *self._network.pages]
+
+
+def shares_a_page(item: pytest.Function) -> bool:
+    """Return whether a fixture that has outlived the test holds a page."""
+    return any(
+        isinstance(value, Page | BrowserContext) or (isinstance(value, Browser) and value.contexts)
+        for value in internals.cached_values(item).values()
+    )
 
 
 def _end_fixture(item: pytest.Function, fixture: pytest.FixtureDef[Any]) -> bool:

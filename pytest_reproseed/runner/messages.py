@@ -12,6 +12,9 @@ import pytest
 
 ANSWER = "answer.json"
 """The child writes its `FileRun` to this file, beside its instructions."""
+NEXT = "next.json"
+"""A child that stays finds its next instructions in this file. If they name no test file, it ends."""
+POLL_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,10 @@ class Instructions:
     """These are the most milliseconds for an action and for an assertion."""
     gateway_allows: tuple[str, ...] | None = None
     """If this is given, pages go through a gateway, and a wait ends once they have nothing left to do."""
+    quiet_ms: float = float("inf")
+    """A page that may get news at any time is at rest after so long without any."""
+    stays: bool = False
+    """If the test passes, the child keeps its session's fixtures and waits for further files."""
     database: str | None = None
     """Django's test databases get this suffix."""
     minimize: MinimizeThere | None = None
@@ -130,6 +137,9 @@ class FileRun:
     repeat: int = 0
     """So many earlier statements have the same text."""
     at_expected_statement: bool = False
+    file: str = ""
+    """The test was in this file."""
+    stays: bool = False
     cut_short: bool = False
     """A call ran into its cap, and might have succeeded in the test's own time."""
     checks: list[CheckResult] = field(default_factory=list)

@@ -124,6 +124,10 @@ class Network:
         """Count the browser's recent unfinished requests, which the gateway may not know of yet."""
         return sum(time.monotonic() - at < BROWSER_SECONDS for at in self._requests.values())
 
+    def unfinished(self) -> int:
+        """Count all of the browser's unfinished requests."""
+        return len(self._requests)
+
     def proxy(self, browser_name: str = "") -> GatewayProxy:
         # Without this rule Chromium goes round a proxy for loopback. With any rule, WebKit on macOS does.
         bypass = {"bypass": "<-loopback>"} if browser_name == "chromium" else {}

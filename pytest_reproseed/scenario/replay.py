@@ -1,5 +1,6 @@
 """Replay a scenario once, on a page that the fixtures have made ready."""
 
+import re
 import time
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import Error, Page, Response
 
-from pytest_reproseed.browser.idle import WATCH_ACTIVITY, Idleness, is_obstruction
+from pytest_reproseed.browser.idle import WATCH_ACTIVITY, Idleness, Needs, is_obstruction
 from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.browser.skipped_time import LEAST_MS, SkippedTime, may_be_forced
 from pytest_reproseed.engine.outcome import Outcome, Verdict
@@ -313,12 +314,11 @@ class _Timeouts:
         if not (self._hurried and need):
             return
         locator = need.locator.evaluate(self._scope)
-        if need.visible or not locator.count():
-            began = time.monotonic()
-            timeout = Idleness(network).timeout_for(locator, allowed, cut_by_ms)
-            if timeout < allowed:
-                self.cut_short &= (time.monotonic() - began) * 1000 >= allowed
-                self._set(timeout)
+        began = time.monotonic()
+        needs = Needs.VISIBLE if need.visible else Needs.NOTHING
+        if (timeout := Idleness(network).timeout_for(locator, needs, allowed, cut_by_ms)) < allowed:
+            self.cut_short &= (time.monotonic() - began) * 1000 >= allowed
+            self._set(timeout)
 
     def _set(self, ms: float) -> None:
         page = self._scope.page
@@ -337,4 +337,8 @@ def _mishap(error: Exception) -> _Mishap:
         return _Mishap(text, unanswered=True)
     telling = [line for line in lines if " is not " in line or "intercepts" in line]
     last = telling[-1] if telling else lines[0] if lines else ""
-    return _Mishap(first.strip().splitlines()[0].rstrip(".:") + (f" ({last})" if last else ""))
+    # The time that it was given may be ours, and says nothing about the app.
+    what = re.sub(
+        r"Timeout [\d.]+ms exceeded", "it waited in vain", first.strip().splitlines()[0].rstrip(".:")
+    )
+    return _Mishap(what + (f" ({last})" if last else ""))

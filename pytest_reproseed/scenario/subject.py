@@ -214,11 +214,7 @@ class ScenarioSubject:
             impatient=_impatient(options.known),
             unanswered={step for failure in seen for step in failure.unanswered},
             actual=seen[0].actual if seen else None,
-            spare={
-                step.id
-                for index, step in numbered
-                if result and index not in (result.shortest or result.kept)
-            },
+            spare={step.id for index, step in numbered if result and index not in result.fewest},
         )
         files = {SCENARIO: emitter.as_scenario(file, chosen, options.folder)} if options.folder else {}
         return Written(source, files=files)

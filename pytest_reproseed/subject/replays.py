@@ -27,8 +27,13 @@ from pytest_reproseed.subject.protocol import (
     Written,
 )
 
-# Any other phase has the test's own timeouts.
-_WAITING = {Phase.SEARCH: Waiting.SHORT, Phase.PROOF: Waiting.UNTIL_IDLE, Phase.CONTROL: Waiting.UNTIL_IDLE}
+_WAITING = {
+    Phase.SEARCH: Waiting.SHORT,
+    Phase.PROOF: Waiting.UNTIL_IDLE,
+    Phase.CONTROL: Waiting.UNTIL_IDLE,
+    # A trace is to show the test's own calls, and none of ours.
+    Phase.ARTIFACTS: Waiting.FULL,
+}
 
 
 def record_of(outcome: Outcome | None) -> Replay | None:
@@ -58,7 +63,8 @@ class Replays:
         self.target: Target | None = None
         self._in_new_process = False
         self._times: dict[int, float] = {}
-        self._real_time = real_time
+        self.real_time = real_time
+        """Only the search may end a wait early."""
         if first := subject.listing.first:
             self.ledger.enter(Phase.BASELINE, self.whole, _reply(first))
 
@@ -144,9 +150,7 @@ class Replays:
         """
         whole = (replay for replay in self._known() if self.shows_the_bug(replay))
         failures = self.target.failures if self.target else ()
-        return (
-            self.failure_of(result.shortest or result.kept) or next(whole, None) or next(iter(failures), None)
-        )
+        return self.failure_of(result.fewest) or next(whole, None) or next(iter(failures), None)
 
     def write(self, steps: Steps, options: WriteOptions) -> Written:
         options = replace(
@@ -160,17 +164,22 @@ class Replays:
         return self.subject.write(self._own(steps), options)
 
     def _options(self, steps: Steps, phase: Phase, stack: ExitStack) -> ReplayOptions:
-        waiting = _WAITING.get(phase, Waiting.FULL)
+        waiting = _WAITING.get(phase) or (Waiting.UNTIL_IDLE if self._has_failed_in_full() else Waiting.FULL)
         is_watched = phase is Phase.ARTIFACTS
         return ReplayOptions(
             faults=self._faults_in(steps),
             times=dict(self._times),
-            waiting=Waiting.FULL if self._real_time and waiting is Waiting.UNTIL_IDLE else waiting,
+            waiting=Waiting.FULL if self.real_time and waiting is Waiting.UNTIL_IDLE else waiting,
             target=None if phase is Phase.BASELINE else self.target,
             known=self._known(),
             in_new_process=self._in_new_process and not is_watched,
             artifacts=stack.enter_context(closing(ArtifactRecorder())) if is_watched else None,
         )
+
+    def _has_failed_in_full(self) -> bool:
+        """A marked test that has failed with its own timeouts need not sit them out in every replay."""
+        own = self.subject.listing.own_run
+        return bool(own and (own.failed or any(replay.outcome.signature for replay in self._known())))
 
     def _known(self) -> list[Replay]:
         records = records_of([*self.baseline(), *self.ledger.outcomes(Phase.PROVOKE)])

@@ -54,12 +54,14 @@ def test_playwright_is_as_it_was_afterwards():
     assert Page.click is before
 
 
-@pytest.mark.parametrize(("own", "used"), [(None, 60), (0, 60), (30, 30)])
-def test_a_cap_shortens_a_timeout_and_never_lengthens_one(calls, page, own, used):
-    calls.caps = Caps(60, 60)
-    with pytest.raises(Error, match=f"Timeout {used}ms"):
+@pytest.mark.parametrize(
+    ("own", "cap", "cut_short"), [(FOR_EVER, 60, True), (0, 60, True), (30, FOR_EVER, False)]
+)
+def test_a_cap_shortens_a_timeout_and_never_lengthens_one(calls, page, own, cap, cut_short):
+    calls.caps = Caps(cap, cap)
+    with pytest.raises(Error, match="Timeout"):
         page.click("button", timeout=own)
-    assert calls.made[-1].error
+    assert calls.made[-1].cut_short == cut_short
 
 
 def test_a_default_timeout_counts_only_for_its_own_page_or_context(calls, page, new_context):
@@ -79,13 +81,53 @@ def test_a_default_navigation_timeout_counts_only_for_navigations(calls, page, a
     assert [call.timeout_ms for call in calls.made] == [50_000, 10_000]
 
 
+def click_and_await_a_response(page):
+    with page.expect_response("**/never"):
+        page.click("#plain")
+
+
+IN_VAIN = {
+    "assertion": lambda page: expect(page.locator("#none")).to_be_visible(timeout=FOR_EVER),
+    "missing": lambda page: page.click("#none"),
+    "key": lambda page: page.press("#none", "a"),
+    "hidden": lambda page: page.fill("#hidden", "a"),
+    "disabled": lambda page: page.click("#disabled"),
+    "covered": lambda page: page.click("#covered"),
+    "read": lambda page: page.inner_text("#none"),
+    "state": lambda page: page.locator("#plain").wait_for(state="hidden"),
+    "url": lambda page: page.wait_for_url("**/never"),
+    "block": click_and_await_a_response,
+}
+
+
 @pytest.mark.usefixtures("patient")
-def test_waits_end_early_on_a_page_with_nothing_left_to_do(show, page):
-    show(f"<script>clearTimeout(setTimeout(() => 0, 60000)); setTimeout(() => 0, {2 * FOR_EVER})</script>")
-    with pytest.raises(AssertionError):
-        expect(page.locator("button")).to_be_visible(timeout=FOR_EVER)
+@pytest.mark.parametrize("wait", IN_VAIN.values(), ids=IN_VAIN)
+def test_every_kind_of_wait_ends_on_a_page_at_rest_and_names_the_tests_own_timeout(show, page, wait):
+    page.set_default_timeout(FOR_EVER)
+    show(
+        "<button id=plain>Go</button><input id=hidden hidden><button id=disabled disabled>No</button>"
+        "<p style='position: relative'><button id=covered>Under</button><b style='position: absolute; inset: 0'></b>"
+        f"<script>clearTimeout(setTimeout(() => 0, 60000)); setTimeout(() => 0, {2 * FOR_EVER})</script>"
+    )
+    with pytest.raises((Error, AssertionError), match=f"Timeout {FOR_EVER}ms|expected to be visible"):
+        wait(page)
+
+
+@pytest.mark.parametrize("script", ["setInterval(() => 0, 50)", "new Worker('data:,')", ""])
+def test_a_page_that_may_get_news_is_at_rest_after_a_long_silence(
+    calls, reproseed_network, show, page, script
+):
+    calls.caps = Caps(FOR_EVER, FOR_EVER, Idleness(reproseed_network, quiet_ms=300))
+    show(f"<script>{script}</script>")
     with pytest.raises(Error, match="Timeout"):
-        page.click("button", timeout=FOR_EVER)
+        page.wait_for_function("false", timeout=FOR_EVER)
+
+
+def test_a_skipped_sleep_lasts_until_the_pages_timers_are_done(calls, reproseed_network, show, page):
+    calls.caps = Caps(FOR_EVER, FOR_EVER, Idleness(reproseed_network), skips_sleeps=True)
+    show(f"<script>{SHOW}setTimeout(show, 400)</script>")
+    page.wait_for_timeout(FOR_EVER)
+    assert page.locator("button").count() == 1
 
 
 LATE = {

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from importlib.util import find_spec
 from pathlib import Path
 
 from tests.project import Project
@@ -47,7 +48,10 @@ class Shop(Project):
         self.git("init", "-qb", "main")
 
     def use_a_browser(self) -> None:
-        self.env["PYTEST_ADDOPTS"] += " -p pytest_playwright.pytest_playwright -p pytest_base_url.plugin"
+        self.env["PYTEST_ADDOPTS"] += " -p pytest_playwright.pytest_playwright"
+        # Before 0.10, pytest-playwright needs it.
+        if find_spec("pytest_base_url"):
+            self.env["PYTEST_ADDOPTS"] += " -p pytest_base_url.plugin"
 
     def git(self, *arguments: str, folder: Path | None = None) -> str:
         settings = [

@@ -240,7 +240,7 @@ def test_a_marked_test_gets_the_same_evidence_though_its_fixture_traces_too(proj
     project.write("test_total.py", MARKED)
     project.minimize()
     report = project.report()
-    assert (report["status"], report["warnings"]) == ("verified-one-minimal", [])
+    assert (report["status"], report["warnings"]) == ("unconfirmed", [])
     assert report["artifacts"] == ["failure.png", "network.har", "report.html", "trace.zip"]
     assert [(one["message"], one["stepId"], one["selector"]) for one in report["anomalies"]] == [
         ("added twice", "13", "role=button")
@@ -277,9 +277,9 @@ def short(served):
     return served
 
 
-def still_verified(project):
+def with_its_test(project):
     report = project.report()
-    assert (report["status"], len(project.emitted())) == ("verified-one-minimal", 1)
+    assert (report["status"], len(project.emitted())) == ("unconfirmed", 1)
     return report
 
 
@@ -294,7 +294,7 @@ def test_when_tracing_hides_the_failure_the_verdict_stands_and_no_old_picture_st
     )
     short.write(".reproseed/runs/save.scenario.json--test_save-chromium/failure.png", "of an earlier run")
     ran = short.minimize()
-    report = still_verified(short)
+    report = with_its_test(short)
     assert ran.says("The replay with tracing on passed") and ran.says("The verdict stands.")
     assert "trace.zip" in report["artifacts"] and not (folder_of(short) / "failure.png").exists()
     assert report["timelines"][0]["phase"] == "verify"
@@ -304,7 +304,7 @@ def test_when_tracing_hides_the_failure_the_verdict_stands_and_no_old_picture_st
 def test_a_browser_that_dies_in_the_extra_replay_costs_only_the_artifacts(short):
     short.write("conftest.py", WHEN_TRACED.format(KILL))
     ran = short.minimize()
-    assert still_verified(short)["artifacts"] == ["minimized.scenario.json", "report.html"]
+    assert with_its_test(short)["artifacts"] == ["minimized.scenario.json", "report.html"]
     assert ran.says("There is no trace, screenshot or HAR, since their replay could not be carried out")
 
 
@@ -317,19 +317,19 @@ def test_ctrl_c_in_the_extra_replay_still_gives_the_test(short):
         eventually(lambda: (short.path / "stalled").exists() or process.poll() is not None)
         os.killpg(process.pid, signal.SIGINT)
         ran = short.finish(process)
-    still_verified(short)
+    with_its_test(short)
     assert (ran.code, ran.says("the HAR was interrupted"), "Traceback" in ran.output) == (2, True, False)
 
 
 @pytest.mark.slow
 def test_the_extra_replay_keeps_to_the_budget_and_can_be_turned_off(short):
     short.minimize("--reproseed-no-artifacts")
-    report = still_verified(short)
+    report = with_its_test(short)
     assert report["artifacts"] == ["minimized.scenario.json", "report.html"]
     assert report["timelines"][0]["phase"] == "verify"
     needed = report["counts"]["replayExecutions"]
     ran = short.minimize(f"--reproseed-max-replays={needed}")
-    assert still_verified(short)["counts"]["replayExecutions"] == needed
+    assert with_its_test(short)["counts"]["replayExecutions"] == needed
     assert ran.says("the budget had no room")
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from pytest_reproseed.engine.ledger import Budget
-from pytest_reproseed.pipeline.settings import Settings
+from pytest_reproseed.plugin.options import read_settings
 from pytest_reproseed.subject.standalone import MARK
 from tests.project import EMAIL, LAUNCHED, OPEN, SAVE
 from tests.tiny_app import PAGE
@@ -33,7 +33,7 @@ def test_a_flag_beats_the_scenarios_budget_which_beats_the_ini_file(served):
 def test_seconds_have_the_same_precedence(pytester, flag, own, seconds):
     flags = [f"--reproseed-max-seconds={flag}"] if flag else []
     config = pytester.parseconfig("-p", "no:django", "-o", "reproseed_max_seconds=3", *flags)
-    assert Settings.of(config).budget(Budget(max_seconds=own)).max_seconds == seconds
+    assert read_settings(config).budget(Budget(max_seconds=own)).max_seconds == seconds
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_seconds_have_the_same_precedence(pytester, flag, own, seconds):
     ],
 )
 def test_the_kind_of_test_and_the_evidence_are_settings(pytester, arguments, wanted):
-    settings = Settings.of(pytester.parseconfig("-p", "no:django", *arguments))
+    settings = read_settings(pytester.parseconfig("-p", "no:django", *arguments))
     assert (settings.style.defect, settings.style.xfail, settings.artifacts, settings.keep_days) == wanted
 
 
@@ -61,7 +61,7 @@ def test_the_kind_of_test_and_the_evidence_are_settings(pytester, arguments, wan
 )
 def test_settings_that_make_no_sense_are_refused(pytester, arguments, complaint):
     with pytest.raises(pytest.UsageError, match=complaint):
-        Settings.of(pytester.parseconfig("-p", "no:django", *arguments))
+        read_settings(pytester.parseconfig("-p", "no:django", *arguments))
 
 
 def test_running_out_of_time_reports_the_best_so_far(served):

@@ -21,7 +21,7 @@ SHOP = """
 
 
     def stock():
-        return dice.random() > 0.15
+        return dice.random() > 0.15 or not orders
 
 
     def is_warm():

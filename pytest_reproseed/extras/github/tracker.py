@@ -9,11 +9,10 @@ from enum import Enum
 from pathlib import Path
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.git import nearest_git_root
 from pytest_reproseed.extras.github.api import ATTEMPTS, Issue, Refused, RepositoryIssues, Unanswered
 from pytest_reproseed.extras.github.markdown import IssueTally, Marked, code, moment
 from pytest_reproseed.extras.github.text import Sighting, ci_run
-from pytest_reproseed.git import try_git
+from pytest_reproseed.git import nearest_git_root, try_git
 
 _SIGHTING = re.compile(r"<!-- reproseed-sighting: (\w+) -->")
 """Its word is the ids of the runs that it counts, joined by underscores."""
