@@ -1,6 +1,18 @@
 // Runs in every frame of a replay, and keeps track of what the page still has under way.
 (() => {
+  // A shorter timer only yields, and a longer one is no part of a race with a test.
+  const LEAST_MS = 15, MOST_MS = 4000, MOST_NOTED = 300;
   const timers = new Map();
+  const log = [];
+  const note = (kind, name, ended) => {
+    if (log.length >= MOST_NOTED) log.shift();
+    log.push({ kind, name, began: performance.now(), ended });
+    return log.at(-1);
+  };
+  const caller = () => {
+    const [, url, line] = new Error().stack.match(/(https?:\/\/[^\s)]+?):(\d+):\d+/) ?? [];
+    return url ? `${new URL(url).pathname}:${line}` : "an unknown line";
+  };
   let changed = performance.now();
   let framed = -Infinity;
   let isLive = false;
@@ -8,12 +20,40 @@
   for (const [set, clear, repeats] of [["setTimeout", "clearTimeout", false], ["setInterval", "clearInterval", true]]) {
     wrap(set, (real, self, args) => {
       const id = Reflect.apply(real, self, args);
-      const ms = Number(args[1]) || 0;
-      timers.set(id, { ms, at: repeats ? null : performance.now() + ms });
+      // The fault that stretches timers may sit under this wrapper.
+      const stretched = window.__reproseedFaults?.lastTimer;
+      const ms = stretched?.id === id ? stretched.ms : Number(args[1]) || 0;
+      const at = repeats ? null : performance.now() + ms;
+      const isNoted = !repeats && ms >= LEAST_MS && ms <= MOST_MS;
+      timers.set(id, { ms, at, noted: isNoted ? note("timer", `the timer at ${caller()}`, at) : {} });
       return id;
     });
-    wrap(clear, (real, self, args) => (timers.delete(args[0]), Reflect.apply(real, self, args)));
+    wrap(clear, (real, self, args) => {
+      const noted = timers.get(args[0])?.noted;
+      if (noted) noted.ended = Math.min(noted.ended, performance.now());
+      timers.delete(args[0]);
+      return Reflect.apply(real, self, args);
+    });
   }
+  const animated = new WeakSet();
+  const noteAnimation = (animation) => {
+    const target = animation.effect?.target;
+    if (!target || animated.has(animation) || !isFinite(animation.effect.getComputedTiming().endTime)) return;
+    animated.add(animation);
+    const name = target.id ? `#${target.id}` : [target.localName, ...[...target.classList].slice(0, 2)].join(".");
+    const noted = note("animation", `the animation of ${name}`, Infinity);
+    for (const type of ["finish", "cancel"]) animation.addEventListener(type, () => (noted.ended = performance.now()));
+  };
+  for (const type of ["transitionrun", "animationstart"]) {
+    addEventListener(type, (event) => event.target.getAnimations?.().forEach(noteAnimation), true);
+  }
+  Element.prototype.animate = new Proxy(Element.prototype.animate, {
+    apply(real, self, args) {
+      const animation = Reflect.apply(real, self, args);
+      noteAnimation(animation);
+      return animation;
+    },
+  });
   for (const name of ["requestAnimationFrame", "requestIdleCallback"]) {
     wrap(name, (real, self, args) => ((framed = performance.now()), Reflect.apply(real, self, args)));
   }
@@ -40,17 +80,18 @@
         timers.delete(id);
       }
     }
-    const moving = document.getAnimations().some((animation) => animation.playState === "running")
+    const running = document.getAnimations().filter((animation) => animation.playState === "running");
+    const moving = running.some((animation) => isFinite(animation.effect.getComputedTiming().endTime))
       || [...document.querySelectorAll("audio, video")].some((media) => !media.paused)
       || document.querySelector("meta[http-equiv=refresh i]");
     const rested = now - changed >= forMs;
     // This may be an animation on a canvas, or Playwright's own polling.
     const draws = now - framed <= Math.max(forMs, 40);
-    return !moving && rested && document.readyState === "complete" ? { stillMs: now - changed, intervalMs, isLive: isLive || draws } : null;
+    return !moving && rested && document.readyState === "complete" ? { stillMs: now - changed, intervalMs, isLive: isLive || draws || running.length > 0 } : null;
   };
   const isStill = (times) => {
     const found = rest(times);
     return Boolean(found) && found.intervalMs === null && !found.isLive;
   };
-  Object.defineProperty(window, "__reproseed", { value: { rest, isStill }, configurable: true });
+  Object.defineProperty(window, "__reproseed", { value: { rest, isStill, log }, configurable: true });
 })();

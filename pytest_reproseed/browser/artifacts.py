@@ -1,5 +1,7 @@
 """Gather the trace, the screenshot, the HAR and the anomalies of one replay."""
 
+import asyncio
+import inspect
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +12,7 @@ from playwright.sync_api import BrowserContext, Error, Frame, Locator, Page
 
 from pytest_reproseed.browser.har import Har
 from pytest_reproseed.runtime.anomalies import Anomalies
+from pytest_reproseed.runtime.blocking import plain
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.scrub.redaction import redact
 
@@ -89,7 +92,9 @@ class ArtifactRecorder:
             self.har.complete(list(network.gateway.traffic.exchanges))
         for context in sorted(self._traced, key=lambda traced: not (page and page.context is traced)):
             with self._trying("trace"), tempfile.TemporaryDirectory() as scratch:
-                type(context.tracing).stop(context.tracing, path=Path(scratch, "trace.zip"))
+                vars(plain(context.tracing)).pop("stop", None)
+                context.tracing.stop(path=Path(scratch, "trace.zip"))
+                self._mute(context)
                 self.traces.append(Path(scratch, "trace.zip").read_bytes())
 
     def close(self) -> None:
@@ -105,9 +110,18 @@ class ArtifactRecorder:
         with self._trying("trace"):
             context.tracing.start(screenshots=True, snapshots=True)
             self._traced.append(context)
-            # A context has one trace. A fixture that starts its own would fail, or overwrite the test's.
-            for name in _TRACING:
-                self._patch.setitem(vars(context.tracing), name, lambda *_, **__: None)
+            self._mute(context)
+
+    def _mute(self, context: BrowserContext) -> None:
+        """A context has one trace. A fixture that starts its own would fail, or overwrite the test's."""
+        tracing = plain(context.tracing)
+        for name in _TRACING:
+            is_async = inspect.iscoroutinefunction(getattr(type(tracing), name))
+            self._patch.setitem(
+                vars(tracing),
+                name,
+                lambda *_, is_async=is_async, **__: asyncio.sleep(0) if is_async else None,
+            )
 
     @contextmanager
     def _trying(self, what: str) -> Iterator[None]:

@@ -2,13 +2,15 @@
 
 import functools
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import Enum, auto
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import pytest
@@ -16,6 +18,7 @@ from playwright import sync_api as api
 from playwright.sync_api._generated import LocatorAssertions, PageAssertions
 
 from pytest_reproseed.browser.idle import Idleness, Needs
+from pytest_reproseed.runtime.blocking import blocking, patch_both_apis, plain
 
 Where = TypeVar("Where")
 
@@ -57,6 +60,8 @@ _REPEATABLE = re.compile(r"wait_for(_selector|_url|_function)?|(get|is|inner)_\w
 _SET_DEFAULTS = ("set_default_navigation_timeout", "set_default_timeout")
 _AWAIT_NAVIGATION = ("expect_navigation", "wait_for_url", "wait_for_load_state")
 _USUAL_MS = 30_000.0
+# Each task of an async test has its own value.
+_IS_OURS = ContextVar("is_ours", default=False)
 _ASSERTIONS = (LocatorAssertions, PageAssertions)
 _WATCHED = (api.Page, api.Frame, api.Locator, api.ElementHandle, api.Mouse, api.Keyboard, api.BrowserContext)
 
@@ -81,7 +86,9 @@ class WatchedCall(Generic[Where]):
     @property
     def locator(self) -> api.Locator | None:
         if isinstance(self.receiver, LocatorAssertions):
-            return api.Locator(self.receiver._impl_obj._actual_locator)
+            return cast(
+                api.Locator, self._of_the_same_api("Locator", self.receiver._impl_obj._actual_locator)
+            )
         if self.takes_selector and isinstance(self.receiver, api.Page | api.Frame):
             return self.receiver.locator(self.args[0] if self.args else self.options["selector"])
         return self.receiver if isinstance(self.receiver, api.Locator) else None
@@ -93,9 +100,16 @@ class WatchedCall(Generic[Where]):
     @property
     def page(self) -> api.Page | None:
         if isinstance(self.receiver, PageAssertions):
-            return api.Page(self.receiver._impl_obj._actual_page)
+            return cast(api.Page, self._of_the_same_api("Page", self.receiver._impl_obj._actual_page))
         owner = self.locator or self.receiver
         return owner if isinstance(owner, api.Page) else getattr(owner, "page", None)
+
+    @property
+    def is_async(self) -> bool:
+        return plain(self.receiver) is not self.receiver
+
+    def _of_the_same_api(self, kind: str, inner: Any) -> Any:
+        return blocking(getattr(sys.modules[type(plain(self.receiver)).__module__], kind)(inner))
 
     @property
     def typed(self) -> str:
@@ -104,6 +118,11 @@ class WatchedCall(Generic[Where]):
             return ""
         given = [*self.args[self.takes_selector :], *map(self.options.get, ("value", "text", "label"))]
         return next((value for value in given if isinstance(value, str)), "")
+
+
+def is_the_page(value: object, page: api.Page) -> bool:
+    """An assertion has a wrapper of its own around its page."""
+    return isinstance(other := blocking(value), api.Page) and other._impl_obj is page._impl_obj
 
 
 def selector_of(locator: api.Locator) -> str:
@@ -141,10 +160,12 @@ class Calls(Generic[Where]):
                     if code := getattr(method, "__code__", None):
                         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
                         if name in _SET_DEFAULTS:
-                            patch.setattr(owner, name, self._noting_default(method))
+                            patch_both_apis(patch, owner, name, self._noting_default)
                         elif name in _KINDS or "timeout" in parameters:
                             kind = CallKind.CHECK if owner in _ASSERTIONS else _kind_of(name)
-                            patch.setattr(owner, name, self._watching(method, kind, parameters))
+                            may_time_out = "timeout" in (method.__kwdefaults__ or {})
+                            watching = functools.partial(self._watching, kind, parameters, may_time_out)
+                            patch_both_apis(patch, owner, name, watching)
             yield
 
     def _noting_default(self, method: Any) -> Any:
@@ -166,15 +187,13 @@ class Calls(Generic[Where]):
                     return self._defaults[owner][setter]
         return _USUAL_MS
 
-    def _watching(self, method: Any, kind: CallKind, parameters: tuple[str, ...]) -> Any:
-        may_time_out = "timeout" in (method.__kwdefaults__ or {})
-
+    def _watching(self, kind: CallKind, parameters: tuple[str, ...], may_time_out: bool, method: Any) -> Any:
         @functools.wraps(method)
         def watched(receiver: Any, *args: Any, **options: Any) -> Any:
             __tracebackhide__ = True
             if method.__name__ == "goto":
                 self.addresses.append(str(args[0] if args else options.get("url")))
-            if (place := self.place()) is None:
+            if _IS_OURS.get() or (place := self.place()) is None:
                 return method(receiver, *args, **options)
             takes_selector = parameters[1:2] == ("selector",)
             call = WatchedCall(
@@ -230,7 +249,11 @@ class Calls(Generic[Where]):
             if isinstance(error, api.TimeoutError):
                 raise _with_the_timeout(call, str(error)) from None
             raise
-        return self._awaiting(call, made, idleness) if idleness and call.name.startswith("expect_") else made
+        return (
+            self._awaiting(call, made, idleness)
+            if idleness and call.name.startswith("expect_") and not call.is_async
+            else made
+        )
 
     @contextmanager
     def _awaiting(self, call: WatchedCall[Where], block: Any, idleness: Idleness) -> Iterator[Any]:
@@ -252,11 +275,11 @@ class Calls(Generic[Where]):
     @contextmanager
     def unwatched(self) -> Iterator[None]:
         """Leave the calls inside alone, since they are our own."""
-        place, self.place = self.place, lambda: None
+        token = _IS_OURS.set(True)
         try:
             yield
         finally:
-            self.place = place
+            _IS_OURS.reset(token)
 
 
 def _with_the_timeout(call: WatchedCall[Where], message: str) -> api.TimeoutError:

@@ -8,15 +8,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Flag, auto
-from importlib.resources import files
 from typing import Any
 
 from playwright.sync_api import Error, Locator
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from pytest_reproseed.runtime.network import Network
-
-WATCH_ACTIVITY = files(__package__).joinpath("activity.js").read_text(encoding="utf-8")
 
 _REST = """(times) => window.__reproseed ? __reproseed.rest(times)
   : location.href === "about:blank" ? { stillMs: Infinity, intervalMs: null, isLive: false } : null"""
@@ -31,6 +28,7 @@ _LOOK = """([element, another]) => {
 }"""
 _STILL_MS = 100
 _HORIZON_MS = 60_000
+_SOON_MS, _PATIENCE_MS, _LONG_POLL_MS = 4000, 8000, 1500
 # In this time Playwright finds out what is in an action's way.
 _TELLING_MS = 250
 
@@ -112,16 +110,30 @@ class Idleness:
             self._network.pause()
         return True
 
+    def come_to_rest(self) -> None:
+        """Wait until the page has done what it is about to do, but not for a long poll or a distant timer."""
+        began = time.monotonic()
+        while _ms_since(began) < _PATIENCE_MS and not self.is_still(
+            _SOON_MS, _STILL_MS / 2, began, _LONG_POLL_MS
+        ):
+            self._network.pause()
+
     def is_idle(self) -> bool:
         """Return whether the page has nothing under way at this very moment."""
         return self.is_still(_HORIZON_MS, 0)
 
-    def is_still(self, horizon_ms: float, for_ms: float = _STILL_MS, since: float | None = None) -> bool:
+    def is_still(
+        self,
+        horizon_ms: float,
+        for_ms: float = _STILL_MS,
+        since: float | None = None,
+        long_poll_ms: float = float("inf"),
+    ) -> bool:
         """Return whether the page is at rest. Only silence `since` that moment shows that no news will come."""
         traffic = self._network.gateway.traffic
         streams = [exchange for exchange in traffic.exchanges if not exchange.ended]
         if (
-            any(exchange.pending for exchange in streams)
+            any(sent.pending and (sent.faulted or _ms_since(sent.began) < long_poll_ms) for sent in streams)
             # A request that the test's own route holds never reaches the gateway.
             or self._network.unfinished() > len(streams)
             or _ms_since(traffic.last_change) < for_ms

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 from playwright.sync_api import Browser, BrowserContext, BrowserType, Error, Page, Request, Response
 
+from pytest_reproseed.runtime.blocking import patch_both_apis
 from pytest_reproseed.scrub.secret_values import (
     forget_learned,
     learn_cookies,
@@ -79,7 +80,7 @@ class SecretWatch:
                 (Browser, "new_page"),
                 (BrowserType, "launch_persistent_context"),
             ):
-                patch.setattr(owner, name, self._watching(getattr(owner, name)))
+                patch_both_apis(patch, owner, name, self._watching)
             yield
 
     def read_cookies(self) -> None:

@@ -1,6 +1,6 @@
 """Controls: evidence that a list of steps can pass, so that its failure is the bug and not the list.
 
-A new kind of control needs a member of `ControlKind`, a class, and its place in `find_controls`.
+A new kind of control needs a member of `ControlKind` and its place in `find_controls`.
 """
 
 from collections.abc import Callable
@@ -16,6 +16,7 @@ ControlReplay = Callable[[Steps], Outcome]
 class ControlKind(str, Enum):
     WITHOUT_FAULT = "passes-without-fault"
     SOMETIMES = "passes-sometimes"
+    PATIENT = "passes-when-patient"
     GOOD_BUILD = "passes-on-good-build"
     CRASH = "crash"
     NONE = "none"
@@ -25,6 +26,7 @@ class ControlKind(str, Enum):
         return {
             ControlKind.WITHOUT_FAULT: "The same steps pass without their faults.",
             ControlKind.SOMETIMES: "The same steps, with no fault added, passed at least once.",
+            ControlKind.PATIENT: "The same steps pass under the same fault if the page may come to rest between them.",
             ControlKind.GOOD_BUILD: "The same steps pass on the good build.",
             ControlKind.CRASH: "The app crashed, and the test asserts only that it does not.",
             ControlKind.NONE: (
@@ -56,14 +58,17 @@ def find_controls(
     fault_tries: int,
     here: ControlReplay,
     good_build: ControlReplay | None,
+    patient: ControlReplay | None = None,
 ) -> list[Control]:
     """Return the controls that hold for the whole list, the strongest last."""
     controls: list[Control] = []
     without_fault = WithoutFault(faults, here, fault_tries)
-    if fault_tries and without_fault.admits(whole) and without_fault.holds(whole):
+    if patient and (when_patient := Passing(ControlKind.PATIENT, patient)).holds(whole):
+        controls.append(when_patient)
+    elif fault_tries and without_fault.admits(whole) and without_fault.holds(whole):
         controls.append(without_fault)
     if good_build:
-        if not (on_good_build := OnGoodBuild(good_build)).holds(whole):
+        if not (on_good_build := Passing(ControlKind.GOOD_BUILD, good_build)).holds(whole):
             raise NoGoodBuild(on_good_build.passes.last_detail)
         controls.append(on_good_build)
     return controls
@@ -125,12 +130,11 @@ class WithoutFault:
         return self._tries == 1 and self._passes.ever(self.without_faults(steps), runs)
 
 
-class OnGoodBuild:
-    """The steps, faults included, pass on a build that does not have the bug."""
+class Passing:
+    """The steps, faults included, pass every time that they are replayed in another way, such as on a good build."""
 
-    kind = ControlKind.GOOD_BUILD
-
-    def __init__(self, replay: ControlReplay) -> None:
+    def __init__(self, kind: ControlKind, replay: ControlReplay) -> None:
+        self.kind = kind
         self.passes = _Passes(replay)
 
     def admits(self, steps: Steps) -> bool:

@@ -28,7 +28,11 @@ class Shortcuts:
 
 
 def controls_for(
-    problem: Problem, ledger: Ledger, fault_tries: int, good_build: Replayer | None = None
+    problem: Problem,
+    ledger: Ledger,
+    fault_tries: int,
+    good_build: Replayer | None = None,
+    patient: Replayer | None = None,
 ) -> list[Control]:
     """Return the controls that hold for the ledger's best list."""
     try:
@@ -38,6 +42,7 @@ def controls_for(
             fault_tries,
             lambda steps: ledger.replay(Phase.CONTROL, steps),
             (lambda steps: ledger.replay(Phase.CONTROL, steps, good_build)) if good_build else None,
+            (lambda steps: ledger.replay(Phase.CONTROL, steps, patient)) if patient else None,
         )
     except NoGoodBuild as ending:
         message = "The test must pass on the good build before any step is deleted, and it did not."

@@ -70,7 +70,9 @@ class Checks:
         is_the_tests = code.co_name.startswith("<") and code.co_firstlineno in self._watched.lines
         if not (is_standard or is_the_tests or module.partition(".")[0] in _NOT_THE_APP):
             self._did_more.add(self._watched)
-        if self._watched in self._did_more or (code.co_name, module) == ("__exit__", Place.__module__):
+        if self._watched in self._did_more or (
+            code.co_name in ("__exit__", "__aexit__") and module == Place.__module__
+        ):
             sys.setprofile(None)
 
     def before_call(self, call: WatchedCall[Place]) -> None:
@@ -105,7 +107,11 @@ def up_to_the_failure(table: StepTable, problem: Problem, place: Place) -> Steps
     The rest of a loop or a `with` around it stays, since it may be what ends the loop or what the block awaits.
     """
     failing = place.statement
-    around = [one for one in failing.lineage() if isinstance(one.node, ast.For | ast.While | ast.With)]
+    around = [
+        one
+        for one in failing.lineage()
+        if isinstance(one.node, ast.For | ast.AsyncFor | ast.While | ast.With | ast.AsyncWith)
+    ]
     last_line = (around[-1] if around else failing).lines[-1]
     # An inner loop's later rounds ran in the outer one's earlier rounds.
     rounds = dict(place.iterations[-1:])

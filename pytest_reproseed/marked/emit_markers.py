@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from pytest_reproseed.marked.source import Edit, Source, is_plain_display, is_plain_value
+from pytest_reproseed.marked.source import Edit, Function, Source, is_plain_display, is_plain_value
 from pytest_reproseed.runner.internals import fixture_definitions
 from pytest_reproseed.subject.python_source import literal
 
@@ -117,14 +117,14 @@ def one_parameter_set(source: Source, path: Sequence[str], item: pytest.Function
     return with_decorators(source.edited(set(edits)), path, overrides), sorted(left - set(of_fixtures))
 
 
-def _around(node: ast.AST, test: ast.FunctionDef, item: pytest.Function) -> Iterator[ast.AST]:
+def _around(node: ast.AST, test: Function, item: pytest.Function) -> Iterator[ast.AST]:
     """Yield all syntax but that of other functions and of classes that the test has nothing to do with."""
     owners = [parent.cls for parent in item.listchain() if isinstance(parent, pytest.Class)]
     related = {base.__name__ for owner in owners for base in owner.__mro__}
     waiting = [node]
     while waiting:
         part = waiting.pop()
-        is_function = isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef)
+        is_function = isinstance(part, Function)
         if part is test or not (is_function or (isinstance(part, ast.ClassDef) and part.name not in related)):
             yield part
             waiting += ast.iter_child_nodes(part)

@@ -21,7 +21,7 @@ from pytest_reproseed.marked.emit_markers import (
 )
 from pytest_reproseed.marked.emit_prune import pruned, without_other_methods
 from pytest_reproseed.marked.names import names_of, parameters
-from pytest_reproseed.marked.source import Located, Source, is_docstring
+from pytest_reproseed.marked.source import Function, Located, Source, is_docstring
 from pytest_reproseed.runner.internals import fixture_definitions
 from pytest_reproseed.runner.messages import ExpectedException
 from pytest_reproseed.subject.protocol import Fault, Style
@@ -208,7 +208,7 @@ def _switches(source: Source, item: pytest.Function, is_test: Callable[[str], bo
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
     ours = [*classes, item.originalname][0]
     bound = names_of(node for statement in source.tree.body for node in ast.walk(statement))[0]
-    functions = [node for node in ast.walk(source.tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
+    functions = [node for node in ast.walk(source.tree) if isinstance(node, Function | ast.Lambda)]
     read_later = {
         node.id for function in functions for node in ast.walk(function) if isinstance(node, ast.Name)
     }
@@ -236,16 +236,14 @@ def _switches(source: Source, item: pytest.Function, is_test: Callable[[str], bo
         owners = [
             node for node in ast.walk(source.tree) if isinstance(node, ast.ClassDef) and node.name in own
         ]
-        methods = {
-            member.name for node in owners for member in node.body if isinstance(member, ast.FunctionDef)
-        }
+        methods = {member.name for node in owners for member in node.body if isinstance(member, Function)}
         for name in sorted(methods - {item.originalname}):
             method = getattr(item.cls, name, None)
             if inspect.isfunction(method) and module.istestfunction(method, name):
                 yield f"{'.'.join(classes)}.{name}.__test__ = False"
 
 
-def excusing_unused_names(source: Source, path: Sequence[str], original: ast.FunctionDef) -> Source:
+def excusing_unused_names(source: Source, path: Sequence[str], original: Function) -> Source:
     """The name stays, since the line is the user's, and since it may be what keeps an object alive."""
     function = source.function(path)
     read_before = {node.id for node in ast.walk(original) if _reads(node) and isinstance(node, ast.Name)}
@@ -274,9 +272,7 @@ def _reads(node: ast.AST) -> bool:
 def _assignments(parent: ast.AST) -> Iterator[tuple[ast.Name, str | None]]:
     """Yield each name that is assigned, with the rule that it breaks if nothing reads it."""
     for node in ast.iter_child_nodes(parent):
-        if isinstance(
-            node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension
-        ):
+        if isinstance(node, Function | ast.ClassDef | ast.Lambda | ast.comprehension):
             continue
         target = getattr(node, "target", None) or getattr(node, "optional_vars", None)
         for assigned in filter(None, getattr(node, "targets", [target])):

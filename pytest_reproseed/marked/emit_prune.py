@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from pytest_reproseed.marked.names import bound_by, names_of, parameters
-from pytest_reproseed.marked.source import Edit, Source, is_docstring
+from pytest_reproseed.marked.source import Edit, Function, Source, is_docstring
 from pytest_reproseed.subject.python_source import span
 
 # Names that pytest, unittest or our fixtures look up by themselves.
@@ -56,10 +56,7 @@ def without_other_methods(source: Source, path: Sequence[str], is_test: Callable
 
 
 def _holds_tests(node: ast.ClassDef, is_test: Callable[[str], bool]) -> bool:
-    return any(
-        isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef) and is_test(part.name)
-        for part in ast.walk(node)
-    )
+    return any(isinstance(part, Function) and is_test(part.name) for part in ast.walk(node))
 
 
 def pruned(source: Source, roots: Collection[str], is_test: Callable[[str], bool]) -> Source:
@@ -117,7 +114,7 @@ def _uses(node: ast.stmt) -> set[str]:
     """Return every name that it may use. A parameter or a string may be a fixture, or an annotation quoted."""
     names = names_of(ast.walk(node))[1]
     for part in ast.walk(node):
-        if isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef) and _is_fixture(part):
+        if isinstance(part, Function) and _is_fixture(part):
             names.update(parameter.arg for parameter in parameters(part))
         if annotation := getattr(part, "annotation", None) or getattr(part, "returns", None):
             for piece in ast.walk(annotation):
@@ -178,7 +175,7 @@ def _is_inert(decorator: ast.expr) -> bool:
     return bool(_INERT.fullmatch(re.split(r"\W", ast.unparse(decorator))[0]))
 
 
-def _is_fixture(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+def _is_fixture(node: Function) -> bool:
     return any(
         "fixture" in ast.unparse(decorator).partition("(")[0].split(".") for decorator in node.decorator_list
     )

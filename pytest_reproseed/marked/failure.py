@@ -19,7 +19,7 @@ import pytest
 from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.marked.instrument import Place
 from pytest_reproseed.marked.outline import Outline
-from pytest_reproseed.marked.source import Source
+from pytest_reproseed.marked.source import Function, Source
 from pytest_reproseed.runner.messages import ExpectedException
 from pytest_reproseed.scrub.patterns import Pattern
 from pytest_reproseed.scrub.redaction import redact_learned
@@ -142,7 +142,7 @@ def line_in_the_test(item: pytest.Item, error: BaseException) -> int | None:
 def failing_statement(file: Path, line: int) -> tuple[str, int]:
     """Return the key of the test's statement on that line, and how many earlier ones have the same key."""
     source = Source(file.read_text(encoding="utf-8"))
-    functions = (node for node in ast.walk(source.tree) if isinstance(node, ast.FunctionDef))
+    functions = (node for node in ast.walk(source.tree) if isinstance(node, Function))
     outline = Outline(source, next(node for node in functions if line in span(node)))
     if not (statement := outline.at_line(line)):
         return "", 0

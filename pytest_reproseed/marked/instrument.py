@@ -7,11 +7,12 @@ are, and the file is never touched.
 import ast
 import copy
 import reprlib
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import CodeType, TracebackType
+from types import CodeType, FrameType, TracebackType
 
 import pytest
 
@@ -19,6 +20,7 @@ from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
 from pytest_reproseed.marked.source import Located, is_plain_display, is_plain_value
 from pytest_reproseed.runner.internals import rewrite_asserts
+from pytest_reproseed.runtime.blocking import unblocked
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Tracker:
         self.visited: dict[Place, float] = {}
         """With the seconds spent there."""
         self.loops: dict[Statement, Loop] = {}
+        self.frame: FrameType | None = None
+        """This is the frame of the test."""
         self._statements = statements
         self._selection = selection
         self._on_error = on_error
@@ -74,7 +78,7 @@ class Tracker:
         return self._stack[-1][0] if self._stack else None
 
     def runs(self, number: int) -> bool:
-        statement = self._statements[number]
+        statement, self.frame = self._statements[number], sys._getframe(1)
         if self._selection and statement not in self._selection.statements:
             return False
         place = Place(statement, tuple((loop, self._iteration[loop]) for loop in statement.loops()))
@@ -94,6 +98,14 @@ class Tracker:
             # Looking at the page disturbs it, so that waits until the error is sure to end the test.
             if not place.statement.may_be_caught:
                 self._on_error(origin, error)
+
+    async def __aenter__(self) -> None:
+        await unblocked(self.__enter__)
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await unblocked(lambda: self.__exit__(kind, error, traceback))
 
     def wants(self, number: int, iteration: int) -> bool:
         kept = self._kept(self._statements[number])
@@ -137,7 +149,11 @@ class Instrumented:
         source = copy.copy(located.source)
         source.tree = ast.parse(source.text)
         outline = Outline(source, source.function(located.path))
-        _guard(outline.top, outline.statements)
+        _guard(
+            outline.top,
+            {statement: number for number, statement in enumerate(outline.statements)},
+            located.is_async,
+        )
         ast.fix_missing_locations(source.tree)
         rewrite_asserts(source.tree, source.text, located.function, config)
         try:
@@ -158,12 +174,12 @@ class Instrumented:
             yield
 
 
-def _guard(suite: Suite, statements: list[Statement]) -> None:
+def _guard(suite: Suite, numbers: Mapping[Statement, int], is_async: bool) -> None:
     guarded = {}
     for statement in suite.statements:
-        number = statements.index(statement)
+        number = numbers[statement]
         for inner in statement.suites:
-            _guard(inner, statements)
+            _guard(inner, numbers, is_async)
         if statement.is_loop and isinstance(node := statement.node, ast.For):
             if isinstance(display := node.iter, ast.List | ast.Tuple) and is_plain_display(display):
                 # The emitted list lacks the other elements, so their calls must not be made here either.
@@ -177,7 +193,9 @@ def _guard(suite: Suite, statements: list[Statement]) -> None:
             call.args = [tuned if argument is own else argument for argument in call.args]
             for keyword in call.keywords:
                 keyword.value = tuned if keyword.value is own else keyword.value
-        watched = ast.With([ast.withitem(ast.Name(_TRACKER, ast.Load()))], statement.nodes)
+        watched = (ast.AsyncWith if is_async else ast.With)(
+            [ast.withitem(ast.Name(_TRACKER, ast.Load()))], statement.nodes
+        )
         switch = ast.If(_call("runs", ast.Constant(number)), [ast.copy_location(watched, statement.node)], [])
         guarded[statement.node] = ast.copy_location(switch, statement.node)
     following = {node for statement in suite.statements for node in statement.nodes[1:]}

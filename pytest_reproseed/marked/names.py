@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from pytest_reproseed.marked.outline import Statement
+from pytest_reproseed.marked.source import Function
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -49,7 +50,7 @@ def names_of(parts: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
 def _inside(scope: ast.AST) -> list[ast.AST]:
     if isinstance(scope, ast.ClassDef):
         return list(scope.body)
-    if isinstance(scope, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+    if isinstance(scope, Function | ast.Lambda):
         return [scope.args, *(scope.body if isinstance(scope.body, list) else [scope.body])]
     return list(ast.iter_child_nodes(scope))
 
@@ -59,7 +60,7 @@ def _outside(scope: ast.AST) -> Iterator[ast.AST]:
     roots: list[ast.expr | None] = []
     if isinstance(scope, _COMPREHENSIONS):
         roots = [scope.generators[0].iter]
-    elif isinstance(scope, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+    elif isinstance(scope, Function | ast.Lambda):
         roots = [
             *scope.args.defaults,
             *scope.args.kw_defaults,
@@ -72,7 +73,7 @@ def _outside(scope: ast.AST) -> Iterator[ast.AST]:
         yield from (node for one in nested if id(one) not in hidden for node in _outside(one))
 
 
-def parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[ast.arg]:
+def parameters(function: Function | ast.Lambda) -> list[ast.arg]:
     return [one for one in ast.iter_child_nodes(function.args) if isinstance(one, ast.arg)]
 
 
@@ -115,9 +116,11 @@ class Providers:
 
 def _uses_its_own(statement: Statement, name: str) -> bool:
     """As do `a = 1; b = a`, `with f() as a, g(a):` and a function that calls itself."""
-    if isinstance(statement.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+    if isinstance(statement.node, Function | ast.ClassDef):
         return True
-    for piece in statement.node.items if isinstance(statement.node, ast.With) else statement.nodes:
+    for piece in (
+        statement.node.items if isinstance(statement.node, ast.With | ast.AsyncWith) else statement.nodes
+    ):
         bound, used = names_of(ast.walk(piece))
         if name in bound | used:
             return name not in used
@@ -129,6 +132,6 @@ def _always_runs_before(binder: Statement, user: Statement) -> bool:
     for one in binder.lineage():
         if (one.parent, one.role) in shared:
             return True
-        if not (one.parent and isinstance(one.parent.node, ast.With)):
+        if not (one.parent and isinstance(one.parent.node, ast.With | ast.AsyncWith)):
             return False
     return False

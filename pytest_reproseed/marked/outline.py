@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pytest_reproseed.marked.source import Source, is_docstring
+from pytest_reproseed.marked.source import Function, Source, is_docstring
 from pytest_reproseed.subject.python_source import span
 
 _KEEP = re.compile(r"#\s*reproseed:\s*keep\b")
@@ -53,7 +53,7 @@ class Statement:
     def call(self) -> ast.Call | None:
         """Return the call, if the statement is nothing else."""
         match self.nodes:
-            case [ast.Expr(ast.Call() as call)]:
+            case [ast.Expr(ast.Call() as call) | ast.Expr(ast.Await(ast.Call() as call))]:
                 return call
         return None
 
@@ -109,7 +109,7 @@ class Statement:
             if getattr(around, "handlers", None):
                 return True
             if (
-                isinstance(around, ast.With)
+                isinstance(around, ast.With | ast.AsyncWith)
                 and one.parent
                 and re.search("[rR]aises|suppress", one.parent.text)
             ):
@@ -126,7 +126,7 @@ class Statement:
 
 
 class Outline:
-    def __init__(self, source: Source, function: ast.FunctionDef) -> None:
+    def __init__(self, source: Source, function: Function) -> None:
         self.source = source
         self.function = function
         self.statements: list[Statement] = []
@@ -170,7 +170,7 @@ class Outline:
 
 
 def _blocks(node: ast.stmt) -> list[tuple[str, list[ast.stmt]]]:
-    if not isinstance(node, (ast.With, ast.For, ast.While, ast.If, *_TRY)):
+    if not isinstance(node, (ast.With, ast.AsyncWith, ast.For, ast.AsyncFor, ast.While, ast.If, *_TRY)):
         return []
     handlers = [("handler", handler.body) for handler in getattr(node, "handlers", ())]
     rest = [(role, getattr(node, role, [])) for role in ("orelse", "finalbody")]

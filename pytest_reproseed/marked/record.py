@@ -1,6 +1,5 @@
 """Turn what was seen of a marked test's run, here or in a child pytest, into the record of a replay."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 
@@ -15,16 +14,14 @@ from pytest_reproseed.errors import Overdue
 from pytest_reproseed.marked.caution import Visits, asserts_no_crash
 from pytest_reproseed.marked.failure import Failure, statement_key
 from pytest_reproseed.marked.instrument import Place
-from pytest_reproseed.marked.replay import BodyRun
+from pytest_reproseed.marked.replay import BodyRun, reads_unwatched
 from pytest_reproseed.marked.same_failure import failure_in_words
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.runner.item import error_text
 from pytest_reproseed.runner.messages import End, FileRun
-from pytest_reproseed.subject.protocol import Read, Replay, ReplayOptions, StepSpan, Waiting
+from pytest_reproseed.subject.protocol import Replay, ReplayOptions, StepSpan, Waiting, WaitPoint
 
 _SEVERAL_INPUTS = ("dblclick", "type", "press_sequentially")
-# These look at the page, and are not among the calls that we watch.
-_UNWATCHED_READ = re.compile(r"\.(evaluate\w*|eval_on_\w+|query_selector\w*|url|title|content|cookies)\b")
 
 
 def record_of_run(run: BodyRun, table: StepTable, steps: Steps, options: ReplayOptions) -> Replay:
@@ -53,11 +50,16 @@ def record_of_run(run: BodyRun, table: StepTable, steps: Steps, options: ReplayO
             if call.kind is not CallKind.NAVIGATION and not call.error
         ],
         loads=[(call.began, call.began + call.seconds) for call in acts if call.kind is CallKind.NAVIGATION],
+        action_points=_action_points(run),
+        activities=run.activities,
+        changes=run.changes,
+        page_name=run.page_name,
         reads=_reads(run),
         least_timeout_ms=min(
             (call.timeout_ms for call in run.calls if call.name != "wait_for_timeout"), default=5000
         ),
-        timed_out=isinstance(run.error, PlaywrightTimeout) or ran_out,
+        failed_waiting=bool(last and last.error and last.kind is not CallKind.READ),
+        timed_out=ran_out or (isinstance(run.error, PlaywrightTimeout) and not (last and last.error)),
         body_began=run.body_began,
         failed_at=run.failed_at,
         ended=max((span.ended for span in spans), default=run.body_began),
@@ -94,7 +96,7 @@ def _outcome(run: BodyRun, table: StepTable, steps: Steps, options: ReplayOption
     if run.failure and wanted in (None, run.place):
         return Outcome.failed(run.failure)
     # It got past the failure, and the same fault may be too much for a later statement as well.
-    if options.treatment and run.failure and wanted in run.entered:
+    if options.treatment and options.treatment.point and run.failure and wanted in run.entered:
         return Outcome.passed()
     at = table.blame(run.place, steps) if run.place else None
     return replace(
@@ -129,7 +131,19 @@ def _spans(run: BodyRun, table: StepTable) -> list[StepSpan]:
     ]
 
 
-def _reads(run: BodyRun) -> list[Read]:
+def _action_points(run: BodyRun) -> list[WaitPoint]:
+    points = []
+    calls: Counter[Place] = Counter()
+    for call in run.calls:
+        calls[call.place] += 1
+        if call.kind.acts and call.kind is not CallKind.NAVIGATION and not call.error:
+            points.append(
+                WaitPoint(f"line {call.place.statement.line}", call.began, (call.place, calls[call.place]))
+            )
+    return points
+
+
+def _reads(run: BodyRun) -> list[WaitPoint]:
     """A key is a place and the number of a call there, or 0 for the start of the statement."""
     reads = []
     calls: Counter[Place] = Counter()
@@ -139,11 +153,11 @@ def _reads(run: BodyRun) -> list[Read]:
         if call.kind is CallKind.READ or (call.error and call is run.calls[-1]):
             reads.append((call.began, call.place, calls[call.place]))
     for place, moment in run.entered.items():
-        if not calls[place] and _UNWATCHED_READ.search(place.statement.text):
+        if not calls[place] and reads_unwatched(place.statement):
             reads.append((moment, place, 0))
     # With no read since the last action, the statement that failed looks at something other than the page.
     acted = max((call.began for call in run.calls if call.kind.acts and not call.error), default=0)
     if run.place in run.entered and not any(moment > acted for moment, *_ in reads):
         reads.append((run.entered[run.place], run.place, 0))
     reads.sort(key=lambda read: read[0])
-    return [Read(f"line {place.statement.line}", moment, (place, call)) for moment, place, call in reads]
+    return [WaitPoint(f"line {place.statement.line}", moment, (place, call)) for moment, place, call in reads]

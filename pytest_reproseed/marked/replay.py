@@ -8,13 +8,15 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import FrameType
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import BrowserContext, Page
 
-from pytest_reproseed.browser.calls import Calls, Caps, WatchedCall
-from pytest_reproseed.browser.idle import WATCH_ACTIVITY, Idleness
+from pytest_reproseed.browser.activity import WATCH_ACTIVITY, Activity, Change, activities_in, changes_in
+from pytest_reproseed.browser.calls import CallKind, Calls, Caps, WatchedCall, is_the_page
+from pytest_reproseed.browser.idle import Idleness
 from pytest_reproseed.browser.liveness import Liveness, origins_among
 from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.result import Status, Stop
@@ -25,11 +27,12 @@ from pytest_reproseed.marked.instrument import Instrumented, Loop, Place, Select
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import Located
 from pytest_reproseed.runner.item import ItemRunner, SharedPages, error_text
+from pytest_reproseed.runtime.blocking import blocking
 from pytest_reproseed.runtime.network import Network, Routing
 from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scrub.volatile import portable
-from pytest_reproseed.subject.protocol import ReplayOptions, blocked_hint
+from pytest_reproseed.subject.protocol import ReplayOptions, Waiting, blocked_hint
 
 _NOT_FAILURES = (
     pytest.skip.Exception,
@@ -62,6 +65,9 @@ class BodyRun:
     failed_at: float = float("inf")
     seconds: float = 0.0
     slept: float = 0.0
+    activities: list[Activity] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    page_name: str = ""
 
 
 class BodyRunner:
@@ -123,24 +129,43 @@ class BodyRunner:
         is_second = len(options.known) == 1 and not (options.target or options.faults)
         checks = Checks(self.idleness().is_idle) if is_second else None
 
+        def wait_at(key: tuple[Place, int], page: Page | None, *, is_needed: bool) -> None:
+            """A patient test waits wherever that `is_needed`."""
+            if not treatment or not network.pages:
+                return
+            if not treatment.point and is_needed:
+                treatment.wait(network)
+            elif treatment.point and treatment.point.key == key:
+                page = page or network.pages[-1]
+                with changes_in(page, network) as run.changes:
+                    treatment.wait(network)
+                run.page_name = _name_of(page, tracker.frame)
+
         def before_statement(place: Place) -> None:
             if not run.body_began:
                 run.body_began = time.monotonic()
-                fixtures.extend(items[0].funcargs.values())
+                fixtures.extend(map(blocking, items[0].funcargs.values()))
                 for fault in options.faults.values():
                     if not fault.early:
                         fault.apply(network)
             with calls.unwatched():
-                if treatment and treatment.read.key == (place, 0):
-                    treatment.before_read(network)
+                wait_at(
+                    (place, 0),
+                    self._last_page(),
+                    is_needed=reads_unwatched(place.statement) or not place.statement.call,
+                )
                 if checks:
                     checks.before_statement(place)
             run.entered[place] = time.monotonic()
 
         def before_call(call: WatchedCall[Place]) -> None:
             calls_at[call.place] += 1
-            if treatment and treatment.read.key == (call.place, calls_at[call.place]):
-                treatment.before_read(network)
+            waits_by_itself = call.kind in (CallKind.CHECK, CallKind.WAIT)
+            wait_at(
+                (call.place, calls_at[call.place]),
+                call.page or self._last_page(),
+                is_needed=not waits_by_itself,
+            )
             if checks:
                 checks.before_call(call)
 
@@ -152,7 +177,7 @@ class BodyRunner:
             if run.failure:
                 # An assertion on `page.title()` or on a database row has no locator, but the page has a path.
                 run.route = urlsplit(page.url).path if (page := self._last_page()) else ""
-                end_artifacts()
+                look_last()
             if not isinstance(error, KeyboardInterrupt):
                 # Now, since the teardown may stop the app.
                 said = "timed out" if isinstance(error, Overdue) else _connection_errors(error)
@@ -161,21 +186,23 @@ class BodyRunner:
                     self._liveness.trouble(origins_among(fixtures), sent, said, is_whole=is_whole)
                 )
 
-        def end_artifacts() -> None:
-            if options.artifacts:
-                with calls.unwatched():
+        def look_last() -> None:
+            with calls.unwatched():
+                if options.waiting is not Waiting.SHORT and (options.faults or not options.target):
+                    run.activities = activities_in(network)
+                if options.artifacts:
                     options.artifacts.ends(self._last_page())
 
         def prepare(item: pytest.Function) -> None:
             runtest = item.runtest
             items.append(item)
 
-            def recorded() -> None:
+            def watched() -> None:
                 runtest()
-                end_artifacts()
+                look_last()
 
+            vars(item)["runtest"] = watched
             if options.artifacts:
-                vars(item)["runtest"] = recorded
                 options.artifacts.attach(network)
 
         tracker = Tracker(self.outline.statements, selection, on_error, before_statement)
@@ -257,6 +284,27 @@ class BodyRunner:
         reached = {urlsplit(origin).hostname for origin in [*run.blocked, *self._allow]}
         if url.hostname and not is_loopback(url.hostname) and url.hostname in reached:
             raise Stop(Status.ERROR, aimed_elsewhere(url.hostname))
+
+
+def reads_unwatched(statement: Statement) -> bool:
+    """Return whether it looks at the page by a call that we do not watch."""
+    return bool(
+        re.search(
+            r"\.(evaluate\w*|eval_on_\w+|query_selector\w*|url|title|content|cookies)\b", statement.text
+        )
+    )
+
+
+def _name_of(page: Page, frame: FrameType | None) -> str:
+    """Return how the test can name that page: by a variable, or by an attribute of one."""
+    variables = dict(frame.f_locals) if frame else {}
+    attributes = {
+        f"{name}.{attribute}": inner
+        for name, value in variables.items()
+        for attribute, inner in getattr(value, "__dict__", {}).items()
+        if not attribute.startswith("_")
+    }
+    return next((name for name, value in (variables | attributes).items() if is_the_page(value, page)), "")
 
 
 def _connection_errors(error: BaseException) -> str:

@@ -25,12 +25,19 @@ from pytest_reproseed.subject.protocol import Replay, Target
 class Likeness:
     """This is learnt from failures of one statement with one type of exception."""
 
-    def __init__(self, failures: Sequence[Failure]) -> None:
+    def __init__(self, failures: Sequence[Failure], *, is_sampled: bool = False) -> None:
         self.first = failures[0]
         self._failures = failures
         own_data = _own_data(failures)
         names = dict.fromkeys(name for failure in failures for name, _ in failure.facts)
-        self.values = {name: learn([failure.fact(name) for failure in failures], own_data) for name in names}
+        self.values = {
+            name: learn(
+                [failure.fact(name) for failure in failures],
+                own_data,
+                is_sampled=is_sampled and name == "actual",
+            )
+            for name in names
+        }
         self.anomalies = frozenset.intersection(*(failure.anomalies for failure in failures))
 
     @property
@@ -76,7 +83,12 @@ class Likeness:
 
 def likeness_of(replays: Sequence[Replay]) -> Likeness:
     signatures = (replay.outcome.signature for replay in replays)
-    return Likeness([failure for failure in signatures if isinstance(failure, Failure)])
+    in_motion = any(
+        activity.kind == "animation" and activity.ended > replay.failed_at
+        for replay in replays
+        for activity in replay.activities
+    )
+    return Likeness([failure for failure in signatures if isinstance(failure, Failure)], is_sampled=in_motion)
 
 
 def _own_data(failures: Sequence[Failure]) -> list[set[str]]:

@@ -17,6 +17,7 @@ import pytest
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.subject.python_source import lines_of, span
 
+Function = ast.FunctionDef | ast.AsyncFunctionDef
 Edit = tuple[int, int, str]
 """Replace the text between two offsets."""
 
@@ -139,23 +140,21 @@ class Source:
             text = text[:start] + new + text[end:]
         return Source(text)
 
-    def find(self, path: Sequence[str]) -> list[ast.ClassDef | ast.FunctionDef]:
+    def find(self, path: Sequence[str]) -> list[ast.ClassDef | Function]:
         """The definitions along a qualified name. Of two with one name the later counts, as in Python."""
-        found: list[ast.ClassDef | ast.FunctionDef] = []
+        found: list[ast.ClassDef | Function] = []
         body = self.tree.body
         for name in path:
-            named = [
-                one for one in body if isinstance(one, ast.ClassDef | ast.FunctionDef) and one.name == name
-            ]
+            named = [one for one in body if isinstance(one, ast.ClassDef | Function) and one.name == name]
             if not named:
                 return []
             found.append(named[-1])
             body = named[-1].body
         return found
 
-    def function(self, path: Sequence[str]) -> ast.FunctionDef:
+    def function(self, path: Sequence[str]) -> Function:
         function = self.find(path)[-1]
-        assert isinstance(function, ast.FunctionDef)
+        assert isinstance(function, Function)
         return function
 
 
@@ -188,8 +187,12 @@ class Located:
     """The names of its classes, then its own."""
 
     @property
-    def node(self) -> ast.FunctionDef:
+    def node(self) -> Function:
         return self.source.function(self.path)
+
+    @property
+    def is_async(self) -> bool:
+        return isinstance(self.node, ast.AsyncFunctionDef)
 
 
 def locate(item: pytest.Function) -> Located:
@@ -198,8 +201,6 @@ def locate(item: pytest.Function) -> Located:
         one for one in _functions_within(item.function, set()) if one.__code__.co_name == item.originalname
     ]
     function = next((one for one in functions if Path(one.__code__.co_filename) == item.path), None)
-    if any(map(inspect.iscoroutinefunction, [item.function, *functions])):
-        raise ReproseedError("Async tests cannot be minimized yet.")
     if getattr(item.function, "is_hypothesis_test", False):
         raise ReproseedError("A Hypothesis test cannot be minimized, since each run draws other examples.")
     if not function:
@@ -241,7 +242,7 @@ def _functions_within(thing: object, seen: set[int]) -> Iterator[FunctionType]:
 
 def _paths_to(body: list[ast.stmt], line: int) -> Iterator[tuple[str, ...]]:
     for node in body:
-        if isinstance(node, ast.FunctionDef) and span(node).start == line:
+        if isinstance(node, Function) and span(node).start == line:
             yield (node.name,)
         elif isinstance(node, ast.ClassDef):
             yield from ((node.name, *rest) for rest in _paths_to(node.body, line))

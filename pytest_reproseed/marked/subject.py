@@ -2,8 +2,9 @@
 
 import inspect
 import unittest
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from urllib.parse import urlsplit
 
 from pytest_reproseed.browser.calls import CallKind, Caps
@@ -24,11 +25,13 @@ from pytest_reproseed.marked.emit_module import (
     repeated_methods,
 )
 from pytest_reproseed.marked.failure import Comparisons
-from pytest_reproseed.marked.instrument import Place
+from pytest_reproseed.marked.instrument import Place, Selection
+from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.record import record_of_file, record_of_run
+from pytest_reproseed.marked.repair import BodyRepairer
 from pytest_reproseed.marked.replay import BodyRun, BodyRunner, aimed_elsewhere
 from pytest_reproseed.marked.same_failure import OwnFailure, likeness_of
-from pytest_reproseed.marked.source import locate
+from pytest_reproseed.marked.source import Source, locate
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.runner.child import Children
 from pytest_reproseed.runner.item import ItemRunner, error_text
@@ -36,6 +39,7 @@ from pytest_reproseed.runner.messages import ExpectedException, Instructions
 from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.subject.emitted import xfail_marker
 from pytest_reproseed.subject.protocol import (
+    Fault,
     Flakiness,
     Listing,
     Replay,
@@ -94,6 +98,7 @@ class MarkedSubject:
             Flakiness.POSSIBLE,
             own,
             gains_by_skipping_time=run.slept >= _WORTH_SKIPPING_SECONDS,
+            repairer=BodyRepairer(self._located, self._table, self._whole_test),
         )
 
     def labels(self, times: Mapping[int, float]) -> list[StepLabel]:
@@ -173,43 +178,60 @@ class MarkedSubject:
         )
 
     def write(self, steps: Steps, options: WriteOptions) -> Written:
-        result, style, path = options.result, options.style, self._located.path
-        is_unittest = isinstance(self._item.cls, type) and issubclass(self._item.cls, unittest.TestCase)
-        # pytest reads the arguments of the outermost function that does not say what it wraps.
-        takes_fixtures = not is_unittest and inspect.unwrap(self._item.function) is self._located.function
+        result, style, table = options.result, options.style, self._table
         faults = list(options.faults.values())
-        inline = [fault for fault in faults if takes_fixtures and not fault.early]
-        appended = (
-            [fault_fixture(rest)] if (rest := [fault for fault in faults if fault not in inline]) else []
-        )
-        if options.runs > 1:
-            appended.append(
-                repeated_methods(path, options.runs) if is_unittest else repeat_fixture(options.runs)
-            )
-        table = self._table
         selection = table.selection(steps, options.times)
         needed = [step for step in steps if not result or step in result.fewest]
         spare = selection.statements - table.selection(tuple(needed)).statements
-        source = Body(table.outline, selection, table.loops, fault_lines(inline), spare).module()
         expected = options.target and options.target.expected
         extras = Extras(
             options.docstring,
             [xfail_marker(result, None)] if result and style.xfail else [],
             drop_xfail=not result or style.xfail or style.defect,
-            appended=appended,
             defect=expected if result and style.defect and isinstance(expected, ExpectedException) else None,
         )
-        text, unnarrowed = self._emitter.module(
-            asking_for_network(source, path) if inline else source, style, extras
-        )
+        body = partial(Body, table.outline, selection, table.loops, spare=spare)
+        text, unnarrowed = self._module(body, faults, options.runs, style, extras)
         return Written(
             text,
             Body(table.outline, selection, table.loops, fault_lines(faults)).diff() if result else None,
             notes=[_WHOLE_CALLS],
             warnings=[f"The emitted test still runs for every value of {', '.join(unnarrowed)}."]
-            if unnarrowed
-            else [],
+            * bool(unnarrowed),
         )
+
+    def _whole_test(self, source: Source, faults: Sequence[Fault], runs: int) -> str:
+        outline = Outline(source, source.function(self._located.path))
+        body = partial(Body, outline, Selection(frozenset(outline.statements), {}), {})
+        return self._module(body, faults, runs, self._style, Extras(drop_xfail=True))[0]
+
+    def _module(
+        self,
+        body: Callable[[list[str]], Body],
+        faults: Sequence[Fault],
+        runs: int,
+        style: Style,
+        extras: Extras,
+    ) -> tuple[str, list[str]]:
+        """`body` takes the lines that go first. Also return the parameters that still have several values."""
+        located, path = self._located, self._located.path
+        is_unittest = isinstance(self._item.cls, type) and issubclass(self._item.cls, unittest.TestCase)
+        # pytest reads the arguments of the outermost function that does not say what it wraps.
+        takes_fixtures = not is_unittest and inspect.unwrap(self._item.function) is located.function
+        # In an async test, a plain call cannot wait until the pages have their fault.
+        inline = [
+            fault
+            for fault in faults
+            if takes_fixtures and not (fault.early or (fault.acts_on_pages and located.is_async))
+        ]
+        appended = (
+            [fault_fixture(rest)] if (rest := [fault for fault in faults if fault not in inline]) else []
+        )
+        if runs > 1:
+            appended.append(repeated_methods(path, runs) if is_unittest else repeat_fixture(runs))
+        source = body(fault_lines(inline)).module()
+        source = asking_for_network(source, path) if inline else source
+        return self._emitter.module(source, style, replace(extras, appended=appended))
 
     def file_names(self) -> Iterator[str]:
         item = self._item

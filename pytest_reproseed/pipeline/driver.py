@@ -1,10 +1,11 @@
 """The one driver, which takes any subject from its failure to a short test.
 
-    reproduce -> provoke -> find a control -> search -> prove -> verify -> emit -> check the file
+    reproduce -> provoke -> find a control -> search -> prove -> verify -> repair -> emit -> check the file
 
 The last stage is in `export.py`, since it has to wait until the suite's fixtures have ended.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 from pytest_reproseed.builds.good_build import GoodBuild, GoodBuildFinder, Misled
@@ -15,7 +16,7 @@ from pytest_reproseed.engine.ledger import Request
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.reduction import Reduction, Shortcuts, controls_for
-from pytest_reproseed.engine.result import Result, Status, Unstable
+from pytest_reproseed.engine.result import NotReliable, Result, Status, Unstable
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.pipeline.artifacts import make_artifacts
 from pytest_reproseed.pipeline.checkpoint import Checkpoint
@@ -24,7 +25,9 @@ from pytest_reproseed.pipeline.export import EarlyCheck, EmittedTest, PendingExp
 from pytest_reproseed.pipeline.reporting import Remarks, report_of
 from pytest_reproseed.pipeline.reproduce import NeedsItsWaits, Reproducer, Reproduction
 from pytest_reproseed.pipeline.settings import Settings
+from pytest_reproseed.provoke.diagnosis import Diagnosis, patience
 from pytest_reproseed.provoke.provoker import blames_the_test_more, diagnose_again, rule_out_luck
+from pytest_reproseed.provoke.repair import repair
 from pytest_reproseed.provoke.tuning import tune
 from pytest_reproseed.report.model import Finding
 from pytest_reproseed.runner.child import Children, browser_of
@@ -100,6 +103,7 @@ class Driver:
             except Unstable as setback:
                 reproduction = self._reproducer.after(setback, reproduction)
         self._tune(reproduction, result)
+        self._repair(reproduction, result)
         return result
 
     def _announce(self, phase: Phase) -> None:
@@ -117,6 +121,9 @@ class Driver:
             self._good_build = self._good_builds.from_history(
                 whole, target.expected, ledger.limits.max_seconds
             )
+        has_a_control = bool(self._good_build or self._listing.problem.faults)
+        if reproduction.fails_by_itself and not has_a_control and self._reproducer.loses_a_race(reproduction):
+            raise NotReliable("The test passes if the page may come to rest between its steps.")
         problem, pins = reproduction.problem(self._listing.problem, has_good_build=bool(self._good_build))
         self._remarks = Remarks(
             notes=[*self._first_notes, *reproduction.notes],
@@ -132,7 +139,13 @@ class Driver:
             )
             outcomes = reproduction.baseline.outcomes
             return FlakyReduction(problem, ledger, rules, target.bug, outcomes, controls, self._resumed)
-        controls = controls_for(problem, ledger, rules.control_tries, on_good_build)
+        waiting_helps = reproduction.provoked and reproduction.provoked.diagnosis.cured
+        patient = (
+            replays.using(treatment=patience(target.bug.signature, list(faults.values())))
+            if waiting_helps
+            else None
+        )
+        controls = controls_for(problem, ledger, rules.control_tries, on_good_build, patient)
         if faults and not controls:
             raise Unstable("Without the fault the test no longer passed, so the fault shows nothing.")
         may_skip = self._listing.gains_by_skipping_time and not (replays.real_time or faults)
@@ -174,7 +187,7 @@ class Driver:
         if not (provoked := reproduction.provoked):
             return
         replays, first, runs = self._replays, provoked.diagnosis, reproduction.rules.verify_runs
-        if not reproduction.keeps_its_waits:
+        if not (reproduction.keeps_its_waits or provoked.is_forced):
             rule_out_luck(replays, result.kept, reproduction.baseline.rate, len(provoked.failures) + runs)
         diagnosis = diagnose_again(replays, result.kept, provoked)
         is_worse = blames_the_test_more(diagnosis, first)
@@ -187,12 +200,44 @@ class Driver:
                 f"Under the fault, the short test fails for another reason than the long one: {first.text}"
             )
         if diagnosis.finding is not first.finding:
-            self._remarks.warnings.append(f"The short test did not show what the long one did: {first.text}")
-        if timed := self._timed(result, added=True):
-            self._remarks.notes += tune(replays, timed, lambda: self._passes_on_the_good_build(result), runs)
+            text = f"Replays disagreed on which side is at fault. Of the whole test they said: {first.text}"
+            diagnosis = Diagnosis(Finding.UNDECIDED, f"{text} Of the short one: {diagnosis.text}")
         when = " and ".join(str(replays.faults[step]) for step in provoked.faults)
         self._remarks.finding = diagnosis.finding
         self._remarks.finding_in_words = f"When {when}, this fails {runs} of {runs}. {diagnosis.text}"
+
+    def _repair(self, reproduction: Reproduction, result: Result) -> None:
+        """A race in the app gets no repair, since that would hide a bug."""
+        provoked, repairer, remarks = reproduction.provoked, self._listing.repairer, self._remarks
+        if not (provoked and result.status.verified and remarks.finding is provoked.diagnosis.finding):
+            return
+        if not (point := provoked.diagnosis.point):
+            return
+        self._progress.say("looking for a repair")
+        found = None
+        with suppress(KeyboardInterrupt):
+            found = repairer and repair(
+                self._runner.item, repairer, self._children, provoked, self._checkpoint.folder
+            )
+        if not found:
+            remarks.notes.append(
+                f"No repair was found. At {point.where} the test would have to wait for {provoked.diagnosis.raced_with}."
+            )
+            return
+        remarks.repair = found.record
+        if remarks.finding is Finding.IMPATIENT_TEST:
+            remarks.notes.append(
+                "The emitted test is only a demonstration. The repair is the thing to commit."
+            )
+        else:
+            remarks.notes.append(
+                "If the test is at fault, the emitted test is only a demonstration, and the repair is the thing to "
+                "commit. If the app is, commit the emitted test, since the repair would hide the bug."
+            )
+        if not found.has_a_patch:
+            remarks.warnings.append(
+                "The repair has no patch file, since a line next to it holds a secret. Make the edit by hand."
+            )
 
     def _rule_out_leaks(self, reproduction: Reproduction, result: Result) -> Result:
         """What an earlier replay left behind can stand in for a deleted step. A new process has none of it."""
@@ -221,14 +266,14 @@ class Driver:
         return self._replays.shows_the_bug(self._replays.run(Phase.VERIFY, result.kept, waiting=Waiting.FULL))
 
     def _tune(self, reproduction: Reproduction, result: Result) -> None:
-        """Under --reproseed-tune, shorten the subject's own holds and waits."""
+        """Under --reproseed-tune, shorten the holds and waits."""
         if not self._settings.tune:
             return
         faults = set(self._replays.faults if reproduction.provoked else self._listing.problem.faults)
         without_faults = tuple(step for step in result.kept if step not in faults)
 
         def control() -> bool:
-            if self._good_build or result.control is ControlKind.CRASH:
+            if self._good_build or result.control in (ControlKind.CRASH, ControlKind.PATIENT):
                 return self._passes_on_the_good_build(result)
             outcomes = (
                 self._ledger.replay(Phase.CONTROL, without_faults)
@@ -244,16 +289,12 @@ class Driver:
             self._remarks.warnings.append(
                 "Nothing was tuned, since a correct app may need the waits as they are."
             )
-        elif timed := self._timed(result, added=False):
+        elif timed := self._timed(result):
             self._remarks.notes += tune(self._replays, timed, control, reproduction.rules.verify_runs)
 
-    def _timed(self, result: Result, *, added: bool) -> dict[int, Timed]:
+    def _timed(self, result: Result) -> dict[int, Timed]:
         labels = self._replays.labels()
-        return {
-            step: timed
-            for step in result.kept
-            if labels[step].added == added and (timed := labels[step].timed)
-        }
+        return {step: timed for step in result.kept if (timed := labels[step].timed)}
 
     def _passes_on_the_good_build(self, result: Result) -> bool:
         if not self._good_build:

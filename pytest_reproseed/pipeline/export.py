@@ -23,6 +23,7 @@ from pytest_reproseed.report.folder import (
     HAR,
     PAGE,
     RECIPE,
+    REPAIR,
     REPORT,
     SCENARIO,
     SCREENSHOT,
@@ -41,7 +42,14 @@ from pytest_reproseed.scrub.redaction import redact_learned
 from pytest_reproseed.subject.emitted import choose_path, earlier_tests, is_untouched, stamp
 from pytest_reproseed.subject.standalone import MARK
 
-_LABELS = {SCENARIO: "Scenario", TRACE: "Trace", SCREENSHOT: "Picture", HAR: "HAR", PAGE: "Page"}
+_LABELS = {
+    SCENARIO: "Scenario",
+    TRACE: "Trace",
+    SCREENSHOT: "Picture",
+    HAR: "HAR",
+    PAGE: "Page",
+    REPAIR: "Patch",
+}
 # After that the usual run, at the end of the session, decides.
 _EARLY_CHECK_SECONDS = 60
 

@@ -15,6 +15,7 @@ from pytest_reproseed.report.model import (
     CountsRecord,
     Finding,
     RateRecord,
+    RepairRecord,
     ReplayRecord,
     Report,
     RequestRecord,
@@ -48,6 +49,7 @@ class Remarks:
     provoked_only: bool = False
     finding: Finding | None = None
     finding_in_words: str | None = None
+    repair: RepairRecord | None = None
     diff: str | None = None
     anomalies: list[AnomalyRecord] = field(default_factory=list)
 
@@ -84,6 +86,7 @@ def report_of(node_id: str, replays: Replays, result: Result, remarks: Remarks) 
         provoked_only=remarks.provoked_only,
         finding=remarks.finding,
         finding_in_words=remarks.finding_in_words,
+        repair=remarks.repair,
         baseline_rate=RateRecord.of(remarks.rate),
         result_rate=RateRecord.of(result.rate),
         counts=CountsRecord(

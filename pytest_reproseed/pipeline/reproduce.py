@@ -13,8 +13,10 @@ from pytest_reproseed.engine.outcome import Outcome, kind_of
 from pytest_reproseed.engine.problem import Problem, Rules
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import NotReliable, Status, Stop, Unstable
-from pytest_reproseed.provoke.faults import Provocation, Suspects
+from pytest_reproseed.provoke.diagnosis import patience
+from pytest_reproseed.provoke.faults import Provocation, SlowAnimations, activities_of
 from pytest_reproseed.provoke.provoker import Provoked, Provoker
+from pytest_reproseed.provoke.suspects import Suspects, raced_at
 from pytest_reproseed.subject.protocol import Flakiness, OwnRun, Replay, Target, blocked_hint
 from pytest_reproseed.subject.replays import Replays, records_of
 
@@ -62,8 +64,11 @@ class Reproduction:
         pins = dict.fromkeys(target.waits if self.keeps_its_waits else (), "a wait")
         if has_good_build:
             pins |= target.good_build_pins
-        elif own.faults or self.baseline.sometimes_passes:
+        elif own.faults or faults or self.baseline.sometimes_passes:
             pins |= target.same_build_pins
+        if self.provoked and not has_good_build:
+            later = set(self.provoked.after_a_broken_request()).intersection(target.start)
+            pins |= dict.fromkeys(later, "it follows a broken request")
         pins |= {**target.pins, **dict.fromkeys(faults, "the fault")}
         problem = replace(own, pinned=own.pinned | set(pins))
         if faults:
@@ -81,6 +86,8 @@ class Reproducer:
         self._flaky_limits = flaky_limits
         own_run = self._listing.own_run
         self._own_failure = own_run if own_run and own_run.failed else None
+        self._reliable_rules = self._rules
+        self._passes_when_patient: bool | None = None
         self._tried = ""
         """This says which faults were tried."""
 
@@ -103,9 +110,27 @@ class Reproducer:
                 Status.NO_FAILURE,
                 f"Each replay {self._baseline()[0].in_words}, and a hang cannot be minimized.",
             )
-        if (target := self._steady()) and (not listing.own_run or listing.own_run.is_like(target)):
-            return Reproduction(target, self._measured(), rules)
-        return self._despite_lasting_state()
+        self._reliable_rules = rules
+        return self._reliably() or self._despite_lasting_state()
+
+    def _reliably(self) -> Reproduction | None:
+        own = self._listing.own_run
+        if (target := self._steady()) and (not own or own.is_like(target)):
+            return Reproduction(target, self._measured(), self._reliable_rules)
+        return None
+
+    def loses_a_race(self, reproduction: Reproduction) -> bool:
+        """Return whether a test that has always failed passes if it lets the page come to rest. Ask only once."""
+        failures = reproduction.target.failures
+        is_open = self._passes_when_patient is None and self._listing.flakiness is not Flakiness.REFUSED
+        if not is_open or reproduction.in_new_process:
+            return False
+        if not any(raced_at(replay, activity) for replay in failures for activity in activities_of(replay)):
+            return False
+        treatment = patience(reproduction.target.bug.signature)
+        replay = self._replays.run(Phase.PROVOKE, reproduction.target.start, treatment=treatment)
+        self._passes_when_patient = replay.outcome == Outcome.passed()
+        return self._passes_when_patient
 
     def provoke(self) -> Reproduction:
         """Look for a fault that makes the failure reliable. With none, it is minimized by counting."""
@@ -115,7 +140,7 @@ class Reproducer:
         self._measure(known_to_fail=False)
         self._require_one_failure()
         self._measure(known_to_fail=bool(self._own_failure))
-        if (measured := self._measured()).sometimes_passes:
+        if (measured := self._measured()).sometimes_passes or self._passes_when_patient:
             baseline, failures = self._baseline(), records_of(measured.hits)
             provoker = Provoker(self._replays, measured.rate, self._is_wanted)
             seconds = None if failures or self._own_failure else self._ledger.elapsed / len(baseline)
@@ -125,6 +150,8 @@ class Reproducer:
             self._tried = provoker.account()
             if provoked:
                 return self._unreliable(provoked)
+            if steady := self._reliably():
+                return steady
             # A failure that came and went under a fault may owe nothing to it.
             self._measure(known_to_fail=provoker.sporadic)
         if not self._measured().bug:
@@ -144,7 +171,7 @@ class Reproducer:
             return self._despite_lasting_state() or self.provoke()
         if failed.provoked and failed.baseline.bug:
             self._tried += f" The last seemed to work, and then did not hold up. {setback}"
-            return self._unreliable(None)
+            return self._reliably() or self._unreliable(None)
         if self.can_use_new_processes(failed) and self._in_new_processes:
             return self._in_new_processes
         if failed.fails_by_itself and self._listing.flakiness is Flakiness.DECLARED:
@@ -264,7 +291,8 @@ class Reproducer:
         if not (target := self._target()):
             return self._own_failure.is_at(signature) if self._own_failure else True
         # Which answer comes last decides the value, and a few replays do not show every order.
-        reorders = any(fault.reorders for fault in faults)
+        # Likewise, what is read from a slowed animation is not what was read from the plain one.
+        reorders = any(fault.reorders or isinstance(fault, SlowAnimations) for fault in faults)
         return kind_of(signature) == kind_of(target.bug.signature) and (
             reorders or target.has_values(signature)
         )

@@ -86,6 +86,10 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_reproseed.plugin.session import Minimizing
 
         config.pluginmanager.register(Minimizing(config), "reproseed-minimizing")
+    elif config.option.reproseed_repair:
+        from pytest_reproseed.plugin.repairing import Repairing
+
+        config.pluginmanager.register(Repairing(config))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -120,9 +124,9 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, Any]:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     beside_async = item.config.pluginmanager.has_plugin("playwright-asyncio")
-    if beside_async and _is_ours(item) and "browser" in getattr(item, "fixturenames", ()):
+    if beside_async and "reproseed_context" in getattr(item, "fixturenames", ()):
         pytest.fail(
-            f"{item.path.name}: reproseed's fixtures need Playwright's sync API, and this session has "
+            f"{item.path.name}: scenarios and reproseed_page need Playwright's sync API, and this session has "
             "pytest-playwright-asyncio. Run such tests in a session of their own, with -p no:playwright-asyncio.",
             pytrace=False,
         )

@@ -88,7 +88,10 @@ class ChildSession:
         config.pluginmanager.register(self._comparisons)
         options = vars(config.option)
         options.update(
-            reproseed_minimize=bool(told.minimize), reproseed_github=None, reproseed_github_close=False
+            reproseed_minimize=bool(told.minimize),
+            reproseed_repair=False,
+            reproseed_github=None,
+            reproseed_github_close=False,
         )
         # Both folders are erased when pytest starts.
         options.update(output=str(self._scratch / "output"), basetemp=str(self._scratch / "tmp"))
@@ -155,8 +158,9 @@ class ChildSession:
         told = self.instructions
         if not (self._footprint and (_has_playwright() or "playwright" in getattr(item, "fixturenames", ()))):
             return (yield)
+        from pytest_reproseed.browser.activity import WATCH_ACTIVITY
         from pytest_reproseed.browser.calls import Calls, Caps
-        from pytest_reproseed.browser.idle import WATCH_ACTIVITY, Idleness
+        from pytest_reproseed.browser.idle import Idleness
         from pytest_reproseed.runtime.network import Routing
 
         with ExitStack() as stack:
@@ -197,6 +201,8 @@ class ChildSession:
             if check.kind is CheckKind.AS_EXPECTED and error:
                 # A flaky test's other repeats add nothing.
                 item.session.shouldfail = "it failed as it must"
+            elif self.instructions.must_pass and error:
+                item.session.shouldfail = "it must pass every time"
         if error and not self._run.error:
             self._run = self._described(item, error, call.when)
         elif call.when == "call" and not self._run.error:
@@ -334,4 +340,4 @@ def _use_own_test_databases(config: pytest.Config, suffix: str) -> None:
 
 def _has_playwright() -> bool:
     """A run starts many children, and importing Playwright would double the time of one that needs no browser."""
-    return "playwright.sync_api" in sys.modules
+    return not {"playwright.sync_api", "playwright.async_api"}.isdisjoint(sys.modules)

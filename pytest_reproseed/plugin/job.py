@@ -33,6 +33,7 @@ from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.messages import Instructions, MinimizeThere
 from pytest_reproseed.runner.progress import Progress
+from pytest_reproseed.runtime.blocking import blocking
 from pytest_reproseed.subject.emitted import choose_path, origin_of_item
 from pytest_reproseed.subject.protocol import Subject
 
@@ -274,7 +275,7 @@ class Job:
             ) from None
 
     def _environment(self) -> EnvironmentRecord:
-        browser = self._runner.fixture_values().get("browser")
+        browser = blocking(self._runner.fixture_values().get("browser"))
         if isinstance(browser, Browser):
             return environment_of(browser.browser_type.name, browser.version)
         return environment_of(None, None)

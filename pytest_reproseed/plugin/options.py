@@ -77,6 +77,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="Also name the first commit at which the short test fails.",
     )
+    flag("--reproseed-repair", action="store_true", help="Apply a flaky test's proven repair to its file.")
     text = "With no control, emit the shortest failing steps, although they may stay red after the fix."
     flag("--reproseed-shortest", action="store_true", help=text)
 

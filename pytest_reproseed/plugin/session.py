@@ -16,8 +16,9 @@ from pytest_reproseed.plugin.job import Job
 from pytest_reproseed.plugin.options import read_settings
 from pytest_reproseed.plugin.secrets import Secrets
 from pytest_reproseed.plugin.workers import Workers
-from pytest_reproseed.report.folder import folder_name, prune
+from pytest_reproseed.report.folder import REPAIR, folder_name, prune
 from pytest_reproseed.report.model import Finished
+from pytest_reproseed.report.patch import apply_patches
 from pytest_reproseed.report.summary import groups_summary, summary
 from pytest_reproseed.runner.child import Children, instructions_of
 from pytest_reproseed.runner.internals import wider_fixtures_kept
@@ -116,6 +117,8 @@ class Minimizing:
 
     def _finish(self) -> None:
         config, settings = self._config, self._settings
+        if config.option.reproseed_repair and not self._ctrl_c.pressed:
+            self._apply_repairs()
         for minimized in self._minimized:
             finished = export(config, minimized, self._ctrl_c, force=settings.force)
             self.finished.append(finished)
@@ -127,6 +130,16 @@ class Minimizing:
         self._troubles += self._ci.tell(self.finished)
         if self.finished:
             prune(settings.report_dir, settings.keep_days)
+
+    def _apply_repairs(self) -> None:
+        reports = {
+            run.folder / REPAIR: run.report for run in self._minimized if (run.folder / REPAIR).is_file()
+        }
+        for patch, refusal in apply_patches(self._config.rootpath, list(reports)).items():
+            if refusal:
+                reports[patch].warnings.append(f"The repair was not applied. {refusal}")
+            elif repair := reports[patch].repair:
+                repair.applied = True
 
     def _keep_for_bundles(self, test: EmittedTest, folder: Path) -> None:
         """Only this session knows how the test is run and must end, and `reproseed export` needs that later."""

@@ -9,8 +9,9 @@ from pytest_reproseed.engine.outcome import Verdict, kind_of
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Unstable
-from pytest_reproseed.provoke.diagnosis import Diagnosis, diagnose
-from pytest_reproseed.provoke.faults import Provocation, Suspects
+from pytest_reproseed.provoke.diagnosis import Diagnosis, diagnose, is_forced
+from pytest_reproseed.provoke.faults import Provocation
+from pytest_reproseed.provoke.suspects import Suspects
 from pytest_reproseed.report.model import Finding
 from pytest_reproseed.subject.protocol import Replay, Waiting
 from pytest_reproseed.subject.replays import Replays
@@ -24,7 +25,14 @@ _PROBING_SECONDS, _PROBING_RUNS = 90, 20
 
 _PAIRS = "pair(s) of holds"
 # These are ever more the test's own doing. None is a fault that is merely too harsh.
-_BLAME = (Finding.APP_RACE, Finding.ACTED_WHILE_PENDING, Finding.IMPATIENT_TEST, None)
+_BLAME = (
+    Finding.ERROR_REPLY,
+    Finding.APP_RACE,
+    Finding.UNDECIDED,
+    Finding.ACTED_WHILE_PENDING,
+    Finding.IMPATIENT_TEST,
+    None,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,19 @@ class Provoked:
     faults: dict[int, Provocation]
     failures: list[Replay]
     diagnosis: Diagnosis
+    is_forced: bool = False
+    """The replays show that the fault decides the race, so no long streak has to."""
+
+    def after_a_broken_request(self) -> list[int]:
+        """A correct app fails too while its requests do, so passing without that fault vouches for no later step."""
+        replay, faults = self.failures[0], self.faults.values()
+        broken = [
+            sent.began
+            for fault in faults
+            if fault.breaks_a_request
+            for sent in fault.held_in(replay.exchanges)
+        ]
+        return [span.step for span in replay.spans if broken and span.ended > broken[0]]
 
 
 class Provoker:
@@ -44,6 +65,7 @@ class Provoker:
         self._replays = replays
         self._is_wanted = is_wanted
         self._fails_anyway = rate.hits > 0
+        self._always_fails = rate.hits == rate.runs
         self._in_a_row = min(_MOST_IN_A_ROW, max(_LEAST_IN_A_ROW, _streak_beyond_luck(rate)))
         self._tried: Counter[str] = Counter()
         self._too_harsh = 0
@@ -54,12 +76,13 @@ class Provoker:
         ledger = self._replays.ledger
         seconds = _PROBING_SECONDS + _PROBING_RUNS * seconds_a_run if seconds_a_run else float("inf")
         deadline = ledger.elapsed + seconds
-        for faults in suspects:
-            # A page with many requests would otherwise never get to the slow CPU.
-            if ledger.elapsed > deadline and not faults[0].slows_the_page:
+        for faults in suspects.raced() if self._always_fails else suspects:
+            # A page with many requests would otherwise never get to its timers, or to the slow CPU.
+            if ledger.elapsed > deadline and not faults[0].acts_on_pages:
                 self._untried += 1
                 continue
-            self._tried[_PAIRS if len(faults) > 1 else faults[0].noun] += 1
+            is_pair = len(faults) > 1 and not faults[0].acts_on_pages
+            self._tried.update([_PAIRS] if is_pair else [fault.noun for fault in faults])
             if provoked := self._try({self._replays.add(fault): fault for fault in faults}):
                 return provoked
         self._untried += suspects.left_out
@@ -76,8 +99,8 @@ class Provoker:
     def _try(self, added: dict[int, Provocation]) -> Provoked | None:
         steps, faults = (*self._replays.whole, *added), list(added.values())
         failures: list[Replay] = []
-        diagnosis = None
-        while len(failures) < self._in_a_row:
+        diagnosis, forced = None, False
+        while len(failures) < (_LEAST_IN_A_ROW if forced else self._in_a_row):
             replay = self._replays.run(Phase.PROVOKE, steps)
             if not (
                 replay.outcome.verdict is Verdict.FAILED
@@ -93,8 +116,13 @@ class Provoker:
                 # A test that fails by itself may have passed the control by luck.
                 self._too_harsh += not self._fails_anyway
                 return None
+            if diagnosis:
+                forced = all(is_forced(failure, faults, diagnosis) for failure in failures)
+                # No streak can show that a fault matters to a test that has never passed.
+                if self._always_fails and not forced:
+                    return None
         assert diagnosis
-        return Provoked(added, failures, diagnosis)
+        return Provoked(added, failures, diagnosis, forced)
 
 
 def rule_out_luck(replays: Replays, steps: Steps, rate: Rate, streak: int) -> None:

@@ -15,11 +15,12 @@ HAR = "network.har"
 RECIPE = "replay.json"
 SCENARIO = "minimized.scenario.json"
 FAILED_STATE = "failed-state.json"
+REPAIR = "repair.patch"
 
 # Not the copy of an edited test: that is somebody's work.
 _BESIDE_THE_REPORT = re.compile(
     r"report\.html|trace(?:-\d+)?\.zip|failure\.png|network\.har|replay\.json"
-    r"|failed-state\.json|minimized\.(?:scenario\.json|rejected\.txt)"
+    r"|repair\.patch|failed-state\.json|minimized\.(?:scenario\.json|rejected\.txt)"
 )
 _DAY_SECONDS = 24 * 60 * 60
 

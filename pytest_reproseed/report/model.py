@@ -29,6 +29,8 @@ class Finding(str, Enum):
     APP_RACE = "app-race"
     ACTED_WHILE_PENDING = "acted-while-pending"
     IMPATIENT_TEST = "impatient-test"
+    ERROR_REPLY = "error-reply"
+    UNDECIDED = "undecided"
 
 
 class RateRecord(_Record):
@@ -154,6 +156,15 @@ class AnomalyRecord(_Record):
     ms: int = Field(default=0, description="Since that replay began.")
 
 
+class RepairRecord(_Record):
+    """This edit of the original test was seen to pass under the fault, and without it."""
+
+    path: str = Field(description="The test's file, relative to pytest's rootdir.")
+    diff: str
+    runs: int = Field(description="So many runs under the fault passed, and none failed.")
+    applied: bool = False
+
+
 class EnvironmentRecord(_Record):
     browser: str | None = None
     browser_version: str | None = None
@@ -191,6 +202,7 @@ class Report(_Record):
     provoked_only: bool = False
     finding: Finding | None = None
     finding_in_words: str | None = None
+    repair: RepairRecord | None = None
     baseline_rate: RateRecord | None = Field(default=None, description="Of the whole, with no fault of ours.")
     result_rate: RateRecord | None = Field(default=None, description="Of the kept steps, if verified-flaky.")
     counts: CountsRecord = Field(default_factory=CountsRecord)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Status, Why
-from pytest_reproseed.report.model import AnomalyRecord, Report, StepRecord
+from pytest_reproseed.report.model import AnomalyRecord, RepairRecord, Report, StepRecord
 
 _WHYS = {
     Why.NEEDED: "the bug needs it",
@@ -43,6 +43,9 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         yield from entry("Rate", f"The whole failed {Rate(rate.failures, rate.runs)} by itself.{only}")
     if report.finding:
         yield from entry("Finding", f"{report.finding.value}. {report.finding_in_words}")
+    if repair := report.repair:
+        yield from entry("Repair", repair_in_words(repair))
+        yield from map(printable, repair.diff.splitlines())
     if report.status.has_test:
         yield from entry("Control", f"{report.control.value}. {report.control.meaning}")
     if report.good_revision:
@@ -84,6 +87,11 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         )
     for label, path in paths.items():
         yield f"{label + ':':<{_LABEL}}{path}"
+
+
+def repair_in_words(repair: RepairRecord) -> str:
+    proof = f"With this edit the original test passed {repair.runs} of {repair.runs} under the fault, and without it."
+    return f"{proof} {f'It was applied to {repair.path}.' if repair.applied else 'To apply it, run pytest --reproseed-repair.'}"
 
 
 def shortest_steps(report: Report) -> list[StepRecord]:

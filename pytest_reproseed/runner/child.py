@@ -64,12 +64,12 @@ class Children:
         return bool(self._staying)
 
     def run_in_the_staying_child(
-        self, source: str, instructions: Instructions, build: Elsewhere | None, seconds: float
+        self, source: str, instructions: Instructions, build: Elsewhere | None, seconds: float | None = None
     ) -> FileRun:
         """This spares the start of a pytest and its session's fixtures, but earlier files may have left state."""
         assert self._staying
         with scratch_module(self._folder_in(build), source) as path:
-            run = self._staying.ask(replace(instructions, file=str(path)), seconds)
+            run = self._staying.ask(replace(instructions, file=str(path)), seconds or self._time_limit())
         if not run.stays:
             self.dismiss()
         return run
@@ -78,6 +78,9 @@ class Children:
         """End the child that has stayed, if there is one."""
         self._staying = None
         self._stay.close()
+
+    def _time_limit(self) -> float:
+        return 300 + 20 * self.own_run.seconds
 
     def _folder_in(self, build: Elsewhere | None) -> Path:
         folder = self._runner.item.path.parent
@@ -145,7 +148,7 @@ class Children:
                 written_between=(self.own_run.began, time.time()),
                 database=database_suffix(config),
             )
-            limit = seconds or 300 + 5 * self.own_run.seconds
+            limit = seconds or self._time_limit()
             child = stack.enter_context(
                 started_child(config, instructions, build, command(path) if command else None)
             )

@@ -13,9 +13,10 @@ from playwright.sync_api import Browser, BrowserContext, Error, Page
 from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.runner import internals
 from pytest_reproseed.runner.interrupts import CtrlC, deadline
+from pytest_reproseed.runtime.blocking import blocking
 from pytest_reproseed.runtime.network import Network
 
-_HOLD_NO_APP = ("_pytest", "pytest_playwright", "pytest_base_url")
+_HOLD_NO_APP = ("_pytest", "pytest_playwright", "pytest_base_url", "pytest_asyncio", "anyio")
 _SET_UP_METHODS = ("setUp", "setup_method", "setup_function")
 
 
@@ -55,7 +56,7 @@ class ItemRunner:
             if not (setup := internals.run_stage(item, "setup")):
                 call = internals.run_stage(item, "call")
         self._ctrl_c.check()
-        browser = item.funcargs.get("browser")
+        browser = blocking(item.funcargs.get("browser"))
         died = isinstance(browser, Browser) and not browser.is_connected()
         with deadline(limit and limit + 30):
             teardown = internals.run_stage(item, "teardown")
@@ -164,7 +165,7 @@ def shares_a_page(item: pytest.Function) -> bool:
     """Return whether a fixture that has outlived the test holds a page."""
     return any(
         isinstance(value, Page | BrowserContext) or (isinstance(value, Browser) and value.contexts)
-        for value in internals.cached_values(item).values()
+        for value in map(blocking, internals.cached_values(item).values())
     )
 
 

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import APIRequest, Browser, BrowserContext, BrowserType, Error, Page, Request
 
 from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.runtime.blocking import patch_both_apis
 from pytest_reproseed.runtime.browsers import UNPROVEN
 from pytest_reproseed.runtime.faults import Hold, Match, Refusal
 from pytest_reproseed.runtime.gateway import Gateway
@@ -238,7 +239,7 @@ class Routing:
                     (Browser, "new_page"),
                     (BrowserType, "launch_persistent_context"),
                 ):
-                    patch.setattr(owner, name, routing._wrap(getattr(owner, name)))
+                    patch_both_apis(patch, owner, name, routing._wrap)
                 patch.setattr(APIRequest, "new_context", RoutedApi(routing, APIRequest.new_context))
                 yield routing
         finally:

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import Error, Page, Response
 
-from pytest_reproseed.browser.idle import WATCH_ACTIVITY, Idleness, Needs, is_obstruction
+from pytest_reproseed.browser.activity import WATCH_ACTIVITY, activities_in
+from pytest_reproseed.browser.idle import Idleness, Needs, is_obstruction
 from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.browser.skipped_time import LEAST_MS, SkippedTime, may_be_forced
 from pytest_reproseed.engine.outcome import Outcome, Verdict
@@ -25,7 +26,7 @@ from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.script import Line, script
 from pytest_reproseed.scenario.secrets import conceal
 from pytest_reproseed.scenario.steps import AnyStep, Click, Need, Role, Wait
-from pytest_reproseed.subject.protocol import Read, Replay, ReplayOptions, StepSpan, Waiting
+from pytest_reproseed.subject.protocol import Replay, ReplayOptions, StepSpan, Waiting, WaitPoint
 
 _INPUTS = (Role.TRIGGER, Role.CHOICE, Role.ENTRY, Role.POINT)
 
@@ -158,12 +159,31 @@ class Player:
             blocked=list(traffic.blocked),
             actions=[(span.began, span.ended) for span in spans if steps[span.step].role in _INPUTS],
             loads=[(span.began, span.ended) for span in spans if steps[span.step].role is Role.LOAD],
-            reads=[Read(f"the oracle ({plan.file.at_oracle})", float("inf"))],
+            action_points=[
+                WaitPoint(f"step {quoted(steps[span.step].id)}", span.began, span.step)
+                for span in spans
+                if steps[span.step].role in _INPUTS
+            ],
+            activities=activities_in(self._network) if self._is_examined() else (),
+            reads=[WaitPoint(f"the oracle ({plan.file.at_oracle})", float("inf"))],
             least_timeout_ms=self._scenario.budget.step_timeout_ms,
             ended=max([*(span.ended for span in spans), *answered], default=0),
             warnings=[] if is_broken else [*unmatched, *filter(None, [seen.doubt])],
             details=seen,
         )
+
+    def _is_examined(self) -> bool:
+        options = self._options
+        return (
+            bool(self._plan.liveness)
+            and options.waiting is not Waiting.SHORT
+            and bool(options.faults or not options.target)
+        )
+
+    def _wait_if_treated(self, step: int | None) -> None:
+        """None stands for the oracle."""
+        if (treatment := self._options.treatment) and (not treatment.point or treatment.point.key == step):
+            treatment.wait(self._network)
 
     def _set_up(self) -> None:
         setup, full_ms = self._scenario.setup, self._scenario.budget.step_timeout_ms
@@ -188,7 +208,7 @@ class Player:
         try:
             return self._judge()
         except (Error, ReproseedError) as error:
-            detail = f"the oracle ({self._plan.file.at_oracle}) could not be read: {_mishap(error).text}"
+            detail = f"the oracle ({self._plan.file.at_oracle}) could not be read: {_mishap(error, gave_up=self._timeouts.gave_up).text}"
             return Outcome.broken(None, self._safe(detail))
 
     def _steps(self) -> None:
@@ -202,6 +222,8 @@ class Player:
             # A pinned step will be in the emitted test, so what it needs must be found out.
             if self._has_anomaly() and not any(later.keep for later in steps[place:]):
                 return
+            if step.role in _INPUTS:
+                self._wait_if_treated(index)
             began, landed = time.monotonic(), user.clicks_on_leaving_pages
             mishap: _Mishap | None
             if began + (step.ms / 1000 if isinstance(step, Wait) else 0) > deadline:
@@ -236,7 +258,7 @@ class Player:
                 # Moving the clock of a page that is about to leave would sit out the hold.
                 self._scope.reproseed_user.let_click_act(line.need.locator.evaluate(self._scope))
         except (Error, OSError) as error:
-            return _mishap(error)
+            return _mishap(error, gave_up=timeouts.gave_up)
         if isinstance(result, Response) and result.status >= 400 and not self._has_anomaly():
             return _Mishap(f"the app answered {result.status}")
         return None
@@ -269,8 +291,7 @@ class Player:
 
     def _come_to_rest(self) -> None:
         network = self._network
-        if self._options.treatment:
-            self._options.treatment.before_read(network)
+        self._wait_if_treated(None)
         if self._time:
             self._time.drain()
         if self._anomalies:
@@ -295,6 +316,8 @@ class _Timeouts:
         """`given_ms` is less than the scenario's `full_ms` in a search."""
         self.cut_short = False
         """The last timeout was shortened, and the page was not seen to be done."""
+        self.gave_up = False
+        """The last element was waited for already, so Playwright got next to no time."""
         self._scope = scope
         self._given_ms = given_ms
         self._cut_by_ms = full_ms - given_ms
@@ -310,7 +333,7 @@ class _Timeouts:
         allowed = self._given_ms + held_ms
         # Finding the element may mean waiting for its popup.
         self._set(allowed)
-        self.cut_short = cut_by_ms > 0
+        self.cut_short, self.gave_up = cut_by_ms > 0, False
         if not (self._hurried and need):
             return
         locator = need.locator.evaluate(self._scope)
@@ -318,6 +341,7 @@ class _Timeouts:
         needs = Needs.VISIBLE if need.visible else Needs.NOTHING
         if (timeout := Idleness(network).timeout_for(locator, needs, allowed, cut_by_ms)) < allowed:
             self.cut_short &= (time.monotonic() - began) * 1000 >= allowed
+            self.gave_up = True
             self._set(timeout)
 
     def _set(self, ms: float) -> None:
@@ -326,7 +350,7 @@ class _Timeouts:
         page.set_default_timeout(ms)  # A fixture may have given it one of its own.
 
 
-def _mishap(error: Exception) -> _Mishap:
+def _mishap(error: Exception, *, gave_up: bool) -> _Mishap:
     """Return Playwright's first line, and the last thing in its call log that was in the way."""
     first, _, log = conceal(str(error)).partition("\nCall log:")
     if "Element is not an <input>" in first:
@@ -337,8 +361,7 @@ def _mishap(error: Exception) -> _Mishap:
         return _Mishap(text, unanswered=True)
     telling = [line for line in lines if " is not " in line or "intercepts" in line]
     last = telling[-1] if telling else lines[0] if lines else ""
-    # The time that it was given may be ours, and says nothing about the app.
-    what = re.sub(
-        r"Timeout [\d.]+ms exceeded", "it waited in vain", first.strip().splitlines()[0].rstrip(".:")
-    )
+    what = first.strip().splitlines()[0].rstrip(".:")
+    if gave_up:
+        what = re.sub(r"Timeout [\d.]+ms exceeded", "the element never became ready", what)
     return _Mishap(what + (f" ({last})" if last else ""))

@@ -46,8 +46,11 @@ class Pattern:
         return False
 
 
-def learn(texts: Sequence[str], own_data: Sequence[set[str]] = ()) -> Pattern:
-    """Mask what varies. `own_data` has, for each text, the words that the test made up in that run."""
+def learn(texts: Sequence[str], own_data: Sequence[set[str]] = (), *, is_sampled: bool = False) -> Pattern:
+    """Mask what varies. `own_data` has, for each text, the words that the test made up in that run.
+
+    If the texts were sampled from something in motion, no fraction in them will come again.
+    """
     shapes: defaultdict[int, list[int]] = defaultdict(list)
     split = [tokens(text) for text in texts]
     for run, words in enumerate(split):
@@ -62,7 +65,12 @@ def learn(texts: Sequence[str], own_data: Sequence[set[str]] = ()) -> Pattern:
             )
             made_up = bool(own_data) and all(split[run][place] in own_data[run] for run in runs)
             all_differ = len(set(column)) == len(column) >= _ENOUGH
-            if _are_times(column, after) or (all_differ and (made_up or _are_ids(column, before))):
+            is_measured = is_sampled and any(re.fullmatch(r"\d+\.\d+", word) for word in column)
+            if (
+                is_measured
+                or _are_times(column, after)
+                or (all_differ and (made_up or _are_ids(column, before)))
+            ):
                 for run in runs:
                     masked[run][place] = MASK
     return Pattern(tuple(dict.fromkeys("".join(words) for words in masked)))

@@ -5,8 +5,9 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
+from pytest_reproseed.browser.activity import Activity, Change
 from pytest_reproseed.browser.artifacts import ArtifactRecorder
 from pytest_reproseed.engine.ledger import Budget, ReplayError
 from pytest_reproseed.engine.outcome import Bug, Outcome
@@ -63,6 +64,16 @@ class OwnRun(Protocol):
         """Return whether it also had the same values."""
 
 
+class Repairer(Protocol):
+    """A subject whose source can be given a wait has one of these."""
+
+    def candidates(self, point: "WaitPoint", cured: "Replay", late: Sequence[Exchange]) -> Iterator[str]:
+        """Yield texts for the subject's file, the best first. `cured` waited at that point, for `late`."""
+
+    def as_test(self, text: str, faults: Sequence["Fault"], runs: int) -> str:
+        """Return a module that runs the test in that text so many times, under those faults."""
+
+
 AtOnce = Callable[[Sequence[tuple[Steps, "ReplayOptions"]]], Sequence["Replay | ReplayError"]]
 
 
@@ -83,6 +94,7 @@ class Listing:
     replay_at_once: AtOnce | None = None
     is_isolated: bool = False
     """Another process can run its test while this one replays."""
+    repairer: "Repairer | None" = None
     notes: Sequence[str] = ()
 
 
@@ -100,8 +112,6 @@ class StepLabel:
     id: str
     source: str
     timed: Timed | None = None
-    added: bool = False
-    """It is a fault of ours, which the input did not have."""
 
 
 # Replaying some of them
@@ -114,6 +124,9 @@ class Fault(ABC):
     id: str = field(default="", compare=False)
     early: bool = False
     """It must be in place before the test's fixtures run."""
+
+    acts_on_pages: ClassVar[bool] = False
+    """It changes the pages themselves, and not what passes the gateway."""
 
     @abstractmethod
     def call(self) -> tuple[str, dict[str, object]]:
@@ -133,8 +146,8 @@ class Fault(ABC):
 
 
 @dataclass(frozen=True)
-class Read:
-    """A place where the test looks at the page, and could have waited first."""
+class WaitPoint:
+    """Here the test reads the page or acts on it, and could have waited first."""
 
     where: str
     moment: float
@@ -144,12 +157,13 @@ class Read:
 
 @dataclass(frozen=True)
 class Treatment:
-    """Something that is done to a replay, to see whether it then gets past a failure."""
+    """This is done to a replay, to see whether it then gets past a failure."""
 
     failure: Hashable
-    read: Read
+    point: WaitPoint | None
+    """With None, the test waits before each of its reads and actions, and must pass to its end."""
     before_replay: Callable[[Network], object]
-    before_read: Callable[[Network], object]
+    wait: Callable[[Network], object]
 
 
 class Waiting(Enum):
@@ -213,9 +227,19 @@ class Replay:
     """Each action gave its last input between these two moments."""
     loads: Sequence[tuple[float, float]] = ()
     """In these times the test was loading a page, and so waiting for its document."""
-    reads: Sequence[Read] = ()
+    action_points: Sequence[WaitPoint] = ()
+    """There is one before each of the actions."""
+    activities: Sequence[Activity] = ()
+    """These are the timers and animations of the last documents. The replays of a search have none."""
+    changes: Sequence[Change] = ()
+    """These came about while a treatment made the test wait at one point."""
+    page_name: str = ""
+    """The test's source has this expression for the page in which they did."""
+    reads: Sequence[WaitPoint] = ()
     """They are in order. The last is the failure's own, or else the closest before it."""
     least_timeout_ms: float = 5000
+    failed_waiting: bool = False
+    """The last read is the call that failed, and it did its own waiting."""
     timed_out: bool = False
     """The failure came from a call that waited for as long as the test allows."""
     body_began: float = 0.0

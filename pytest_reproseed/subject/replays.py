@@ -118,9 +118,7 @@ class Replays:
             self._times[step] = ms
 
     def labels(self) -> list[StepLabel]:
-        added = [
-            StepLabel(fault.id, fault.source, fault.timed(), added=True) for fault in self.faults.values()
-        ]
+        added = [StepLabel(fault.id, fault.source, fault.timed()) for fault in self.faults.values()]
         return [*self.subject.labels(self._times), *added]
 
     def baseline(self) -> list[Outcome]:

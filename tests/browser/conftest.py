@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_reproseed.browser.idle import WATCH_ACTIVITY
+from pytest_reproseed.browser.activity import WATCH_ACTIVITY
 
 
 @pytest.fixture

@@ -14,11 +14,11 @@ from pytest_reproseed.subject.protocol import (
     Fault,
     Flakiness,
     Listing,
-    Read,
     Replay,
     StepLabel,
     Target,
     Treatment,
+    WaitPoint,
     Written,
 )
 from pytest_reproseed.subject.replays import Replays
@@ -29,7 +29,7 @@ def failure(code: str) -> Outcome:
 
 
 PASSED, FAILED, BROKEN = Outcome.passed(), failure("wrong"), Outcome.broken()
-LAST_READ = Read("line 9", 9)
+LAST_READ = WaitPoint("line 9", 9)
 
 
 def exchange(request: str, began: float, delivered: float | None, **more) -> Exchange:

@@ -1,7 +1,17 @@
 import pytest
 
+from pytest_reproseed.browser.activity import Activity
 from pytest_reproseed.engine.outcome import Verdict
-from pytest_reproseed.provoke.faults import HeldResponse, SlowCpu, Suspects
+from pytest_reproseed.provoke.faults import (
+    HeldMessages,
+    HeldRequest,
+    HeldResponse,
+    RepeatedError,
+    SlowAnimations,
+    SlowCpu,
+    StretchedTimers,
+)
+from pytest_reproseed.provoke.suspects import Suspects
 from tests.provoke.fakes import FAILED, exchange, replay
 
 
@@ -12,6 +22,8 @@ def suspects(*replays):
 def kind_of(faults):
     if len(faults) > 1:
         return "pair"
+    if not isinstance(faults[0], SlowCpu | HeldResponse):
+        return faults[0].noun
     return "cpu" if isinstance(faults[0], SlowCpu) else "race" if faults[0].until else "hold"
 
 
@@ -92,16 +104,17 @@ def test_a_request_that_comes_only_after_the_failure_is_not_held():
     assert [hold.url for hold in timed_holds(passing, replay(exchange("/a", 0, 1), outcome=FAILED))] == ["/a"]
 
 
-def test_pictures_styles_and_a_document_that_the_test_waits_for_are_not_held():
+def test_scripts_come_first_and_styles_last_and_pictures_or_an_awaited_document_never():
     run = replay(
         exchange("/", 0.1, 0.2, navigates=True),
+        exchange("/app", 0.3, 0.4, content_type="text/javascript"),
         exchange("/logo", 0.3, 0.4, content_type="image/png"),
         exchange("/theme", 0.3, 0.4, content_type="text/css"),
         exchange("/favicon.ico", 0.3, 0.4),
         exchange("/next.html", 2, 3, navigates=True),
         loads=[(0, 1)],
     )
-    assert [hold.url for hold in timed_holds(run)] == ["/next.html"]
+    assert [hold.url for hold in timed_holds(run)] == ["/app", "/next.html", "/theme"]
 
 
 @pytest.mark.parametrize(("timeout", "ms"), [(100, 300), (1200, 600), (5000, 1000), (float("inf"), 1000)])
@@ -116,3 +129,32 @@ def test_a_request_made_by_a_fixture_is_held_from_before_the_fixtures():
 
 def test_a_test_with_no_browser_has_no_suspects():
     assert suspects(replay(), replay(outcome=FAILED)) == []
+
+
+def test_an_error_is_repeated_only_if_failing_replays_had_it_and_passing_ones_did_not():
+    def run(status, **changes):
+        return replay(
+            exchange("/gone", 0, 1, status=404), exchange("POST /save", 1, 2, status=status), **changes
+        )
+
+    errors = [fault for fault, *_ in suspects(run(200), run(503, outcome=FAILED)) if fault.breaks_a_request]
+    assert errors == [RepeatedError("POST", "/save", status=503)]
+    assert not any(fault.breaks_a_request for fault, *_ in suspects(run(200), run(503)))
+
+
+def test_what_a_failing_replay_raced_with_comes_before_any_guess():
+    def run(ended, **changes):
+        timer = Activity("timer", "the timer at /:1", 4, ended)
+        return replay(exchange("/a", 1, 2), activities=[timer], actions=[(5, 6)], **changes)
+
+    assert suspects(run(4.5), run(7, outcome=FAILED))[0] == (StretchedTimers(700),)
+
+
+def test_timers_animations_messages_and_writes_are_disturbed_only_where_there_are_some():
+    def kinds(run):
+        return {type(fault) for faults in suspects(run) for fault in faults} - {HeldResponse, SlowCpu}
+
+    assert kinds(replay(exchange("/a", 1, 2))) == set()
+    fade = Activity("animation", "the animation of #a", 1, 2)
+    busy = replay(exchange("POST /a", 1, 2), exchange("WS-IN /live", 3, 3), activities=[fade])
+    assert kinds(busy) == {HeldRequest, HeldMessages, SlowAnimations}
