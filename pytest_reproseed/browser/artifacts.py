@@ -86,7 +86,7 @@ class ArtifactRecorder:
                 self.screenshot = screenshot(page)
         self._listening.close()
         with self._trying("snippet of an error reply"):
-            self.har.complete(list(network.gateway.traffic.exchanges))
+            self.har.complete(list(network.gateway.traffic.requests))
         for context in sorted(self._traced, key=lambda traced: not (page and page.context is traced)):
             with self._trying("trace"), tempfile.TemporaryDirectory() as scratch:
                 type(context.tracing).stop(context.tracing, path=Path(scratch, "trace.zip"))

@@ -34,7 +34,7 @@ class Liveness:
         self, apps: Iterable[Origin], exchanges: Sequence[Exchange], error: str, *, is_whole: bool
     ) -> str | None:
         """Return what is wrong with the app after a replay that did not pass, if anything is."""
-        unanswered = [sent for sent in exchanges if not sent.answered and not sent.faulted]
+        unanswered = [sent for sent in exchanges if not (sent.answered or sent.faulted or sent.is_message)]
         if not unanswered and not _NO_CONNECTION.search(error):
             return None
         for origin in sorted({*apps, *self._lasting}, key=str):

@@ -9,7 +9,8 @@ from contextlib import suppress
 
 from playwright.sync_api import Error, Locator, Page
 
-from pytest_reproseed.runtime.network import Network
+from pytest_reproseed.runtime.network import PATIENCE_SECONDS, Network
+from pytest_reproseed.runtime.traffic import Exchange
 
 # Anything shorter is over before a skip would be.
 LEAST_MS = 60
@@ -32,12 +33,15 @@ class SkippedTime:
     def drain(self) -> None:
         """Go on to when the last timed hold has ended."""
         limit = self._traffic.now() + 1
-        while self._come_to_rest(limit) and (dues := self._dues()):
+        # A socket that never falls silent always has another message in a hold.
+        messages_until = self._traffic.now() + PATIENCE_SECONDS
+        while self._come_to_rest(limit) and (dues := self._dues(messages_until)):
             self._skip_to(min(dues))
             limit = self._traffic.now() + 1
 
-    def _dues(self) -> list[float]:
-        return [sent.due for sent in self._traffic.pending() if sent.held and sent.due]
+    def _dues(self, messages_until: float = float("inf")) -> list[float]:
+        held = [sent for sent in self._traffic.pending() if sent.held]
+        return [sent.due for sent in held if sent.due and (sent.arrived or 0) < messages_until]
 
     def _come_to_rest(self, limit: float) -> bool:
         """Wait until only held requests are under way. Return False if the limit came first."""
@@ -45,7 +49,7 @@ class SkippedTime:
         while self._traffic.now() < limit:
             pending = self._traffic.pending()
             waiting = all(sent.held and (sent.due or float("inf")) > self._traffic.now() for sent in pending)
-            calm = calm + 1 if waiting and self._network.under_way() <= len(pending) else 0
+            calm = calm + 1 if waiting and self._network.under_way() <= _requests_among(pending) else 0
             if calm > 2:
                 return True
             self._page.wait_for_timeout(_POLL_MS)
@@ -59,6 +63,10 @@ class SkippedTime:
         with self._traffic.changed:
             self._traffic.skipped += seconds
             self._traffic.changed.notify_all()
+
+
+def _requests_among(exchanges: list[Exchange]) -> int:
+    return sum(not sent.is_message for sent in exchanges)
 
 
 # About what forcing saves on a click.
@@ -97,6 +105,6 @@ def _is_quiet(network: Network) -> bool:
     pending = traffic.pending()
     return (
         all(sent.held and not sent.navigates for sent in pending)
-        and network.under_way() <= len(pending)
+        and network.under_way() <= _requests_among(pending)
         and time.monotonic() - traffic.last_change > _SHOWING_SECONDS
     )

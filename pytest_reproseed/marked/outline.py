@@ -9,7 +9,10 @@ from pytest_reproseed.marked.source import Source, is_docstring
 from pytest_reproseed.subject.python_source import span
 
 _KEEP = re.compile(r"#\s*reproseed:\s*keep\b")
-_FAULT = re.compile(r"reproseed_network\.(delay|fail|offline|throttle)\(")
+_FAULT = re.compile(
+    r"reproseed_network\.(delay|delay_request|delay_messages|fail|offline|throttle"
+    r"|stretch_timers|slow_animations)\("
+)
 _TRY = (ast.Try, getattr(ast, "TryStar", ast.Try))
 
 

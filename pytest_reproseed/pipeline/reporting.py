@@ -214,7 +214,10 @@ def _timeline(event: Replayed, replay: Replay, ids: Sequence[str], faulted: set[
     made = [sent for sent in replay.exchanges if sent.began <= replay.ended]
     telling = [sent for sent in made if stands_out(sent) or not _is_asset(sent)]
     telling.sort(key=lambda sent: (not stands_out(sent), not sent.is_write, -sent.began))
-    shown = sorted(telling[:_MOST_REQUESTS], key=lambda sent: sent.began)
+    # A talkative socket must not crowd out the requests.
+    messages = [sent for sent in telling if sent.is_message][: _MOST_REQUESTS // 4]
+    requests = [sent for sent in telling if not sent.is_message][: _MOST_REQUESTS - len(messages)]
+    shown = sorted(requests + messages, key=lambda sent: sent.began)
     return TimelineRecord(
         outcome="passed" if replay.outcome.verdict is Verdict.PASSED else "failed",
         phase=event.phase,
@@ -228,7 +231,8 @@ def _timeline(event: Replayed, replay: Replay, ids: Sequence[str], faulted: set[
             RequestRecord(
                 method=sent.method,
                 target=sent.target,
-                status=sent.status,
+                # A message has the status of its socket's handshake, or it would be shown as unanswered.
+                status=101 if sent.is_message else sent.status,
                 fault="refused" if sent.refused else "held" if sent.faulted else None,
                 began_ms=ms(sent.began),
                 answered_ms=if_in_time(sent.answered),
@@ -242,6 +246,6 @@ def _timeline(event: Replayed, replay: Replay, ids: Sequence[str], faulted: set[
 
 
 def _is_asset(sent: Exchange) -> bool:
-    return not sent.is_write and bool(
+    return not (sent.is_write or sent.is_message) and bool(
         _ASSET_TYPES.match(sent.content_type) or _ASSET_NAMES.match(sent.target)
     )

@@ -110,7 +110,7 @@ class Anomalies:
 def linger(network: Network, is_over: Callable[[], object]) -> None:
     """Wait a little for an error from a short timer, so that no other steps are needed to pass that time."""
     network.settle()
-    end = time.monotonic() + LINGER_SECONDS
+    end = time.monotonic() + LINGER_SECONDS + network.page_faults.timers_ms / 1000
     while not is_over() and time.monotonic() < end:
         network.pause()
     network.settle()

@@ -1,11 +1,11 @@
-"""The gateway can refuse a request or hold its response, and a `Match` picks that request."""
+"""The gateway can refuse a request, or hold it, its response or a message. A `Match` picks which."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import unquote, unquote_plus
 
-from pytest_reproseed.runtime.traffic import Exchange, Traffic
+from pytest_reproseed.runtime.traffic import MESSAGE_METHODS, Exchange, Traffic
 
 # Time for the page to act on one response before the held one follows.
 OVERTAKE_SECONDS = 0.05
@@ -23,10 +23,10 @@ class Match:
     seen: int = 0
 
     def __str__(self) -> str:
-        return f"{self.method} {self.text}" if self.method else self.text
+        return " ".join(filter(None, [self.method, self.text]))
 
     def fits(self, exchange: Exchange) -> bool:
-        if self.method not in (None, exchange.method):
+        if self.method != exchange.method and (self.method or exchange.is_message):
             return False
         if self.exact:
             pattern = "^" + "[^/?&]*".join(map(re.escape, self.text.split("*"))) + "$"
@@ -57,7 +57,7 @@ class Refusal:
 
 @dataclass
 class Hold:
-    """The request reaches the server at once, and its response waits in the gateway."""
+    """The request reaches the server at once, and its response waits in the gateway. So does a message."""
 
     match: Match
     traffic: Traffic = field(repr=False)
@@ -72,8 +72,9 @@ class Hold:
             self.traffic.changed.notify_all()
 
     def keep(self, exchange: Exchange) -> None:
-        """Return when the response may be delivered."""
-        due = None if self.ms is None else self.traffic.now() + self.ms / 1000
+        """Return when the response or the message may be delivered."""
+        # A message has been waiting since it came, behind the earlier ones of its socket.
+        due = None if self.ms is None else (exchange.arrived or self.traffic.now()) + self.ms / 1000
         self.traffic.update(exchange, held=True, due=due)
         if self._wait(lambda: self.overtaken(exchange), due) and self.until:
             self.traffic.update(exchange, held=False)  # It is on its way, so settling waits for it.
@@ -93,10 +94,14 @@ class Hold:
         return False
 
     def overtaken(self, held: Exchange) -> bool:
-        others = [other for other in self.traffic.exchanges if other is not held]
-        until = self.until
-        return bool(
-            until
-            and any(until.fits(other) and (other.delivered or 0) > held.began for other in others)
-            and not any(other.pending and not other.held for other in others)
-        )
+        if not (until := self.until):
+            return False
+        others = self.traffic.exchanges if until.method in MESSAGE_METHODS.values() else self.traffic.requests
+        return any(
+            other is not held and (other.delivered or 0) > held.began and until.fits(other)
+            for other in others
+        ) and all(other is held or other.held for other in self.traffic.pending())
+
+
+class RequestHold(Hold):
+    """The request waits in the gateway, and the server knows nothing of it until then."""

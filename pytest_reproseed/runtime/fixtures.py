@@ -60,12 +60,14 @@ def _reproseed_routing(request: pytest.FixtureRequest) -> Iterator["Network"]:
 
 @pytest.fixture
 def reproseed_network(_reproseed_routing: "Network") -> Iterator["Network"]:
-    """Put every context of the test behind the gateway, and offer delay, fail, offline and throttle."""
+    """Put every context of the test behind the gateway, and offer the faults."""
     yield _reproseed_routing
     unmatched = _reproseed_routing.unmatched()
+    unread = _reproseed_routing.gateway.traffic.unread.copy()
+    hint = "".join(f" HTTPS to {host} stayed encrypted because {why}." for host, why in unread.items())
     _reproseed_routing.clear()
     for match in unmatched:
-        message = f"The fault on {match} matched no request. (HTTPS requests cannot be matched.)"
+        message = f"The fault on {match} matched no request.{hint}"
         warnings.warn(pytest.PytestWarning(message), stacklevel=1)
 
 

@@ -3,158 +3,28 @@
 It reads just enough HTTP/1.1 to know where a message ends, and bodies pass through byte for byte.
 """
 
-import selectors
 import socket
+import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
-from pytest_reproseed.runtime.faults import FAULT_HEADER, Hold, Refusal
+from pytest_reproseed.runtime.faults import FAULT_HEADER, Hold, Refusal, RequestHold
+from pytest_reproseed.runtime.messages import Channel
 from pytest_reproseed.runtime.origins import open_socket
-from pytest_reproseed.runtime.traffic import Exchange, Traffic
+from pytest_reproseed.runtime.tls import TLS_HANDSHAKE, TlsPolicy, decrypt_client, decrypt_server
+from pytest_reproseed.runtime.traffic import MESSAGE_METHODS, Exchange, Traffic
+from pytest_reproseed.runtime.wire import CHUNK, Head, Wire, first_to_speak
 
-CHUNK = 65536
 ACCEPT_AGAIN_SECONDS = 0.05
-
-
-@dataclass
-class Head:
-    words: list[str]
-    """The request or status line."""
-    lines: list[str]
-
-    def get(self, name: str) -> str:
-        pairs = (line.partition(":") for line in self.lines)
-        return ",".join(value.strip().lower() for key, _, value in pairs if key.lower() == name)
-
-    def encode(self) -> bytes:
-        return "\r\n".join([" ".join(self.words), *self.lines, "", ""]).encode("latin-1")
-
-    @property
-    def chunked(self) -> bool:
-        return "chunked" in self.get("transfer-encoding")
-
-    @property
-    def length(self) -> int | None:
-        text = self.get("content-length")
-        return int(text.split(",")[0]) if text and not self.chunked else None
-
-
-class Wire:
-    """A wire is one end of a connection. Reading past the end of the stream raises ConnectionError."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        connection.settimeout(None)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.socket = connection
-        self.buffer = b""
-        self._reader: Wire | None = None
-
-    @contextmanager
-    def read_for(self, reader: "Wire") -> Iterator[None]:
-        """Inside, a wait for data ends with ConnectionError once `reader`, whom they are for, has closed."""
-        self._reader = reader
-        try:
-            yield
-        finally:
-            self._reader = None
-
-    def fill(self) -> None:
-        while self._reader and self not in readable(self, self._reader):
-            self._reader.fill()
-        data = self.socket.recv(CHUNK)
-        if not data:
-            raise ConnectionError("closed")
-        self.buffer += data
-
-    def peek(self) -> bytes:
-        """Return the next byte, and leave it to be read."""
-        if not self.buffer:
-            self.fill()
-        return self.buffer[:1]
-
-    def take(self, at_most: int = CHUNK) -> bytes:
-        if not self.buffer:
-            self.fill()
-        data, self.buffer = self.buffer[:at_most], self.buffer[at_most:]
-        return data
-
-    def line(self) -> bytes:
-        while b"\n" not in self.buffer:
-            if len(self.buffer) > 16 * CHUNK:
-                raise ConnectionError("not HTTP")
-            self.fill()
-        return self.take(self.buffer.index(b"\n") + 1)
-
-    def head(self) -> Head:
-        lines: list[str] = []
-        while (line := self.line().rstrip(b"\r\n")) or not lines:
-            lines += [line.decode("latin-1")] if line else []
-        return Head(lines[0].split(" ", 2), lines[1:])
-
-    def pass_body(self, head: Head, send: Callable[[bytes], object]) -> None:
-        """Pass on a body whose end the head declares."""
-        if not head.chunked:
-            self._pass_bytes(head.length or 0, send)
-            return
-        while True:
-            send(line := self.line())
-            if not (size := int(line.split(b";")[0], 16)):
-                break
-            self._pass_bytes(size + 2, send)
-        while line.strip():
-            send(line := self.line())
-
-    def _pass_bytes(self, count: int, send: Callable[[bytes], object]) -> None:
-        while count > 0:
-            send(data := self.take(count))
-            count -= len(data)
-
-    def offer(self, data: bytes) -> None:
-        """Send, unless the other end has stopped listening."""
-        with suppress(OSError):
-            self.socket.sendall(data)
-
-    def join(self, other: "Wire") -> None:
-        """Pass bytes both ways until either end closes."""
-        # One thread would deadlock as soon as both ends send more than the sockets hold.
-        back = threading.Thread(target=other._pour, args=(self,), daemon=True)
-        back.start()
-        self._pour(other)
-        back.join()
-
-    def _pour(self, other: "Wire") -> None:
-        with suppress(OSError):
-            while True:
-                other.offer(self.take())
-        self.hang_up()
-        other.hang_up()
-
-    def hang_up(self) -> None:
-        # Unlike close, this wakes a thread that is blocked on the socket.
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
-
-
-def first_to_speak(*wires: Wire) -> Wire:
-    """Wait until one has data or has closed. The earlier argument wins a tie."""
-    return min([wire for wire in wires if wire.buffer] or readable(*wires), key=wires.index)
-
-
-def readable(*wires: Wire) -> list[Wire]:
-    """Wait until a socket can be read, and return those that can."""
-    with selectors.DefaultSelector() as selector:
-        for wire in wires:
-            selector.register(wire.socket, selectors.EVENT_READ, wire)
-        return [key.data for key, _ in selector.select()]
 
 
 class Gateway:
     def __init__(self, allows: Callable[[str, int], bool]) -> None:
         self.allows = allows
+        self.tls = TlsPolicy()
         self.traffic = Traffic()
         self.faults: list[Hold | Refusal] = []
         self.wires: set[Wire] = set()
@@ -196,7 +66,8 @@ class Relay:
         self.server: Wire | None = None
         self.address = ("", 0)
         self.tunnel = ""
-        """What a CONNECT named, if plain HTTP came through it."""
+        """What a CONNECT named, if HTTP that we can read came through it."""
+        self.encrypted = False
 
     def run(self) -> None:
         self.gateway.wires.add(self.client)
@@ -221,9 +92,7 @@ class Relay:
         method, target = request.words[:2]
         if self.tunnel:
             if request.get("upgrade"):
-                server = self._connect(self.address)
-                server.socket.sendall(request.encode())
-                self.client.join(server)
+                self._upgrade(request)
                 return False
             target = f"http://{self.tunnel}{target}"
         url = urlsplit(f"//{target}" if method == "CONNECT" else target)
@@ -234,14 +103,7 @@ class Relay:
             traffic.blocked.append(f"{scheme}://{url.netloc.removesuffix(':443')}")
             return False
         if method == "CONNECT":
-            server = self._connect(address)
-            self.client.socket.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
-            # Playwright's own requests, such as `route.fetch()`, are tunnelled even if they are plain HTTP.
-            if first_to_speak(self.client, server) is self.client and self.client.peek().isupper():
-                self.tunnel = target
-                return True
-            self.client.join(server)
-            return False
+            return self._open_tunnel(target, address)
         request.words[1] = target[len(f"{url.scheme}://{url.netloc}") :] or "/"
         exchange = Exchange(method, request.words[1], request.get("sec-fetch-mode") == "navigate")
         with traffic.changed:
@@ -252,18 +114,85 @@ class Relay:
             if refusal := next((fault for fault in faults if isinstance(fault, Refusal)), None):
                 exchange.refused = True
                 return self._refuse(request, refusal)
+            if early := [fault for fault in faults if isinstance(fault, RequestHold)]:
+                self._hold_request(exchange, early, traffic)
             server = self._connect(address)
             response = self._ask(server, request, exchange)
-            holds = [fault for fault in faults if isinstance(fault, Hold)]
+            holds = [
+                fault for fault in faults if isinstance(fault, Hold) and not isinstance(fault, RequestHold)
+            ]
             return self._deliver(server, response, exchange, holds, traffic)
         finally:
             traffic.update(exchange, ended=time.monotonic(), held=False)
+
+    def _open_tunnel(self, target: str, address: tuple[str, int]) -> bool:
+        """Return whether requests follow that we can read. Anything else is passed on until it ends."""
+        server = self._connect(address)
+        self.client.socket.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        first = self.client.peek() if first_to_speak(self.client, server) is self.client else b""
+        # Playwright's own requests, such as `route.fetch()`, are tunnelled even if they are plain HTTP.
+        if first.isupper() or (first == TLS_HANDSHAKE and self._decrypt(server)):
+            self.tunnel = target
+            return True
+        self.client.join(self._connect(address))
+        return False
+
+    def _decrypt(self, server: Wire) -> bool:
+        host = self.address[0]
+        if obstacle := self.gateway.tls.obstacle(host):
+            self.gateway.traffic.unread[host] = obstacle
+            return False
+        # The server comes first, so that the browser can still have its tunnel if that fails.
+        try:
+            decrypt_server(server, host)
+        except ssl.SSLError:
+            self.gateway.traffic.unread[host] = "it did not agree to HTTP/1.1 over TLS"
+            self._disconnect()
+            return False
+        decrypt_client(self.client)
+        self.encrypted = True
+        return True
+
+    def _upgrade(self, request: Head) -> None:
+        server = self._connect(self.address)
+        server.socket.sendall(request.encode())
+        if request.get("upgrade") == "websocket":
+            with server.read_for(self.client):
+                response = server.head()
+            self.client.socket.sendall(response.encode())
+            if response.words[1] == "101":
+                self._pass_messages(server, request.words[1].partition("?")[0])
+                return
+        self.client.join(server)
+
+    def _pass_messages(self, server: Wire, path: str) -> None:
+        traffic, faults = self.gateway.traffic, self.gateway.faults
+        inward = Channel(MESSAGE_METHODS["in"], path, traffic, faults)
+        outward = Channel(MESSAGE_METHODS["out"], path, traffic, faults)
+        back = threading.Thread(target=inward.carry, args=(server, self.client), daemon=True)
+        back.start()
+        outward.carry(self.client, server)
+        back.join()
+
+    def _hold_request(self, exchange: Exchange, holds: list[RequestHold], traffic: Traffic) -> None:
+        for hold in holds:
+            hold.keep(exchange)
+        if traffic.closed:
+            raise ConnectionError("The test is over, and its request must not reach the next one's app.")
+        traffic.update(exchange, held=False, due=None, forwarded=time.monotonic())
+        self._disconnect()  # The server may have closed the idle connection meanwhile.
+
+    def _disconnect(self) -> None:
+        self._drop(self.server)
+        self.server = None
 
     def _connect(self, address: tuple[str, int]) -> Wire:
         if not self.server or address != self.address:
             self._drop(self.server)
             self.server, self.address = Wire(open_socket(*address, timeout=10)), address
             self.gateway.wires.add(self.server)
+            if self.encrypted:
+                decrypt_server(self.server, address[0])
         return self.server
 
     def _refuse(self, request: Head, refusal: Refusal) -> bool:

@@ -3,7 +3,7 @@
 import functools
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any, ClassVar
 
@@ -12,15 +12,18 @@ from playwright.sync_api import APIRequest, Browser, BrowserContext, BrowserType
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.browsers import UNPROVEN
-from pytest_reproseed.runtime.faults import Hold, Match, Refusal
+from pytest_reproseed.runtime.faults import Hold, Match, Refusal, RequestHold
 from pytest_reproseed.runtime.gateway import Gateway
 from pytest_reproseed.runtime.origins import Origin, is_loopback
+from pytest_reproseed.runtime.page_faults import PageFaults
+from pytest_reproseed.runtime.traffic import MESSAGE_METHODS
 
 QUIET_SECONDS = 0.05
 # How long a request that the gateway does not see as pending is believed to be on its way.
 BROWSER_SECONDS = 1.0
 # How long to wait for an answer that we are not holding. A long poll never ends.
 PATIENCE_SECONDS = 5.0
+DAY_MS = 86_400_000
 
 
 class GatewayProxy(dict[str, str]):
@@ -37,6 +40,7 @@ class Network:
         self._requests: dict[Request, float] = {}
         self._offline = False
         self._slowdown = 1.0
+        self.page_faults = PageFaults()
         self.gateway = Gateway(self._allows)
 
     def __repr__(self) -> str:
@@ -61,6 +65,33 @@ class Network:
                 raise ReproseedError(f'until takes a request such as "GET /b" or "/b", not {until!r}.')
             awaited = self._match(None, path, verb, None)
         hold = Hold(self._match(url_includes, url, method, nth), self.gateway.traffic, ms, awaited)
+        self.gateway.faults.append(hold)
+        return hold
+
+    def delay_request(
+        self,
+        url_includes: str | None = None,
+        *,
+        url: str | None = None,
+        method: str | None = None,
+        nth: int | None = None,
+        ms: float | None = None,
+    ) -> Hold:
+        """From now on, hold matching requests before the app sees them: for `ms`, or until released."""
+        require_number("ms", ms, 0)
+        hold = RequestHold(self._match(url_includes, url, method, nth), self.gateway.traffic, ms)
+        self.gateway.faults.append(hold)
+        return hold
+
+    def delay_messages(
+        self, direction: str, ms: float | None = 1000, url_includes: str | None = None
+    ) -> Hold:
+        """From now on, deliver WebSocket messages `ms` later and in order. "in" is towards the page."""
+        require_number("ms", ms, 0)
+        if direction not in MESSAGE_METHODS:
+            raise ReproseedError(f'direction must be "in" (to the page) or "out", not {direction!r}.')
+        self._require_readable()
+        hold = Hold(Match(url_includes or "", MESSAGE_METHODS[direction]), self.gateway.traffic, ms)
         self.gateway.faults.append(hold)
         return hold
 
@@ -89,8 +120,20 @@ class Network:
         for page in self.pages:
             self._slow(page)
 
+    def stretch_timers(self, ms: float = 700) -> None:
+        """From now on, every `setTimeout` of 15 ms or more takes `ms` longer."""
+        require_number("ms", ms, 0, DAY_MS)
+        self.page_faults.timers_ms = float(ms)
+        self.page_faults.apply(self.contexts)
+
+    def slow_animations(self, ms: float = 700) -> None:
+        """Every finite transition and animation that starts from now on lasts `ms` longer."""
+        require_number("ms", ms, 0, DAY_MS)
+        self.page_faults.animations_ms = float(ms)
+        self.page_faults.apply(self.contexts)
+
     def settle(self) -> None:
-        """Wait until no request has been pending for 50 ms. Open streams do not count."""
+        """Wait until no request or held message has been pending for 50 ms. Open streams do not count."""
         traffic = self.gateway.traffic
         began = busy = progress = time.monotonic()
         while (now := time.monotonic()) - busy < QUIET_SECONDS:
@@ -105,8 +148,10 @@ class Network:
             ]
             if any(hold.match.fits(exchange) for exchange in awaited for hold in timed):
                 progress = now
+            elif now - began > PATIENCE_SECONDS and pending and all(sent.is_message for sent in pending):
+                return  # A socket that never falls silent is a stream.
             elif now - progress > PATIENCE_SECONDS:
-                last = str((pending or traffic.exchanges)[-1]) if traffic.exchanges else "requests"
+                last = str((pending or traffic.requests)[-1]) if pending or traffic.requests else "requests"
                 message = f"The page was still busy with {last} after {PATIENCE_SECONDS:g} s. Going on."
                 warnings.warn(pytest.PytestWarning(message), stacklevel=2)
                 return
@@ -118,7 +163,7 @@ class Network:
         self, url_includes: str | None = None, *, url: str | None = None, method: str | None = None
     ) -> int:
         """Count the matching requests that the pages have sent so far."""
-        return sum(map(self._match(url_includes, url, method, None).fits, self.gateway.traffic.exchanges))
+        return sum(map(self._match(url_includes, url, method, None).fits, self.gateway.traffic.requests))
 
     def under_way(self) -> int:
         """Count the browser's recent unfinished requests, which the gateway may not know of yet."""
@@ -145,7 +190,9 @@ class Network:
     def pages(self) -> list[Page]:
         return [page for context in self.contexts for page in context.pages]
 
-    def adopt(self, context: BrowserContext) -> None:
+    def adopt(self, context: BrowserContext, options: Mapping[str, Any]) -> None:
+        """Take on a context that was made with those options."""
+
         def on_request(request: Request) -> None:
             if request.resource_type != "eventsource":
                 self._requests[request] = time.monotonic()
@@ -155,6 +202,8 @@ class Network:
             self.gateway.traffic.last_change = time.monotonic()
 
         self.contexts.append(context)
+        self.gateway.tls.add(context, options)
+        context.on("close", lambda _: self.gateway.tls.remove(context))
         context.on("close", lambda _: self.contexts.remove(context) if context in self.contexts else None)
         context.on("page", lambda page: self._slow(page) if self._slowdown > 1 else None)
         context.on("request", on_request)
@@ -162,8 +211,22 @@ class Network:
         context.on("requestfailed", on_end)
         if self._offline:
             context.set_offline(True)
+        if self.page_faults.extra_ms:
+            self.page_faults.apply([context])
         for watch in self.watchers:
             watch(context)
+
+    def adopt_api(self, context: Any, options: Mapping[str, Any]) -> Any:
+        """Take on an `APIRequestContext` and return it. It has no event for its end."""
+        dispose = context.dispose
+
+        def forget_and_dispose(**arguments: Any) -> Any:
+            self.gateway.tls.remove(context)
+            return dispose(**arguments)
+
+        self.gateway.tls.add(context, options)
+        context.dispose = forget_and_dispose
+        return context
 
     def unmatched(self) -> list[Match]:
         return [fault.match for fault in self.gateway.faults if not fault.match.used]
@@ -178,6 +241,10 @@ class Network:
         self.app = None
         self._requests.clear()
         self.gateway.clear()
+        # This comes last, because a document answers no call while its successor is held.
+        if self.page_faults.extra_ms:
+            self.page_faults = PageFaults()
+            self.page_faults.apply(self.contexts)
 
     def _slow(self, page: Page) -> None:
         if "_reproseed_cdp" not in vars(page):
@@ -193,11 +260,14 @@ class Network:
         require_number("nth", nth, 1)
         if bool(part) == bool(url) or (url and not url.startswith("/")):
             raise ReproseedError("A fault takes either a part of a URL, or url= with a whole path and query.")
-        if self.app and self.app.scheme == "https":
-            raise ReproseedError(
-                f"Requests to {self.app} are encrypted, so a fault cannot pick one, nor can they be counted. Use HTTP."
-            )
+        self._require_readable()
         return Match(part or url or "", method.upper() if method else None, bool(url), nth)
+
+    def _require_readable(self) -> None:
+        if self.app and self.app.scheme == "https" and (objection := self.gateway.tls.objection()):
+            raise ReproseedError(
+                f"Requests to {self.app} cannot be picked or counted. They stay encrypted because {objection}."
+            )
 
 
 def require_number(name: str, value: object, least: float, most: float = float("inf")) -> None:
@@ -271,7 +341,7 @@ class Routing:
             if self.network.app:
                 options["base_url"] = str(self.network.app)
             made: Page | BrowserContext = make(maker, *args, **options)
-            self.network.adopt(made.context if isinstance(made, Page) else made)
+            self.network.adopt(made.context if isinstance(made, Page) else made, options)
             return made
 
         return make_routed
@@ -285,6 +355,7 @@ class Routing:
                     options["base_url"] = str(app)
                     if app.scheme == "https":
                         options["ignore_https_errors"] = True
+                return self.network.adopt_api(make(*args, **options), options)
             return make(*args, **options)
 
         return make_routed

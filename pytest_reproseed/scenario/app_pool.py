@@ -160,7 +160,7 @@ class AppPool:
             options = self._context_options | context_options(self._target, self._folder, copy.address)
             options.update(proxy=network.proxy(self._browser.browser_type.name), base_url=str(copy.address))
             context = self._browser.new_context(**options)
-            network.adopt(context)
+            network.adopt(context, options)
             copy.page = context.new_page()
         return copy.page
 

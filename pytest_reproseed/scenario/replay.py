@@ -275,9 +275,8 @@ class Player:
             self._time.drain()
         if self._anomalies:
             hurried, idleness = self._hurried, Idleness(network)
-            linger(
-                network, lambda: self._has_anomaly() or (hurried and idleness.is_still(LINGER_SECONDS * 1000))
-            )
+            horizon_ms = LINGER_SECONDS * 1000 + network.page_faults.timers_ms
+            linger(network, lambda: self._has_anomaly() or (hurried and idleness.is_still(horizon_ms)))
         else:
             network.settle()
 
@@ -307,7 +306,7 @@ class _Timeouts:
         in_haste = self._hurried and cut_by_ms and need
         if in_haste and not (network.under_way() or network.gateway.traffic.pending()):
             held_ms, cut_by_ms = 0, cut_by_ms + held_ms
-        allowed = self._given_ms + held_ms
+        allowed = self._given_ms + held_ms + network.page_faults.extra_ms
         # Finding the element may mean waiting for its popup.
         self._set(allowed)
         self.cut_short = cut_by_ms > 0

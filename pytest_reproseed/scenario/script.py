@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_reproseed.scenario.expressions import USER, Call
-from pytest_reproseed.scenario.steps import AnyStep, Click, Delay, Need, Press, Role
+from pytest_reproseed.scenario.steps import AnyStep, Click, Delay, DelayRequest, Need, Press, Role
 
 _TOUCH_NO_PAGE = (Role.PAUSE, Role.FAULT, Role.ANSWER)
 
@@ -63,4 +63,4 @@ def _next_action(steps: Sequence[AnyStep], place: int) -> int | None:
 
 
 def _holds(steps: Sequence[AnyStep]) -> bool:
-    return any(isinstance(step, Delay) for step in steps)
+    return any(isinstance(step, Delay | DelayRequest) for step in steps)

@@ -328,6 +328,26 @@ class Delay(RequestFault):
         return self.picking("delay", nth=self.nth, until=self.until, ms=self.ms)
 
 
+class DelayRequest(RequestFault):
+    kind: Literal["delayRequest"]
+    ms: Milliseconds
+
+    def call(self) -> Call:
+        return self.picking("delay_request", nth=self.nth, ms=self.ms)
+
+
+class DelayMessages(BaseStep):
+    role = Role.FAULT
+
+    kind: Literal["delayMessages"]
+    direction: Literal["in", "out"] = Field(description='"in" is towards the page.')
+    ms: Milliseconds = 1000
+    url_includes: Name | None = Field(default=None, description="A part of the WebSocket's path.")
+
+    def call(self) -> Call:
+        return NETWORK.call("delay_messages", self.direction, ms=self.ms, url_includes=self.url_includes)
+
+
 class Fail(RequestFault):
     kind: Literal["fail"]
     status: Annotated[int, Field(ge=200, le=599), BeforeValidator(as_value)] | None = Field(
@@ -358,6 +378,26 @@ class Throttle(BaseStep):
         return NETWORK.call("throttle", cpu=self.cpu)
 
 
+class StretchTimers(BaseStep):
+    role = Role.FAULT
+
+    kind: Literal["stretchTimers"]
+    ms: Milliseconds = Field(default=700, description="Added to each setTimeout of 15 ms or more.")
+
+    def call(self) -> Call:
+        return NETWORK.call("stretch_timers", ms=self.ms)
+
+
+class SlowAnimations(BaseStep):
+    role = Role.FAULT
+
+    kind: Literal["slowAnimations"]
+    ms: Milliseconds = Field(default=700, description="Added to each finite transition and animation.")
+
+    def call(self) -> Call:
+        return NETWORK.call("slow_animations", ms=self.ms)
+
+
 # It is written out so that mypy can read it. A test checks that no kind is missing.
 AnyStep = (
     Goto
@@ -375,7 +415,11 @@ AnyStep = (
     | Dialog
     | Wait
     | Delay
+    | DelayRequest
+    | DelayMessages
     | Fail
     | Offline
     | Throttle
+    | StretchTimers
+    | SlowAnimations
 )

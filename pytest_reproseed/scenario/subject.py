@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pytest
 from pydantic import TypeAdapter
+from pydantic.alias_generators import to_camel
 
 from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.browser.skipped_time import SAVED_SECONDS
@@ -25,7 +26,17 @@ from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.oracles import NoErrors
 from pytest_reproseed.scenario.replay import Plan, Seen
 from pytest_reproseed.scenario.state_leak import accepted_writes
-from pytest_reproseed.scenario.steps import AnyStep, Click, Delay, Fail, Offline, Role, Wait
+from pytest_reproseed.scenario.steps import (
+    AnyStep,
+    Click,
+    Delay,
+    DelayMessages,
+    DelayRequest,
+    Fail,
+    Offline,
+    Role,
+    Wait,
+)
 from pytest_reproseed.subject.emitted import xfail_marker
 from pytest_reproseed.subject.protocol import (
     Fault,
@@ -235,8 +246,10 @@ def _impatient(known: Sequence[Replay]) -> set[str]:
 
 
 def _as_step(fault: Fault) -> AnyStep:
-    kind, options = fault.call()
-    return _STEP.validate_python({"id": fault.id, "kind": kind, **options})
+    """A step's kind and keys are the method's name and options in camelCase."""
+    method, options = fault.call()
+    keys = {to_camel(name): value for name, value in options.items()}
+    return _STEP.validate_python({"id": fault.id, "kind": to_camel(method), **keys})
 
 
 def _timed(step: AnyStep) -> Timed | None:
@@ -247,5 +260,7 @@ def _timed(step: AnyStep) -> Timed | None:
 
 def _idle_seconds(steps: Sequence[AnyStep]) -> float:
     """Return about how long a replay of these steps sleeps."""
-    held = max((step.ms for step in steps if isinstance(step, Delay)), default=0)
+    held = max(
+        (step.ms for step in steps if isinstance(step, Delay | DelayRequest | DelayMessages)), default=0
+    )
     return (held + sum(step.ms for step in steps if isinstance(step, Wait))) / 1000

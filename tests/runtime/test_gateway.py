@@ -51,6 +51,10 @@ def ask(client, method, url, body=None):
         (Match("q=a b"), "GET /s?q=a+b", True),
         (Match("q=é"), "GET /s?q=%C3%A9", True),
         (Match("a.c"), "POST /abc", False),
+        (Match("/chat"), "WS-IN /chat", False),
+        (Match("", "WS-IN"), "WS-IN /chat", True),
+        (Match("", "WS-IN"), "WS-OUT /chat", False),
+        (Match("", "WS-IN"), "GET /chat", False),
         (Match("/items", exact=True), "GET /items", True),
         (Match("/items", exact=True), "GET /items?page=2", False),
         (Match("/items", exact=True), "GET /old/items", False),
@@ -182,6 +186,11 @@ def test_what_is_not_http_is_dropped_and_the_gateway_goes_on(network, client, ap
         (lambda network: network.delay("/a", ms=-1), "ms"),
         (lambda network: network.delay("/a", nth=0), "nth"),
         (lambda network: network.fail("/a", status=42), "status"),
+        (lambda network: network.delay_request(ms=1), "either a part of a URL, or url="),
+        (lambda network: network.delay_messages("up"), "direction"),
+        (lambda network: network.delay_messages("in", ms=-1), "ms"),
+        (lambda network: network.stretch_timers("700"), "ms"),
+        (lambda network: network.slow_animations(float("inf")), "ms"),
         (lambda network: network.throttle(0.5), "1 or more"),
     ],
 )
@@ -191,10 +200,24 @@ def test_a_fault_that_could_never_work_is_refused_at_once(network, call, complai
     assert not network.gateway.faults
 
 
-def test_a_fault_on_an_https_app_says_why_it_cannot_work(network, app):
-    network.app = Origin("https", "127.0.0.1", app.server_port)
-    with pytest.raises(ReproseedError, match="encrypted"):
-        network.delay("/a", ms=1)
+def test_a_held_request_reaches_the_app_only_after_its_release(network, client, app):
+    hold = network.delay_request("/api/records", method="POST")
+    client.request("POST", f"{app.origin}/api/records", b'"late"')
+    eventually(lambda: any(sent.held for sent in network.gateway.traffic.pending()))
+    with closing(HTTPConnection("127.0.0.1", network.gateway.port, timeout=PATIENCE)) as reader:
+        assert ask(reader, "GET", f"{app.origin}/api/records") == (200, b"[]")
+    hold.release()
+    assert (client.getresponse().status, app.records) == (201, ["late"])
+
+
+def test_a_request_that_is_still_held_when_the_test_ends_never_reaches_the_app(network, client, app):
+    network.delay_request(url="/")
+    client.request("GET", app.origin)
+    eventually(lambda: any(sent.held for sent in network.gateway.traffic.pending()))
+    [held] = network.gateway.traffic.exchanges
+    network.clear()
+    eventually(lambda: held.ended)
+    assert app.connections == 0
 
 
 def test_a_lasting_error_in_accepting_is_waited_out(app, monkeypatch):

@@ -29,7 +29,8 @@ def test_a_scenario_runs_on_an_app_that_signs_its_own_certificate(project, tmp_p
     app = TinyApp()
     app.fixed = True
     app.socket = tls.wrap_socket(app.socket, server_side=True, do_handshake_on_connect=False)
-    project.scenario(steps=[OPEN, EMAIL, SAVE, {"kind": "waitFor", "selector": "text=Saved"}])
+    hold = {"kind": "delayRequest", "method": "POST", "url": "/api/records", "ms": 10}
+    project.scenario(steps=[OPEN, hold, EMAIL, SAVE, {"kind": "waitFor", "selector": "text=Saved"}])
     with app:
         ran = project.pytest(env=app.env | {"REPROSEED_ORIGIN": app.origin.replace("http", "https")})
     assert (ran.outcomes, app.records) == ({"passed": 1}, [{"email": "a@example.com"}])

@@ -39,6 +39,11 @@ EVERY_KIND = [
     {"kind": "offline"},
     {"kind": "offline", "on": False},
     {"kind": "throttle", "cpu": 4},
+    {"kind": "delayRequest", "method": "POST", "url": "/d", "nth": 2, "ms": 300},
+    {"kind": "delayMessages", "direction": "in"},
+    {"kind": "delayMessages", "direction": "out", "ms": 50, "urlIncludes": "/chat"},
+    {"kind": "stretchTimers"},
+    {"kind": "slowAnimations", "ms": 200},
 ]
 
 
@@ -91,6 +96,11 @@ def test_save(reproseed_app, reproseed_page, reproseed_network):
     reproseed_network.offline()
     reproseed_network.offline(False)
     reproseed_network.throttle(cpu=4)
+    reproseed_network.delay_request(url="/d", method="POST", nth=2, ms=300)
+    reproseed_network.delay_messages("in", ms=1000)
+    reproseed_network.delay_messages("out", ms=50, url_includes="/chat")
+    reproseed_network.stretch_timers(ms=700)
+    reproseed_network.slow_animations(ms=200)
 
     reproseed_network.settle()
     actual = reproseed_app.count_records(
