@@ -41,7 +41,7 @@ ON_THE_FIX = "--reproseed-control=FIXED=1 pytest {}"
 SHORTEST = "--reproseed-shortest"
 
 # Plugins that are installed for other tests, and would only slow each start.
-_UNWANTED = "-p no:anyio -p no:django -p no:hypothesispytest"
+_UNWANTED = "-p no:anyio -p no:asyncio -p no:django -p no:hypothesispytest"
 
 
 def scenario(**changes: Any) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 import ast
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-
 from typing import cast
+
 from pytest_reproseed.marked.failure import Failure
 from pytest_reproseed.marked.instrument import Place
 from pytest_reproseed.marked.names import names_of

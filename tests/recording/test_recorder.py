@@ -3,9 +3,11 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 import yaml
+from playwright.sync_api import Error
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.recorder import NOTHING_TO_REPRODUCE, Recorder
