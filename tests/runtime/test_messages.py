@@ -1,13 +1,18 @@
 """WebSocket messages in the gateway."""
 
 import warnings
+from types import SimpleNamespace
 
 import pytest
 
 from pytest_reproseed.browser.skipped_time import SkippedTime
+from pytest_reproseed.engine.events import Phase
+from pytest_reproseed.engine.outcome import Outcome
+from pytest_reproseed.pipeline.reporting import _timeline
 from pytest_reproseed.runtime import network as network_module
 from pytest_reproseed.runtime.faults import Hold, Match
 from pytest_reproseed.runtime.messages import Frames
+from pytest_reproseed.runtime.traffic import Exchange
 from tests.project import eventually
 from tests.runtime.sockets import accept, echo, frame, open_socket
 
@@ -123,3 +128,11 @@ def test_a_socket_that_never_falls_silent_lets_the_page_settle(network, page, ap
         network.settle()
     clock.drain()
     assert messages(network, "WS-IN")[0].ended
+
+
+def test_the_timeline_shows_messages_and_keeps_room_for_requests():
+    sent = [Exchange("GET", "/items", began=1)]
+    sent += [Exchange("WS-IN", "/socket", began=2, faulted=True) for _ in range(1000)]
+    replay = SimpleNamespace(exchanges=sent, began=0, ended=3, spans=[], outcome=Outcome.passed())
+    timeline = _timeline(SimpleNamespace(phase=Phase.CONTROL, steps=()), replay, [], {"WS-IN /socket"})
+    assert {(shown.method, shown.fault) for shown in timeline.requests} == {("GET", None), ("WS-IN", "held")}

@@ -17,12 +17,23 @@ def play(project, app, page, reproseed_network):
     return some_steps
 
 
-def test_a_candidate_with_no_steps_waits_for_the_oracle_no_longer_than_for_a_step(play):
+@pytest.fixture
+def timeouts(page, monkeypatch):
+    given, set_timeout = [], page.set_default_timeout
+    monkeypatch.setattr(page, "set_default_timeout", lambda ms: (given.append(ms), set_timeout(ms)))
+    return given
+
+
+def test_a_candidate_with_no_steps_waits_for_the_oracle_no_longer_than_for_a_step(play, timeouts):
     outcome = play(0, 50, oracle={"id": "dom-text", "selector": "#status", "expect": ""})
-    assert "Timeout 50ms exceeded" in outcome.detail
+    assert ("waited in vain" in outcome.detail, timeouts[-1]) == (True, 50)
 
 
-def test_a_step_is_also_given_the_time_of_the_responses_that_are_held(play):
-    steps = [{"kind": "delay", "urlIncludes": "/a", "ms": 70}, {"kind": "click", "selector": "#absent"}]
-    outcome = play(2, 50, steps=steps)
-    assert (outcome.index, "Timeout 120ms exceeded" in outcome.detail) == (1, True)
+@pytest.mark.parametrize(
+    "fault",
+    [{"kind": "delay", "urlIncludes": "/a"}, {"kind": "stretchTimers"}, {"kind": "slowAnimations"}],
+    ids=lambda fault: fault["kind"],
+)
+def test_a_step_is_also_given_the_time_that_the_faults_add(play, timeouts, fault):
+    outcome = play(2, 50, steps=[{**fault, "ms": 70}, {"kind": "click", "selector": "#absent"}])
+    assert (outcome.index, "waited in vain" in outcome.detail, timeouts[-1]) == (1, True, 120)
