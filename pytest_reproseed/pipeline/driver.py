@@ -71,6 +71,8 @@ class Driver:
         self._early_check: EarlyCheck | None = None
         self._has_failed_as_it_must: str | None = None
         """This file has been run in a new pytest."""
+        self.has_failed_alone = False
+        """A new pytest has shown the failure, so it needs no earlier test."""
 
     def run(self) -> PendingExport:
         self._progress.begin(self._listing.problem.size)
@@ -205,6 +207,7 @@ class Driver:
         if result.control is not ControlKind.NONE:
             short = stamp((test := self._test_for(result)[0]).failing_form, test.origin)
         run = self._children.run(short, Instructions(expected=target.expected))
+        self.has_failed_alone = run.as_expected
         if not (run.complaint() or run.foreign_ports):
             self._has_failed_as_it_must = short
         if not (run.as_expected or result.rate or self._replays.real_time) and not self._fails_in_full(
