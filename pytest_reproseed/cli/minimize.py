@@ -20,6 +20,7 @@ _CODES = {
     "unconfirmed": 0,
     "error": 1,
     "no-reproducible-failure": 2,
+    "order-dependent": 2,
     "flaky-baseline": 2,
     "unstable": 2,
     "budget-exhausted": 3,

@@ -15,6 +15,7 @@ class Status(str, Enum):
     VERIFIED = "verified-one-minimal"
     VERIFIED_FLAKY = "verified-flaky"
     UNCONFIRMED = "unconfirmed"
+    ORDER_DEPENDENT = "order-dependent"
     NO_FAILURE = "no-reproducible-failure"
     FLAKY_BASELINE = "flaky-baseline"
     UNSTABLE = "unstable"

@@ -29,6 +29,7 @@ from pytest_reproseed.runner.messages import (
     ExpectedException,
     FileRun,
     Instructions,
+    address_of,
 )
 from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.scrub.secret_values import learned_secrets
@@ -82,6 +83,7 @@ class ChildSession:
         self._checks: list[CheckResult] = []
         self._run = FileRun(End.NOT_RUN)
         self._cut_short = False
+        self._is_reordered = False
         self._calls: Calls[pytest.Item] | None = None
         self._comparisons = failure.Comparisons()
         self._footprint = _Footprint(*told.written_between) if told.written_between else None
@@ -98,12 +100,20 @@ class ChildSession:
         if told.file:
             options.update({name: value for name, value in _NEUTRAL.items() if name in options})
             options["log_file"] = str(self._scratch / "log")
+        if told.selection:
+            config.args = list(told.selection.arguments)
+        elif told.file:
             if told.browser:
                 options["browser"] = [told.browser]
             config.args = [f"{told.file}::{told.minimize.node}" if told.minimize else told.file]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         told, config = self.instructions, session.config
+        if selection := told.selection:
+            collected = {address_of(item): item for item in session.items}
+            session.items[:] = [collected[test] for test in selection.tests if test in collected]
+            named = [argument for argument in selection.arguments if argument in collected]
+            self._is_reordered = named != [address for address in collected if address in named]
         if told.database:
             _use_own_test_databases(config, told.database)
         # A child that minimizes has this plugin anyway.
@@ -189,7 +199,8 @@ class ChildSession:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if self.instructions.minimize:
+        selection = self.instructions.selection
+        if self.instructions.minimize or (selection and address_of(item) != selection.tests[-1]):
             return report
         error = failure.first_failure(call.excinfo.value) if call.excinfo else None
         if check := self._check(item, error, call.when):
@@ -255,6 +266,7 @@ class ChildSession:
             checks=self._checks,
             stays=stays,
             cut_short=self._cut_short,
+            is_reordered=self._is_reordered,
             secrets=list(learned_secrets()),
         )
         if footprint := self._footprint:

@@ -25,6 +25,7 @@ from pytest_reproseed.pipeline.checkpoint import Checkpoint
 from pytest_reproseed.pipeline.driver import Driver
 from pytest_reproseed.pipeline.export import EmittedTest, PendingExport
 from pytest_reproseed.pipeline.settings import Settings
+from pytest_reproseed.plugin.order import History, OrderSearch
 from pytest_reproseed.report.folder import FAILED_STATE, REPORT, folder_name, our_files
 from pytest_reproseed.report.model import EnvironmentRecord, Report, environment_of
 from pytest_reproseed.runner import internals
@@ -33,7 +34,7 @@ from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.messages import Instructions, MinimizeThere
 from pytest_reproseed.runner.progress import Progress
-from pytest_reproseed.subject.emitted import choose_path, origin_of_item
+from pytest_reproseed.subject.emitted import choose_path, origin_of_item, stamp
 from pytest_reproseed.subject.protocol import Subject
 
 INTERNAL_ERROR = "This is a bug in pytest-reproseed:"
@@ -46,10 +47,13 @@ MakeSubject = Callable[[ItemRunner, Children], Subject]
 
 
 class Job:
-    def __init__(self, runner: ItemRunner, own_run: ItemRun, settings: Settings, ctrl_c: CtrlC) -> None:
+    def __init__(
+        self, runner: ItemRunner, own_run: ItemRun, history: History, settings: Settings, ctrl_c: CtrlC
+    ) -> None:
         self._item = item = runner.item
         self._runner = runner
         self._passes_here = own_run.passed
+        self._history = history
         self._settings = settings
         self._ctrl_c = ctrl_c
         self._folder = settings.report_dir / folder_name(item.nodeid)
@@ -136,7 +140,11 @@ class Job:
             item.config.rootpath,
             force=settings.force,
         )
-        return Driver(
+        order = OrderSearch(item, subject.listing, self._history, self._children, settings, self._progress)
+        comes_first = order.is_possible and order.should_come_first()
+        if comes_first and (report := order.run()):
+            return self._ended(report)
+        driver = Driver(
             subject,
             settings,
             self._runner,
@@ -144,7 +152,25 @@ class Job:
             self._good_builds,
             self._checkpoint,
             self._progress,
-        ).run()
+        )
+        minimized = driver.run()
+        if comes_first or not order.is_possible or driver.has_failed_alone:
+            return minimized
+        if minimized.report.status in (Status.INTERRUPTED, Status.BUDGET_EXHAUSTED):
+            return minimized
+        if minimized.test and (
+            minimized.test.survives_ctrl_c or self._fails_alone(minimized, minimized.test)
+        ):
+            return minimized
+        report = order.run(minimized.report.counts.replay_executions)
+        return self._ended(report) if report else minimized
+
+    def _fails_alone(self, minimized: PendingExport, test: EmittedTest) -> bool:
+        """This is the check that the emitted test would get at the end of the session, so it costs no child more."""
+        run = self._children.run(stamp(test.failing_form, test.origin), Instructions(expected=test.expected))
+        test.has_failed_as_it_must = not (run.complaint() or run.foreign_ports)
+        minimized.report.counts.export_runs += 1
+        return run.as_expected
 
     def _minimize_in_the_past(self, revisions: Revisions) -> tuple[PendingExport, str]:
         """Also return the commit that is nearest to the version that failed."""

@@ -14,6 +14,7 @@ from pytest_reproseed.pipeline.export import EmittedTest, PendingExport, export
 from pytest_reproseed.plugin.ci import Ci
 from pytest_reproseed.plugin.job import Job
 from pytest_reproseed.plugin.options import read_settings
+from pytest_reproseed.plugin.order import History
 from pytest_reproseed.plugin.secrets import Secrets
 from pytest_reproseed.plugin.workers import Workers
 from pytest_reproseed.report.folder import folder_name, prune
@@ -38,6 +39,8 @@ class Minimizing:
         self._comparisons = Comparisons()
         config.pluginmanager.register(self._comparisons)
         config.pluginmanager.register(Secrets(config, _is_a_subject))
+        self._history = History()
+        config.pluginmanager.register(self._history)
         self._workers = Workers(config)
         config.pluginmanager.register(self._workers)
         self._ctrl_c = CtrlC(self._workers.are_told_to_stop)
@@ -66,7 +69,9 @@ class Minimizing:
         return done
 
     def _run_job(self, item: pytest.Function, own_run: ItemRun) -> None:
-        job = Job(ItemRunner(item, self._ctrl_c, ExitStack()), own_run, self._settings, self._ctrl_c)
+        job = Job(
+            ItemRunner(item, self._ctrl_c, ExitStack()), own_run, self._history, self._settings, self._ctrl_c
+        )
         self._workers.leave(job.unfinished(), has_ended=False)
         self._minimized.append(job.run(self._subject_of))
         self._workers.leave(self._minimized[-1], has_ended=True)

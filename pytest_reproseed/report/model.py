@@ -26,6 +26,7 @@ class _Record(BaseModel):
 
 
 class Finding(str, Enum):
+    ORDER_DEPENDENT = "order-dependent"
     APP_RACE = "app-race"
     ACTED_WHILE_PENDING = "acted-while-pending"
     IMPATIENT_TEST = "impatient-test"
@@ -188,6 +189,10 @@ class Report(_Record):
     passes_here: bool = Field(
         default=False, description="The bug is fixed here, and was minimized in another version."
     )
+    polluted_by: list[str] = Field(
+        default=[], description="The node ids of the tests, or imported modules, after which it fails."
+    )
+    order_command: str | None = Field(default=None, description="The pytest command that shows that.")
     provoked_only: bool = False
     finding: Finding | None = None
     finding_in_words: str | None = None

@@ -45,6 +45,9 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         yield from entry("Finding", f"{report.finding.value}. {report.finding_in_words}")
     if report.status.has_test:
         yield from entry("Control", f"{report.control.value}. {report.control.meaning}")
+    if report.order_command:
+        # It is never wrapped, so that it can be pasted.
+        yield f"{'Command:':<{_LABEL}}{printable(report.order_command)}"
     if report.good_revision:
         yield from entry("Good", report.good_revision[:12])
     if report.first_bad_revision:

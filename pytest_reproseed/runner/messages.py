@@ -61,6 +61,21 @@ class MinimizeThere:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """The child collects `arguments` and runs `tests` in that order. It answers how the last of them ended."""
+
+    arguments: list[str]
+    tests: list[str]
+    """Each is as `address_of` gives it."""
+
+
+def address_of(node: pytest.File | pytest.Item) -> str:
+    """Return the argument by which pytest finds that node from any folder."""
+    inside = (link for link in node.listchain() if link.path == node.path)
+    return "::".join([str(node.path), *(link.name for link in inside if not isinstance(link, pytest.File))])
+
+
+@dataclass(frozen=True)
 class Instructions:
     """With no `file`, the child runs what its command line says, and only keeps off the parent's files."""
 
@@ -81,6 +96,8 @@ class Instructions:
     database: str | None = None
     """Django's test databases get this suffix."""
     minimize: MinimizeThere | None = None
+    selection: Selection | None = None
+    """These tests of the suite are run in place of `file`."""
 
     def as_json(self) -> str:
         return json.dumps(asdict(self))
@@ -92,6 +109,8 @@ class Instructions:
             data["expected"] = (ExpectedException if expected["kind"] == "marked" else ExpectedValue)(
                 **expected
             )
+        if selection := data.get("selection"):
+            data["selection"] = Selection(**selection)
         return cls(**data | {"minimize": data["minimize"] and MinimizeThere(**data["minimize"])})
 
 
@@ -142,6 +161,8 @@ class FileRun:
     stays: bool = False
     cut_short: bool = False
     """A call ran into its cap, and might have succeeded in the test's own time."""
+    is_reordered: bool = False
+    """Left to itself, pytest would have run the tests that its arguments name in another order."""
     checks: list[CheckResult] = field(default_factory=list)
     page_ports: list[int] = field(default_factory=list)
     """The test opened pages from these ports on loopback."""

@@ -8,6 +8,7 @@ from pytest_reproseed.report.model import Report
 
 _ENDINGS = {
     Status.UNCONFIRMED: "The test fails, but it was not seen to pass",
+    Status.ORDER_DEPENDENT: "The test passes alone, and fails after others",
     Status.NO_FAILURE: "There was no failure to minimize",
     Status.FLAKY_BASELINE: "Replays of the whole list disagreed",
     Status.UNSTABLE: "Replays of the same steps disagreed",
@@ -20,6 +21,7 @@ ADVICE = {
         "Fix the bug and, in a git repository, run the same command again: it then gives a short, verified test. "
         "Or name a good build with `--reproseed-good` or `--reproseed-control`."
     ),
+    Status.ORDER_DEPENDENT: "Clean up the state that the tests share, until the command above passes.",
     Status.NO_FAILURE: "If a step could not run, mend it. Otherwise add the fault that brings the bug out.",
     Status.FLAKY_BASELINE: (
         "Check that the reset clears everything, and that what is compared holds no time or random id. "
