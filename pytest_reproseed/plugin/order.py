@@ -32,8 +32,8 @@ from pytest_reproseed.runner.messages import End, ExpectedException, Instruction
 from pytest_reproseed.runner.progress import Progress
 from pytest_reproseed.subject.protocol import Listing
 
-# With the proof's two runs alone, a claim takes 6 passes and 7 failures, each where it is predicted. A test that
-# fails at random, at whatever rate, does that about once in 8,000 times at most.
+# A claim takes 7 failures and 5 runs without one, each where it is predicted. A test that fails at random, at
+# whatever rate, does that less than once in 3,000 times.
 _RULES = Rules(baseline_runs=2, confirm_runs=2, verify_runs=3)
 _FIRST_RUNS_ALONE = 2
 _LAST_ROUNDS = 2
