@@ -42,10 +42,15 @@ def pytest(folder: Path, *args: str, fixed: bool = False) -> tuple[int, int]:
     return cases.count(["failure"]), cases.count([])
 
 
-def minimize(folder: Path) -> dict[str, Any]:
+def minimize(folder: Path) -> list[dict[str, Any]]:
     pytest(folder, "test_journey.py", "--reproseed-minimize")
-    (path,) = folder.glob(".reproseed/runs/*/report.json")
-    report: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+    reports = [json.loads(path.read_bytes()) for path in sorted(folder.glob(".reproseed/runs/*/report.json"))]
+    for report in reports:
+        print(f"{folder.name}: {in_words(report)}", flush=True)
+    return reports
+
+
+def in_words(report: dict[str, Any]) -> str:
     rate = report.get("baselineRate")
     facts = [
         report["status"],
@@ -55,12 +60,11 @@ def minimize(folder: Path) -> dict[str, Any]:
         f"{report['counts']['replayExecutions']} replays in {report['elapsedMs'] / 1000:.0f} s",
         *(step["source"] for step in report["steps"] if step["id"].startswith("fault-")),
     ]
-    print(f"{folder.name}: {', '.join(facts)}", flush=True)
-    return report
+    return ", ".join(facts)
 
 
 def provoked(folder: Path, options: argparse.Namespace) -> bool:
-    report = minimize(folder)
+    (report,) = minimize(folder)
     if report["status"] != "verified-one-minimal":
         return False
     (folder / "repeater.py").write_text(REPEATER.format(runs=options.runs))
@@ -71,7 +75,7 @@ def provoked(folder: Path, options: argparse.Namespace) -> bool:
 
 
 def statistical(folder: Path, options: argparse.Namespace) -> bool:
-    report = minimize(folder)
+    (report,) = minimize(folder)
     if report["status"] != "verified-flaky":
         return False
     red, lucky = pytest(folder, report["testPath"])
@@ -81,10 +85,10 @@ def statistical(folder: Path, options: argparse.Namespace) -> bool:
 
 
 def correct(folder: Path, options: argparse.Namespace) -> bool:
-    reports = [minimize(folder) for _ in range(options.probes)]
+    reports = [report for _ in range(options.probes) for report in minimize(folder)]
     quiet = sum(report["status"] == "no-reproducible-failure" and not report["finding"] for report in reports)
-    print(f"  no finding in {quiet} of {options.probes} runs", flush=True)
-    return quiet == options.probes
+    print(f"  no finding in {quiet} of {len(reports)} runs", flush=True)
+    return quiet == len(reports)
 
 
 CASES: dict[str, tuple[str, Callable[[Path, argparse.Namespace], bool]]] = {
@@ -93,6 +97,7 @@ CASES: dict[str, tuple[str, Callable[[Path, argparse.Namespace], bool]]] = {
     "slow_cpu": ("flaky_cases", provoked),
     "server_dice": ("flaky_cases", statistical),
     "correct_app": ("flaky_cases", correct),
+    "well_written": ("flaky_cases", correct),
 }
 
 
@@ -100,7 +105,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)} (default: all)")
     parser.add_argument("--runs", type=int, default=20, help="runs of an emitted test on each build")
-    parser.add_argument("--probes", type=int, default=10, help="runs on the correct app")
+    parser.add_argument("--probes", type=int, default=10, help="runs on each correct app")
     parser.add_argument("--keep", action="store_true", help="keep the copies, with their logs and reports")
     options = parser.parse_args()
     if unknown := set(options.cases) - CASES.keys():

@@ -1,5 +1,6 @@
 """The wheel in a real environment that has pytest-playwright-asyncio."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -64,6 +65,36 @@ def test_an_async_suite_runs_whichever_plugin_the_file_system_lists_first(venv, 
     assert (ran.returncode, "1 passed" in ran.stdout, "reproseed" in ran.stdout) == (0, True, False), (
         ran.stdout
     )
+
+
+HASTY = """
+import pytest
+
+@pytest.mark.reproseed
+@pytest.mark.asyncio(loop_scope="session")
+async def test_late(page):
+    await page.goto({origin!r} + "/late")
+    await page.fill("#secret", "hunter2-hunter2")
+    await page.click("button")
+    await page.wait_for_timeout(300)
+    assert await page.inner_text("p") == "done"
+"""
+
+
+def test_an_async_test_is_provoked_and_repaired_and_leaves_no_secret(venv, suite, app):
+    app.routes["GET /late"] = """<input id=secret type=password><p id=out>no</p><link rel=icon href="data:,">
+        <button onclick="setTimeout(() => out.textContent = 'done', 20); console.error(secret.value)">Go</button>"""
+    suite.write("conftest.py", (suite.path / "test_async.py").read_text().partition("@pytest.mark")[0])
+    path = suite.write("test_late.py", HASTY.format(origin=app.origin))
+    flags = ("--reproseed-minimize", "--reproseed-repair", "-o", "reproseed_artifacts=true")
+    ran = venv.run("pytest", path.name, *flags, cwd=suite.path)
+    report = suite.report()
+    assert (report["status"], report["finding"]) == ("verified-one-minimal", "impatient-test"), ran.stdout
+    assert "the timer at /late:2" in report["findingInWords"]
+    assert {"trace.zip", "failure.png"} <= set(report["artifacts"])
+    assert 'await expect(page.locator("p")).to_have_text("done")' in path.read_text()
+    assert "hunter2" not in json.dumps(report)
+    assert "1 failed" in venv.run("pytest", report["testPath"], cwd=suite.path).stdout
 
 
 def test_a_scenario_there_names_the_flag_with_which_it_runs(venv, suite):

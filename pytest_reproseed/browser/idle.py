@@ -131,9 +131,9 @@ class Idleness:
     ) -> bool:
         """Return whether the page is at rest. Only silence `since` that moment shows that no news will come."""
         traffic = self._network.gateway.traffic
-        streams = [exchange for exchange in traffic.exchanges if not exchange.ended]
+        streams = [exchange for exchange in traffic.requests if not exchange.ended]
         if (
-            any(sent.pending and (sent.faulted or _ms_since(sent.began) < long_poll_ms) for sent in streams)
+            any(sent.faulted or _ms_since(sent.began) < long_poll_ms for sent in traffic.pending())
             # A request that the test's own route holds never reaches the gateway.
             or self._network.unfinished() > len(streams)
             or _ms_since(traffic.last_change) < for_ms

@@ -226,8 +226,7 @@ def keep_in_order(network: Network) -> None:
 
 class _InOrder(Hold):
     def keep(self, exchange: Exchange) -> None:
-        exchanges = self.traffic.exchanges
-        ahead = exchanges[: exchanges.index(exchange)]
+        ahead = [sent for sent in self.traffic.pending() if sent.began < exchange.began]
 
         def is_next() -> bool:
             now = time.monotonic()

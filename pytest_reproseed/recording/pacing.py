@@ -69,9 +69,6 @@ def _delay(draft: ScenarioDraft, action: TimedStep, fetch: Fetch, caused: list[F
     awaited = fetch.kind == "document" and action.step["kind"] in _NAVIGATIONS
     if not path or awaited or fetch.kind not in _ASKED_FOR or not SLOW_MS <= fetch.waited <= _LONGEST_MS:
         return None
-    if draft.origin and draft.origin.scheme == "https":
-        draft.warn("slow responses were left out: a delay cannot pick a request over HTTPS.")
-        return None
     url = pattern_for(path.partition("#")[0])
     alike = [
         request

@@ -59,6 +59,34 @@ def test_state_in_a_module_is_cleared_by_a_process_for_each_replay(shop):
     assert (shop.report()["status"], shop.kept()) == ("verified-one-minimal", NEEDED)
 
 
+SETTINGS = """
+import itertools
+
+SAVED, NUMBERS = {{}}, itertools.count()
+
+def save(zone):
+    {saves}
+
+def zone():
+    return SAVED.get("zone", "UTC")
+"""
+
+
+@pytest.mark.parametrize(
+    "saves",
+    ['SAVED["zone"] = zone', 'assert next(NUMBERS) == 0; SAVED["zone"] = zone'],
+    ids=["stands in for a step", "spoils the next run"],
+)
+def test_state_that_only_the_good_build_keeps_misleads_no_control(shop, saves):
+    test = "import pytest, app\n@pytest.mark.reproseed\ndef test_zone():\n"
+    test += "    app.zone()\n    app.save('Tokyo')\n    assert app.zone() == 'Tokyo'\n"
+    shop.commit("Add settings", {"app.py": SETTINGS.format(saves=saves)})
+    shop.commit("Tidy up", {"app.py": SETTINGS.format(saves="pass"), "test_zone.py": test})
+    shop.minimize()
+    assert shop.report()["status"] == "verified-one-minimal"
+    assert shop.kept() == ["app.save('Tokyo')", "assert app.zone() == 'Tokyo'"]
+
+
 def test_state_that_changes_the_failure_is_cleared_too(shop):
     shop.write(
         "test_count.py",

@@ -365,8 +365,6 @@ def test_odd_source_is_emitted_as_utf_8_that_means_the_same(desk, data):
 @pytest.mark.parametrize(
     ("source", "sentence"),
     [
-        ("async def test_it():\n pass", "Async tests"),
-        ("def sync(f):\n return lambda: f()\n@sync\nasync def test_it():\n pass", "Async tests"),
         ("def test_it(): pass", "nothing to delete"),
         ("def make():\n def test_it():\n  pass\n return test_it\ntest_it = make()", "defined directly"),
         ("from base import test_it", "not in test_in.py"),

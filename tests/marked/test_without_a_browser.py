@@ -499,11 +499,6 @@ def test_a_failing_fixture_is_not_blamed_on_the_test(shop):
     assert "fixture that fails" in refused(shop)["message"]
 
 
-def test_an_async_test_is_refused(shop):
-    shop.write("test_cart.py", "import pytest\n@pytest.mark.reproseed\nasync def test_it():\n    assert 0")
-    assert refused(shop)["message"] == "Async tests cannot be minimized yet."
-
-
 def test_a_test_that_always_hangs_is_not_blamed_on_a_leak(shop):
     write(shop, "time.sleep(300)", "import time\n@pytest.mark.timeout(1)")
     assert refused(shop)["message"].startswith("Each replay hung at line")

@@ -22,7 +22,7 @@ PAGE = """
         $("pending").textContent--;
       };
       $("dice").onclick = async () => ($("result").textContent = await get("dice"));
-      $("rules").onclick = async () => (rules = await get("rules"));
+      $("rules").onclick = async () => ((rules = await get("rules")), ($("rules").className = "loaded"));
       $("apply").onclick = () => ($("result").textContent = rules || fixed ? "applied" : "ignored");
       $("chain").onclick = async () => {
         for (let link = 0; link < 3; link++) await get("link");
@@ -122,24 +122,40 @@ def test_a_stale_answer_is_provoked_in_a_test_that_stays_passed(project):
         "app-race",
         True,
     )
-    assert report["keptStepIds"] == ["fault-1", "5", "7", "8", "9", "10"]
+    assert (report["keptStepIds"], report["repair"]) == (["fault-1", "5", "7", "8", "9", "10"], None)
     line = 'reproseed_network.delay(method="GET", url="/api/find?q=a", until="GET /api/find?q=b", ms=2500)'
     assert line in project.emitted()[0].read_text()
     assert_red_then_green(project)
 
 
-@pytest.mark.slow
-def test_an_action_during_a_hold_is_reported_and_the_hold_is_tuned(project):
+def test_an_action_during_a_hold_gets_a_repair_that_is_applied_only_to_the_same_file(project):
     body = """
         page.goto("/")
         page.click("#rules")
-        page.wait_for_timeout(250)  # reproseed: keep
+        page.wait_for_timeout(250)
         page.click("#apply")
         assert page.inner_text("#result") == "applied"
     """
-    ran, report = minimized(project, body)
-    assert report["finding"] == "acted-while-pending"
-    assert ran.says("Tuned the hold on GET /api/rules: the failure came at")
+    _, report = minimized(project, body)
+    assert (report["finding"], report["control"]) == ("acted-while-pending", "passes-when-patient")
+    assert report["keptStepIds"] == ["fault-1", "5", "6", "8", "9"]
+    assert_red_then_green(project, runs=2)
+    original = (path := project.path / "test_shop.py").read_text()
+    path.write_text(original + "# edited\n")
+    assert (project.pytest("--reproseed-repair").code, path.read_text()) == (1, original + "# edited\n")
+    path.write_text(original)
+    assert project.pytest("--reproseed-repair").code == 0
+    wait = '    expect(page.locator("#rules")).to_have_class("loaded")\n'
+    assert path.read_text() == original.replace('    page.click("#apply")', wait + '    page.click("#apply")')
+
+
+@pytest.mark.slow
+def test_a_test_that_always_loses_its_race_is_repaired_too(project):
+    _, report = minimized(
+        project, 'page.goto("/")\npage.click("#b")\nassert page.inner_text("#result") == "b"\n'
+    )
+    assert (report["status"], report["finding"]) == ("verified-one-minimal", "impatient-test")
+    assert '+    expect(page.locator("#result")).to_have_text("b")' in report["repair"]["diff"]
 
 
 @pytest.mark.slow

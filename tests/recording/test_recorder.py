@@ -162,10 +162,9 @@ def test_frames_popups_dialogs_and_the_click_that_closes_a_window(studio, other)
     page.frame_locator("iframe >> nth=1").get_by_text("Far").click()
     with page.expect_popup() as opened:
         page.get_by_text("Open").click()
-    with opened.value.expect_event("close"):
-        # The window may be gone before Playwright hears that its click went through.
-        with suppress(Error):
-            opened.value.get_by_text("Done").click(no_wait_after=True)
+    # The window may be gone before Playwright hears that its click went through.
+    with opened.value.expect_event("close"), suppress(Error):
+        opened.value.get_by_text("Done").click(no_wait_after=True)
     page.on("dialog", lambda dialog: dialog.accept("Ada"))
     page.get_by_text("Ask").click()
     page.context.new_page().goto("/popup")

@@ -33,7 +33,7 @@ _OWNERS = {
     Kind.COMMAND: "pytest_reproseed.extras.bundle.captured_command",
     Kind.RUN: "pytest_reproseed.extras.bundle.exported_run",
     Kind.CANDIDATE: "pytest_reproseed.extras.from_issue.bundled",
-    Kind.AGENT_RUN: "pytest_reproseed.extras.agent.bundled",
+    Kind.AGENT_RUN: "pytest_reproseed.extras.agent.sharing",
 }
 
 
