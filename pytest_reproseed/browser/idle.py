@@ -72,7 +72,9 @@ class Idleness:
                 # This comes before the last look, since the page may change and come to rest in between.
                 asked = time.monotonic()
                 was_still = self.is_still(left_ms + cut_by_ms, since=began)
-                slice_ms = max(_STILL_MS, 5 * _ms_since(asked))
+                # An assertion says whether it got to look, so its last slice can be shorter.
+                least_ms = _STILL_MS / 4 if was_still and isinstance(error, AssertionError) else _STILL_MS
+                slice_ms = max(least_ms, 5 * _ms_since(asked))
         return attempt(max(left_ms, 2 * _STILL_MS))
 
     def timeout_for(self, locator: Locator, needs: Needs, timeout_ms: float, cut_by_ms: float = 0) -> float:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -169,8 +170,8 @@ class GoodBuildFinder:
         self._named: GoodBuild | None = None
         self._found: GoodBuild | None = None
 
-    def named(self, whole: str) -> GoodBuild | None:
-        """Return the good build that the user named, if there is one. `whole` is the whole test."""
+    def named(self, whole: Callable[[], str]) -> GoodBuild | None:
+        """Return the good build that the user named, if there is one. `whole` writes the whole test."""
         if self._named:
             return self._named
         if there := instructions_of(self._item.config).minimize:
@@ -180,10 +181,12 @@ class GoodBuildFinder:
                 self._children, self._folder_in(self._control), self._allow, self._control
             )
         elif self._good not in ("auto", "none"):
-            self._named = self._at(self._good, whole)
+            self._named = self._at(self._good, whole())
         return self._named
 
-    def from_history(self, whole: str, expected: Expected, budget_seconds: float) -> GoodBuild | None:
+    def from_history(
+        self, whole: Callable[[], str], expected: Expected, budget_seconds: float
+    ) -> GoodBuild | None:
         """Look in git. That is for a reliable failure only, since a flaky test passes anywhere by luck."""
         if self._good != "auto" or self._found or self.why_none:
             return self._found
@@ -193,11 +196,13 @@ class GoodBuildFinder:
             )
             return None
         try:
-            commit = self._revisions.find_good(head, whole, expected, SEARCH_SHARE * budget_seconds)
+            commit = self._revisions.find_good(
+                head, source := whole(), expected, SEARCH_SHARE * budget_seconds
+            )
         except ReproseedError as error:
             self.why_none = str(error)
             return None
-        passed = (whole, self._revisions.last_run.seconds)
+        passed = (source, self._revisions.last_run.seconds)
         self._found = GoodBuild(self._children, self._revisions.build, self._allow, None, commit, passed)
         return self._found
 

@@ -18,7 +18,7 @@ from pytest_reproseed.engine.outcome import Bug, Outcome, Verdict
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.proof import Proof
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import Reason, Result, Status, Unstable, Why
+from pytest_reproseed.engine.result import Reason, Result, Status, Unstable, Why, caveat
 from pytest_reproseed.engine.search import SHORT, Prefixes, bisect_prefixes
 from pytest_reproseed.engine.trials import Answer, Trial, Trials
 
@@ -416,5 +416,5 @@ def _claim(reasons: Mapping[int, Reason], control: ControlKind, rate: Rate, miss
         f"{which} can be deleted without losing {loss}, or making it rarer; {rate.hits} of {rate.runs} "
         f"fresh replays failed the same way. A step counts as needed after {misses} replays without it "
         f"and without the failure, which happens to a needless step at most {ALPHA:.0%} of the time. "
-        "A shorter reproduction may exist."
+        f"{caveat(reasons)}"
     )

@@ -1,7 +1,9 @@
 """What the engine is asked: which subsets of the steps may be replayed, and how many replays count as proof."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+
+_FEW_ROUNDS = 8
 
 Steps = tuple[int, ...]
 """Indexes into the subject's steps, ascending."""
@@ -15,6 +17,8 @@ class Problem:
     """A step that only holds others goes when one of its groups has no member left."""
     pinned: frozenset[int] = frozenset()
     faults: frozenset[int] = frozenset()
+    loops: Sequence[frozenset[int]] = ()
+    """Each has the rounds of one loop, of which often only the number matters."""
 
     @property
     def everything(self) -> Steps:
@@ -52,6 +56,12 @@ class Problem:
 
     def dependents(self, step: int, among: Steps) -> list[int]:
         return [other for other in among if other != step and step in self.requires.get(other, ())]
+
+    def rounds_with(self, step: int, among: Steps) -> list[int]:
+        """Return the rounds of that step's loop, if there are so many that they are worth counting."""
+        loop = next((loop for loop in self.loops if step in loop), frozenset())
+        rounds = [other for other in among if other in loop] if loop else []
+        return rounds if len(rounds) > _FEW_ROUNDS else []
 
     def up_to(self, steps: Steps, last: int) -> Steps:
         """Drop what comes after `last`, unless it is pinned or depended on."""

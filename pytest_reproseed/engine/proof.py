@@ -14,6 +14,11 @@ from pytest_reproseed.engine.trials import Answer, Trial, Trials
 _CHAIN = 3
 
 
+def _is_inner_round(step: int, rounds: list[int]) -> bool:
+    """Of a long loop, four rounds are tried. If one can go, the others get their turn."""
+    return bool(rounds) and step not in [rounds[third * (len(rounds) - 1) // 3] for third in range(4)]
+
+
 class Proof:
     def __init__(self, trials: Trials, confirm_runs: int) -> None:
         self._trials = trials
@@ -87,6 +92,8 @@ class Proof:
         current = self._trials.current
         if step in self._problem.pinned:
             return Reason(Why.PINNED)
+        if _is_inner_round(step, self._problem.rounds_with(step, current)):
+            return Reason(Why.COUNTED)
         candidate = self._problem.without(current, [step])
         if dependents := self._problem.dependents(step, current):
             lacking = tuple(other for other in current if other != step)

@@ -11,7 +11,7 @@ from pytest_reproseed.engine.ledger import Batch, Ledger, Replayer, Request
 from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.proof import Proof
-from pytest_reproseed.engine.result import NotReliable, Reason, Result, Status, Stop, Unstable, Why
+from pytest_reproseed.engine.result import NotReliable, Reason, Result, Status, Stop, Unstable, Why, caveat
 from pytest_reproseed.engine.search import search
 from pytest_reproseed.engine.trials import Trials
 
@@ -25,6 +25,7 @@ class Shortcuts:
     batch: Batch | None = None
     resumed: Steps | None = None
     """An earlier run had got as far as this list."""
+    guesses: Sequence[Steps] = ()
 
 
 def controls_for(
@@ -78,7 +79,9 @@ class Reduction:
         self._ledger.bug, self._ledger.reserve = trials.bug, self._rules.verify_runs
         trials.truncate(self._hit)
         start = len(trials.history) - 1
-        trials.resume(self._shortcuts.resumed)
+        for guess in (self._shortcuts.resumed, *self._shortcuts.guesses):
+            if trials.resume(guess):
+                break
         if self._searched_with_skipped_time():
             self._before_guessing = start
         else:
@@ -176,7 +179,7 @@ class Reduction:
             loss += ", or making it unreliable"
         claim = (
             f"{'No single unpinned step' if Why.PINNED in whys else 'No single step'} can be deleted without "
-            f"losing {loss}; {runs} of {runs} fresh replays failed the same way. A shorter reproduction may exist."
+            f"losing {loss}; {runs} of {runs} fresh replays failed the same way. {caveat(reasons)}"
         )
         return replace(self._ledger.result(Status.VERIFIED, claim), reasons=reasons, control=self._control)
 

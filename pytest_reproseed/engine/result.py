@@ -44,6 +44,7 @@ class Why(str, Enum):
     PINNED = "pinned"
     STEADIES = "steadies"
     CAUTION = "caution"
+    COUNTED = "counted"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,12 @@ class Reason:
 
     why: Why
     other: int | None = None
+
+
+def caveat(reasons: Mapping[int, Reason]) -> str:
+    """Return the end of a claim."""
+    counted = "Of a long loop, only four rounds were tried. "
+    return counted * (Reason(Why.COUNTED) in reasons.values()) + "A shorter reproduction may exist."
 
 
 class Stop(Exception):

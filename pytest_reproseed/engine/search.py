@@ -104,6 +104,21 @@ def bisect_prefixes(trials: Trials, shortest_prefix: Callable[[Prefixes, Sequenc
             return
         prior.learn(len(undecided), cut)
         kept |= problem.with_ancestors([undecided[cut - 1]])
+        kept |= problem.with_ancestors(_counted_rounds(trials, undecided[cut - 1], kept))
+
+
+def _counted_rounds(trials: Trials, step: int, kept: set[int]) -> list[int]:
+    """If a loop needs its last two rounds and one that is nothing special, then it is probably their number that it needs."""
+    rounds = trials.problem.rounds_with(step, trials.current)
+    if not rounds or step != rounds[-2] or rounds[-1] not in kept:
+        return []
+    return (
+        []
+        if trials.attempt(
+            trials.problem.without(trials.current, [rounds[len(rounds) // 3]]), Phase.SEARCH
+        ).adopted
+        else rounds
+    )
 
 
 def _prefix(trials: Trials, undecided: list[int], kept: set[int], cut: int) -> Steps:

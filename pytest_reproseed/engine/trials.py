@@ -93,11 +93,13 @@ class Trials:
         if guesses.current != self.current:
             self._advance(guesses.current)
 
-    def resume(self, earlier: Steps | None, misses: int = 1) -> None:
-        if earlier is not None:
-            wanted = self.problem.with_ancestors({*earlier, *self.problem.pinned})
-            if (candidate := self.problem.viable(wanted.intersection(self.current))) != self.current:
-                self.attempt(candidate, Phase.SEARCH, misses=misses)
+    def resume(self, earlier: Steps | None, misses: int = 1) -> bool:
+        """Try a list that was not found by this search, and return whether it was adopted."""
+        if earlier is None:
+            return False
+        wanted = self.problem.with_ancestors({*earlier, *self.problem.pinned})
+        candidate = self.problem.viable(wanted.intersection(self.current))
+        return candidate != self.current and self.attempt(candidate, Phase.SEARCH, misses=misses).adopted
 
     def _decide(
         self,

@@ -5,6 +5,7 @@ import builtins
 import re
 import sys
 import sysconfig
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
@@ -129,11 +130,38 @@ def up_to_the_failure(table: StepTable, problem: Problem, place: Place) -> Steps
 
 
 def without_checks(table: StepTable, problem: Problem, steps: Steps, checks: Collection[Statement]) -> Steps:
-    for index in sorted(set(map(table.index, checks)) - problem.pinned):
-        # The head of a block would go with its last statement, and a head may be an action.
-        if len(shorter := problem.without(steps, [index])) == len(steps) - 1:
-            steps = shorter
-    return steps
+    gone = set(map(table.index, checks)) - problem.pinned
+    # The head of a block would go with its last statement, and a head may be an action.
+    left = set(steps) - gone
+    for head in steps:
+        for group in problem.blocks.get(head, ()):
+            if left.isdisjoint(group):
+                left.add(max(group.intersection(steps)))
+    return problem.viable(problem.with_ancestors(left).intersection(steps))
+
+
+def guesses(table: StepTable, problem: Problem, steps: Steps, run: Visits) -> list[Steps]:
+    """Return lists that often suffice: first without what was entered elsewhere than where it fails, then with it."""
+    failing = {call.selector for call in run.calls if call.place == run.place}
+    calls: defaultdict[Statement, list[WatchedCall[Place]]] = defaultdict(list)
+    for call in run.calls:
+        calls[call.place.statement].append(call)
+
+    def without(is_spare: Callable[[WatchedCall[Place]], bool]) -> Steps:
+        spare = {table.index(statement) for statement, made in calls.items() if all(map(is_spare, made))}
+        return problem.viable(
+            problem.with_ancestors({*(set(steps) - spare), *problem.pinned}).intersection(steps)
+        )
+
+    def is_entry(call: WatchedCall[Place]) -> bool:
+        return call.kind is CallKind.TYPING or call.name in ("check", "uncheck", "select_option", "hover")
+
+    return [
+        without(
+            lambda call: call.kind is CallKind.CHECK or (is_entry(call) and call.selector not in failing)
+        ),
+        without(lambda call: call.kind is CallKind.CHECK),
+    ]
 
 
 def waits_in(run: Visits) -> set[Place]:

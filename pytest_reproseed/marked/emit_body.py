@@ -82,17 +82,15 @@ class Body:
             self._source.with_comments(statement.node, before.lines[-1] if before else above).start
             for before, statement in zip([None, *statements], statements, strict=False)
         ]
-        for place, statement in enumerate(statements):
+        # A comment heads its whole paragraph, and goes only when all of that does.
+        rest_stays, below = False, 0
+        for statement, start in reversed(list(zip(statements, starts, strict=True))):
+            rest_stays = statement in kept or (rest_stays and statement.lines.stop == below)
+            below = statement.lines.start
             if statement in kept:
                 self._trim_inside(statement)
-                continue
-            self._gone.update(statement.lines)
-            # A comment heads its whole paragraph, and goes only when all of that does.
-            end = place + 1
-            while end < len(statements) and statements[end].lines.start == statements[end - 1].lines.stop:
-                end += 1
-            if kept.isdisjoint(statements[place:end]):
-                self._gone.update(range(starts[place], statement.lines.start))
+            else:
+                self._gone.update(range(statement.lines.start if rest_stays else start, statement.lines.stop))
 
     def _trim_inside(self, statement: Statement) -> None:
         above = statement.line

@@ -1,8 +1,10 @@
 """Which statements a statement needs for the names that it uses."""
 
 import ast
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from pytest_reproseed.marked.outline import Statement
 from pytest_reproseed.marked.source import Function
@@ -105,8 +107,9 @@ class Providers:
 
     def _of_name(self, statement: Statement, name: str) -> list[Statement]:
         found = []
-        for binder in reversed([one for one in self._binders[name] if one.line < statement.line]):
-            found.append(binder)
+        binders = self._binders[name]
+        for place in reversed(range(bisect_left(binders, statement.line, key=attrgetter("line")))):
+            found.append(binder := binders[place])
             if _always_runs_before(binder, statement):
                 return found
         if name in self._given or (not found and statement in self._binders[name]):

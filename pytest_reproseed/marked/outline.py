@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pytest_reproseed.marked.source import Function, Source, is_docstring
 from pytest_reproseed.subject.python_source import span
@@ -44,7 +45,7 @@ class Statement:
     def line(self) -> int:
         return self.node.lineno
 
-    @property
+    @cached_property
     def lines(self) -> range:
         return range(span(self.node).start, span(self.nodes[-1]).stop)
 

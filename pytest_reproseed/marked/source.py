@@ -17,6 +17,8 @@ import pytest
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.subject.python_source import lines_of, span
 
+MOST_STATEMENTS = 5000
+
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Edit = tuple[int, int, str]
 """Replace the text between two offsets."""
@@ -220,6 +222,10 @@ def locate(item: pytest.Function) -> Located:
     located = Located(function, source, path)
     if "subtests" in item.fixturenames or ".subTest(" in source.segment(located.node):
         raise ReproseedError("A test with subtests cannot be minimized, since it can have several results.")
+    if (size := sum(isinstance(node, ast.stmt) for node in ast.walk(located.node)) - 1) > MOST_STATEMENTS:
+        raise ReproseedError(
+            f"This test has {size:,} statements, and at most {MOST_STATEMENTS:,} can be minimized."
+        )
     if not source.starts_its_line(located.node.body[0]):
         raise ReproseedError("A test on one line has nothing to delete.")
     return located

@@ -75,10 +75,10 @@ class StepTable:
 
     def selection(self, chosen: Steps, times: Mapping[int, float] | None = None) -> Selection:
         steps = [self.steps[index] for index in chosen]
-        kept = {
-            loop: [step.iteration for step in steps if step.statement is loop and step.iteration is not None]
-            for loop in self.loops
-        }
+        kept: dict[Statement, list[int]] = {loop: [] for loop in self.loops}
+        for step in steps:
+            if step.iteration is not None:
+                kept[step.statement].append(step.iteration)
         shortened = {
             loop: numbers for loop, numbers in kept.items() if len(numbers) < self.loops[loop].length
         }
@@ -98,7 +98,13 @@ class StepTable:
             groups = providers.of(statement, self._parts(step))
             whole = step.iteration is None
             # Clean-up stays for as long as its `try` does, or replays would spoil each other.
-            clean_up = [one for one in self.outline.statements if _cleans_up(one, statement)]
+            clean_up = [
+                inner
+                for suite in statement.suites
+                if suite.role == "finalbody"
+                for last in suite.statements
+                for inner in last.descendants()
+            ]
             holder = statement.parent if whole else statement
             parents = [holder, *clean_up, *(group[0] for group in groups if len(group) == 1)]
             if needed := frozenset(self.index(one) for one in parents if one):
@@ -121,7 +127,11 @@ class StepTable:
                 blocks[index] = tuple(either)
         pinned = frozenset(index for index, step in enumerate(self.steps) if step.statement.keep)
         faults = frozenset(index for index, step in enumerate(self.steps) if step.statement.fault)
-        return Problem(len(self.steps), requires, blocks, pinned, faults)
+        rounds = [
+            frozenset(self._index[BodyStep(loop, n)] for n in range(seen.length))
+            for loop, seen in self.loops.items()
+        ]
+        return Problem(len(self.steps), requires, blocks, pinned, faults, rounds)
 
     def _parts(self, step: BodyStep) -> list[ast.AST]:
         """In `for user in [ann, bo]`, only the second iteration needs `bo`."""
@@ -132,7 +142,3 @@ class StepTable:
             return list(ast.walk(elements[step.iteration])) if elements else []
         theirs = {part for element in elements for part in ast.walk(element)}
         return [part for part in statement.own_parts() if part not in theirs]
-
-
-def _cleans_up(statement: Statement, attempt: Statement) -> bool:
-    return any(one.parent is attempt and one.role == "finalbody" for one in statement.lineage())

@@ -165,6 +165,7 @@ class MarkedSubject:
             likeness.agreed,
             start,
             cautious=[caution.without_checks(table, problem, start, needless), start],
+            guesses=[guess for run in failing for guess in caution.guesses(table, problem, start, run)],
             never_repeats=likeness.never_repeats(),
             growth=f"at line {place.statement.line}, {how}" if (how := likeness.leak()) else None,
             reset=self._reset,

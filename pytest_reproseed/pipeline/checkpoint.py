@@ -1,5 +1,6 @@
 """Keep a run's best list on disk while it goes on, and take it up again after an early end."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from pytest_reproseed.subject.protocol import StepLabel
 from pytest_reproseed.subject.replays import Replays
 
 UNFINISHED = "The run ended before its result was verified."
+_QUICK_SECONDS = 0.05
 _EARLY_ENDS = (Status.INTERRUPTED, Status.BUDGET_EXHAUSTED, Status.ERROR)
 
 
@@ -26,6 +28,8 @@ class Checkpoint:
         self._resume = resume
         self._steps = self._earlier = _earlier_steps(folder) if resume else []
         self._saved: Steps | None = None
+        self._is_written = True
+        self._next_write = 0.0
 
     def report(self) -> Report:
         """Return the report that stays if we are killed."""
@@ -40,8 +44,13 @@ class Checkpoint:
             self._steps = [
                 StepRecord(id=label.id, source=label.source, kept=step in kept) for step, label in labels
             ]
+            self._is_written = False
+        # Writing a long test's report takes longer than a quick replay, and may have a tenth of the time.
+        if not self._is_written and (began := time.monotonic()) >= self._next_write:
             with suppress(OSError):
                 self.report().write(self.folder)
+            took = time.monotonic() - began
+            self._is_written, self._next_write = True, began + (10 * took if took > _QUICK_SECONDS else 0)
 
     def resumed(self, labels: Sequence[StepLabel]) -> tuple[Steps | None, list[str]]:
         """Return the list to try first, if any, and notes for the report."""

@@ -6,7 +6,7 @@ shortest failing steps are only a lead, and the test keeps every action.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -71,7 +71,12 @@ def despite_a_leak(result: Result, whole: Steps, leak: str) -> Result:
 
 
 def lasting_state(
-    item: pytest.Item, children: Children, replays: Replays, run: FileRun, short: str, whole: str
+    item: pytest.Item,
+    children: Children,
+    replays: Replays,
+    run: FileRun,
+    short: str,
+    whole: Callable[[], str],
 ) -> str | None:
     """Return in words what earlier replays may have left to `run`, which ran the `short` test in a new pytest.
 
@@ -108,7 +113,7 @@ def lasting_state(
 
         if fails_without_them(short):
             return None
-        if fails_without_them(whole):
+        if fails_without_them(whole()):
             return f"The shortest steps fail only with what earlier replays left in {named}."
     return None if is_reset else f"The test needs {named}, which earlier replays wrote."
 

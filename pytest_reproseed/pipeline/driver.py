@@ -7,6 +7,7 @@ The last stage is in `export.py`, since it has to wait until the suite's fixture
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from pytest_reproseed.builds.good_build import GoodBuild, GoodBuildFinder, Misled
 from pytest_reproseed.engine.control import ControlKind
@@ -117,7 +118,7 @@ class Driver:
         replays, ledger, target, rules = self._replays, self._ledger, reproduction.target, reproduction.rules
         faults = reproduction.provoked.faults if reproduction.provoked else {}
         replays.pursue(target, (*target.start, *faults), in_new_process=reproduction.in_new_process)
-        whole = self._source(replays.whole)
+        whole = partial(self._source, replays.whole)
         self._good_build = self._good_builds.named(whole)
         if reproduction.fails_by_itself and not self._good_build:
             self._good_build = self._good_builds.from_history(
@@ -155,6 +156,7 @@ class Driver:
             replays.using(skips_time=True, waiting=Waiting.SHORT) if may_skip else None,
             replays.batch if self._listing.replay_at_once and not faults else None,
             self._resumed,
+            target.guesses,
         )
         return Reduction(problem, ledger, rules, target.bug, reproduction.latest_hit, controls, shortcuts)
 
@@ -247,7 +249,10 @@ class Driver:
         if target.reset is Reset.SURE or set(target.cautious[0]).issubset(result.kept):
             return result
         whole = (*target.start, *(step for step in result.kept if step in self._replays.faults))
-        short, long = (self._source(steps, repeats_for(result)) for steps in (result.kept, whole))
+        short, long = (
+            self._source(result.kept, repeats_for(result)),
+            partial(self._source, whole, repeats_for(result)),
+        )
         # With a control this is the very file that will be written, and one run serves both ends.
         if result.control is not ControlKind.NONE:
             short = stamp((test := self._test_for(result)[0]).failing_form, test.origin)

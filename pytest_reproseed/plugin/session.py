@@ -20,7 +20,7 @@ from pytest_reproseed.plugin.workers import Workers
 from pytest_reproseed.report.folder import REPAIR, folder_name, prune
 from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.patch import apply_patches
-from pytest_reproseed.report.summary import groups_summary, summary
+from pytest_reproseed.report.summary import groups_summary, summary, table_of
 from pytest_reproseed.runner.child import Children, instructions_of
 from pytest_reproseed.runner.internals import wider_fixtures_kept
 from pytest_reproseed.runner.interrupts import CtrlC
@@ -178,6 +178,10 @@ class Minimizing:
                 for label, path in run.paths.items()
             }
             for line in summary(run.report, shown, width):
+                terminalreporter.write_line(line)
+        if len(self.finished) > 1:
+            terminalreporter.write_sep("=", f"reproseed: {len(self.finished)} tests")
+            for line in table_of([run.report for run in self.finished]):
                 terminalreporter.write_line(line)
         if groups := list(groups_summary([run.report for run in self.finished])):
             terminalreporter.write_sep("=", f"reproseed: {groups[0]}")

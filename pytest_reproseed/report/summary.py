@@ -1,11 +1,13 @@
 """A report in words."""
 
 import re
+import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Status, Why
+from pytest_reproseed.report.folder import REPAIR
 from pytest_reproseed.report.model import AnomalyRecord, RepairRecord, Report, StepRecord
 
 _WHYS = {
@@ -15,6 +17,7 @@ _WHYS = {
     Why.CONTROL: "the control needs it",
     Why.PINNED: "pinned",
     Why.STEADIES: "the failure is unreliable without it",
+    Why.COUNTED: "the loop needs so many rounds",
     Why.CAUTION: "a correct app may need it",
 }
 _LABEL = 10
@@ -34,27 +37,39 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         for number, line in enumerate(lines):
             yield f"{'' if number else label + ':':<{_LABEL}}{printable(line)}"
 
+    def verbatim(label: str, text: str) -> str:
+        """It is never wrapped, so that it can be pasted."""
+        return f"{label + ':':<{_LABEL}}{printable(text)}"
+
     yield from entry("Status", report.status.value)
-    yield from entry("Claim" if report.status.verified else "Why", report.message)
-    if report.signature:
-        yield from entry("Failure", report.signature.signature().spread_out(_SIGNATURE_WIDTH))
-    if rate := report.baseline_rate:
-        only = " It was seen only under the fault that we added." if report.provoked_only else ""
-        yield from entry("Rate", f"The whole failed {Rate(rate.failures, rate.runs)} by itself.{only}")
+    if not report.status.verified:
+        yield from entry("Why", report.message)
     if report.finding:
         yield from entry("Finding", f"{report.finding.value}. {report.finding_in_words}")
     if repair := report.repair:
         yield from entry("Repair", repair_in_words(repair))
         yield from map(printable, repair.diff.splitlines())
+    if report.diff:
+        yield from entry("Diff", "the test, with its deleted lines marked")
+        yield from map(printable, report.diff.splitlines())
     if report.status.has_test:
         yield from entry("Control", f"{report.control.value}. {report.control.meaning}")
-    if report.order_command:
-        # It is never wrapped, so that it can be pasted.
-        yield f"{'Command:':<{_LABEL}}{printable(report.order_command)}"
     if report.good_revision:
         yield from entry("Good", report.good_revision[:12])
     if report.first_bad_revision:
         yield from entry("Culprit", first_bad_in_words(report))
+    if "Test" in paths:
+        yield verbatim("Test", paths["Test"])
+    if command := next_command(report, paths.get("Test")):
+        yield verbatim("Next", command)
+    yield ""
+    if report.status.verified:
+        yield from entry("Claim", report.message)
+    if report.signature:
+        yield from entry("Failure", report.signature.signature().spread_out(_SIGNATURE_WIDTH))
+    if rate := report.baseline_rate:
+        only = " The failure was seen only under the fault that we added." if report.provoked_only else ""
+        yield from entry("Rate", f"By itself, the whole test failed {Rate(rate.failures, rate.runs)}.{only}")
     kept = [step for step in report.steps if step.kept]
     removed = [step.id for step in report.steps if not step.kept]
     if report.status.has_test or removed:
@@ -74,9 +89,6 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         yield from entry("Anomaly", _anomaly(anomaly))
     if (more := len(report.anomalies) - _MOST_ANOMALIES) > 0:
         yield from entry("Anomaly", f"{more} more are in the report.")
-    if report.diff:
-        yield from entry("Diff", "the test, with its deleted lines marked")
-        yield from map(printable, report.diff.splitlines())
     for label, texts in (("Note", report.notes), ("Warning", report.warnings)):
         for text in texts:
             yield from entry(label, text)
@@ -88,13 +100,40 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
             f"{counts.replay_executions} in {report.elapsed_ms / 1000:.1f} s: baseline {counts.baseline_replays}, "
             f"search {counts.search_replays}, verify {counts.verify_replays}, other {counts.other_replays}",
         )
-    for label, path in paths.items():
-        yield f"{label + ':':<{_LABEL}}{path}"
+    yield from (verbatim(label, path) for label, path in paths.items() if label != "Test")
+
+
+def next_command(report: Report, test_path: str | None) -> str | None:
+    if report.order_command:
+        return report.order_command
+    if report.repair and not report.repair.applied and REPAIR in report.artifacts:
+        return shlex.join(["pytest", report.node_id, "--reproseed-repair"])
+    if report.status in (Status.BUDGET_EXHAUSTED, Status.INTERRUPTED):
+        return shlex.join(["pytest", report.node_id, "--reproseed-minimize", "--reproseed-resume"])
+    return shlex.join(["pytest", test_path]) if test_path else None
+
+
+def table_of(reports: Sequence[Report]) -> Iterator[str]:
+    """Yield a row for each run, under a heading."""
+    rows = [("Test", "Status", "Steps", "Finding", "Time")]
+    for report in reports:
+        steps = (
+            f"{len(report.input_step_ids)} to {len(report.kept_step_ids)}" if report.status.has_test else "-"
+        )
+        finding = report.finding.value if report.finding else "-"
+        rows.append(
+            (report.node_id, report.status.value, steps, finding, f"{report.elapsed_ms / 1000:.0f} s")
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield printable(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
 
 
 def repair_in_words(repair: RepairRecord) -> str:
     proof = f"With this edit the original test passed {repair.runs} of {repair.runs} under the fault, and without it."
-    return f"{proof} {f'It was applied to {repair.path}.' if repair.applied else 'To apply it, run pytest --reproseed-repair.'}"
+    return proof + f" It was applied to {repair.path}." * repair.applied
 
 
 def shortest_steps(report: Report) -> list[StepRecord]:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from math import log2
 
 import pytest
 
@@ -10,6 +11,8 @@ from pytest_reproseed.engine.ledger import Ledger
 
 # CI services end a job that is silent for long.
 _HEARTBEAT_SECONDS = 30
+# The artifacts and the runs in new pytests take about as long as so many replays.
+_LAST_REPLAYS = 8
 
 
 class Progress:
@@ -32,7 +35,7 @@ class Progress:
         now, left = time.monotonic(), sum(step < self._total for step in ledger.best)
         text = (
             f"{phase.value}, replay {len(ledger.replays) + 1}, {left} of {self._total} steps left, "
-            f"{now - self._began:.0f} s"
+            f"{now - self._began:.0f} s{_time_left(phase, ledger, left)}"
         )
         if self._live:
             self._rewrite(f"reproseed: {text}")
@@ -59,3 +62,18 @@ class Progress:
         sys.stdout.write(f"\r{text[: self._width]:<{self._width}}\r")
         sys.stdout.flush()
         self._line_in_use = bool(text)
+
+
+def _time_left(phase: Phase, ledger: Ledger, steps: int) -> str:
+    """Guess from the latest replays. Until the search begins, it is not known which way the run will take."""
+    if not ledger.outcomes(Phase.SEARCH) or phase in (Phase.BASELINE, Phase.PROVOKE):
+        return ""
+    latest = [event.seconds for event in ledger.replays[-10:]]
+    proved, verified = len(ledger.outcomes(Phase.PROOF)), len(ledger.outcomes(Phase.VERIFY))
+    # A result has some six steps, and each takes a bisection to find and two replays to prove.
+    kept = min(steps, 6)
+    searching = 0 if proved or verified else kept * log2(max(2, steps / max(1, kept)))
+    replays = (
+        searching + (0 if verified else max(0, 2 * kept - proved)) + max(0, 5 - verified) + _LAST_REPLAYS
+    )
+    return f", about {replays * sum(latest) / len(latest):.0f} s to go"

@@ -16,6 +16,7 @@ from pytest_reproseed.runtime.network import Network
 
 # Between the delays that timers commonly have, so that none of them ends just as this does.
 LINGER_SECONDS = 0.7
+OUT_OF_ORDER_SECONDS = 0.2
 
 
 class AnomalyKind(str, Enum):
@@ -39,6 +40,11 @@ class Anomaly:
 
     def __str__(self) -> str:
         return f"{self.kind.value}: {self.message}"
+
+
+def may_follow(heard_first: Anomaly, reply: Anomaly) -> bool:
+    """The browser tells of a reply, and of what a script made of it, from two processes and in either order."""
+    return heard_first.kind is not AnomalyKind.RESPONSE and reply.at - heard_first.at < OUT_OF_ORDER_SECONDS
 
 
 class Anomalies:
@@ -73,7 +79,10 @@ class Anomalies:
         anomaly = Anomaly(kind, message, page.url if page else "", **more)
         texts = (str(anomaly), anomaly.url, anomaly.source)
         if not any(part in text for part in self._ignore for text in texts):
-            self.found.append(anomaly)
+            place = len(self.found)
+            while kind is AnomalyKind.RESPONSE and place and may_follow(self.found[place - 1], anomaly):
+                place -= 1
+            self.found.insert(place, anomaly)
             for listener in self.listeners:
                 listener(anomaly)
 
@@ -122,7 +131,7 @@ def watch_anomalies(
 ) -> Iterator[list[str]]:
     found: list[str] = []
     anomalies = Anomalies(ignore)
-    anomalies.listeners.append(lambda anomaly: found.append(str(anomaly)))
+    anomalies.listeners.append(lambda anomaly: found.insert(anomalies.found.index(anomaly), str(anomaly)))
     anomalies.watch(context)
     try:
         yield found

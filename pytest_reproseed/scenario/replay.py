@@ -15,7 +15,13 @@ from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.browser.skipped_time import LEAST_MS, SkippedTime, may_be_forced
 from pytest_reproseed.engine.outcome import Outcome, Verdict
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.runtime.anomalies import LINGER_SECONDS, Anomaly, AnomalyKind, linger
+from pytest_reproseed.runtime.anomalies import (
+    LINGER_SECONDS,
+    OUT_OF_ORDER_SECONDS,
+    Anomaly,
+    AnomalyKind,
+    linger,
+)
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.faults import Hold
 from pytest_reproseed.runtime.network import Network
@@ -274,6 +280,11 @@ class Player:
         seen, scope, oracle = self._seen, self._scope, self._scenario.oracle
         if not self._has_anomaly():
             self._come_to_rest()
+        elif self._anomalies:
+            # The reply that caused it may not have been heard of yet.
+            end = self._anomalies.found[0].at + OUT_OF_ORDER_SECONDS
+            while self._network.under_way() and time.monotonic() < end:
+                self._network.pause()
         began = time.monotonic()
         if not self._has_anomaly():
             self._timeouts.set_for(oracle.need())

@@ -291,6 +291,8 @@ class Target:
     """The search starts from these steps."""
     cautious: Sequence[Steps]
     """These lists keep every action before the failure. The shortest comes first."""
+    guesses: Sequence[Steps] = ()
+    """The search tries these lists first, until one fails in the same way."""
     never_repeats: bool = False
     growth: str | None = None
     """If a value grows from each replay to the next, this says how."""

@@ -160,3 +160,16 @@ def test_dialogs_that_have_no_part_in_the_bug_are_passed_over_by_the_search():
     result = rig.run()
     assert result.kept == (8, 96)
     assert max(map(len, rig.replayed(Phase.PROOF))) == 1 and rig.counts.replays < 50
+
+
+@pytest.mark.parametrize("needed", [9, 31, 40])
+def test_a_loop_that_needs_a_number_of_rounds_is_shrunk_by_count(needed):
+    rig = Rig(Problem(40, loops=[frozenset(range(40))]), lambda steps: BUG if len(steps) >= needed else PASS)
+    result = rig.run()
+    assert (result.status, len(result.kept)) == (Status.VERIFIED, needed)
+    assert len(rig.calls) < 35 and "Of a long loop" in result.message
+
+
+@pytest.mark.parametrize("needed", [(38, 39), (0, 38, 39), (0, 20, 38, 39), (7,)])
+def test_a_loop_that_needs_certain_rounds_keeps_just_those(needed):
+    assert Rig(Problem(40, loops=[frozenset(range(40))]), needs(*needed)).run().kept == needed

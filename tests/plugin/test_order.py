@@ -53,7 +53,7 @@ def polluters(project, *args):
     ran = project.minimize(*args)
     report = project.report()
     assert (report["status"], report["finding"]) == ("order-dependent", "order-dependent"), report["message"]
-    assert f"Command:  {report['orderCommand']}" in ran.stdout.splitlines()
+    assert f"Next:     {report['orderCommand']}" in ran.stdout.splitlines()
     assert not project.emitted()
     pasted = project.run(*shlex.split(report["orderCommand"]))
     assert pasted.outcomes["failed"] == 1 and pasted.says(f"FAILED {report['nodeId']}")

@@ -119,3 +119,11 @@ def test_what_is_ignored_or_comes_after_the_stop_is_not_listed(page, watch):
     later.watch(page.context)
     until_the_end(page, later)
     assert len(anomalies.found) == 2
+
+
+def test_an_error_reply_comes_before_what_the_page_made_of_it_whichever_is_heard_first(monkeypatch):
+    monkeypatch.setattr("pytest_reproseed.runtime.anomalies.OUT_OF_ORDER_SECONDS", float("inf"))
+    anomalies = Anomalies()
+    for kind in (AnomalyKind.CONSOLE, AnomalyKind.UNCAUGHT, AnomalyKind.RESPONSE):
+        anomalies._add(kind, "", None)
+    assert [anomaly.kind.value for anomaly in anomalies.found] == ["http_error", "console.error", "pageerror"]
