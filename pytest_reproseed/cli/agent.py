@@ -1,7 +1,7 @@
 """Record a coding agent's run, replay it with no API key, and check what it did."""
 
 import sys
-from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
@@ -13,8 +13,105 @@ _SHARED_HELP = {
     "a": "a run",
     "b": "another run",
     "--json": "print the result as JSON",
-    "--trust": "replay on this machine, outside the sandbox",
+    "--trust": "replay outside the sandbox, with your network and your access to files",
     "--upstream": "default: ANTHROPIC_BASE_URL or OPENAI_BASE_URL, else the provider",
+}
+_DETAILS = {
+    "record": """\
+It exits with the agent's code. Piped input is recorded. After Ctrl-C or a
+crash the recording is incomplete: its replay can fail an assertion, which is
+how you keep an agent that loops, but it cannot pass.
+
+Only the names are kept of ignored files, submodules, and uncommitted files
+that look secret or are over 5 MiB. The other uncommitted files may come to
+100 MiB.
+
+--model sets ANTHROPIC_MODEL and OPENAI_MODEL, and replaces {model} in the
+command. Otherwise claude, codex, aider and mini get it as a flag.
+""",
+    "run": """\
+It exits with 0 only for a pass. A run saved as fixed always starts from
+today's files. With --lenient, more or fewer calls still diverge.
+
+List what shapes the agent's messages, such as ~/.codex/AGENTS.md, under
+sandbox_folders in the settings. Text that depends on the machine, such as the
+kernel version that mini-swe-agent sends, needs a normalize rule.
+
+With --trust the agent still gets dummy keys and a new home. An agent other
+than claude, codex or aider could use an address and a key that it finds in
+the project's files.
+""",
+    "save": """\
+On a run that is saved already, it replaces what you give.
+
+A GLOB is one pattern as in .gitignore, with {a,b} and without !. One that
+begins with ~/ watches the replay's home. On the recorded files, a change that
+was seen only while recording counts too. On other files, it is enough to
+write again a file that the recorded run changed.
+
+A script may do nothing in a replay for lack of a secret or the network. So a
+change that is gone on today's files counts as fixed only if a replay on the
+recorded files still makes it.
+
+no_repeat counts over the whole run, and max_calls includes retries.
+""",
+    "minimize": """\
+It exits with 0 only for a verified set, and keeps its report in
+.reproseed/agent-results/. The set does not explain the failure.
+
+A command assertion counts as the same failure only with the same exit code
+and last line of output. A run that the provider breaks off, or that runs out
+of time without failing, is tried once more and then ends the search.
+
+Each model needs an entry under prices in the settings, by the exact name in
+its requests. Give the highest rate that can apply. cache_read defaults to the
+input price, and cache_write to twice that. Requests with images, documents,
+the provider's own tools, fallback models, compaction or a conversation that
+the provider keeps are refused, since their cost has no bound.
+""",
+    "export": """\
+A run with a command assertion is first replayed in the sandbox, so that
+`reproseed replay BUNDLE` can require the same exit code and last line of
+output. If that replay diverges, there is no sandbox, or REPROSEED_TRUST=1 is
+set, any failure of the command counts.
+""",
+    "import": """\
+The run gets a new name if its own is taken. If this repository lacks its
+commit, replays use the bundle's files. Your settings apply, not its author's,
+so it gets what copy and sandbox_folders name, and no other ignored file.
+
+`save` marks a bundle's command assertions with the line `- Origin: imported`
+in REPRO.md. A new recording of that name then counts as imported too, and
+--trust is refused, until you replace those commands or delete the line.
+""",
+    "verify": """\
+It checks the recording, the commit, the starting files, the sandbox and the
+agent's program, and compares the platform, runtimes, lockfiles and the
+agent's version with the recorded ones. For a run, the JSON has canReplay (no
+check is a FAIL), environmentIdentical, and trustworthy (every check is a
+PASS).
+""",
+    "fix": """\
+It exits with 0 only for a fix. The failure is first confirmed in two replays.
+What the coding agent says, and its exit code, count for nothing. Each attempt
+builds on the last, and is told why that was refused. The brief is also in the
+file $REPROSEED_BRIEF.
+
+These files are part of the check:
+
+- test files, such as tests/, *.spec.ts, conftest.py and snapshots
+- what a command assertion executes or compares, also through shell scripts,
+  make targets and npm scripts
+- recipes, tool settings and expected results, by their names, such as
+  Makefile, pyproject.toml and expected.txt
+- the file that holds the failing assert
+- any changed file with which the commands pass when it is empty, and fail
+  when it only exits with 1
+
+The worktree is kept. .reproseed/agent-results/ID/fix-*/ has session.json, and
+each attempt's brief, output and patch. Read the patch, apply it, and save the
+run with --status fixed.
+""",
 }
 
 
@@ -24,6 +121,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     def command(name: str, shared: str, summary: str) -> ArgumentParser:
         """Add a command, with those of the shared arguments that `shared` names."""
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.formatter_class, added.epilog = RawDescriptionHelpFormatter, _DETAILS.get(name)
         added.set_defaults(subcommand=name)
         for word in shared.split():
             if word in ("--json", "--trust"):

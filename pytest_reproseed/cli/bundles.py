@@ -35,6 +35,11 @@ IF_MADE_UP = "If one is made up and the replay needs it, name its file with --in
 
 
 def add_capture_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "The source is stored as it was before the command ran. Standard input and the values of variables "
+        "are not stored, except for the project's own folders in PYTHONPATH. A command that is not found "
+        "gives exit code 127 and no bundle."
+    )
     parser.usage = "%(prog)s --output BUNDLE [options] -- COMMAND [ARGUMENT ...]"
     _add_bundle_arguments(parser, required=True)
     parser.add_argument(
@@ -69,6 +74,11 @@ def run_capture(arguments: argparse.Namespace) -> int:
 
 
 def add_export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "For a run that was downloaded from CI, run this in the project, with the run's test in place. A "
+        "run whose bug is fixed in this checkout is refused. With --check, a `high` finding is surely a "
+        "secret and gives exit code 1, and a `low` one is for you to judge."
+    )
     add = parser.add_argument
     add("folder", metavar="RUN_DIR", help="a run's folder; with --check, a bundle will do too")
     _add_bundle_arguments(parser, required=False)
@@ -158,6 +168,11 @@ def _account(draft: Draft, path: Path) -> Iterator[str]:
 
 
 def add_verify_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Each check is PASS, WARN, FAIL or UNKNOWN, and a FAIL gives exit code 1. Files that were left out "
+        "or masked, and another platform or runtime version, only warn. Declared dependencies are UNKNOWN, "
+        "because only a replay installs them. The JSON has `ok` and `checks`."
+    )
     parser.add_argument("bundle", metavar="BUNDLE", help="a bundle's folder or zip")
     parser.add_argument("--json", action="store_true", help="print the checks as JSON")
 
@@ -178,6 +193,12 @@ def run_verify(arguments: argparse.Namespace) -> int:
 
 
 def add_replay_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "It lists the files that the command created, changed and deleted in its copy. If the bundle or the "
+        "checkout that you stand in changes meanwhile, the status is `error`. A from-issue bundle ignores "
+        "--env, and an agent run ignores --env and --memory. The JSON's main keys are status, reason, "
+        "exitCode, files, checkoutUntouched, bundleUntouched, sandbox, checks, stdout and stderr."
+    )
     add = parser.add_argument
     add("bundle", metavar="BUNDLE", help="a bundle's folder or zip")
     add("--timeout", metavar="SECONDS", type=_amount, default=300, help="for the command (default: 300)")

@@ -24,8 +24,55 @@ from pytest_reproseed.report.folder import REPORT
 from pytest_reproseed.report.summary import printable
 from pytest_reproseed.scrub.redaction import redact
 
+_DETAILS = """\
+Without --repo, git fetches the source from GITHUB_SERVER_URL, or else from
+the issue's host. A URL that is not on github.com needs GITHUB_API_URL.
+
+The reasons for a rejection:
+
+  syntax_error          Python cannot read the test
+  policy_violation      the test or its symptom breaks a rule
+  install_failed        the dependencies could not be installed
+  import_error          a module or name is missing, even if that is the symptom
+  collection_error      the file or a conftest.py did not load, or has no test
+  setup_error           a fixture, setUp or tearDown failed
+  skipped               the test is skipped or marked xfail
+  timeout               a run took too long
+  resource_limit        a run used too much memory or disk
+  crash                 pytest ended abnormally
+  passes_on_base        the test does not fail
+  unrelated_failure     it fails without the symptom, or on its own NameError
+  fails_in_own_code     its own code raised, and no --fixed-commit was given
+  caused_by_sandbox     it needs the network, or a place to write
+  inconsistent_failure  a later run passed, or failed in another way
+  project_not_used      it neither calls the project nor reads a value of it
+  installed_copy        it imported an installed copy instead of the commit
+  source_changed        the run changed a file of the commit
+  not_passing_on_fix    a run at the fix failed, or could not be judged
+  invalid_reply         the generator's reply has the wrong form
+  generator_failed      the generator or API failed, which ends the attempts
+
+A generator runs on this machine without a shell. It gets a fixed PATH and
+LANG, the variables of --pass-env, and one JSON object on standard input. The
+issue and the source in it are a stranger's text, so treat them as data:
+
+  protocol_version      1
+  issue                 url, number, title and body (20,000 characters), or null
+  source                commit, up to 500 paths, and files with path, content
+                        and truncated (96,000 characters, most relevant first)
+  test                  path, function and rules
+  attempt               its number, from 1
+  feedback              the last three attempts: attempt, claim, reason, detail,
+                        test_content, expected_symptom and output
+
+Within 300 seconds it must print at most 64 KiB of JSON, with exactly the
+strings test_content, expected_symptom and rationale. The attempt with the
+highest claim is reported. A provider's request is never retried.
+"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, _DETAILS
     add = parser.add_argument
     add("url", metavar="URL", nargs="?", help="the issue; optional with --repo")
     add("--repo", metavar="PATH", help="read commits from this local clone, and fetch nothing")

@@ -12,8 +12,20 @@ from pytest_reproseed.extras.github.api import Api, Refused, RepositoryIssues
 from pytest_reproseed.extras.github.text import Sighting, read_run, sighting_of
 from pytest_reproseed.extras.github.tracker import NO_FAILURE, Checkout, Filed, IssueTracker
 
+_DETAILS = """\
+A line of --json has fingerprint, title, body, action, dryRun, issue, url and
+count. The action is created, updated, reopened, left-closed, nothing or null.
+
+A run counts once, however often it or a copy of its folder is filed. A bug
+whose issue was deleted or moved to another repository gets a new one. Files
+are not attached, because the API takes none.
+
+A rate limit is waited out up to three times, for at most 5 minutes each.
+"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, _DETAILS
     parser.add_argument("runs", metavar="RUN_DIR", nargs="+", type=Path, help="a run's folder")
     parser.add_argument(
         "--github", metavar="OWNER/REPO", help="file it there, once a bug, with the token in GITHUB_TOKEN"

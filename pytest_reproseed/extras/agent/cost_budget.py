@@ -1,4 +1,8 @@
-"""Keep live calls within a budget in dollars, by setting aside the most that each can cost before it is made."""
+"""Keep live calls within a budget in dollars, by setting aside the most that each can cost before it is made.
+
+That is a token for each byte of the request plus 2,000, and its whole limit on output. What was not used is
+given back only when a complete reply reports its usage. Counting tokens is free.
+"""
 
 import json
 import threading

@@ -1,4 +1,11 @@
-"""Match an agent's requests to recorded ones, and answer from the recording. Nothing here reaches a provider."""
+"""Match an agent's requests to recorded ones, and answer from the recording. Nothing here reaches a provider.
+
+Requests are matched by a hash of their endpoint, messages and tool names, so parallel ones may come in any
+order. The hash leaves out cache marks, system reminders, times, durations, UUIDs, addresses, numeric path
+segments, temporary folders, the order of printed sets and Codex's bookkeeping, also in JSON inside a string.
+A masked secret matches any one word. The user's `normalize` rules apply to both sides, and so to existing
+recordings too.
+"""
 
 import difflib
 import json

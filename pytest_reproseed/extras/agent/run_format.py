@@ -1,6 +1,11 @@
 """A recording's folder is written so that a crash keeps every finished call, and is checked when it is read.
 
 docs/agent-runs.md describes the files.
+
+In their text, `<reproseed:root>` and `<reproseed:home>` stand for the repository and the home folder. Keys
+with default values are left out, and a newer formatVersion is refused. In a line of calls.jsonl, `repeats`
+says how many leading items or characters of a request's key are those of the line before. The files under
+files/ are named by their SHA-256.
 """
 
 import hashlib

@@ -1,6 +1,11 @@
 """Run a recorded command again in a throw-away worktree, in the sandbox or on this machine.
 
 The proxy stays outside the sandbox, behind a Unix socket.
+
+In the sandbox, the user's own run gets their variables without proxies, TMPDIR, XDG_*, CODEX_HOME and
+CLAUDE_CONFIG_DIR. It may use 8 GiB of memory, 4,096 processes, 32 GiB of disk and 4 GiB in /tmp. An imported
+run has the sandbox's usual Python and limits. Paths into the checkout lead to the worktree, whether they
+stand in the command, the replies, the variables or an editable install.
 """
 
 import json

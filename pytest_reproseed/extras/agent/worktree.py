@@ -3,6 +3,10 @@
 The folder gets its own repository, which borrows the user's objects. In a linked worktree, a replayed
 `git branch`, `git stash` or `git config` would change the user's repository, and the recorded branch
 could not be checked out a second time. Ignored files are not stored, so a replay takes today's.
+
+A virtual environment, or an ignored folder over 2,000 files or 100 MiB, is linked instead of copied, and so
+is read-only in the sandbox. It is copied after all if the recording saw a change in it, a forbidden path
+covers a file in it, or the setting `copy` names it. Caches and what the recorded run created are left out.
 """
 
 import os

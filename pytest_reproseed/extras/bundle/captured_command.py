@@ -1,4 +1,9 @@
-"""Run a command and store it as a bundle, and later check and replay that bundle."""
+"""Run a command and store it as a bundle, and later check and replay that bundle.
+
+The project's path is stored as /workspace, which is its path in the sandbox. `.venv/bin/pytest`,
+`/usr/bin/python3.12` and `uv run pytest` are stored as `pytest`, `python` and `pytest`. If the command is
+pytest, `probe.py` records its failures, so the project's Python need not have pytest-reproseed.
+"""
 
 import os
 import re

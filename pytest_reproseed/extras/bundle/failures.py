@@ -1,4 +1,11 @@
-"""Tell whether a command failed in the same way again, from pytest's own reports or from any output."""
+"""Tell whether a command failed in the same way again, from pytest's own reports or from any output.
+
+With pytest, the same tests must fail in the same phase, through the same lines of the project, with the same
+message. Values that the message shortens are compared too, up to 20,000 characters, except under
+pytest-xdist. Another runner's report must have the same failing tests, errors, expected and actual values,
+and lines of the project. In any other output every line counts, apart from durations and the times of log
+lines. A new complaint about a missing program, module, file or network is a difference.
+"""
 
 import json
 import os

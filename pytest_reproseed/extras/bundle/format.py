@@ -1,4 +1,10 @@
-"""What a bundle is made of. docs/bundles.md describes the same for people."""
+"""What a bundle is made of. docs/bundles.md describes the same for people.
+
+Later additions to version 1 must be optional keys, since readers ignore those that they do not know. Beside
+the models here, `captured_command.Command` defines command.json and `snapshot.Snapshot` defines
+environment.json. The two streams are UTF-8 without colors, lose their middle beyond 10 MB, and are empty for
+an exported run. integrity.json has the hash of every other file.
+"""
 
 import hashlib
 import os

@@ -1,6 +1,11 @@
 """Define a candidate's bundle, with its report and two commits' files, and judge its test afresh.
 
 The report's models are also its published schema. A report says what to expect, and never what to run.
+
+Beside the base commit's files in snapshot/, the bundle has candidate.py, candidate.patch, report.json, every
+file's git id in trees.json, and the files that differ at the fix in fixed/. A replay checks that the files
+make up the recorded trees and that the patch adds exactly the test. It reproduces if the claim and the
+fingerprint are the same. A bundle for which `from-issue` exited with 1 is not replayed.
 """
 
 from collections.abc import Iterator

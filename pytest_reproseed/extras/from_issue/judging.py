@@ -1,6 +1,13 @@
 """Take a candidate up the ladder of claims, as far as the evidence goes.
 
 A run that is not plainly a pass or the declared failure is rejected with a named reason.
+
+Runs fail in the same way if they share the exception's type and message, the test's failing line and the
+function that raised. Addresses, times, UUIDs, temporary paths and the order of sets are masked. Of a
+parametrized test, some cases may pass.
+
+An exception of the test's own counts against it even if the test catches it, or hides it with `hasattr` or
+`getattr`. One that the test raises on purpose and catches again does not.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""Run a candidate at one commit, in a sandbox of its own, again and again from the same start."""
+"""Run a candidate at one commit, in a sandbox of its own, again and again from the same start.
+
+Each run has another PYTHONHASHSEED. The commit's src/, lib/ and root come before any installed package. The
+project's pytest settings apply, except for addopts, python_functions and python_classes.
+"""
 
 import json
 import os

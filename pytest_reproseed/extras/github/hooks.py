@@ -1,4 +1,9 @@
-"""File and close issues at the end of a pytest session. These hooks exist only under --reproseed-github."""
+"""File and close issues at the end of a pytest session. These hooks exist only under --reproseed-github.
+
+Filing comes after the test and the run's folder are written. An interrupted session sends nothing. An issue
+stays open if a test in its file failed, was skipped, was not selected or passed only on a rerun, if another
+test shows the same bug, or if only a defect test ran. This works under pytest-xdist.
+"""
 
 import time
 from collections import defaultdict

@@ -1,4 +1,12 @@
-"""Keep one issue for each fingerprint, although replies get lost and others file at the same moment."""
+"""Keep one issue for each fingerprint, although replies get lost and others file at the same moment.
+
+An issue is found by the marker in its body, among all of the repository's issues. After a lost reply, the
+tracker looks whether the issue or comment arrived before it sends it again. Of two issues that were filed at
+once, the later is closed, and its run is counted on the earlier one.
+
+The default branch is the one that the server names, or else origin/HEAD, or else main or master. A detached
+HEAD counts if it is the tip of the remote's default branch. `scrub.volatile` defines the fingerprint.
+"""
 
 import os
 import re

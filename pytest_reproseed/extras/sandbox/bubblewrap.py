@@ -1,4 +1,13 @@
-"""Run a command in the sandbox with bubblewrap, the back end for Linux."""
+"""Run a command in the sandbox with bubblewrap, the back end for Linux.
+
+No cgroup is used. The tree's memory is sampled about every 0.1 s and its files about every second, so a limit
+can be overshot, and memory or disk can be held where sampling does not look, such as in deleted files. The
+kernel limits each process to twice the tree's memory. For a user other than root on Linux before 5.14, the
+limit on processes counts all of that user's.
+
+Under root, each sandbox runs as an unused user id of its own. On x86-64 and ARM64, a seccomp filter denies
+the kernel's keyring and new user namespaces.
+"""
 
 import errno
 import functools

@@ -1,4 +1,11 @@
-"""The back end for machines without bubblewrap: Docker or Podman."""
+"""The back end for machines without bubblewrap: Docker or Podman.
+
+It has never been run against an engine: its tests put a script in place of the client.
+
+A container has no network, a read-only root, no capabilities, one CPU and a noexec /tmp. Nothing is lent to
+it, so pytest is installed at the host's version. Under rootless Docker its user is 0:0, which is the engine's
+owner on the host. An engine in a virtual machine may not pass on the Unix socket of the installer's proxy.
+"""
 
 import csv
 import io

@@ -1,6 +1,12 @@
 """Give an installer its only way out of the sandbox: an HTTP proxy on the host, behind a Unix socket.
 
 It may connect to the internet, and to the user's package indexes wherever they are.
+
+It looks up each name itself, and connects to the address that it checked. Plain HTTP is limited to GET and
+HEAD, and at a private index to what lies below the index's path and the files and redirects that it names. A
+CONNECT tunnel cannot be looked into, so it may carry anything to an allowed host and port. What is allowed
+goes on through the user's own proxy, unless no_proxy names it. A tool that ignores https_proxy, such as ssh,
+reaches nothing.
 """
 
 import ipaddress
