@@ -1,6 +1,16 @@
 """Serve the identity and reset endpoints in front of a WSGI or ASGI app.
 
-An app imports this, so it uses the standard library only.
+An app imports this, so it uses the standard library only. Other requests, WebSockets and lifespan events
+reach the app untouched. The two endpoints refuse a request with:
+
+- 404 if REPROSEED_RESET_AUTHORIZATION is not set, if the peer or the Host header is not loopback, or if a
+  header such as Forwarded shows a proxy;
+- 405 for the wrong method;
+- 500 if REPROSEED_APP_ID is not set;
+- 403 if a reset has the wrong id or credential. Both are compared in constant time.
+
+An exception from the reset function is left to the server. Under ASGI a plain function runs in a thread,
+which needs asyncio.
 """
 
 import asyncio

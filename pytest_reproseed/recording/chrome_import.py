@@ -1,4 +1,10 @@
-"""Convert the JSON that Chrome's Recorder panel exports."""
+"""Convert the JSON that Chrome's Recorder panel exports.
+
+`change` becomes `fill`, `select`, `check` or `upload`, by the kind of field. A running app's HTML tells that
+kind, except for a field that a script draws or that is behind a sign-in; then the selectors decide. `keyDown`
+and `keyUp` become one `press`. `waitForElement` and an asserted navigation become `waitFor`. A step with no
+counterpart, such as `scroll`, `close`, `waitForExpression` or `customStep`, gives a warning.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping

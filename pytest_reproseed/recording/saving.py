@@ -1,4 +1,9 @@
-"""Write a draft as a scenario file, with the keys that find and reset its app, and say what comes next."""
+"""Write a draft as a scenario file, with the keys that find and reset its app, and say what comes next.
+
+The origin is saved only if it is loopback, and neither --command nor REPROSEED_ORIGIN names the app. Other
+loopback origins go into `target.allow`. An app that cannot be asked is assumed to have the reset endpoints,
+so that a replay stops with an error instead of running on leftover state.
+"""
 
 import json
 import math

@@ -1,4 +1,14 @@
-"""Follow what the recorder's script says from the pages of one visit, and make one step of each intention."""
+"""Follow what the recorder's script says from the pages of one visit, and make one step of each intention.
+
+- Clicking into a field, typing and correcting give one `fill`, or a `type` if the page listens only for keys.
+- A checkbox, a radio button or its label gives `check` or `uncheck`, or `click` if the page hides or replaces it.
+- Enter in a form gives a `press`, without the click and the navigation that follow.
+- A double click gives `dblclick`, or two clicks if the first sent a form that loads a page.
+- A hover is kept only if it revealed what was clicked next, or caused a request or an error.
+- The address bar and the browser's buttons give `goto`, `reload` and `back`.
+- A dialog's answer stands before the step that opened it.
+- Scrolling gives no step, since a replay scrolls by itself.
+"""
 
 import base64
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,8 @@
-"""Run replays at once, each on its own copy of a launched app."""
+"""Run replays at once, each on its own copy of a launched app.
+
+The baseline, the proof and the verification run this way. The more a replay sleeps, the more copies the
+cores can carry. `obstacle` lists the cases in which copies cannot be used.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Sequence

@@ -1,4 +1,9 @@
-"""Make the checks of `reproseed doctor`. They send the app nothing but GET requests, and run no reset."""
+"""Make the checks of `reproseed doctor`. They send the app nothing but GET requests, and run no reset.
+
+They cover the scenario, the variables and files that its steps use, the app, the allowed origins, the saved
+cookies, the credential, the identity endpoint or the reset's program, what the oracle fetches, and the
+browser. The app is launched if the scenario says so. Fixtures are not run.
+"""
 
 import os
 import re

@@ -1,4 +1,13 @@
-"""Turn steps into calls. Whether a click waits for the page that it opens depends on its neighbours."""
+"""Turn steps into calls. Whether a click waits for the page that it opens depends on its neighbours.
+
+A click, or a key press on an element, waits until the page that it asks for has begun to load. It does not
+if a `wait` comes next, or if a delay stands before it and the next action needs no element. If that page
+does not come within `stepTimeoutMs`, the steps go on; in `setup` that is an error. A fault on what the new
+page fetches therefore belongs before the click.
+
+A second plain click on the same element lands on the old page if the next one is still on its way, and
+either a delay holds it or a `wait` separates the clicks. An action on any other element waits for the new page.
+"""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace

@@ -2,6 +2,10 @@
 
 The search would delete a step whose effect is still there from an earlier replay, and the result
 would fail only on a server in that state.
+
+A leak is a page or a fetched reply that differs between replays of the same steps, and then stays the same
+over six more fetches. Markup, long tokens and times are not compared. A write is any request other than
+GET, HEAD or OPTIONS that is not refused with a 4xx.
 """
 
 import re
