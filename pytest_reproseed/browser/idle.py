@@ -50,7 +50,7 @@ class Idleness:
     def __init__(self, network: Network, quiet_ms: float = float("inf")) -> None:
         """A page with a socket, a worker, an interval or a loop of frames is at rest once it has not changed for `quiet_ms`."""
         self._network = network
-        self._quiet_ms = quiet_ms
+        self.quiet_ms = quiet_ms
 
     def in_slices(self, attempt: Callable[[float], Any], timeout_ms: float, cut_by_ms: float = 0) -> Any:
         """Try a call that changes nothing again and again, with short timeouts.
@@ -145,7 +145,7 @@ class Idleness:
 
         def is_at_rest(rest: dict[str, Any] | None) -> bool:
             if rest and (streams or rest["isLive"] or rest["intervalMs"] is not None):
-                return bool(min(silent_ms, rest["stillMs"]) >= self._quiet_ms + 2 * (rest["intervalMs"] or 0))
+                return bool(min(silent_ms, rest["stillMs"]) >= self.quiet_ms + 2 * (rest["intervalMs"] or 0))
             return bool(rest)
 
         frames = [frame for page in self._network.pages for frame in page.frames]

@@ -29,6 +29,7 @@ _CODES = {
 _INTERNAL = 4
 _SWITCHES = ("force", "xfail", "tune", "resume", "real-time", "no-artifacts", "bisect", "shortest")
 _VALUES = {
+    "select": "KIND",
     "report-dir": "DIR",
     "control": "CMD",
     "good": "REV",
@@ -80,7 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
         for report in reader.reports:
             print(json.dumps(report.as_data()))
     if code == pytest.ExitCode.INTERNAL_ERROR or any(
-        one.message.startswith(INTERNAL_ERROR) for one in reader.reports
+        report.message.startswith(INTERNAL_ERROR) for report in reader.reports
     ):
         return _INTERNAL
     return max((_CODES[report.status] for report in reader.reports), default=1)
@@ -92,4 +93,4 @@ class _Reader:
 
     def pytest_unconfigure(self, config: "pytest.Config") -> None:
         if minimizing := config.pluginmanager.get_plugin("reproseed-minimizing"):
-            self.reports = [one.report for one in minimizing.finished]
+            self.reports = [run.report for run in minimizing.finished]

@@ -2,7 +2,8 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
 
 from pytest_reproseed.engine.events import Event, Pace, Phase, Replayed
 from pytest_reproseed.engine.outcome import Bug, Outcome
@@ -11,6 +12,11 @@ from pytest_reproseed.engine.result import Result, Status, Stop
 
 # Telling a rare failure from none takes about this many times the replays.
 _FLAKY_FACTOR = 10
+
+
+class Limit(str, Enum):
+    REPLAYS = "replays"
+    SECONDS = "seconds"
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,8 @@ class Ledger:
         self.best = steps
         self.bug: Bug | None = None
         self.limits = limits
+        self.reached: Limit | None = None
+        """This limit refused a replay."""
         self.reserve = 0
         """So many replays are held back for verification."""
         self.events: list[Event] = []
@@ -92,7 +100,7 @@ class Ledger:
         self, phase: Phase, steps: Steps, using: Replayer | None = None, pace: Pace = Pace.ALONE
     ) -> Outcome:
         """Run one replay. One that raises is evidence of nothing, so it gets one more try and then ends the run."""
-        if not using and self._prefetched.get((phase, steps)):
+        if not using and self.has_prefetched(phase, steps):
             return self._prefetched[phase, steps].popleft()
         errors: list[str] = []
         while len(errors) < 2:
@@ -112,9 +120,16 @@ class Ledger:
                 return outcome
         raise Stop(Status.ERROR, errors[-1])
 
+    def has_prefetched(self, phase: Phase, steps: Steps) -> bool:
+        return bool(self._prefetched.get((phase, steps)))
+
+    def forget_prefetched(self) -> None:
+        """Call this when the same steps have come to mean other replays."""
+        self._prefetched.clear()
+
     def prefetch(self, batch: Batch | None, requests: Sequence[Request]) -> None:
         """Run these at once if that is possible, for `replay` to hand out later."""
-        wanted = [request for request in requests if not self._prefetched.get((request.phase, request.steps))]
+        wanted = [request for request in requests if not self.has_prefetched(request.phase, request.steps)]
         # There must be room to repeat them alone.
         room = self.limits.max_replays - len(self.replays) - self.reserve
         if not batch or len(wanted) < 2 or 2 * len(wanted) > room:
@@ -133,7 +148,9 @@ class Ledger:
             set_aside = is_spoilt or (request.phase, request.steps) in odd
             self.enter(request.phase, request.steps, reply, Pace.PARALLEL, set_aside=set_aside)
             if reply.outcome and not set_aside:
-                self._prefetched[request.phase, request.steps].append(reply.outcome)
+                # The search accepts any outcome, so nothing has shown that its misses owe nothing to the load.
+                is_guess = reply.outcome.hasty or request.phase is Phase.SEARCH
+                self._prefetched[request.phase, request.steps].append(replace(reply.outcome, hasty=is_guess))
 
     def enter(
         self, phase: Phase, steps: Steps, reply: Reply, pace: Pace = Pace.ALONE, *, set_aside: bool = False
@@ -165,9 +182,9 @@ class Ledger:
         reserve = 0 if phase is Phase.VERIFY else self.reserve
         held = f", of which {reserve} replays are held back for verification" if reserve else ""
         if len(self.replays) + reserve >= self.limits.max_replays:
-            spent = f"{self.limits.max_replays} replays"
+            self.reached, spent = Limit.REPLAYS, f"{self.limits.max_replays} replays"
         elif self.elapsed + reserve * self._last_hit_seconds() >= self.limits.max_seconds:
-            spent = f"{self.limits.max_seconds:g} seconds"
+            self.reached, spent = Limit.SECONDS, f"{self.limits.max_seconds:g} seconds"
         else:
             return
         raise Stop(Status.BUDGET_EXHAUSTED, f"The budget ran out: {spent}{held}.")

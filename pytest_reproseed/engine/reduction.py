@@ -1,6 +1,6 @@
 """The method for a failure that comes every time: search, prove, verify."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_reproseed.engine.baseline import measure, require_agreement
@@ -26,6 +26,8 @@ class Shortcuts:
     resumed: Steps | None = None
     """An earlier run had got as far as this list."""
     guesses: Sequence[Steps] = ()
+    lanes: Callable[[], int] | None = None
+    """This says how many replays a batch runs at once just now. Lanes that are free try the search's next candidates."""
 
 
 def controls_for(
@@ -64,11 +66,13 @@ class Reduction:
         shortcuts: Shortcuts | None = None,
     ) -> None:
         """`hit` is the replay that showed the bug at the latest step."""
-        self.trials = Trials(problem, ledger, bug, rules, controls)
+        self._shortcuts = shortcuts = shortcuts or Shortcuts()
+        self.trials = Trials(
+            problem, ledger, bug, rules, controls, batch=shortcuts.batch, lanes=shortcuts.lanes
+        )
         self._ledger = ledger
         self._rules = rules
         self._hit = hit
-        self._shortcuts = shortcuts or Shortcuts()
         self._control = controls[-1].kind if controls else ControlKind.NONE
         self._before_guessing: int | None = None
         """If time was skipped in the search, this is the place in the history to go back to."""
@@ -144,7 +148,7 @@ class Reduction:
         """Prove, control and verify the current list in real time. Return the phase that failed, if one did."""
         trials, rules = self.trials, self._rules
         proof = Proof(trials, rules.confirm_runs)
-        if self._shortcuts.batch:
+        if self._shortcuts.batch and not (self._shortcuts.lanes and self._shortcuts.lanes() == 1):
             self._ledger.prefetch(self._shortcuts.batch, [*self._requests(proof), *also])
         reasons = proof.run()
         if not trials.controlled(trials.current, rules.confirm_runs):

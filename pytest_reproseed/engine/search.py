@@ -3,7 +3,7 @@
 Prefix bisection is close kin to Binary Reduction (Kalhauge and Palsberg, 2019).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from pytest_reproseed.engine.events import Evaluated, NoReplay, Phase
@@ -76,13 +76,22 @@ def search(trials: Trials) -> None:
 
 def _delete_from_the_left(trials: Trials) -> None:
     problem = trials.problem
-    for step in trials.current:
-        if step not in trials.current or step in problem.pinned or step == trials.failing_step:
-            continue
-        if problem.dependents(step, trials.current) and step not in problem.blocks:
+
+    def is_open(step: int) -> bool:
+        return step in trials.current and step not in problem.pinned and step != trials.failing_step
+
+    def is_held(step: int) -> bool:
+        return bool(problem.dependents(step, trials.current)) and step not in problem.blocks
+
+    for step in filter(is_open, trials.current):
+        if is_held(step):
             lacking = tuple(other for other in trials.current if other != step)
             trials.ledger.events.append(Evaluated(Phase.SEARCH, lacking, NoReplay.DEPENDENCY))
         else:
+            coming = (
+                later for later in trials.current if later >= step and is_open(later) and not is_held(later)
+            )
+            trials.look_ahead(problem.without(trials.current, [later]) for later in coming)
             trials.attempt(problem.without(trials.current, [step]), Phase.SEARCH)
 
 
@@ -112,13 +121,8 @@ def _counted_rounds(trials: Trials, step: int, kept: set[int]) -> list[int]:
     rounds = trials.problem.rounds_with(step, trials.current)
     if not rounds or step != rounds[-2] or rounds[-1] not in kept:
         return []
-    return (
-        []
-        if trials.attempt(
-            trials.problem.without(trials.current, [rounds[len(rounds) // 3]]), Phase.SEARCH
-        ).adopted
-        else rounds
-    )
+    without_one = trials.problem.without(trials.current, [rounds[len(rounds) // 3]])
+    return [] if trials.attempt(without_one, Phase.SEARCH).adopted else rounds
 
 
 def _prefix(trials: Trials, undecided: list[int], kept: set[int], cut: int) -> Steps:
@@ -130,11 +134,18 @@ def _shortest_prefix(trials: Trials, prefixes: Prefixes, weights: Sequence[float
     low, high = 0, len(weights) - 1
     while low < high:
         cut = _median(weights, low, high)
+        trials.look_ahead(map(prefixes, _cuts_after_misses(weights, low, high)))
         if (enough := _reproducing_cut(trials, prefixes, cut, low)) is not None:
             high = enough
         else:
             low = cut + 1
     return high
+
+
+def _cuts_after_misses(weights: Sequence[float], low: int, high: int) -> Iterator[int]:
+    while low < high:
+        yield (cut := _median(weights, low, high))
+        low = cut + 1
 
 
 def _reproducing_cut(trials: Trials, prefixes: Prefixes, cut: int, low: int) -> int | None:

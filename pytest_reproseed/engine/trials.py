@@ -1,12 +1,13 @@
 """What has been seen of each candidate, and the lists that were seen to reproduce."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import islice
 
 from pytest_reproseed.engine.control import Control
 from pytest_reproseed.engine.events import Evaluated, NoReplay, Pace, Phase
-from pytest_reproseed.engine.ledger import Ledger, Replayer
+from pytest_reproseed.engine.ledger import Batch, Ledger, Replayer, Request
 from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.result import NotReliable, Unstable
@@ -41,6 +42,9 @@ class Trials:
         rules: Rules,
         controls: Sequence[Control] = (),
         skipping: Replayer | None = None,
+        *,
+        batch: Batch | None = None,
+        lanes: Callable[[], int] | None = None,
     ) -> None:
         """With `skipping`, every replay skips time, and all that is found is a guess."""
         self.problem = problem
@@ -56,6 +60,8 @@ class Trials:
         """These skipped time or were hasty. One can stand in for a miss, but never for the only real one."""
         self._rules = rules
         self._skipping = skipping
+        self._batch = batch
+        self._lanes = lanes
         self._trust_failing_step = True
 
     @property
@@ -71,6 +77,16 @@ class Trials:
             self.set_haste_aside(candidate)
         real = self.real_misses(candidate, misses)
         return self._decide(candidate, phase, lambda seen: self._answer(seen, hits, real), misses)
+
+    def look_ahead(self, candidates: Iterable[Steps]) -> None:
+        """Replay the search's next candidate beside those that follow if it misses, as far as there are lanes."""
+        if not self._lanes or (lanes := self._lanes()) == 1:
+            return
+        wanted = list(dict.fromkeys(islice(candidates, lanes)))
+        new = [steps for steps in wanted if steps != self.current and not self.seen.get(steps)]
+        # If the very next one is known, its answer decides what is worth asking for.
+        if new[:1] == wanted[:1] and not self.ledger.has_prefetched(Phase.SEARCH, wanted[0]):
+            self.ledger.prefetch(self._batch, [Request(Phase.SEARCH, steps, lambda _: True) for steps in new])
 
     def set_haste_aside(self, candidate: Steps) -> None:
         seen = self.seen.get(candidate, [])

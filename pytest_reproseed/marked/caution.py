@@ -13,6 +13,7 @@ from types import FrameType
 from pytest_reproseed.browser.calls import CallKind, WatchedCall
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.marked.failure import Failure
+from pytest_reproseed.marked.helpers import Callee
 from pytest_reproseed.marked.instrument import Place
 from pytest_reproseed.marked.names import names_of
 from pytest_reproseed.marked.outline import Statement
@@ -39,6 +40,7 @@ class Visits:
     seconds: dict[Place, float]
     calls: list[WatchedCall[Place]]
     needless_checks: set[Statement] = field(default_factory=set)
+    callees: dict[Statement, set[Callee | None]] = field(default_factory=dict)
 
 
 class Checks:

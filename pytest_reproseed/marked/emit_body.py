@@ -3,6 +3,7 @@
 import ast
 import builtins
 import re
+import textwrap
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -12,7 +13,7 @@ from pytest_reproseed.marked.names import names_of, parameters
 from pytest_reproseed.marked.outline import Outline, Statement, Suite
 from pytest_reproseed.marked.source import Edit, Source, is_plain_display
 from pytest_reproseed.subject.emitted import NOT_NEEDED
-from pytest_reproseed.subject.python_source import literal, span
+from pytest_reproseed.subject.python_source import formatted, literal, span
 
 _PURE = ("range", "enumerate", "zip", "sorted", "reversed")
 
@@ -110,6 +111,10 @@ class Body:
             )
         if (ms := statement.milliseconds) and statement in self._selection.times:
             self._edit(ms, self._source.replacing(ms, f"{self._selection.times[statement]:g}"))
+        if source := self._selection.inlined.get(statement):
+            self._gone.update(statement.lines)
+            lines = textwrap.indent(formatted(f"{source}\n"), self._source.indent(statement.line))
+            self._added[statement.lines.stop] = lines
 
     def _edit(self, node: ast.expr, edit: Edit) -> None:
         start, end, text = edit

@@ -30,6 +30,8 @@ class Selection:
     """Only the loops that are shortened are in here."""
     times: Mapping[Statement, float] = field(default_factory=dict)
     """These waits and holds get other milliseconds than their own."""
+    inlined: Mapping[Statement, str] = field(default_factory=dict)
+    """These are calls, and that source runs in their place."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,15 @@ class Tracker:
     ) -> None:
         await unblocked(lambda: self.__exit__(kind, error, traceback))
 
+    def runs_inlined(self, number: int) -> bool:
+        """Run what stands in for that call, and return whether there is any. It binds none of the test's names."""
+        __tracebackhide__ = True
+        if not (source := self._selection and self._selection.inlined.get(self._statements[number])):
+            return False
+        frame = sys._getframe(1)
+        exec(compile(source, "<inlined>", "exec"), {**frame.f_globals, **frame.f_locals})  # noqa: S102
+        return True
+
     def wants(self, number: int, iteration: int) -> bool:
         kept = self._kept(self._statements[number])
         return kept is None or iteration in kept
@@ -180,12 +191,13 @@ def _guard(suite: Suite, numbers: Mapping[Statement, int], is_async: bool) -> No
         number = numbers[statement]
         for inner in statement.suites:
             _guard(inner, numbers, is_async)
-        if statement.is_loop and isinstance(node := statement.node, ast.For):
+        node = statement.node
+        if statement.is_loop and isinstance(node, ast.For):
             if isinstance(display := node.iter, ast.List | ast.Tuple) and is_plain_display(display):
                 # The emitted list lacks the other elements, so their calls must not be made here either.
                 display.elts = [
-                    ast.IfExp(_call("wants", ast.Constant(number), ast.Constant(n)), one, ast.Constant(None))
-                    for n, one in enumerate(display.elts)
+                    ast.IfExp(_call("wants", ast.Constant(number), ast.Constant(n)), item, ast.Constant(None))
+                    for n, item in enumerate(display.elts)
                 ]
             node.iter = ast.copy_location(_call("items", ast.Constant(number), node.iter), node.iter)
         if (own := statement.milliseconds) and (call := statement.call):
@@ -193,6 +205,9 @@ def _guard(suite: Suite, numbers: Mapping[Statement, int], is_async: bool) -> No
             call.args = [tuned if argument is own else argument for argument in call.args]
             for keyword in call.keywords:
                 keyword.value = tuned if keyword.value is own else keyword.value
+        if (call := statement.call) and isinstance(node, ast.Expr) and node.value is call:
+            instead = ast.copy_location(_call("runs_inlined", ast.Constant(number)), call)
+            node.value = ast.copy_location(ast.BoolOp(ast.Or(), [instead, call]), call)
         watched = (ast.AsyncWith if is_async else ast.With)(
             [ast.withitem(ast.Name(_TRACKER, ast.Load()))], statement.nodes
         )

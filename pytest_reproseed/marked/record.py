@@ -1,7 +1,7 @@
 """Turn what was seen of a marked test's run, here or in a child pytest, into the record of a replay."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
@@ -24,19 +24,49 @@ from pytest_reproseed.subject.protocol import Replay, ReplayOptions, StepSpan, W
 _SEVERAL_INPUTS = ("dblclick", "type", "press_sequentially")
 
 
+@dataclass(frozen=True)
+class Ending:
+    """This is all of a run that its outcome depends on."""
+
+    has_error: bool
+    in_words: str
+    place: Place | None
+    failure: Failure | None
+    is_hasty: bool
+    is_obstructed: bool
+
+
+def ending_of(run: BodyRun, options: ReplayOptions) -> Ending:
+    hung_early = isinstance(run.error, Overdue) and options.waiting is Waiting.SHORT
+    is_hasty = bool(run.error and run.calls and (run.calls[-1].cut_short or hung_early))
+    return Ending(
+        bool(run.error), _in_words(run), run.place, run.failure, is_hasty, is_obstruction(str(run.error))
+    )
+
+
+def outcome_of(ending: Ending, table: StepTable, steps: Steps, options: ReplayOptions) -> Outcome:
+    if not ending.has_error:
+        return Outcome.passed()
+    if ending.failure and _target_place(options) in (None, ending.place):
+        return replace(Outcome.failed(ending.failure), hasty=ending.is_hasty)
+    at = table.blame(ending.place, steps) if ending.place else None
+    broken = Outcome.broken(at, f"the test {ending.in_words}")
+    return replace(broken, obstructed=ending.is_obstructed, hasty=ending.is_hasty)
+
+
 def record_of_run(run: BodyRun, table: StepTable, steps: Steps, options: ReplayOptions) -> Replay:
     acts = [call for call in run.calls if call.kind.acts]
     selectors = [(call.began, call.selector) for call in acts if call.selector]
     last, spans = run.calls[-1] if run.calls else None, _spans(run, table)
     ran_out = bool(last and last.error and last.seconds * 1000 >= 0.9 * last.timeout_ms)
-    hung = isinstance(run.error, Overdue)
-    cut_short = bool(last and (last.cut_short or (hung and options.waiting is Waiting.SHORT)))
     return Replay(
-        replace(_outcome(run, table, steps, options), hasty=bool(run.error) and cut_short),
+        Outcome.passed()
+        if _got_past(run, options)
+        else outcome_of(ending_of(run, options), table, steps, options),
         options,
         run.seconds,
         in_words=_in_words(run),
-        hung=hung,
+        hung=isinstance(run.error, Overdue),
         is_crash=bool(run.failure and asserts_no_crash(run.failure, table.outline.statements)),
         route=run.route,
         seam=selectors[-1][1] if selectors else "",
@@ -65,7 +95,9 @@ def record_of_run(run: BodyRun, table: StepTable, steps: Steps, options: ReplayO
         ended=max((span.ended for span in spans), default=run.body_began),
         has_browser=run.has_browser,
         # The calls hold their pages, so the many replays of a search do not keep them.
-        details=None if options.target else Visits(run.place, run.visited, run.calls, run.needless_checks),
+        details=None
+        if options.target
+        else Visits(run.place, run.visited, run.calls, run.needless_checks, run.callees),
     )
 
 
@@ -89,19 +121,11 @@ def record_of_file(run: FileRun, table: StepTable, steps: Steps, options: Replay
     return Replay(replace(outcome, hasty=run.cut_short), options, run.seconds, is_crash=is_crash)
 
 
-def _outcome(run: BodyRun, table: StepTable, steps: Steps, options: ReplayOptions) -> Outcome:
+def _got_past(run: BodyRun, options: ReplayOptions) -> bool:
+    """A wait at one point has done its job then. The same fault may be too much for a later statement as well."""
     wanted = _target_place(options)
-    if not run.error:
-        return Outcome.passed()
-    if run.failure and wanted in (None, run.place):
-        return Outcome.failed(run.failure)
-    # It got past the failure, and the same fault may be too much for a later statement as well.
-    if options.treatment and options.treatment.point and run.failure and wanted in run.entered:
-        return Outcome.passed()
-    at = table.blame(run.place, steps) if run.place else None
-    return replace(
-        Outcome.broken(at, f"the test {_in_words(run)}"), obstructed=is_obstruction(str(run.error))
-    )
+    waited = options.treatment and options.treatment.point
+    return bool(waited and run.failure and wanted != run.place and wanted in run.entered)
 
 
 def _target_place(options: ReplayOptions) -> Place | None:

@@ -23,6 +23,7 @@ from pytest_reproseed.engine.result import Status, Stop
 from pytest_reproseed.errors import Overdue
 from pytest_reproseed.marked.caution import Checks
 from pytest_reproseed.marked.failure import Comparisons, Failure, anomaly, first_failure
+from pytest_reproseed.marked.helpers import Callee, callee_of
 from pytest_reproseed.marked.instrument import Instrumented, Loop, Place, Selection, Tracker
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import Located
@@ -68,6 +69,8 @@ class BodyRun:
     activities: list[Activity] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     page_name: str = ""
+    callees: dict[Statement, set[Callee | None]] = field(default_factory=dict)
+    """For a statement that is a call, these are the functions that it called. A candidate has none."""
 
 
 class BodyRunner:
@@ -113,6 +116,8 @@ class BodyRunner:
         options: ReplayOptions,
         caps: Caps | None = None,
         seconds: float | None = None,
+        *,
+        is_candidate: bool = False,
     ) -> BodyRun:
         """Raise ReplayError if fixtures failed, or the browser or the app died, since that is evidence of nothing."""
         network, calls, treatment = self._network, self._calls, options.treatment
@@ -126,7 +131,7 @@ class BodyRunner:
         troubles: list[str | None] = []
         calls_at: Counter[Place] = Counter()
         # Watching the checks takes a moment, which a race would notice, so the second baseline replay has to do.
-        is_second = len(options.known) == 1 and not (options.target or options.faults)
+        is_second = len(options.known) == 1 and not (is_candidate or options.faults)
         checks = Checks(self.idleness().is_idle) if is_second else None
 
         def wait_at(key: tuple[Place, int], page: Page | None, *, is_needed: bool) -> None:
@@ -148,6 +153,8 @@ class BodyRunner:
                 for fault in options.faults.values():
                     if not fault.early:
                         fault.apply(network)
+            if not is_candidate and (call := place.statement.call) and tracker.frame:
+                run.callees.setdefault(place.statement, set()).add(callee_of(call, tracker.frame))
             with calls.unwatched():
                 wait_at(
                     (place, 0),
@@ -181,14 +188,14 @@ class BodyRunner:
             if not isinstance(error, KeyboardInterrupt):
                 # Now, since the teardown may stop the app.
                 said = "timed out" if isinstance(error, Overdue) else _connection_errors(error)
-                sent, is_whole = list(traffic.exchanges), not options.target
+                sent, is_whole = list(traffic.exchanges), not is_candidate
                 troubles.append(
                     self._liveness.trouble(origins_among(fixtures), sent, said, is_whole=is_whole)
                 )
 
         def look_last() -> None:
             with calls.unwatched():
-                if options.waiting is not Waiting.SHORT and (options.faults or not options.target):
+                if options.waiting is not Waiting.SHORT and (options.faults or not is_candidate):
                     run.activities = activities_in(network)
                 if options.artifacts:
                     options.artifacts.ends(self._last_page())

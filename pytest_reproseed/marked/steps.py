@@ -73,7 +73,12 @@ class StepTable:
                 return self._index[BodyStep(loop, number)]
         return self.index(place.statement)
 
-    def selection(self, chosen: Steps, times: Mapping[int, float] | None = None) -> Selection:
+    def selection(
+        self,
+        chosen: Steps,
+        times: Mapping[int, float] | None = None,
+        inlined: Mapping[int, str] | None = None,
+    ) -> Selection:
         steps = [self.steps[index] for index in chosen]
         kept: dict[Statement, list[int]] = {loop: [] for loop in self.loops}
         for step in steps:
@@ -84,7 +89,10 @@ class StepTable:
         }
         statements = frozenset(step.statement for step in steps if step.iteration is None)
         return Selection(
-            statements, shortened, {self.steps[index].statement: ms for index, ms in (times or {}).items()}
+            statements,
+            shortened,
+            {self.steps[index].statement: ms for index, ms in (times or {}).items()},
+            {self.steps[index].statement: source for index, source in (inlined or {}).items()},
         )
 
     def problem(self) -> Problem:

@@ -25,8 +25,10 @@ from pytest_reproseed.marked.emit_module import (
     repeated_methods,
 )
 from pytest_reproseed.marked.failure import Comparisons
+from pytest_reproseed.marked.helpers import inner_steps
 from pytest_reproseed.marked.instrument import Place, Selection
 from pytest_reproseed.marked.outline import Outline
+from pytest_reproseed.marked.parallel import ParallelReplays
 from pytest_reproseed.marked.record import record_of_file, record_of_run
 from pytest_reproseed.marked.repair import BodyRepairer
 from pytest_reproseed.marked.replay import BodyRun, BodyRunner, aimed_elsewhere
@@ -41,6 +43,7 @@ from pytest_reproseed.subject.emitted import xfail_marker
 from pytest_reproseed.subject.protocol import (
     Fault,
     Flakiness,
+    InnerStep,
     Listing,
     Replay,
     ReplayOptions,
@@ -59,7 +62,6 @@ _TIMEOUT_FACTOR = 3
 _NO_CAP = float("inf")
 # Below this, the extra replay that checks skipped sleeps costs more than skipping them saves.
 _WORTH_SKIPPING_SECONDS = 0.5
-_WHOLE_CALLS = "A call of a helper or page object is one step. Nothing inside it was minimized."
 
 
 class MarkedSubject:
@@ -92,12 +94,16 @@ class MarkedSubject:
         self._table = StepTable(self._body_runner.outline, run.loops)
         problem = self._table.problem()
         first = record_of_run(run, self._table, problem.everything, options)
+        workers = children.spare_workers
+        parallel = ParallelReplays(workers, item.nodeid, self._table, self._limits, self.replay)
         self.listing = Listing(
             problem,
             first,
             Flakiness.POSSIBLE,
             own,
             gains_by_skipping_time=run.slept >= _WORTH_SKIPPING_SECONDS,
+            replay_at_once=parallel.run if workers.are_possible else None,
+            lanes=parallel.lanes if workers.are_possible else None,
             repairer=BodyRepairer(self._located, self._table, self._whole_test),
         )
 
@@ -105,21 +111,26 @@ class MarkedSubject:
         return self._table.labels(times)
 
     def replay(self, steps: Steps, options: ReplayOptions) -> Replay:
-        # Faults that came to nothing may have made their replays far slower than any that is to come.
-        timed = [replay for replay in options.known if not replay.options.faults]
-        timed += options.target.failures if options.target else ()
-        caps = self._caps(timed, options)
+        caps, seconds = self._limits(options)
         if options.in_new_process:
-            source = self.write(steps, WriteOptions(self._style, times=options.times)).source
+            source = self.write(
+                steps, WriteOptions(self._style, times=options.times, inlined=options.inlined)
+            ).source
             hurried = (
                 Instructions(caps=(caps.action, caps.expect), gateway_allows=self._style.allow)
                 if caps
                 else None
             )
             return record_of_file(self._children.run(source, hurried), self._table, steps, options)
-        selection = self._table.selection(steps, options.times)
-        run = self._body_runner.run(selection, options, caps, _deadline(timed, options))
+        selection = self._table.selection(steps, options.times, options.inlined)
+        run = self._body_runner.run(selection, options, caps, seconds, is_candidate=bool(options.target))
         return record_of_run(run, self._table, steps, options)
+
+    def _limits(self, options: ReplayOptions) -> tuple[Caps | None, float]:
+        # Faults that came to nothing may have made their replays far slower than any that is to come.
+        timed = [replay for replay in options.known if not replay.options.faults]
+        timed += options.target.failures if options.target else ()
+        return self._caps(timed, options), _deadline(timed, options)
 
     def _caps(self, replays: Sequence[Replay], options: ReplayOptions) -> Caps | None:
         """A missing element costs 30 s and a failing expect 5 s, and most candidates have one."""
@@ -166,6 +177,7 @@ class MarkedSubject:
             start,
             cautious=[caution.without_checks(table, problem, start, needless), start],
             guesses=[guess for run in failing for guess in caution.guesses(table, problem, start, run)],
+            helpers={step: inner for run in failing for step, inner in self._helpers(run)},
             never_repeats=likeness.never_repeats(),
             growth=f"at line {place.statement.line}, {how}" if (how := likeness.leak()) else None,
             reset=self._reset,
@@ -178,10 +190,22 @@ class MarkedSubject:
             | pinned(wait for run in failing for wait in caution.waits_before(run)),
         )
 
+    def _helpers(self, run: Visits) -> Iterator[tuple[int, list[InnerStep]]]:
+        """The failing call stays whole, since its text is part of the failure."""
+        using_the_page = {call.place.statement for call in run.calls}
+        for statement, (callee, *others) in run.callees.items():
+            is_fixed = statement.keep or (run.place and run.place.statement is statement)
+            if callee and statement.call and not (others or is_fixed or self._located.is_async):
+                root, uses_the_page = self._item.config.rootpath, statement in using_the_page
+                if inner := inner_steps(
+                    statement.call, callee, self._located, root, uses_the_page=uses_the_page
+                ):
+                    yield self._table.index(statement), inner
+
     def write(self, steps: Steps, options: WriteOptions) -> Written:
         result, style, table = options.result, options.style, self._table
         faults = list(options.faults.values())
-        selection = table.selection(steps, options.times)
+        selection = table.selection(steps, options.times, options.inlined)
         needed = [step for step in steps if not result or step in result.fewest]
         spare = selection.statements - table.selection(tuple(needed)).statements
         expected = options.target and options.target.expected
@@ -196,7 +220,6 @@ class MarkedSubject:
         return Written(
             text,
             Body(table.outline, selection, table.loops, fault_lines(faults)).diff() if result else None,
-            notes=[_WHOLE_CALLS],
             warnings=[f"The emitted test still runs for every value of {', '.join(unnarrowed)}."]
             * bool(unnarrowed),
         )

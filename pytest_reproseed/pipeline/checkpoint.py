@@ -31,6 +31,11 @@ class Checkpoint:
         self._is_written = True
         self._next_write = 0.0
 
+    @property
+    def has_a_lead(self) -> bool:
+        """Return whether there are steps from the run before to try first."""
+        return not all(step.kept for step in self._earlier)
+
     def report(self) -> Report:
         """Return the report that stays if we are killed."""
         return Report(
@@ -56,14 +61,14 @@ class Checkpoint:
         """Return the list to try first, if any, and notes for the report."""
         if not self._resume:
             return None, []
-        if all(step.kept for step in self._earlier):
+        if not self.has_a_lead:
             return None, ["There was no unfinished run to resume, so this one started afresh."]
         if [step.id for step in self._earlier] != [label.id for label in labels]:
             return None, [
                 "The steps have changed since the run that was to be resumed, so this one started afresh."
             ]
         kept = tuple(index for index, step in enumerate(self._earlier) if step.kept)
-        return kept, [f"The {len(kept)} steps that the unfinished run had kept were taken up again."]
+        return kept, [f"The {len(kept)} steps that the run before had got to were taken up again."]
 
     def carried_over(self, report: Report) -> Report:
         """A run that ended before it came to try the earlier list must not lose it."""

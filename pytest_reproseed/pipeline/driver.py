@@ -15,7 +15,7 @@ from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.flaky import FlakyReduction, fault_tries_for
 from pytest_reproseed.engine.ledger import Request
 from pytest_reproseed.engine.outcome import Outcome, Verdict
-from pytest_reproseed.engine.problem import Steps
+from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.engine.reduction import Reduction, Shortcuts, controls_for
 from pytest_reproseed.engine.result import NotReliable, Result, Status, Unstable
 from pytest_reproseed.errors import ReproseedError
@@ -23,6 +23,7 @@ from pytest_reproseed.pipeline.artifacts import make_artifacts
 from pytest_reproseed.pipeline.checkpoint import Checkpoint
 from pytest_reproseed.pipeline.confirm import confirmed, despite_a_leak, lasting_state
 from pytest_reproseed.pipeline.export import EarlyCheck, EmittedTest, PendingExport
+from pytest_reproseed.pipeline.inlining import inline_helpers
 from pytest_reproseed.pipeline.reporting import Remarks, report_of
 from pytest_reproseed.pipeline.reproduce import NeedsItsWaits, Reproducer, Reproduction
 from pytest_reproseed.pipeline.settings import Settings
@@ -93,8 +94,10 @@ class Driver:
         reproduction = self._reproducer.reproduce() or self._reproducer.provoke()
         while True:
             try:
-                reduction = self._find_controls(reproduction)
-                likely = reduction.search()
+                problem = self._find_a_good_build(reproduction)
+                likely = (reduction := self._reduction(reproduction, problem)).search()
+                if self._inline_helpers(reproduction):
+                    likely = (reduction := self._reduction(reproduction, problem)).search()
                 result = reduction.prove_and_verify(also=self._head_start(likely))
                 self._confirm_the_good_build(result)
                 self._diagnose(reproduction, result)
@@ -113,11 +116,14 @@ class Driver:
         self._checkpoint.save(self._replays)
         self._progress.before_replay(phase, self._ledger)
 
-    def _find_controls(self, reproduction: Reproduction) -> Reduction | FlakyReduction:
-        """Look for a good build, pin what the controls cannot vouch for, and see which of them hold."""
-        replays, ledger, target, rules = self._replays, self._ledger, reproduction.target, reproduction.rules
+    def _find_a_good_build(self, reproduction: Reproduction) -> Problem:
+        """Return the problem, with the steps pinned that the controls at hand cannot vouch for."""
+        replays, ledger, target = self._replays, self._ledger, reproduction.target
         faults = reproduction.provoked.faults if reproduction.provoked else {}
         replays.pursue(target, (*target.start, *faults), in_new_process=reproduction.in_new_process)
+        if self._listing.lanes and self._may_run_at_once(reproduction):
+            # Spare workers get ready meanwhile.
+            replays.lanes()
         whole = partial(self._source, replays.whole)
         self._good_build = self._good_builds.named(whole)
         if reproduction.fails_by_itself and not self._good_build:
@@ -135,6 +141,19 @@ class Driver:
             rate=None if reproduction.fails_by_itself else reproduction.baseline.rate,
             provoked_only=reproduction.provoked_only,
         )
+        return problem
+
+    def _may_run_at_once(self, reproduction: Reproduction) -> bool:
+        return (
+            bool(self._listing.replay_at_once)
+            and reproduction.fails_by_itself
+            and not reproduction.in_new_process
+        )
+
+    def _reduction(self, reproduction: Reproduction, problem: Problem) -> Reduction | FlakyReduction:
+        """See which controls hold for the best list, and return the method that shrinks it."""
+        replays, ledger, target, rules = self._replays, self._ledger, reproduction.target, reproduction.rules
+        faults = reproduction.provoked.faults if reproduction.provoked else {}
         on_good_build = self._on_good_build if self._good_build else None
         if not reproduction.is_reliable:
             controls = controls_for(
@@ -152,13 +171,25 @@ class Driver:
         if faults and not controls:
             raise Unstable("Without the fault the test no longer passed, so the fault shows nothing.")
         may_skip = self._listing.gains_by_skipping_time and not (replays.real_time or faults)
+        at_once = self._may_run_at_once(reproduction)
         shortcuts = Shortcuts(
             replays.using(skips_time=True, waiting=Waiting.SHORT) if may_skip else None,
-            replays.batch if self._listing.replay_at_once and not faults else None,
+            replays.batch if at_once else None,
             self._resumed,
-            target.guesses,
+            () if replays.inlined else target.guesses,
+            replays.lanes if at_once and self._listing.lanes else None,
         )
         return Reduction(problem, ledger, rules, target.bug, reproduction.latest_hit, controls, shortcuts)
+
+    def _inline_helpers(self, reproduction: Reproduction) -> bool:
+        """Return whether any step has changed, which voids what the search has seen."""
+        if not (self._good_build and reproduction.fails_by_itself):
+            return False
+        self._ledger.forget_prefetched()
+        self._remarks.notes += inline_helpers(
+            self._replays, lambda: self._passes_on_the_good_build(self._ledger.best)
+        )
+        return bool(self._replays.inlined)
 
     def _on_good_build(self, steps: Steps, phase: Phase) -> Outcome:
         assert self._good_build
@@ -169,7 +200,7 @@ class Driver:
         if (
             self._good_build
             and self._good_build.needs_a_new_pytest()
-            and not self._passes_on_the_good_build(result)
+            and not self._passes_on_the_good_build(result.kept)
         ):
             raise Misled("The short test did not pass on the good build in a pytest of its own.")
 
@@ -246,7 +277,8 @@ class Driver:
     def _rule_out_leaks(self, reproduction: Reproduction, result: Result) -> Result:
         """What an earlier replay left behind can stand in for a deleted step. A new process has none of it."""
         target = reproduction.target
-        if target.reset is Reset.SURE or set(target.cautious[0]).issubset(result.kept):
+        has_every_action = set(target.cautious[0]).issubset(result.kept) and not self._replays.inlined
+        if target.reset is Reset.SURE or has_every_action:
             return result
         whole = (*target.start, *(step for step in result.kept if step in self._replays.faults))
         short, long = (
@@ -267,8 +299,12 @@ class Driver:
             raise _Hasty("The short test did not fail with its own timeouts.")
         if not run.as_expected and self._reproducer.can_use_new_processes(reproduction):
             raise Unstable("The short test did not fail in a pytest of its own.")
-        leak = lasting_state(self._runner.item, self._children, self._replays, run, short, long)
-        return despite_a_leak(result, whole, leak) if leak else result
+        # The long test has its calls as they were.
+        inlined, self._replays.inlined = self._replays.inlined, {}
+        if leak := lasting_state(self._runner.item, self._children, self._replays, run, short, long):
+            return despite_a_leak(result, whole, leak)
+        self._replays.inlined = inlined
+        return result
 
     def _fails_in_full(self, result: Result) -> bool:
         return self._replays.shows_the_bug(self._replays.run(Phase.VERIFY, result.kept, waiting=Waiting.FULL))
@@ -282,7 +318,7 @@ class Driver:
 
         def control() -> bool:
             if self._good_build or result.control in (ControlKind.CRASH, ControlKind.PATIENT):
-                return self._passes_on_the_good_build(result)
+                return self._passes_on_the_good_build(result.kept)
             outcomes = (
                 self._ledger.replay(Phase.CONTROL, without_faults)
                 for _ in range(reproduction.rules.control_tries)
@@ -304,10 +340,10 @@ class Driver:
         labels = self._replays.labels()
         return {step: timed for step in result.kept if (timed := labels[step].timed)}
 
-    def _passes_on_the_good_build(self, result: Result) -> bool:
+    def _passes_on_the_good_build(self, steps: Steps) -> bool:
         if not self._good_build:
             return True
-        return self._ledger.replay(Phase.CONTROL, result.kept, self._on_good_build).verdict is Verdict.PASSED
+        return self._ledger.replay(Phase.CONTROL, steps, self._on_good_build).verdict is Verdict.PASSED
 
     def _emit(self, result: Result) -> EmittedTest:
         test, written = self._test_for(result)

@@ -29,6 +29,8 @@ class Settings:
     artifacts: bool
     keep_days: float
     """0 keeps every run."""
+    select: str = "marked"
+    """With `failed` or `all`, tests without the marker are taken too."""
 
     def budget(self, own: Budget) -> Budget:
         """Flags override the subject's own budget, and ini keys fill it in."""

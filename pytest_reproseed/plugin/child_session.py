@@ -99,7 +99,10 @@ class ChildSession:
         options.update(output=str(self._scratch / "output"), basetemp=str(self._scratch / "tmp"))
         if told.minimize:
             options.update(reproseed_force=True, reproseed_bad=None, reproseed_bisect=False)
-            options.update(reproseed_report_dir=told.minimize.report_dir)
+            options.update(
+                reproseed_report_dir=told.minimize.report_dir, reproseed_resume=told.minimize.resume
+            )
+            options.update(reproseed_select="all")
         if told.file:
             options.update({name: value for name, value in _NEUTRAL.items() if name in options})
             options["log_file"] = str(self._scratch / "log")

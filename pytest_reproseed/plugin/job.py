@@ -34,6 +34,7 @@ from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.messages import Instructions, MinimizeThere
 from pytest_reproseed.runner.progress import Progress
+from pytest_reproseed.runner.spare_workers import SpareWorkers
 from pytest_reproseed.runtime.blocking import blocking
 from pytest_reproseed.subject.emitted import choose_path, origin_of_item, stamp
 from pytest_reproseed.subject.protocol import Subject
@@ -59,8 +60,10 @@ class Job:
         self._ctrl_c = ctrl_c
         self._folder = settings.report_dir / folder_name(item.nodeid)
         self._progress = Progress(item.config, item.nodeid)
-        self._checkpoint = Checkpoint(self._folder, item.nodeid, resume=settings.resume)
-        self._children = Children(runner, own_run)
+        # The run before the fix has found the shortest failing steps, and they are the first guess now.
+        resume = settings.resume or (own_run.passed and (self._folder / FAILED_STATE).exists())
+        self._checkpoint = Checkpoint(self._folder, item.nodeid, resume=resume)
+        self._children = Children(runner, own_run, SpareWorkers(item.config, ctrl_c))
         repository = Repository.around(item.path.parent)
         self._revisions = (
             Revisions(runner, repository, self._children, settings.build, self._progress)
@@ -86,7 +89,11 @@ class Job:
         try:
             self._prepare_folder()
             self._ctrl_c.check()
-            with internals.other_plugins_quiet(self._item), self._runner.stack:
+            with (
+                internals.other_plugins_quiet(self._item),
+                self._children.spare_workers.borrowed(),
+                self._runner.stack,
+            ):
                 minimized = self._minimize_where_it_fails(make_subject)
         except KeyboardInterrupt:
             self._ctrl_c.pressed = True
@@ -216,7 +223,12 @@ class Job:
                 browser_of(item),
                 database=database_suffix(item.config, "bad"),
                 minimize=MinimizeThere(
-                    node, str(build.home), str(build.folder), str(theirs.parent), str(answer)
+                    node,
+                    str(build.home),
+                    str(build.folder),
+                    str(theirs.parent),
+                    str(answer),
+                    self._checkpoint.has_a_lead,
                 ),
             )
             run = run_child(item.config, instructions, None, build)

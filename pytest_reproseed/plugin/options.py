@@ -40,6 +40,12 @@ def kind_of_test(text: str) -> str:
     return text
 
 
+def kind_of_selection(text: str) -> str:
+    if text not in ("marked", "failed", "all"):
+        raise argparse.ArgumentTypeError(f"must be marked, failed or all, not {text!r}")
+    return text
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     flag = parser.getgroup("reproseed", "minimizing failing tests").addoption
     flag(
@@ -47,6 +53,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="Minimize each selected scenario or marked test that fails, and write the short test next to it.",
     )
+    text = "Which tests to take: marked (the default), failed (also any other that fails), or all (as if marked)."
+    flag("--reproseed-select", metavar="KIND", type=kind_of_selection, help=text)
+    parser.addini("reproseed_select", text, default="marked")
+
     flag("--reproseed-force", action="store_true", help="Replace an emitted test that was edited by hand.")
 
     text = "Where each run's folder goes (default: .reproseed/runs under the rootdir)."
@@ -172,6 +182,7 @@ def read_settings(config: pytest.Config) -> "Settings":
         ),
         artifacts,
         _parsed(config, "reproseed_keep_days", days) or 0,
+        option.reproseed_select or _parsed(config, "reproseed_select", kind_of_selection) or "marked",
     )
 
 

@@ -12,12 +12,13 @@ from pytest_reproseed.marked.failure import Comparisons
 from pytest_reproseed.marked.subject import MarkedSubject
 from pytest_reproseed.pipeline.export import EmittedTest, PendingExport, export
 from pytest_reproseed.plugin.ci import Ci
+from pytest_reproseed.plugin.helping import Helping
 from pytest_reproseed.plugin.job import Job
 from pytest_reproseed.plugin.options import read_settings
 from pytest_reproseed.plugin.order import History
 from pytest_reproseed.plugin.secrets import Secrets
 from pytest_reproseed.plugin.workers import Workers
-from pytest_reproseed.report.folder import REPAIR, folder_name, prune
+from pytest_reproseed.report.folder import FAILED_STATE, REPAIR, folder_name, prune
 from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.patch import apply_patches
 from pytest_reproseed.report.summary import groups_summary, summary, table_of
@@ -25,6 +26,7 @@ from pytest_reproseed.runner.child import Children, instructions_of
 from pytest_reproseed.runner.internals import wider_fixtures_kept
 from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
+from pytest_reproseed.runner.spare_workers import Lender
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import ScenarioSubject
 from pytest_reproseed.subject.protocol import Subject
@@ -39,12 +41,14 @@ class Minimizing:
         self._troubles: list[str] = []
         self._comparisons = Comparisons()
         config.pluginmanager.register(self._comparisons)
-        config.pluginmanager.register(Secrets(config, _is_a_subject))
+        config.pluginmanager.register(Secrets(config, self._may_be_minimized))
         self._history = History()
         config.pluginmanager.register(self._history)
         self._workers = Workers(config)
         config.pluginmanager.register(self._workers)
         self._ctrl_c = CtrlC(self._workers.are_told_to_stop)
+        self._helping = Helping(self._comparisons, self._settings.style.allow, self._ctrl_c)
+        config.pluginmanager.register(self._helping if self._workers.is_worker else Lender())
         self._minimized: list[PendingExport] = []
         self._own_run: tuple[pytest.Item, ItemRun] | None = None
 
@@ -53,7 +57,8 @@ class Minimizing:
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, Any, Any]:
-        if not (isinstance(item, pytest.Function) and _is_a_subject(item)) or self._config.option.setuponly:
+        is_own_run = not (self._config.option.setuponly or self._helping.is_at_work)
+        if not (is_own_run and isinstance(item, pytest.Function) and self._may_be_minimized(item)):
             return (yield)
         self._own_run = (item, ItemRun())
         with self._ctrl_c.watched(), wider_fixtures_kept(item, nextitem):
@@ -61,13 +66,26 @@ class Minimizing:
                 done = yield
             except KeyboardInterrupt:
                 self._ctrl_c.pressed = True
-                self._run_job(item, ItemRun())
+                if self._is_minimized(item, ItemRun()):
+                    self._run_job(item, ItemRun())
                 raise
             (_, own_run), self._own_run = self._own_run, None
-            if not _was_skipped(own_run):
+            if self._is_minimized(item, own_run):
                 self._run_job(item, own_run)
             self._ctrl_c.check()
         return done
+
+    def _may_be_minimized(self, item: pytest.Item) -> bool:
+        takes_others = self._settings.select != "marked" and not item.path.name.endswith("_minimized.py")
+        return _asks_for_it(item) or (takes_others and isinstance(item, pytest.Function))
+
+    def _is_minimized(self, item: pytest.Item, own_run: ItemRun) -> bool:
+        settings = self._settings
+        fails_elsewhere = (
+            settings.bad or (settings.report_dir / folder_name(item.nodeid) / FAILED_STATE).exists()
+        )
+        is_wanted = _asks_for_it(item) or settings.select == "all" or own_run.call or fails_elsewhere
+        return bool(is_wanted) and not _was_skipped(own_run)
 
     def _run_job(self, item: pytest.Function, own_run: ItemRun) -> None:
         job = Job(
@@ -90,7 +108,7 @@ class Minimizing:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         is_own = self._own_run and item is self._own_run[0]
-        if self._own_run and is_own and call.when == "teardown" and not _was_skipped(self._own_run[1]):
+        if self._own_run and is_own and call.when == "teardown" and self._is_minimized(*self._own_run):
             self._ci.announce(item, self._settings.report_dir / folder_name(item.nodeid))
         report = yield
         if self._own_run and is_own:
@@ -167,7 +185,10 @@ class Minimizing:
         start, width = self._config.invocation_params.dir, self._config.get_terminal_writer().fullwidth
         if not self.finished:
             terminalreporter.write_line(
-                "reproseed: nothing to minimize. No scenario or test marked `reproseed` ran."
+                "reproseed: nothing to minimize. No scenario or test marked `reproseed` ran. "
+                "--reproseed-select=failed takes any test that fails."
+                if self._settings.select == "marked"
+                else "reproseed: nothing to minimize, since no test failed."
             )
         for run in self.finished:
             verified = run.report.status.verified
@@ -196,6 +217,6 @@ def _was_skipped(ending: ItemRun) -> bool:
     )
 
 
-def _is_a_subject(item: pytest.Item) -> bool:
+def _asks_for_it(item: pytest.Item) -> bool:
     is_marked = isinstance(item, pytest.Function) and item.get_closest_marker("reproseed")
     return isinstance(item.parent, ScenarioModule) or bool(is_marked)

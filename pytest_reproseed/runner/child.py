@@ -25,6 +25,7 @@ from pytest_reproseed.runner.messages import (
     Instructions,
     secrets_of,
 )
+from pytest_reproseed.runner.spare_workers import SpareWorkers
 from pytest_reproseed.runtime.origins import is_listening
 from pytest_reproseed.runtime.processes import ProcessTree
 from pytest_reproseed.runtime.target import file_lock
@@ -51,8 +52,9 @@ class Elsewhere(Protocol):
 class Children:
     """Runs test files while a minimization goes on, and keeps this session's servers out of their way."""
 
-    def __init__(self, runner: ItemRunner, own_run: ItemRun) -> None:
+    def __init__(self, runner: ItemRunner, own_run: ItemRun, spare_workers: SpareWorkers) -> None:
         self.own_run = own_run
+        self.spare_workers = spare_workers
         self._runner = runner
         self._takes_turns = False
         self._starts_beside_us = False
@@ -108,7 +110,7 @@ class Children:
             self._runner.end_servers()
             return attempt()
         # Under xdist, a child that stayed would keep those of the other workers waiting.
-        run = attempt(may_stay=not hasattr(self._runner.item.config, "workerinput"))
+        run = attempt(may_stay=self.spare_workers.is_alone())
         if self._is_crowded(run, source, elsewhere=bool(build or command)) and self._runner.end_servers():
             run = attempt()
             # Ports that still listen belong to somebody else, and taking turns would only cost time.

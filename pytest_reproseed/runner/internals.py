@@ -3,7 +3,7 @@
 import ast
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from types import FunctionType
 from typing import Any, Literal
@@ -38,11 +38,13 @@ def wider_fixtures_kept(item: pytest.Item, nextitem: pytest.Item | None) -> Iter
 
 
 @contextmanager
-def fixtures_kept_in(folder: Node) -> Iterator[None]:
+def fixtures_kept_in(folder: Node, *, whatever_comes_next: bool = False) -> Iterator[None]:
     """Inside, the fixtures of that folder and of the session outlive each test."""
     state: Any = folder.session._setupstate
     teardown = state.teardown_exact
-    state.teardown_exact = lambda nextitem=None: teardown(nextitem or folder)
+    state.teardown_exact = lambda nextitem=None: teardown(
+        folder if whatever_comes_next else nextitem or folder
+    )
     try:
         yield
     finally:
@@ -136,6 +138,19 @@ def other_plugins_quiet(item: pytest.Item) -> Iterator[None]:
         # Candidates cause these all the time, and -W error must not turn them into failures.
         warnings.filterwarnings("ignore", "The fault on|The page was still busy", pytest.PytestWarning)
         yield
+
+
+@contextmanager
+def run_out_of_turn(item: pytest.Item) -> Iterator[None]:
+    """Inside, the item can be replayed although this process has finished its tests. Then its fixtures end."""
+    assert item.parent
+    with other_plugins_quiet(item), fixtures_kept_in(item.parent, whatever_comes_next=True):
+        try:
+            yield
+        finally:
+            # The test's own worker reports a teardown that fails.
+            with suppress(Exception, pytest.fail.Exception):
+                end_all_fixtures(item)
 
 
 def timeout_of(item: pytest.Item) -> float | None:

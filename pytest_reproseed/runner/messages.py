@@ -58,6 +58,7 @@ class MinimizeThere:
     folder: str
     report_dir: str
     result_file: str
+    resume: bool
 
 
 @dataclass(frozen=True)

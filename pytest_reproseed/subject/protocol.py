@@ -92,6 +92,8 @@ class Listing:
     setup: Sequence[str] = ()
     gains_by_skipping_time: bool = False
     replay_at_once: AtOnce | None = None
+    lanes: "Callable[[ReplayOptions], int] | None" = None
+    """If replays run at once only on spare workers, this says how many can just now."""
     is_isolated: bool = False
     """Another process can run its test while this one replays."""
     repairer: "Repairer | None" = None
@@ -181,6 +183,8 @@ class ReplayOptions:
     faults: Mapping[int, Fault] = field(default_factory=dict)
     times: Mapping[int, float] = field(default_factory=dict)
     """These steps get other milliseconds than their own."""
+    inlined: Mapping[int, str] = field(default_factory=dict)
+    """These steps are calls, and that source runs in their place."""
     waiting: Waiting = Waiting.FULL
     target: "Target | None" = None
     """With none, all steps are replayed to see how they fail. With one, any other error is a broken step."""
@@ -275,6 +279,19 @@ class Reset(Enum):
     NONE = auto()
 
 
+@dataclass(frozen=True, eq=False)
+class InnerStep:
+    """This is one statement of a helper."""
+
+    text: str
+    """The test could have it like this. It is empty if the statement cannot stand there."""
+    bare_text: str
+    """This serves if nothing uses the names that it binds."""
+    binds: frozenset[str]
+    uses: frozenset[str]
+    """Other statements of the helper bind these names."""
+
+
 @dataclass(frozen=True)
 class Target:
     """The failure that is pursued, and what its replays say about the steps."""
@@ -293,6 +310,8 @@ class Target:
     """These lists keep every action before the failure. The shortest comes first."""
     guesses: Sequence[Steps] = ()
     """The search tries these lists first, until one fails in the same way."""
+    helpers: Mapping[int, Sequence[InnerStep]] = field(default_factory=dict)
+    """These steps call a helper, which has those statements."""
     never_repeats: bool = False
     growth: str | None = None
     """If a value grows from each replay to the next, this says how."""
@@ -325,6 +344,7 @@ class WriteOptions:
     target: Target | None = None
     faults: Mapping[int, Fault] = field(default_factory=dict)
     times: Mapping[int, float] = field(default_factory=dict)
+    inlined: Mapping[int, str] = field(default_factory=dict)
     known: Sequence[Replay] = ()
     failure: Replay | None = None
     """This is a replay of those very steps that showed the bug, if there is one."""

@@ -3,6 +3,7 @@
 The faults that we add are steps too. They have the numbers after the subject's own.
 """
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -60,6 +61,7 @@ class Replays:
         self.whole = subject.listing.problem.everything
         self.ledger = Ledger(self.whole, self.using(), limits, clock)
         self.faults: dict[int, Fault] = {}
+        self.inlined: dict[int, str] = {}
         self.target: Target | None = None
         self._in_new_process = False
         self._times: dict[int, float] = {}
@@ -71,7 +73,8 @@ class Replays:
     def pursue(self, target: Target | None, steps: Steps, *, in_new_process: bool = False) -> None:
         """Go on with that failure, from those steps."""
         self.target, self._in_new_process = target, in_new_process
-        self.ledger.best, self.ledger.reserve = steps, 0
+        self.ledger.best, self.ledger.reserve, self.inlined = steps, 0, {}
+        self.ledger.forget_prefetched()
         if target:
             self.ledger.bug = target.bug
 
@@ -103,6 +106,13 @@ class Replays:
             asked = [(self._own(ask.steps), self._options(ask.steps, ask.phase, stack)) for ask in requests]
             return [_reply(ending) for ending in at_once(asked)]
 
+    def lanes(self) -> int:
+        """Return how many replays a batch would run at once just now."""
+        lanes = self.subject.listing.lanes
+        assert lanes
+        with ExitStack() as stack:
+            return lanes(replace(self._options(self.whole, Phase.PROOF, stack), inlined={}))
+
     def add(self, fault: Fault) -> int:
         """Make a fault a step, and return its number."""
         name, taken = f"fault-{len(self.faults) + 1}", {label.id for label in self.labels()}
@@ -119,7 +129,12 @@ class Replays:
 
     def labels(self) -> list[StepLabel]:
         added = [StepLabel(fault.id, fault.source, fault.timed()) for fault in self.faults.values()]
-        return [*self.subject.labels(self._times), *added]
+        labels = [*self.subject.labels(self._times), *added]
+        for step, source in self.inlined.items():
+            labels[step] = replace(
+                labels[step], source=re.sub(r"(?<!:)\n\s*", "; ", source).replace("\n   ", "")
+            )
+        return labels
 
     def baseline(self) -> list[Outcome]:
         """Return the outcomes of all steps with no fault of ours, in this process."""
@@ -156,6 +171,7 @@ class Replays:
             target=self.target,
             faults=self._faults_in(steps),
             times=dict(self._times),
+            inlined=dict(self.inlined),
             known=self._known(),
             failure=self.failure_of(steps),
         )
@@ -167,6 +183,7 @@ class Replays:
         return ReplayOptions(
             faults=self._faults_in(steps),
             times=dict(self._times),
+            inlined={} if phase is Phase.BASELINE else dict(self.inlined),
             waiting=Waiting.FULL if self.real_time and waiting is Waiting.UNTIL_IDLE else waiting,
             target=None if phase is Phase.BASELINE else self.target,
             known=self._known(),

@@ -34,7 +34,9 @@ def test_a_failing_scenario_becomes_a_test_that_is_red_on_the_bug_and_green_afte
     assert counts["replayExecutions"] == len(report["replays"]) == 4 + searched
 
     labels = re.findall(r"^(\w+):  ?", ran.stdout.partition("= reproseed =")[2], re.MULTILINE)
-    assert " ".join(labels) == "Status Claim Failure Control Kept Removed Replays Test Scenario Page Report"
+    assert (
+        " ".join(labels) == "Status Control Test Next Claim Failure Kept Removed Replays Scenario Page Report"
+    )
     assert ran.says("reproseed: verify, replay")
     assert (ran.code, ran.outcomes) == (1, {"failed": 1})
     assert len(ElementTree.parse(project.path / "junit.xml").findall(".//testcase")) == 1

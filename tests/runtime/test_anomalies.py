@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_reproseed.runtime.anomalies import Anomalies, AnomalyKind
+from pytest_reproseed.runtime.anomalies import OUT_OF_ORDER_SECONDS, Anomalies, AnomalyKind
 from pytest_reproseed.runtime.origins import Origin
 from tests.project import eventually
 
@@ -46,6 +46,8 @@ def test_each_kind_is_listed_once_with_its_place_and_no_gateway_is_needed(page, 
     for count, action in enumerate(
         ["log()", "void setTimeout(crash)", "reject()", "void fetch('/broken?a=1', {method: 'POST'})"], 1
     ):
+        # A reply that comes sooner after an error is listed first, as its likely cause.
+        page.wait_for_timeout(1000 * OUT_OF_ORDER_SECONDS * ("fetch" in action))
         page.evaluate(action)
         eventually(lambda: len(anomalies.found) >= count, lambda: page.evaluate("0"))  # noqa: B023
     assert until_the_end(page, anomalies) == [

@@ -26,7 +26,7 @@ def timeouts(page, monkeypatch):
 
 def test_a_candidate_with_no_steps_waits_for_the_oracle_no_longer_than_for_a_step(play, timeouts):
     outcome = play(0, 50, oracle={"id": "dom-text", "selector": "#status", "expect": ""})
-    assert ("waited in vain" in outcome.detail, timeouts[-1]) == (True, 50)
+    assert ("Timeout 50ms" in outcome.detail, timeouts[-1]) == (True, 50)
 
 
 @pytest.mark.parametrize(
@@ -36,4 +36,4 @@ def test_a_candidate_with_no_steps_waits_for_the_oracle_no_longer_than_for_a_ste
 )
 def test_a_step_is_also_given_the_time_that_the_faults_add(play, timeouts, fault):
     outcome = play(2, 50, steps=[{**fault, "ms": 70}, {"kind": "click", "selector": "#absent"}])
-    assert (outcome.index, "waited in vain" in outcome.detail, timeouts[-1]) == (1, True, 120)
+    assert (outcome.index, "Timeout 120ms" in outcome.detail, timeouts[-1]) == (1, True, 120)
