@@ -3,15 +3,21 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
 
+from pytest_reproseed.browser.activity import Activity
 from pytest_reproseed.engine.events import Evaluated, Pace, Phase, Replayed
-from pytest_reproseed.engine.ledger import Ledger
+from pytest_reproseed.engine.ledger import Ledger, Limit
 from pytest_reproseed.engine.outcome import Bug, Signature, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import Counts, Reason, Result, Why
+from pytest_reproseed.engine.result import Counts, Reason, Result, Status, Why
+from pytest_reproseed.provoke.faults import Provocation
 from pytest_reproseed.report.model import (
+    ActivityRecord,
     AnomalyRecord,
+    BudgetRecord,
     CountsRecord,
     Finding,
     RateRecord,
@@ -31,6 +37,7 @@ from pytest_reproseed.subject.protocol import Replay, StepLabel, Waiting
 from pytest_reproseed.subject.replays import Replays, record_of, records_of
 
 _MOST_REQUESTS = 200
+_MOST_ACTIVITIES = 20
 _ASSET_TYPES = re.compile(r"image/|font/|text/css|.*script|application/(?:font|x-font|wasm)")
 # A 304 has no type.
 _ASSET_NAMES = re.compile(r"[^?]*\.(?:m?js|css|png|jpe?g|gif|svg|ico|webp|woff2?|ttf)(?:\?|$)")
@@ -38,7 +45,7 @@ _ASSET_NAMES = re.compile(r"[^?]*\.(?:m?js|css|png|jpe?g|gif|svg|ico|webp|woff2?
 
 @dataclass
 class Remarks:
-    """What the driver has to say beside the result. Only the driver fills it in."""
+    """This is what the driver has to say beside the result. Only the driver fills it in."""
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -71,6 +78,7 @@ def report_of(node_id: str, replays: Replays, result: Result, remarks: Remarks) 
         node_id=node_id,
         status=result.status,
         message=result.message,
+        budget=_budget(ledger) if result.status is Status.BUDGET_EXHAUSTED else None,
         input_step_ids=[ids[step] for step in replays.whole],
         kept_step_ids=[ids[step] for step in listed if step in kept],
         shortest_step_ids=[ids[step] for step in listed if step in shortest],
@@ -114,6 +122,11 @@ def report_of(node_id: str, replays: Replays, result: Result, remarks: Remarks) 
     )
 
 
+def _budget(ledger: Ledger) -> BudgetRecord | None:
+    values = {Limit.REPLAYS: ledger.limits.max_replays, Limit.SECONDS: ledger.limits.max_seconds}
+    return BudgetRecord(limit=ledger.reached, value=values[ledger.reached]) if ledger.reached else None
+
+
 def _step(
     labels: Sequence[StepLabel], step: int, kept: bool, reason: Reason | None, pin: str | None
 ) -> StepRecord:
@@ -135,13 +148,18 @@ def _shortcuts_taken(ledger: Ledger, result: Result) -> Iterator[str]:
             if result.status.has_test
             else "The steps kept so far may not have been seen to fail in real time."
         )
-        yield f"{len(skipping)} replays of the search skipped time. {claim}"
+        yield f"{len(skipping)} replays skipped time to speed up the search. {claim}"
     elif skipping:
         yield "The failure did not come with time skipped, so the search ran in real time."
     if parallel := [event for event in ledger.replays if event.outcome and event.pace is Pace.PARALLEL]:
         aside = sum(event.set_aside for event in parallel)
         again = f" Some disagreed, so {aside} were set aside and their lists replayed alone." if aside else ""
         yield f"{len(parallel)} replays ran side by side, on copies of the app.{again}"
+
+
+def _phase(phase: Phase, *, skips_time: bool) -> Phase:
+    """A proof with time skipped only guesses at the result, and so belongs to the search."""
+    return Phase.SEARCH if skips_time and phase is Phase.PROOF else phase
 
 
 def _replays(ledger: Ledger, ids: list[str]) -> Iterable[ReplayRecord]:
@@ -151,7 +169,7 @@ def _replays(ledger: Ledger, ids: list[str]) -> Iterable[ReplayRecord]:
             outcome = event.outcome
             yield ReplayRecord(
                 number=event.number,
-                phase=event.phase,
+                phase=_phase(event.phase, skips_time=event.pace is Pace.SKIPPING),
                 pace=event.pace,
                 step_ids=[ids[index] for index in event.steps],
                 outcome=outcome.verdict.value if outcome else "error",
@@ -165,6 +183,7 @@ def _replays(ledger: Ledger, ids: list[str]) -> Iterable[ReplayRecord]:
 
 def _unreplayed(ledger: Ledger, ids: list[str]) -> Iterable[UnreplayedRecord]:
     after = 0
+    last_skipping = max((event.number for event in ledger.replays if event.pace is Pace.SKIPPING), default=0)
     # The proof asks about the same lists again and again.
     listed = {event.steps for event in ledger.events if isinstance(event, Replayed)}
     for event in ledger.events:
@@ -173,7 +192,8 @@ def _unreplayed(ledger: Ledger, ids: list[str]) -> Iterable[UnreplayedRecord]:
         elif isinstance(event, Evaluated) and event.shortcut and event.steps not in listed:
             listed.add(event.steps)
             step_ids = [ids[index] for index in event.steps]
-            yield UnreplayedRecord(after=after, phase=event.phase, step_ids=step_ids, why=event.shortcut)
+            phase = _phase(event.phase, skips_time=after < last_skipping)
+            yield UnreplayedRecord(after=after, phase=phase, step_ids=step_ids, why=event.shortcut)
 
 
 def _timelines(ledger: Ledger, kept: Steps, ids: Sequence[str]) -> list[TimelineRecord]:
@@ -183,10 +203,15 @@ def _timelines(ledger: Ledger, kept: Steps, ids: Sequence[str]) -> list[Timeline
         for event in reversed(ledger.replays)
         if (record := record_of(event.outcome)) and event.phase is not Phase.PROOF and not event.set_aside
         if record.options.waiting is not Waiting.SHORT
-        if not (record.options.treatment or record.options.in_new_process)
+        if not record.options.in_new_process
+        and (event.phase is Phase.CONTROL or not record.options.treatment)
     ]
     bug = ledger.bug or Bug(None, lambda _: True)
-    failed = [(event, record) for event, record in newest_first if bug.shown_by(record.outcome)]
+    failed = [
+        (event, record)
+        for event, record in newest_first
+        if bug.shown_by(record.outcome) and not record.options.treatment
+    ]
     if not (failing := max(failed, key=lambda pair: pair[0].steps == kept, default=None)):
         return []
     steps = set(failing[0].steps)
@@ -199,17 +224,54 @@ def _timelines(ledger: Ledger, kept: Steps, ids: Sequence[str]) -> list[Timeline
     both = [failing, *filter(None, [max(passed, key=lambda pair: len(pair[0].steps), default=None)])]
     # A script that was held in one replay is of interest in the other too.
     faulted = {str(sent) for _, record in both for sent in record.exchanges if sent.faulted}
-    return [_timeline(event, record, ids, faulted) for event, record in both]
+    # So is a timer that the test raced with.
+    raced = {activity.name for activity in failing[1].activities if _is_raced(activity, failing[1])}
+    return [
+        _timeline(event, record, ids, faulted).model_copy(
+            update={"activities": _activities(record, raced), "patient": bool(record.options.treatment)}
+        )
+        for event, record in both
+    ]
+
+
+def _is_raced(activity: Activity, replay: Replay) -> bool:
+    """Return whether a step began, or the replay ended, while it was running."""
+    moments = [*(span.began for span in replay.spans), replay.ended]
+    return any(activity.began < moment < activity.ended for moment in moments)
+
+
+def _activities(replay: Replay, raced: set[str]) -> list[ActivityRecord]:
+    """If there are too many, those that a fault slowed come first, and then the latest."""
+    faults = [fault for fault in replay.options.faults.values() if isinstance(fault, Provocation)]
+    slowed = {activity for fault in faults for activity in fault.late_in(replay)}
+    telling = [
+        activity
+        for activity in replay.activities
+        if activity.name in raced and activity.began <= replay.ended
+    ]
+    telling.sort(key=lambda activity: (activity not in slowed, -activity.began))
+    return [
+        ActivityRecord(
+            kind="timer" if activity.kind == "timer" else "animation",
+            name=activity.name,
+            began_ms=max(0, _ms(replay, activity.began)),
+            ended_ms=_if_in_time(replay, activity.ended),
+            slowed=activity in slowed,
+        )
+        for activity in sorted(telling[:_MOST_ACTIVITIES], key=lambda activity: activity.began)
+    ]
+
+
+def _ms(replay: Replay, moment: float) -> int:
+    return round((moment - replay.began) * 1000)
+
+
+def _if_in_time(replay: Replay, moment: float | None) -> int | None:
+    return _ms(replay, moment) if moment and moment <= replay.ended else None
 
 
 def _timeline(event: Replayed, replay: Replay, ids: Sequence[str], faulted: set[str]) -> TimelineRecord:
-    began = replay.began
-
-    def ms(moment: float) -> int:
-        return round((moment - began) * 1000)
-
-    def if_in_time(moment: float | None) -> int | None:
-        return ms(moment) if moment and moment <= replay.ended else None
+    ms, if_in_time = partial(_ms, replay), partial(_if_in_time, replay)
 
     def stands_out(sent: Exchange) -> bool:
         return str(sent) in faulted or (sent.status or 0) >= 400
@@ -236,8 +298,9 @@ def _timeline(event: Replayed, replay: Replay, ids: Sequence[str], faulted: set[
                 target=sent.target,
                 # A message has the status of its socket's handshake, or it would be shown as unanswered.
                 status=101 if sent.is_message else sent.status,
-                fault="refused" if sent.refused else "held" if sent.faulted else None,
+                fault=_fault_on(sent),
                 began_ms=ms(sent.began),
+                forwarded_ms=if_in_time(sent.forwarded),
                 answered_ms=if_in_time(sent.answered),
                 delivered_ms=if_in_time(sent.delivered),
                 ended_ms=if_in_time(sent.ended),
@@ -246,6 +309,15 @@ def _timeline(event: Replayed, replay: Replay, ids: Sequence[str], faulted: set[
         ],
         other_requests=len(made) - len(shown),
     )
+
+
+def _fault_on(sent: Exchange) -> Literal["held", "held-request", "refused"] | None:
+    if sent.refused:
+        return "refused"
+    if not sent.faulted:
+        return None
+    # A request that is held to the end of the replay is never forwarded.
+    return "held-request" if sent.forwarded or not sent.answered else "held"
 
 
 def _is_asset(sent: Exchange) -> bool:

@@ -1,4 +1,4 @@
-"""`report.json`. These models are also its published schema."""
+"""These models define `report.json`, and are its published schema."""
 
 import json
 import platform
@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_camel
 
 from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.events import NoReplay, Pace, Phase
+from pytest_reproseed.engine.ledger import Limit
 from pytest_reproseed.engine.outcome import Fact, Signature
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Status, Why
@@ -35,7 +36,7 @@ class Finding(str, Enum):
 
 
 class RateRecord(_Record):
-    """How often a failure came, with its exact 95% interval."""
+    """This says how often a failure came, with its exact 95% interval."""
 
     failures: int
     runs: int
@@ -91,7 +92,7 @@ class ReplayRecord(_Record):
 
 
 class UnreplayedRecord(_Record):
-    """A candidate that was ruled out without any replay."""
+    """This candidate was ruled out without any replay."""
 
     after: int = Field(description="The number of the replay before it.")
     phase: Phase
@@ -106,20 +107,31 @@ class StretchRecord(_Record):
 
 
 class RequestRecord(_Record):
-    """A moment is null if the replay ended before it came."""
+    """This is a request or a WebSocket message. A moment is null if the replay ended before it came."""
 
-    method: str
+    method: str = Field(description="A message has WS-IN if it goes to the page, and otherwise WS-OUT.")
     target: str
     status: int | None = None
-    fault: Literal["held", "refused"] | None = None
+    fault: Literal["held", "held-request", "refused"] | None = None
     began_ms: int
+    forwarded_ms: int | None = Field(default=None, description="When a held request went on to the app.")
     answered_ms: int | None = Field(default=None, description="When the app answered.")
     delivered_ms: int | None = Field(default=None, description="When the browser was given that answer.")
     ended_ms: int | None = None
 
 
+class ActivityRecord(_Record):
+    """The test went on while this timer or animation of the page was running."""
+
+    kind: Literal["timer", "animation"]
+    name: str
+    began_ms: int
+    ended_ms: int | None = Field(default=None, description="Null if the replay ended first.")
+    slowed: bool = Field(default=False, description="A fault of ours made it take longer.")
+
+
 class TimelineRecord(_Record):
-    """One replay in real time, in milliseconds since it began."""
+    """This is one replay in real time, in milliseconds since it began."""
 
     outcome: Literal["failed", "passed"]
     phase: Phase
@@ -128,6 +140,15 @@ class TimelineRecord(_Record):
     steps: list[StretchRecord]
     requests: list[RequestRecord]
     other_requests: int = Field(default=0, description="Those left out, such as images that came on time.")
+    activities: list[ActivityRecord] = []
+    patient: bool = Field(default=False, description="The page could come to rest between the steps.")
+
+
+class BudgetRecord(_Record):
+    """This limit ended the run."""
+
+    limit: Limit
+    value: float
 
 
 class CountsRecord(_Record):
@@ -142,7 +163,7 @@ class CountsRecord(_Record):
 
 
 class AnomalyRecord(_Record):
-    """Something that went wrong in the page during the result's last replay."""
+    """This went wrong in the page during the result's last replay."""
 
     kind: Literal["console.error", "pageerror", "http_error"]
     message: str
@@ -177,12 +198,13 @@ class EnvironmentRecord(_Record):
 
 
 class Report(_Record):
-    """One run of pytest-reproseed on one scenario or marked test."""
+    """This describes one run of pytest-reproseed on one scenario or marked test."""
 
     format_version: Literal[1] = 1
     node_id: str
     status: Status
     message: str = Field(description="The claim if verified, and otherwise what stopped the run.")
+    budget: BudgetRecord | None = Field(default=None, description="The limit that ran out, if one did.")
     input_step_ids: list[str] = []
     kept_step_ids: list[str] = Field(default=[], description="The best so far if the run ended early.")
     shortest_step_ids: list[str] = Field(
@@ -241,7 +263,7 @@ class Report(_Record):
 
 @dataclass(frozen=True)
 class Finished:
-    """A run whose files are all written."""
+    """All the files of this run are written."""
 
     report: Report
     paths: dict[str, Path]

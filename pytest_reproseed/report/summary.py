@@ -1,14 +1,16 @@
-"""A report in words."""
+"""Put a report into words, for the terminal and for the page."""
 
 import re
 import shlex
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from math import ceil
 
+from pytest_reproseed.engine.ledger import Budget, Limit
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Status, Why
 from pytest_reproseed.report.folder import REPAIR
-from pytest_reproseed.report.model import AnomalyRecord, RepairRecord, Report, StepRecord
+from pytest_reproseed.report.model import AnomalyRecord, BudgetRecord, RepairRecord, Report, StepRecord
 
 _WHYS = {
     Why.NEEDED: "the bug needs it",
@@ -24,10 +26,12 @@ _LABEL = 10
 _MOST_FILES = 10
 _MOST_ANOMALIES = 3
 _SIGNATURE_WIDTH = 120
+_LOOP_WIDTH = 80
+_ROUND = re.compile(r"(\d+)\[\d+\]")
 
 
 def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
-    """`paths` are the files to point to, by label."""
+    """Yield the lines of the terminal's summary. `paths` are the files to point to, by label."""
 
     def entry(label: str, text: str) -> Iterator[str]:
         # Further lines are another program's output, which wrapping would spoil.
@@ -70,7 +74,7 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
     if rate := report.baseline_rate:
         only = " The failure was seen only under the fault that we added." if report.provoked_only else ""
         yield from entry("Rate", f"By itself, the whole test failed {Rate(rate.failures, rate.runs)}.{only}")
-    kept = [step for step in report.steps if step.kept]
+    kept = kept_steps(report)
     removed = [step.id for step in report.steps if not step.kept]
     if report.status.has_test or removed:
         so_far = "" if report.status.has_test else " so far"
@@ -106,11 +110,28 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
 def next_command(report: Report, test_path: str | None) -> str | None:
     if report.order_command:
         return report.order_command
-    if report.repair and not report.repair.applied and REPAIR in report.artifacts:
-        return shlex.join(["pytest", report.node_id, "--reproseed-repair"])
-    if report.status in (Status.BUDGET_EXHAUSTED, Status.INTERRUPTED):
-        return shlex.join(["pytest", report.node_id, "--reproseed-minimize", "--reproseed-resume"])
+    if command := repair_command(report) or resume_command(report):
+        return command
     return shlex.join(["pytest", test_path]) if test_path else None
+
+
+def repair_command(report: Report) -> str | None:
+    can_apply = report.repair and not report.repair.applied and REPAIR in report.artifacts
+    return shlex.join(["pytest", report.node_id, "--reproseed-repair"]) if can_apply else None
+
+
+def resume_command(report: Report) -> str | None:
+    if report.status not in (Status.BUDGET_EXHAUSTED, Status.INTERRUPTED):
+        return None
+    raised = [_raised(report.budget, len(report.input_step_ids))] if report.budget else []
+    return shlex.join(["pytest", report.node_id, "--reproseed-minimize", "--reproseed-resume", *raised])
+
+
+def _raised(budget: BudgetRecord, steps: int) -> str:
+    """Return the flag that doubles the limit. Twice a tiny limit would not do, so the default is the least."""
+    usual = Budget().for_steps(steps)
+    least = usual.max_replays if budget.limit is Limit.REPLAYS else usual.max_seconds
+    return f"--reproseed-max-{budget.limit.value}={ceil(max(2 * budget.value, least))}"
 
 
 def table_of(reports: Sequence[Report]) -> Iterator[str]:
@@ -139,7 +160,36 @@ def repair_in_words(repair: RepairRecord) -> str:
 def shortest_steps(report: Report) -> list[StepRecord]:
     """Return the shortest failing steps, if the test has more than those."""
     differs = report.status is Status.UNCONFIRMED and report.shortest_step_ids != report.kept_step_ids
-    return [step for step in report.steps if differs and step.id in report.shortest_step_ids]
+    return steps_among(report, report.shortest_step_ids) if differs else []
+
+
+def kept_steps(report: Report) -> list[StepRecord]:
+    return steps_among(report, {step.id for step in report.steps if step.kept})
+
+
+def steps_among(report: Report, ids: Collection[str]) -> list[StepRecord]:
+    """Return those steps. A loop shows only the items of the rounds that are among them."""
+    chosen = set(ids)
+    rounds: dict[str | None, list[StepRecord]] = {}
+    for step in report.steps:
+        rounds.setdefault(loop_of(step.id), []).append(step)
+    return [_cut(step, rounds.get(step.id, []), chosen) for step in report.steps if step.id in chosen]
+
+
+def loop_of(step_id: str) -> str | None:
+    """Return the id of the loop, if that step is a round of one, as `10[0]` is."""
+    return found[1] if (found := _ROUND.fullmatch(step_id)) else None
+
+
+def _cut(loop: StepRecord, rounds: list[StepRecord], chosen: set[str]) -> StepRecord:
+    left = [step.source.partition(" = ") for step in rounds if step.id in chosen]
+    if not left or len(left) == len(rounds):
+        return loop
+    name = left[0][0]
+    source = f"for {name} in [{', '.join(item for _, _, item in left)}]:"
+    if len(source) > _LOOP_WIDTH:
+        source = f"for {name} in [...]:  # {len(left)} of {len(rounds)} rounds"
+    return loop.model_copy(update={"source": source})
 
 
 def first_bad_in_words(report: Report) -> str:
@@ -148,14 +198,14 @@ def first_bad_in_words(report: Report) -> str:
     return f"{str(report.first_bad_revision)[:12]} {report.first_bad_subject} ({', '.join(files[:_MOST_FILES])}{more})"
 
 
-def _anomaly(one: AnomalyRecord) -> str:
+def _anomaly(anomaly: AnomalyRecord) -> str:
     places = [
-        f"after step {one.step_id}" if one.step_id else "before the first step",
-        one.selector,
-        one.source and f"at {one.source}",
+        f"after step {anomaly.step_id}" if anomaly.step_id else "before the first step",
+        anomaly.selector,
+        anomaly.source and f"at {anomaly.source}",
     ]
-    message = one.message.strip().partition("\n")[0][:200]
-    return f"{one.kind}: {message} ({', '.join(filter(None, places))})"
+    message = anomaly.message.strip().partition("\n")[0][:200]
+    return f"{anomaly.kind}: {message} ({', '.join(filter(None, places))})"
 
 
 def plain_selector(selector: str) -> str:
@@ -169,7 +219,7 @@ def why_in_words(step: StepRecord) -> str:
 
 
 def sharing(reports: Iterable[Report]) -> list[list[Report]]:
-    """The groups of two or more runs whose failures have one fingerprint."""
+    """Return the groups of two or more runs whose failures have one fingerprint."""
     groups: dict[str, list[Report]] = {}
     for report in reports:
         if report.fingerprint:
@@ -178,7 +228,7 @@ def sharing(reports: Iterable[Report]) -> list[list[Report]]:
 
 
 def groups_summary(reports: Sequence[Report]) -> Iterator[str]:
-    """Nothing, unless some share a fingerprint. Each group begins with its shortest verified result."""
+    """Yield nothing unless some runs share a fingerprint. Each group begins with its shortest verified result."""
     if not (groups := sharing(reports)):
         return
     fingerprints = [report.fingerprint for report in reports if report.fingerprint]
@@ -187,9 +237,9 @@ def groups_summary(reports: Sequence[Report]) -> Iterator[str]:
         first = group[0]
         failure = textwrap.shorten(str(first.signature.signature()), 200) if first.signature else ""
         yield printable(f"{len(group)} share the fingerprint {str(first.fingerprint)[:12]}: {failure}")
-        for one in sorted(group, key=lambda one: (not one.status.verified, len(one.kept_step_ids))):
-            kept = f"{len(one.kept_step_ids)} of {len(one.steps)} steps"
-            yield printable(f"  {one.node_id}  ({kept if one.status.verified else one.status.value})")
+        for run in sorted(group, key=lambda run: (not run.status.verified, len(run.kept_step_ids))):
+            kept = f"{len(run.kept_step_ids)} of {len(run.steps)} steps"
+            yield printable(f"  {run.node_id}  ({kept if run.status.verified else run.status.value})")
 
 
 def _table(steps: list[StepRecord], width: int) -> Iterator[str]:

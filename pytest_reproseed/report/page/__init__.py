@@ -1,4 +1,4 @@
-"""`report.html`: one file that needs no other, and that can make no request."""
+"""Write `report.html`, one file that needs no other and can make no request."""
 
 import base64
 import hashlib
@@ -11,14 +11,14 @@ from markupsafe import Markup
 
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.files import write_atomically
+from pytest_reproseed.report import summary
 from pytest_reproseed.report.folder import PAGE, SCREENSHOT
 from pytest_reproseed.report.model import Report
 from pytest_reproseed.report.page import wording
 from pytest_reproseed.report.page.grid import grid_of
-from pytest_reproseed.report.page.lanes import lanes_of
-from pytest_reproseed.report.summary import first_bad_in_words, shortest_steps, why_in_words
+from pytest_reproseed.report.page.lanes import lanes_of, legend_of
 
-# Control characters, and those that turn the direction of the text around them.
+# These are the control characters, and those that turn the direction of the text around them.
 _UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _TOKENS = re.compile(
     r"""(?P<comment>\#.*)|(?P<string>(?s:\"\"\".*?\"\"\")|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
@@ -33,7 +33,7 @@ def write_page(report: Report, folder: Path) -> None:
 
 
 def page_of(report: Report, screenshot: bytes | None = None) -> str:
-    grid = grid_of(report)
+    grid, lanes = grid_of(report), lanes_of(report)
     # The policy allows no style attribute, so what varies goes in here.
     style = _asset("page.css") + f":root {{ --steps: {len(grid.columns)}; --cell: {grid.cell}px; }}\n"
     script = _asset("page.js")
@@ -45,14 +45,14 @@ def page_of(report: Report, screenshot: bytes | None = None) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(duration=wording.duration, why=why_in_words, highlighted=_highlighted)
+    templates.filters.update(duration=wording.duration, why=wording.why, highlighted=_highlighted)
     return templates.get_template("page.html.j2").render(
         report=report,
         grid=grid,
-        lanes=lanes_of(report),
+        lanes=lanes,
+        legend=legend_of(lanes),
         wording=wording,
-        shortest=shortest_steps(report),
-        first_bad_in_words=first_bad_in_words,
+        summary=summary,
         Rate=Rate,
         screenshot=screenshot and base64.b64encode(screenshot).decode(),
         style=Markup(style),

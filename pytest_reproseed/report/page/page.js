@@ -2,24 +2,31 @@
 // Text from the app reaches this script through attributes, and leaves it through textContent only.
 const byId = (id) => document.getElementById(id);
 
-byId("copy")?.addEventListener("click", async () => {
-  let copied = true;
-  try {
-    await navigator.clipboard.writeText(byId("source").textContent);
-  } catch {
-    // There is no clipboard API on plain HTTP, as on many a CI server.
-    getSelection().selectAllChildren(byId("source"));
-    copied = document.execCommand("copy");
-  }
-  byId("copied").textContent = copied ? "Copied" : "Selected: copy it with the keyboard";
-});
+for (const button of document.querySelectorAll("[data-copies]")) {
+  button.addEventListener("click", async () => {
+    const source = byId(button.dataset.copies);
+    let copied = true;
+    try {
+      await navigator.clipboard.writeText(source.textContent);
+    } catch {
+      // There is no clipboard API on plain HTTP, as on many a CI server.
+      getSelection().selectAllChildren(source);
+      copied = document.execCommand("copy");
+    }
+    for (const other of document.querySelectorAll("[data-copies]")) other.previousElementSibling.textContent = "";
+    button.previousElementSibling.textContent = copied ? "Copied" : "It is selected. Copy it with the keyboard.";
+  });
+}
 
+// The picture scrolls in its dialog. Made to fit a phone, it would be smaller than the cropped preview.
 byId("enlarge")?.addEventListener("click", () => {
-  const dialog = byId("enlarged");
-  const { src, alt } = byId("enlarge").firstChild;
-  if (!dialog.querySelector("img")) dialog.append(Object.assign(new Image(), { src, alt }));
+  const [dialog, preview] = [byId("enlarged"), byId("enlarge").firstChild];
+  const image = dialog.querySelector("img") ?? dialog.appendChild(preview.cloneNode());
+  const width = Math.max(preview.naturalWidth, 1.4 * preview.width);
+  Object.assign(image.style, { width: `${width}px`, aspectRatio: preview.naturalWidth / preview.naturalHeight, marginLeft: 0 });
   dialog.onclick = () => dialog.close();
   dialog.showModal();
+  dialog.scrollTo((-parseFloat(getComputedStyle(preview).marginLeft) * width) / preview.width, 0);
 });
 
 // Many a page fills only part of its window, and would be too small to read in the preview.
@@ -47,26 +54,23 @@ function explore(grid) {
   const cursor = document.createElement("span");
   cursor.className = "cursor";
   const within = (value, length) => Math.max(0, Math.min(length - 1, value));
-  const shown = () => rows.filter((one) => !one.hidden);
+  const shown = () => rows.filter((candidate) => !candidate.hidden);
   let row = null;
   let column = 0;
 
-  function stepsOf(one) {
-    const runs = one.dataset.runs.split(" ").filter(Boolean).map((run) => run.split("+").map(Number));
+  function stepsOf(candidate) {
+    const runs = candidate.dataset.runs.split(" ").filter(Boolean).map((run) => run.split("+").map(Number));
     return new Set(runs.flatMap(([first, length]) => Array.from({ length }, (_, n) => first + n)));
   }
 
   function describe() {
     const steps = stepsOf(row);
-    const absent = columns.filter((_, n) => !steps.has(n)).map((one) => one.textContent);
-    const more = absent.length > 8 ? ` and ${absent.length - 8} more` : "";
-    const without = absent.length ? `, without ${absent.slice(0, 8).join(", ")}${more}` : "";
     const step = columns[column];
     byId("detail").className = `card detail ${[...row.classList].find((name) => name.startsWith("is-"))}`;
     byId("detail-title").textContent = row.dataset.title;
-    byId("detail-showing").textContent = `${row.dataset.phase}: ${row.dataset.showing}`;
+    byId("detail-outcome").textContent = `${row.dataset.phase}: ${row.dataset.outcome}`;
     byId("detail-text").textContent = row.dataset.detail;
-    byId("detail-steps").textContent = `${steps.size} of ${columns.length} steps${without}.`;
+    byId("detail-steps").textContent = row.dataset.difference;
     byId("detail-step").textContent = step ? `Step ${step.textContent} is ${steps.has(column) ? "in it" : "left out"}:` : "";
     byId("detail-source").textContent = step?.dataset.source ?? "";
   }
@@ -88,11 +92,18 @@ function explore(grid) {
 
   // The names above and the labels to the left stay in place, and would cover the cursor.
   function reveal() {
-    const [cell, frame] = [cursor, grid].map((one) => one.getBoundingClientRect());
+    const [cell, frame] = [cursor, grid].map((element) => element.getBoundingClientRect());
     const top = grid.querySelector(".head").getBoundingClientRect().bottom;
     const left = row.querySelector(".about").getBoundingClientRect().right;
     grid.scrollTop += Math.min(0, cell.top - top) + Math.max(0, cell.bottom + 4 - frame.top - grid.clientHeight);
     grid.scrollLeft += Math.min(0, cell.left - left) + Math.max(0, cell.right + 4 - frame.left - grid.clientWidth);
+  }
+
+  // Where the card stands above the grid, it stays in place too.
+  function revealInWindow() {
+    const [cell, frame, card] = [cursor, grid, byId("detail")].map((element) => element.getBoundingClientRect());
+    const top = 8 + (card.left < frame.right ? card.height : 0);
+    scrollBy(0, Math.min(0, cell.top - top) + Math.max(0, cell.bottom + 8 - innerHeight));
   }
 
   grid.addEventListener("click", (event) => {
@@ -114,13 +125,31 @@ function explore(grid) {
     const visible = shown();
     select(visible[within(visible.indexOf(row) + move[0], visible.length)], column + move[1]);
     reveal();
+    revealInWindow();
   });
 
   function filter() {
-    const off = filters.filter((one) => !one.checked);
-    for (const one of rows) one.hidden = off.some((box) => one.dataset[box.name] === box.value);
+    const off = filters.filter((box) => !box.checked);
+    for (const candidate of rows) candidate.hidden = off.some((box) => candidate.dataset[box.name] === box.value);
     grid.classList.toggle("squeezed", Boolean(byId("squeeze")?.checked));
     if (!row || row.hidden) select(shown()[0] ?? null, column);
+    byId("no-rows").hidden = Boolean(row);
+    byId("candidates").hidden = !row;
+    if (row) reveal();
+  }
+
+  for (const link of document.querySelectorAll("a[data-step]")) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      const replay = byId(link.hash.slice(1));
+      for (const box of filters) box.checked ||= replay.dataset[box.name] === box.value;
+      filter();
+      select(replay, columns.findIndex((step) => step.textContent === link.dataset.step));
+      byId("candidates").scrollIntoView();
+      grid.focus({ preventScroll: true });
+      reveal();
+      revealInWindow();
+    });
   }
 
   document.querySelector(".filters").addEventListener("change", filter);
