@@ -1,4 +1,4 @@
-"""Remake docs/report.png from a fresh run of the duplicate-submit example."""
+"""Remake docs/report.png from a fresh run of the marked example."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from pytest_reproseed.report.model import Report
 from pytest_reproseed.runtime.browsers import patch_launch
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -18,22 +19,28 @@ NOT_INHERITED = ("FIXED", "PYTEST_ADDOPTS", "REPROSEED_ORIGIN", "REPROSEED_APP_I
 
 
 def minimize(folder: Path) -> Path:
-    unwanted = shutil.ignore_patterns("test_*", "__pycache__", ".*")
-    shutil.copytree(ROOT / "examples" / "duplicate_submit", folder, ignore=unwanted, dirs_exist_ok=True)
+    unwanted = shutil.ignore_patterns("*_minimized.py", "__pycache__", ".*")
+    shutil.copytree(ROOT / "examples" / "marked_test", folder, ignore=unwanted, dirs_exist_ok=True)
     env = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
-    command = [str(Path(sys.executable).with_name("reproseed")), "minimize", "scenario.yaml"]
-    subprocess.run(command, cwd=folder, env=env, check=True)
+    # The example's control command runs a bare `pytest`.
+    env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    # pytest exits with 1, since the example's test fails.
+    subprocess.run(["pytest", "-q", "--reproseed-minimize"], cwd=folder, env=env, check=False)
     (page,) = folder.glob(".reproseed/runs/*/report.html")
+    report = Report.model_validate_json(page.with_name("report.json").read_bytes())
+    if not report.status.verified:
+        sys.exit(f"The run ended as {report.status}, so the picture stays as it is.")
     return page
 
 
 def photograph(report: Path) -> None:
     with sync_playwright() as playwright:
         patch_launch(playwright.chromium)
-        page = playwright.chromium.launch().new_page(viewport={"width": 1160, "height": 600})
+        page = playwright.chromium.launch().new_page(viewport={"width": 1280, "height": 600})
         page.goto(report.as_uri())
-        # The answer and the race, which is what fits into a README.
-        page.locator("#test, #explorer, #run").evaluate_all("all => all.forEach(one => one.remove())")
+        # Only the first section fits into a README.
+        page.locator("section:not(#answer)").evaluate_all("all => all.forEach(section => section.remove())")
+        page.locator("main").evaluate("main => main.style.paddingBottom = '24px'")
         page.screenshot(path=PICTURE, full_page=True)
 
 
