@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -42,6 +43,7 @@ _OTHER_ADDRESS = {
     "aider": r"(?im)^\s*(?:export\s+|-\s*)?[\"']?((?:AIDER_)?(?:OPENAI|ANTHROPIC)[_-](?:API[_-]BASE|BASE[_-]URL))\b",
     "codex": r"(?m)^\s*(openai_base_url|model_provider)\s*=(?!\s*[\"']openai[\"'])",
 }
+_OFF = ("", "0", "false", "no", "off")
 _PROVIDER = re.compile(r"(?m)^\s*model_provider\s*=\s*[\"']?([\w-]+)")
 _CODEX_SANDBOX = re.compile(r"--sandbox(?:=.*)?|-s|--full-auto")
 Reader = Callable[[str], bytes]
@@ -164,14 +166,24 @@ def steered(
 
 
 def require_upstream(command: Sequence[str], folder: Path, given: str | None) -> None:
-    """Refuse to send to the provider what the agent's settings send to another address."""
+    """Refuse to send to the provider what the agent's variables or settings send to another address."""
     name = Path(command[0]).stem
-    for place, text in _settings(name, command, folder) if given is None and name in _OTHER_ADDRESS else ():
+    for place, setting in _other_addresses(name, command, folder) if given is None else ():
+        raise ReproseedError(
+            f"{place} sets {setting}, so {name} may not be meant to talk to the usual provider. "
+            "Say where its requests go, with --upstream URL."
+        )
+
+
+def _other_addresses(name: str, command: Sequence[str], folder: Path) -> Iterator[tuple[str, str]]:
+    """Yield each place and setting that names a provider which `Upstream` would not follow."""
+    # A program that we do not know may start Claude Code.
+    for variable in DETOURS if name not in ("aider", "codex") else ():
+        if os.environ.get(variable, "").strip().lower() not in _OFF:
+            yield "The environment", variable
+    for place, text in _settings(name, command, folder) if name in _OTHER_ADDRESS else ():
         if found := re.search(_OTHER_ADDRESS[name], text):
-            raise ReproseedError(
-                f"{place} sets {found[1]}, so {name} may not be meant to talk to the usual provider. "
-                "Say where its requests go, with --upstream URL."
-            )
+            yield place, found[1]
 
 
 def _settings(name: str, command: Sequence[str], folder: Path) -> Iterator[tuple[str, str]]:
@@ -184,6 +196,8 @@ def _settings(name: str, command: Sequence[str], folder: Path) -> Iterator[tuple
         files += [Path(own, "settings.json") for own in filter(None, [os.environ.get("CLAUDE_CONFIG_DIR")])]
     elif name == "aider":
         files = [place / file for place in folders for file in (".env", ".aider.conf.yml")]
+        named = [os.environ.get("AIDER_ENV_FILE"), *_values_of(command, "--env-file", "--config", "-c")]
+        files += [folder / file for file in named if file]
     else:
         files = [place / ".codex/config.toml" for place in folders]
         files += Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").glob("*config.toml")
@@ -192,8 +206,22 @@ def _settings(name: str, command: Sequence[str], folder: Path) -> Iterator[tuple
             yield str(path), path.read_text(encoding="utf-8", errors="replace")
     if name == "claude":
         yield "The flag --settings", json.dumps(_given_settings(list(command[1:]), _reader(folder))[0])
+    elif name == "aider":
+        # It reads each of its flags from a variable too.
+        if os.environ.get("AIDER_OPENAI_API_BASE"):
+            yield "The environment", "AIDER_OPENAI_API_BASE"
+        yield "AIDER_SET_ENV", re.sub(r"[\[,]", "\n", os.environ.get("AIDER_SET_ENV", ""))
+        yield "The command", "\n".join(_values_of(command, "--set-env"))
+        if _values_of(command, "--openai-api-base"):
+            yield "The command", "openai-api-base"
     elif name == "codex":
         yield "The command", "\n".join(command)
+
+
+def _values_of(command: Sequence[str], *flags: str) -> list[str]:
+    """Return what the command gives those flags, as `--flag VALUE` or as `--flag=VALUE`."""
+    joined = [word.partition("=")[::2] for word in command if "=" in word]
+    return [value for flag, value in [*pairwise(command), *joined] if flag in flags]
 
 
 def _reader(folder: Path) -> Reader:

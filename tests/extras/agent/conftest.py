@@ -100,7 +100,7 @@ def make_repo(tmp_path, api, capfd, scratch, monkeypatch):
     """No test can reach a provider: the keys are dummies, and even the default upstream is the stand-in."""
     for name in list(os.environ):
         if name.startswith(
-            ("ANTHROPIC_", "OPENAI_", "CLAUDE", "AGENT_", "GIT_", "CODEX_", "REPROSEED_TRUST")
+            ("ANTHROPIC_", "OPENAI_", "CLAUDE", "AIDER_", "AGENT_", "GIT_", "CODEX_", "REPROSEED_TRUST")
         ):
             monkeypatch.delenv(name)
     variables = {

@@ -8,7 +8,8 @@ import venv
 
 import pytest
 
-from pytest_reproseed.extras.agent.environment import steered
+from pytest_reproseed.errors import ReproseedError
+from pytest_reproseed.extras.agent.environment import require_upstream, steered
 from tests.extras.agent.model_api import ModelApi, shell
 
 
@@ -186,6 +187,54 @@ def test_a_gateway_in_the_agents_settings_is_not_silently_replaced(repo, home, t
     assert not (tmp_path / "flags").exists()
     origin = repo.record(command=[agent]).stderr.split("listening on ")[1].split()[0]
     assert origin in (tmp_path / "flags").read_text()
+
+
+GATEWAY = "http://127.0.0.1:1"
+
+
+@pytest.mark.parametrize(
+    ("command", "variables", "said"),
+    [
+        ("claude", {"CLAUDE_CODE_USE_BEDROCK": "1"}, "The environment sets CLAUDE_CODE_USE_BEDROCK"),
+        ("claude", {"CLAUDE_CODE_USE_VERTEX": "true"}, "CLAUDE_CODE_USE_VERTEX"),
+        ("npx claude", {"CLAUDE_CODE_USE_FOUNDRY": "1"}, "CLAUDE_CODE_USE_FOUNDRY"),
+        ("aider", {"AIDER_OPENAI_API_BASE": GATEWAY}, "The environment sets AIDER_OPENAI_API_BASE"),
+        ("aider", {"AIDER_SET_ENV": f"ANTHROPIC_API_BASE={GATEWAY}"}, "ANTHROPIC_API_BASE"),
+        ("aider", {"AIDER_ENV_FILE": "own.env"}, "own.env sets"),
+        ("aider --env-file=own.env", {}, "own.env sets"),
+        ("aider -c own.yml", {}, "own.yml sets"),
+        (f"aider --openai-api-base {GATEWAY}", {}, "The command sets openai-api-base"),
+        (f"aider --set-env OPENAI_API_BASE={GATEWAY}", {}, "The command sets OPENAI_API_BASE"),
+    ],
+)
+def test_a_provider_named_by_a_variable_or_a_flag_is_not_silently_replaced(
+    make_repo, home, monkeypatch, command, variables, said
+):
+    (home / "own.env").write_text(f"OPENAI_API_BASE={GATEWAY}")
+    (home / "own.yml").write_text(f"openai-api-base: {GATEWAY}")
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(ReproseedError, match=f"{said}.*--upstream"):
+        require_upstream(command.split(), home, None)
+    require_upstream(command.split(), home, GATEWAY)
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "value"),
+    [
+        (["claude"], "CLAUDE_CODE_USE_BEDROCK", "0"),
+        (["claude"], "CLAUDE_CODE_USE_BEDROCK", ""),
+        (["claude"], "ANTHROPIC_BASE_URL", GATEWAY),
+        (["claude"], "AIDER_OPENAI_API_BASE", GATEWAY),
+        (["codex"], "CLAUDE_CODE_USE_BEDROCK", "1"),
+        (["aider", "-m", "OPENAI_API_BASE is misspelt"], "OPENAI_API_BASE", GATEWAY),
+    ],
+)
+def test_a_variable_that_is_off_followed_or_another_agents_needs_no_upstream(
+    make_repo, home, monkeypatch, command, name, value
+):
+    monkeypatch.setenv(name, value)
+    require_upstream(command, home, None)
 
 
 def test_flags_that_steer_an_agent_keep_the_users_own(tmp_path, home):
