@@ -195,9 +195,8 @@ def run_verify(arguments: argparse.Namespace) -> int:
 def add_replay_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "It lists the files that the command created, changed and deleted in its copy. If the bundle or the "
-        "checkout that you stand in changes meanwhile, the status is `error`. A from-issue bundle ignores "
-        "--env, and an agent run ignores --env and --memory. The JSON's main keys are status, reason, "
-        "exitCode, files, checkoutUntouched, bundleUntouched, sandbox, checks, stdout and stderr."
+        "checkout that you stand in changes meanwhile, the status is `error`. The JSON's main keys are "
+        "status, reason, exitCode, files, checkoutUntouched, bundleUntouched, sandbox, checks, stdout and stderr."
     )
     add = parser.add_argument
     add("bundle", metavar="BUNDLE", help="a bundle's folder or zip")

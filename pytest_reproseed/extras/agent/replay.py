@@ -28,6 +28,7 @@ from pytest_reproseed.extras.agent.run_format import Recording, RunInfo
 from pytest_reproseed.extras.agent.runners import Runner, SandboxRunner, runner_for
 from pytest_reproseed.extras.agent.store import Store
 from pytest_reproseed.extras.agent.worktree import current_tree, recorded_tree
+from pytest_reproseed.extras.bundle.workspace import ReplayOptions
 from pytest_reproseed.git import has_commit
 
 _NO_FIX_SHOWS = (
@@ -159,14 +160,18 @@ def replay_run(
     current: bool = False,
     change: Callable[[Path], None] | None = None,
     before_checks: Callable[[Path], None] = lambda root: None,
+    options: ReplayOptions | None = None,
 ) -> ReplayReport:
     """Replay a recording and judge it. With `current` it starts from today's files.
 
     `change` edits the worktree before the agent starts, and `before_checks` after it has ended.
+    `options` are those of `reproseed replay`.
     """
     run, mended = recording.run, current or bool(change)
     tree = current_tree(store, recording) if current else recorded_tree(recording)
-    with runner_for(store, recording, tree, trusted=trusted, change=change or (lambda root: None)) as runner:
+    with runner_for(
+        store, recording, tree, trusted=trusted, change=change or (lambda root: None), options=options
+    ) as runner:
         player = ReplyPlayer(recording, Matcher(store.settings), runner.folders, lenient=lenient)
         watched_run = WatchedRun(runner, run, assertions)
         ended = watched_run.run(player.answer, player.missed, mended=mended)

@@ -39,6 +39,7 @@ from pytest_reproseed.extras.agent.sandbox_mounts import (
 )
 from pytest_reproseed.extras.agent.store import AgentSettings, Store
 from pytest_reproseed.extras.agent.worktree import StartingFiles, prepare_worktree
+from pytest_reproseed.extras.bundle.workspace import ReplayOptions
 from pytest_reproseed.extras.processes import Ending, Scratch
 from pytest_reproseed.extras.sandbox.box import Sandbox
 from pytest_reproseed.extras.sandbox.contents import read_file
@@ -90,7 +91,9 @@ def runner_for(
     trusted: bool,
     live: bool = False,
     change: Callable[[Path], None] = lambda root: None,
+    options: ReplayOptions | None = None,
 ) -> Iterator[Runner]:
+    """Lay out a worktree, and yield what runs commands in it. `options` apply to an imported run."""
     run, checkout, foreign = recording.run, store.root_for(recording), store.is_foreign(recording)
     name = checkout.name or "root"
     with ExitStack() as stack:
@@ -108,7 +111,7 @@ def runner_for(
             linked = prepare_worktree(store, recording, tree, root, alone=True)
             change(root)
             if foreign:
-                yield SandboxRunner(run, store.settings, sandbox, root, scratch)
+                yield SandboxRunner(run, store.settings, sandbox, root, scratch, options)
             else:
                 yield OwnRunSandboxRunner(
                     run, store.settings, sandbox, root, scratch, checkout, linked, live=live
@@ -203,7 +206,13 @@ class SandboxRunner(Runner):
     """It gets nothing of the user's but the folders that the settings lend, as befits a stranger's run."""
 
     def __init__(
-        self, run: RunInfo, settings: AgentSettings, sandbox: Sandbox, root: Path, scratch: Path
+        self,
+        run: RunInfo,
+        settings: AgentSettings,
+        sandbox: Sandbox,
+        root: Path,
+        scratch: Path,
+        options: ReplayOptions | None = None,
     ) -> None:
         """`root` is in the sandbox's workspace. `scratch` is an empty folder that no other user can enter."""
         self._inside = Path(WORKSPACE, root.relative_to(sandbox.workspace))
@@ -222,6 +231,11 @@ class SandboxRunner(Runner):
         self._mounts = {_DOOR: self._door} | {str(folder): folder for folder in outermost(settings.lent)}
         self._env = environment.without_keys({}, run.secret_variables)
         self._limits = Limits(seconds=settings.timeout)
+        self._options = options
+        if options:
+            options.reserve([*environment.pointing_at(_ORIGIN, {}, run.model), "HOME"])
+            self._env |= options.env
+            self._limits = options.limits
         self.home.mkdir()
         link_into_home(settings.lent, self.home)
 
@@ -285,9 +299,12 @@ class SandboxRunner(Runner):
                 "Install it, and name the folder where it is installed in the setting sandbox_folders."
             )
         if done.ending in (Ending.MEMORY_LIMIT, Ending.DISK_LIMIT):
+            way_out = " If you trust the run, --trust replays it outside."
+            if self._options:
+                # `reproseed replay` has no --trust.
+                way_out = " Allow more with --memory." * (done.ending is Ending.MEMORY_LIMIT)
             raise ReproseedError(
-                f"The sandbox stopped {command[0]} at its {done.ending.value.replace('-', ' ')}. "
-                "If you trust the run, --trust replays it outside."
+                f"The sandbox stopped {command[0]} at its {done.ending.value.replace('-', ' ')}.{way_out}"
             )
         return CommandEnd(done.exit_code, "\n".join((done.stdout + done.stderr).splitlines()[-_TAIL_LINES:]))
 

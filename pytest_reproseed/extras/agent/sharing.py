@@ -194,7 +194,7 @@ def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
         write_atomically(store.settings_path, json.dumps({"timeout": options.limits.seconds}))
         recording, _ = take_in(store, bundle, trusted=False)
         try:
-            result = replay_run(store, recording, store.entry_for(recording).assertions)
+            result = replay_run(store, recording, store.entry_for(recording).assertions, options=options)
         except ReproseedError as error:
             return Replayed(Verdict.ERROR, str(error), notes=[_IMPORT_IT])
     notes, failures = result.lines(), result.failures

@@ -71,6 +71,7 @@ def trials(bundle: Bundle) -> Iterator[Check]:
 
 
 def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
+    options.reserve([CHILD_VARIABLE])
     command = bundle.record(COMMAND, Command)
     check = _check_of(bundle, command)
     signature = bundle.record(RUN + REPORT, Report).signature

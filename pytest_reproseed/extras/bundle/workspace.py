@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
@@ -11,6 +11,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.checks import Check, State
 from pytest_reproseed.extras.bundle.reading import Bundle
 from pytest_reproseed.extras.processes import Ending
@@ -32,9 +33,16 @@ class ReplayOptions:
     limits: Limits = field(default_factory=Limits)
     install: bool = True
     env: Mapping[str, str] = field(default_factory=dict)
-    """Variables that the user gave for the command."""
+    """The user gave these variables for the command."""
     say: Callable[[str], None] = lambda _: None
-    """Tells the user what is taking time."""
+    """It tells the user what is taking time."""
+
+    def reserve(self, names: Iterable[str]) -> None:
+        """Refuse a given variable that the replay must set itself."""
+        if taken := [name for name in names if name in self.env]:
+            raise ReproseedError(
+                f"--env cannot set {taken[0]}, which the replay of this bundle sets itself. Leave it out."
+            )
 
 
 @dataclass(frozen=True)
@@ -44,11 +52,11 @@ class Replayed:
     verdict: Verdict
     reason: str
     execution: Execution | None = None
-    """The last run, for its exit code, output and limits."""
+    """The last run gives the exit code, the output and the limits."""
     changes: Changes | None = None
     notes: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
-    """Further keys for --json."""
+    """These are further keys for --json."""
 
 
 _FOUND = 'command -v -- "$1"'

@@ -30,6 +30,7 @@ from pytest_reproseed.extras.from_issue.commits import (
     tree_id,
 )
 from pytest_reproseed.extras.from_issue.judging import CandidateAttempt, Ladder
+from pytest_reproseed.extras.from_issue.runner import OWN_VARIABLES
 from pytest_reproseed.scrub.secret_names import is_secret_path
 
 REPORT, TEST, PATCH = "report.json", "candidate.py", "candidate.patch"
@@ -136,7 +137,7 @@ def facts(report: CandidateReport) -> dict[str, str]:
 
 TREES = "trees.json"
 FIXED = "fixed/"
-"""Only the files that differ from the base's."""
+"""It holds only the files that differ from the base's."""
 
 
 class _Listed(Record):
@@ -144,11 +145,11 @@ class _Listed(Record):
     id: ObjectId
     link: str | None = None
     exact: bool = True
-    """False if it was redacted or left out."""
+    """It is false if the file was redacted or left out."""
 
 
 class _Trees(RootModel[dict[ObjectId, dict[str, _Listed]]]):
-    """By tree id, and then by path."""
+    """The entries are listed by tree id, and then by path."""
 
 
 def pack(draft: Draft, base: CommitTree, fixed: CommitTree | None) -> None:
@@ -219,13 +220,16 @@ def _unpack(
 
 
 def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
+    options.reserve(OWN_VARIABLES)
     report = bundle.record(REPORT, CandidateReport)
     if report.shortfall() or not report.candidate:
         return Replayed(Verdict.ERROR, report.shortfall() or "It holds no test.")
     path = report.candidate.path
     candidate, trees, inexact = _contents(bundle, report, report.candidate)
     install = options.install and report.dependencies == "installed"
-    with Ladder.on(trees, path, report.required_runs, options.limits, install, options.say) as ladder:
+    with Ladder.on(
+        trees, path, report.required_runs, options.limits, install, options.say, options.env
+    ) as ladder:
         attempt = ladder.climb(candidate)
     verdict, reason = _compare(attempt, report)
     if any(installation.problem for installation in ladder.installations):

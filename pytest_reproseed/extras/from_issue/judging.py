@@ -12,7 +12,7 @@ An exception of the test's own counts against it even if the test catches it, or
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -39,7 +39,7 @@ class DeclaredFailure:
 
 @dataclass
 class JudgedRun:
-    """One run, and what was made of it."""
+    """This holds one run, and what was made of it."""
 
     commit: str
     run: ProbedRun
@@ -52,7 +52,7 @@ class CandidateAttempt:
     candidate: Candidate | None
     claim: Claim = Claim.REJECTED
     rejection: Rejected | None = None
-    """Why the claim is not the highest that was asked for."""
+    """It says why the claim is not the highest that was asked for."""
     failure: DeclaredFailure | None = None
     runs: list[JudgedRun] = field(default_factory=list)
 
@@ -75,11 +75,13 @@ class Ladder:
         limits: Limits,
         install: bool,
         say: Callable[[str], None],
+        env: Mapping[str, str] | None = None,
     ) -> Iterator["Ladder"]:
         """Give the base commit, and the fixed one if it follows, a sandbox each for the `with` block."""
         with ExitStack() as stack:
             base, *fixed = (
-                stack.enter_context(closing(CommitRunner(tree, limits, install, say))) for tree in trees
+                stack.enter_context(closing(CommitRunner(tree, limits, install, say, env or {})))
+                for tree in trees
             )
             yield cls(base, fixed[0] if fixed else None, path, runs, say)
 

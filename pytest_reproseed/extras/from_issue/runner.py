@@ -7,7 +7,7 @@ project's pytest settings apply, except for addopts, python_functions and python
 import json
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,6 +30,7 @@ from pytest_reproseed.extras.sandbox.contents import Changes, inventory, read_fi
 from pytest_reproseed.extras.sandbox.dependencies import Installation
 from pytest_reproseed.extras.sandbox.model import MIB, WORKSPACE, Execution, Limits
 
+OWN_VARIABLES = ("PYTHONPATH", "PYTHONHASHSEED")
 _BUILT_BYTES = 1024 * MIB
 # The project's own addopts may ask for coverage, workers, reruns or a selection.
 _PYTEST = (
@@ -45,7 +46,7 @@ class Raised(BaseModel):
     causes: list[str]
     message: str
     frames: list[tuple[str, str, int | None]]
-    """Path, function and line of those in the workspace, the outermost first."""
+    """Each frame in the workspace has its path, function and line here, the outermost first."""
     refused: bool
 
     @property
@@ -61,7 +62,7 @@ class CallReport(BaseModel):
 
 
 class ProbeReport(BaseModel):
-    """What the probe wrote. The project's code could have forged it."""
+    """The probe wrote this. The project's code could have forged it."""
 
     collected: list[str] | None = None
     skipped: bool = False
@@ -69,7 +70,7 @@ class ProbeReport(BaseModel):
     phases: list[CallReport] = []
     called: bool = False
     stumble: str | None = None
-    """The first exception in the test's own code that the project had no part in, even if it was caught."""
+    """This is the first exception, caught or not, in the test's own code that the project had no part in."""
     modules: dict[str, str] = {}
     finished: bool = False
 
@@ -82,11 +83,18 @@ class ProbedRun:
 
 
 class CommitRunner:
-    def __init__(self, tree: CommitTree, limits: Limits, install: bool, say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        tree: CommitTree,
+        limits: Limits,
+        install: bool,
+        say: Callable[[str], None],
+        env: Mapping[str, str],
+    ) -> None:
         self.tree = tree
         self.code = {path for path in tree.entries if path.endswith(".py") and not is_test_file(path)}
         self.installation = Installation()
-        self._limits, self._install, self._say = limits, install, say
+        self._limits, self._install, self._say, self._env = limits, install, say, env
         self._stack = ExitStack()
         self._built: dict[str, TreeEntry] = {}
 
@@ -94,7 +102,7 @@ class CommitRunner:
         self._stack.close()
 
     def prepare(self) -> str | None:
-        """Install the dependencies, once. Returns why that failed."""
+        """Install the dependencies, once. Return why that failed."""
         _ = self._sandbox
         return self.installation.problem
 
@@ -108,7 +116,7 @@ class CommitRunner:
         before = inventory(sandbox.workspace)
         roots = [os.path.normpath(f"{WORKSPACE}/{root}") for root in import_roots(self.tree.entries)]
         # Another order of sets in each run, and the same ones on the fix and in a replay.
-        env = {"PYTHONPATH": ":".join(["/probe", *roots]), "PYTHONHASHSEED": str(number)}
+        env = {**self._env, "PYTHONPATH": ":".join(["/probe", *roots]), "PYTHONHASHSEED": str(number)}
         execution = sandbox.run(
             [*_PYTEST.split(), path], env=env, limits=self._limits, mounts={"/probe": self._probe}
         )

@@ -196,3 +196,19 @@ def test_a_password_that_a_model_writes_or_that_is_a_plain_word_is_masked(repo, 
     assert repo.agent("export", "run", "-o", tmp_path / "out.zip").code == 0
     for place in (repo.path / ".reproseed", tmp_path / "out.zip"):
         assert holding(place, "marmalade", "swordfish", "Egret-4410") == {}
+
+
+def test_the_replay_of_a_bundle_gets_the_variables_and_the_memory_that_were_given(repo, capfd):
+    def replayed(*flags):
+        capfd.readouterr()
+        cli.main(["replay", str(repo.path / "run.zip"), "--json", *flags])
+        return json.loads(capfd.readouterr().out)
+
+    repo.record()
+    repo.save(
+        """command:test -n "$MIB" && python -Sc "import time; kept = b'x' * ($MIB << 20); time.sleep(1)" """
+    )
+    assert repo.agent("export", "run").code == 0
+    assert replayed("--env", "MIB=150")["reason"] == "every assertion holds"
+    assert "--memory" in replayed("--env", "MIB=150", "--memory", "80")["reason"]
+    assert "--env cannot set OPENAI_BASE_URL" in replayed("--env", "OPENAI_BASE_URL=x")["reason"]

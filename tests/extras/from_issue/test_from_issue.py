@@ -15,6 +15,7 @@ import jsonschema
 import pytest
 
 from pytest_reproseed import cli
+from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.reading import Damaged, open_bundle
 from pytest_reproseed.extras.bundle.workspace import ReplayOptions, Verdict
 from pytest_reproseed.extras.from_issue.bundled import checks, json_schema, replay
@@ -272,3 +273,11 @@ def test_a_generator_that_leaks_its_key_gets_it_into_no_file(project, tmp_path):
     assert reported(ran)["rejection"]["reason"] == "policy_violation"
     assert key not in ran.output
     assert not any(key.encode() in content for content in open_bundle(project.path / "out").files.values())
+
+
+def test_a_replay_gets_the_variables_that_were_given_or_refuses_them():
+    # pytest itself reads this one, so its effect shows in the output.
+    replayed = replay(open_bundle(SAMPLE), ReplayOptions(env={"PYTEST_ADDOPTS": "--no-such-flag"}))
+    assert "--no-such-flag" in replayed.execution.stderr
+    with pytest.raises(ReproseedError, match="--env cannot set PYTHONHASHSEED"):
+        replay(open_bundle(SAMPLE), ReplayOptions(env={"PYTHONHASHSEED": "7"}))
