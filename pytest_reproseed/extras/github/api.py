@@ -213,6 +213,11 @@ class Comment(_Post):
     id: int
 
 
+class Author(BaseModel):
+    login: str = ""
+    type: str | None = None
+
+
 class Issue(_Post):
     number: int
     title: str
@@ -222,6 +227,15 @@ class Issue(_Post):
     closed_at: AwareDatetime | None = None
     pull_request: Any = None
     url: str = ""
+    user: Author | None = None
+    author_association: str | None = None
+    """Gitea has none, and GitHub hides a private membership from a token that may not see it."""
+
+    @property
+    def is_by_an_insider(self) -> bool:
+        """Tell whether its author surely belongs to the repository. A workflow's token files as a bot."""
+        is_bot = self.user is not None and self.user.type == "Bot"
+        return is_bot or self.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
 
 
 _Model = TypeVar("_Model", bound=_Post)
@@ -241,7 +255,7 @@ class RepositoryIssues:
 
     @cached_property
     def default_branch(self) -> str | None:
-        """None if the server does not tell, as Gitea does not to a token that is only for issues."""
+        """Return None if the server does not tell, as Gitea does not to a token that is only for issues."""
         try:
             data = self.api.call("GET", f"/repos/{self.name}")
         except Refused as error:

@@ -4,6 +4,9 @@ An issue is found by the marker in its body, among all of the repository's issue
 tracker looks whether the issue or comment arrived before it sends it again. Of two issues that were filed at
 once, the later is closed, and its run is counted on the earlier one.
 
+Anybody can copy a marker, so among several issues those of the repository's members and bots come first.
+Without any, those of the oldest one's author do. Others are not ruled out, since a member may not show as one.
+
 The default branch is the one that the server names, or else origin/HEAD, or else main or master. A detached
 HEAD counts if it is the tip of the remote's default branch. `scrub.volatile` defines the fingerprint.
 """
@@ -30,14 +33,14 @@ _USUAL_DEFAULTS = ("main", "master")
 
 @dataclass(frozen=True)
 class Checkout:
-    """Where a session ran. What happens off the default branch is neither a fix nor a regression."""
+    """A session ran here. What happens off the default branch is neither a fix nor a regression."""
 
     branches: Collection[str] | None = None
-    """The names under which its commit is known, or None if nothing tells."""
+    """Its commit is known under these names. It is None if nothing tells."""
     flaw: str = ""
-    """Why its files are not those of that branch on the server."""
+    """It says why its files are not those of that branch on the server."""
     defaults: Collection[str] = _USUAL_DEFAULTS
-    """What the default branch may be called, for a server that does not tell."""
+    """The default branch may have one of these names, if the server does not tell."""
 
     @classmethod
     def at(cls, folder: Path) -> "Checkout":
@@ -224,7 +227,7 @@ class IssueTracker:
             )
 
     def _listed(self, fingerprint: str) -> list[Issue]:
-        """List a bug's issues. The one that counts is first: the oldest open one, else the oldest fixed one."""
+        """List a bug's issues: first the open ones, then the fixed ones, and the oldest first among each."""
         if not self._all_listed:
             self._issues = {issue.number: issue for issue in self._repository.issues()}
             self._all_listed = True
@@ -241,7 +244,7 @@ class IssueTracker:
 
     def _find(self, fingerprint: str) -> Issue | None:
         """Read a bug's issue as it is now, since the list may be minutes old."""
-        for listed in self._listed(fingerprint):
+        for listed in _ours_first(self._listed(fingerprint)):
             try:
                 issue = self._repository.issue(listed.number)
             except Refused as error:
@@ -346,6 +349,14 @@ def _as_one(sightings: Sequence[Sighting]) -> Sighting:
 def _is_after_closing(sighting: Sighting, issue: Issue) -> bool:
     """Tell whether a run began after the closing. A file's own time is no proof: a download renews it."""
     return not issue.closed_at or (bool(sighting.report.started_at) and sighting.when >= issue.closed_at)
+
+
+def _ours_first(issues: list[Issue]) -> list[Issue]:
+    """Put the issues that may be a stranger's copies last, and otherwise keep the order."""
+    if any(issue.is_by_an_insider for issue in issues):
+        return sorted(issues, key=lambda issue: not issue.is_by_an_insider)
+    oldest = min(issues, key=lambda issue: issue.number, default=None)
+    return sorted(issues, key=lambda issue: oldest is not None and issue.user != oldest.user)
 
 
 def _is_declined(issue: Issue) -> bool:

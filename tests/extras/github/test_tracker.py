@@ -257,3 +257,40 @@ def test_an_issue_of_format_version_1_is_still_found_and_counted(github, file):
     github.add("Frozen", (ROOT / "tests" / "samples" / "issue-v1.md").read_text())
     assert (file(2).action, file(3).count, file(1).action) == (IssueAction.NOTHING, 3, IssueAction.NOTHING)
     assert "first on 2026-03-01 12:00:00 UTC, last on 2026-03-03" in github.issues[1]["body"]
+
+
+STRANGER = {"user": {"login": "stranger", "type": "User"}, "author_association": "NONE"}
+BOT = {"user": {"login": "github-actions[bot]", "type": "Bot"}, "author_association": "NONE"}
+PRIVATE_MEMBER = {"author_association": "CONTRIBUTOR"}
+ON_GITEA = {"author_association": None}
+
+
+@pytest.mark.parametrize(
+    "author", [{}, BOT, PRIVATE_MEMBER, ON_GITEA], ids=["member", "bot", "private", "gitea"]
+)
+@pytest.mark.parametrize(
+    ("reason", "action"), [("completed", IssueAction.REOPENED), ("not_planned", IssueAction.LEFT_CLOSED)]
+)
+def test_a_strangers_open_copy_does_not_outrank_our_closed_issue(github, file, author, reason, action):
+    github.add("Ours", sighting().body(), state="closed", state_reason=reason, **author)
+    github.add("A copy", sighting().body(), **STRANGER)
+    filed = file(2)
+    assert (filed.action, filed.issue.number, github.said(2)) == (action, 1, [])
+
+
+@pytest.mark.parametrize("author", [{}, BOT], ids=["member", "bot"])
+def test_a_marker_put_into_a_strangers_older_issue_does_not_outrank_ours(github, file, author):
+    github.add("Edited later", MARKER, **STRANGER)
+    github.add("Ours", sighting().body(), **author)
+    assert file(2).issue.number == 2
+
+
+@pytest.mark.parametrize("author", [PRIVATE_MEMBER, {"user": None}], ids=["private", "deleted"])
+def test_the_only_issue_of_a_bug_is_found_whoever_filed_it(github, file, author):
+    github.add("Ours", sighting().body(), **author)
+    assert file(2).action is IssueAction.UPDATED
+
+
+def test_of_two_filers_at_once_the_later_gives_way_whoever_was_first(github, file):
+    github.once("POST /", lambda serve: github.add("First", sighting().body("other"), **STRANGER) and serve())
+    assert (file(2).issue.number, github.issues[2]["state"]) == (1, "closed")
