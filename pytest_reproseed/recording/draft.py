@@ -1,4 +1,4 @@
-"""What a recording or an import has gathered before it is a scenario file, with its passwords kept apart."""
+"""A draft holds what a recording or an import has gathered, with its passwords kept apart."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote_plus, urlsplit
 
 from pytest_reproseed.errors import ReproseedError, is_secret
 from pytest_reproseed.runtime.origins import Origin
-from pytest_reproseed.scrub.redaction import redact_code
+from pytest_reproseed.scrub.redaction import MASKS, SecretKind, find_secrets, redact_code, redact_unmistakable
 from pytest_reproseed.scrub.secret_names import is_secret_variable, is_word
 from pytest_reproseed.scrub.secret_values import remember_secret
 from pytest_reproseed.scrub.volatile import normalize
@@ -25,6 +25,13 @@ _HINT = re.compile(
     r"|kennwort|mot de passe|contrase[nñ]a|senha|wachtwoord|has[lł]o|\u043f\u0430\u0440\u043e\u043b"
     r"|密码|密碼|パスワード|비밀번호"
 )
+_RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}")
+
+
+def may_hold_a_token(path: str) -> bool:
+    """Judge an address by its look. A magic link's token cannot be told from an id that a replay needs."""
+    is_named_so = any(found.kind in (SecretKind.FIELD, SecretKind.URL) for found in find_secrets(path))
+    return is_named_so or bool(_RANDOM_RUN.search(path))
 
 
 def sounds_secret(description: str) -> bool:
@@ -63,6 +70,8 @@ class Passwords:
 
     def instead_of(self, value: object) -> object:
         """Return a reference if a password or a token was typed into a plain field, and else the value."""
+        if isinstance(value, list):
+            return list(map(self.instead_of, value))
         return self.reference(value) if isinstance(value, str) and self.stands_in(value) else value
 
     def stands_in(self, text: str) -> bool:
@@ -71,25 +80,29 @@ class Passwords:
         typed = (value for value in self._names if value not in plain)
         return any(value in text for value in typed) or (text not in plain and redact_code(text) != text)
 
-    def out_of(self, path: str, stand_in: str) -> str:
-        """Replace the passwords and tokens in a query, where a link or a GET form puts them."""
+    def out_of(self, path: str, wildcard: str = "") -> str:
+        """Take the passwords and tokens out of an address, or put the wildcard of a pattern in their place.
+
+        A query can do without a value. Elsewhere a mask stays, since a shorter path is another page's.
+        """
 
         def kept(found: re.Match[str]) -> str:
             value = unquote_plus(found[0])
-            return stand_in if value in self._names or self.stands_in(value) else found[0]
+            return wildcard if value in self._names or self.stands_in(value) else found[0]
 
-        return re.sub(r"(?<==)[^&#]+", kept, path)
+        masked: str = redact_unmistakable(re.sub(r"(?<==)[^&#]+", kept, path))
+        return MASKS.sub(wildcard, masked) if wildcard else masked
 
 
 @dataclass
 class TimedStep:
-    """A step and when it happened, in milliseconds on a clock that all parts of one draft share."""
+    """This is a step and when it happened, in milliseconds on a clock that all parts of one draft share."""
 
     step: StepData
     began: float = 0.0
     ended: float = 0.0
     dialogs: list[StepData] = field(default_factory=list)
-    """The answers to the dialogs that it opened."""
+    """These are the answers to the dialogs that it opened."""
 
 
 @dataclass
@@ -97,11 +110,11 @@ class Fetch:
     method: str
     url: str
     kind: str
-    """Playwright's resource type."""
+    """This is Playwright's resource type."""
     began: float
     ended: float | None = None
     waited: float = 0.0
-    """How long the server took to begin its answer."""
+    """The server took this long to begin its answer."""
 
 
 @dataclass
@@ -110,15 +123,15 @@ class ScenarioDraft:
     actions: list[TimedStep] = field(default_factory=list)
     fetches: list[Fetch] = field(default_factory=list)
     timers: list[tuple[float, float]] = field(default_factory=list)
-    """When each was set, and when it was due."""
+    """Each has the time when it was set, and the time when it was due."""
     moments: list[float] = field(default_factory=list)
-    """When something happened that a replay must wait for."""
+    """At these times something happened that a replay must wait for."""
     ended: float = 0.0
     origin: Origin | None = None
     viewport: dict[str, int] | None = None
     oracle: dict[str, Any] = field(default_factory=lambda: {"id": "no-errors"})
     uploads: dict[str, bytes | None] = field(default_factory=dict)
-    """The content of each file by its name, where it is known."""
+    """It maps each file's name to its content, where that is known."""
     passwords: Passwords = field(default_factory=Passwords)
     warnings: list[str] = field(default_factory=list)
 

@@ -22,14 +22,14 @@ import yaml
 
 from pytest_reproseed.errors import ReproseedError, Secret
 from pytest_reproseed.files import write_atomically
-from pytest_reproseed.recording.draft import ScenarioDraft, StepData, origin_of
+from pytest_reproseed.recording.draft import ScenarioDraft, StepData, may_hold_a_token, origin_of
 from pytest_reproseed.recording.pacing import paced
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.origins import Origin, is_listening, is_loopback
 from pytest_reproseed.runtime.target import Launched
 from pytest_reproseed.scenario.loader import load, require_scenario_name
 from pytest_reproseed.scenario.model import seen_from
-from pytest_reproseed.scrub.redaction import redact
+from pytest_reproseed.scrub.redaction import redact, redact_unmistakable
 
 _WAYS_TO_RESET = (
     "add our middleware, a reset.command or a reproseed_reset fixture (docs/preparing-an-app.md)."
@@ -41,9 +41,9 @@ class AppSetup:
     """This knows how a scenario will find its app, and how that app is reset."""
 
     app: App | None = None
-    """None unless it is running on this machine."""
+    """It is None unless the app is running on this machine."""
     app_id: str | None = None
-    """What its identity endpoint says, if it has one."""
+    """Its identity endpoint says this, if it has one."""
     command: list[str] = field(default_factory=list)
 
     @classmethod
@@ -175,9 +175,9 @@ class Saved:
     steps: int
     oracle: str
     variables: list[str]
-    """The environment variables that stand for passwords."""
+    """These environment variables stand for passwords."""
     warnings: list[str]
-    """What was left out or may not replay."""
+    """They say what was left out or may not replay."""
     advice: list[str]
 
     @property
@@ -220,8 +220,16 @@ def save(draft: ScenarioDraft, path: Path, setup: AppSetup | None = None) -> Sav
         keys["viewport"] = draft.viewport
     uploads = _upload_places(draft, path)
     steps = [_finished(step, draft, uploads) for step in paced(draft)]
+    for number, step in enumerate(steps, 1):
+        if may_hold_a_token(step.get("path") or step.get("url", "")):
+            draft.warn(
+                f"the address in step {number} may hold a token, and is written as it is. "
+                "Read it before you share the file."
+            )
     expected = str(draft.oracle.get("expect", ""))
-    if any(map(draft.passwords.stands_in, (expected, unquote_plus(expected)))):
+    if any(map(draft.passwords.stands_in, (expected, unquote_plus(expected)))) or _masked_selectors(
+        draft.oracle
+    ):
         draft.warn("the assertion holds a password or a token, so the oracle is no-errors. Write your own.")
         draft.oracle = {"id": "no-errors"}
     data = {**keys, "steps": steps, "oracle": draft.oracle}
@@ -267,10 +275,20 @@ def _finished(step: StepData, draft: ScenarioDraft, uploads: dict[str, str]) -> 
         step["files"] = [uploads[name] for name in step["files"]]
     if "url" in step:
         step["url"] = draft.passwords.out_of(step["url"], "*")
-    if "path" in step and step["path"] != (path := draft.passwords.out_of(step["path"], "")):
+    if "path" in step and step["path"] != (path := draft.passwords.out_of(step["path"])):
         step["path"] = path
         draft.warn(f"a password or a token was left out of the address {path.partition('?')[0]}.")
+    for key, masked in _masked_selectors(step).items():
+        step[key] = masked
+        shown = masked if isinstance(masked, str) else " >> ".join(masked)
+        draft.warn(f"a password or a token was left out of the selector {shown}. Write another selector.")
     return step
+
+
+def _masked_selectors(step: StepData) -> dict[str, str | list[str]]:
+    """Return those selectors of a step or an oracle that hold a secret, with a mask in its place."""
+    masked = {key: redact_unmistakable(step[key]) for key in ("selector", "frame") if key in step}
+    return {key: selector for key, selector in masked.items() if selector != step[key]}
 
 
 def _require_loads(text: str, path: Path) -> None:

@@ -36,9 +36,11 @@ class TracedCall:
     failed: bool = False
     log: list[str] = field(default_factory=list, repr=False)
     frames: list[str] = field(default_factory=list)
-    """The ids of its page's iframes."""
+    """These are the ids of its page's iframes."""
     target_frame: str | None = None
-    """The iframe in which a snapshot shows its element."""
+    """A snapshot shows its element in this iframe."""
+    question: str = ""
+    """The latest dialog before it asked this."""
 
 
 @dataclass
@@ -47,10 +49,12 @@ class TracedContext:
     version: int = 0
     calls: dict[str, TracedCall] = field(default_factory=dict)
     pages: list[str] = field(default_factory=list)
-    """In order of opening."""
+    """They are in the order of their opening."""
     fetches: list[Fetch] = field(default_factory=list)
     errors: list[float] = field(default_factory=list)
     first_url: str = ""
+    question: str = ""
+    """The latest dialog asked this. Older traces do not tell."""
 
     def take(self, event: TraceEvent, line: bytes) -> None:
         kind = event["type"]
@@ -61,6 +65,7 @@ class TracedContext:
             self.options, self.version = dict(event.get("options") or {}), int(event.get("version", 0))
         elif kind in ("before", "action") and not event.get("internal"):
             self.calls[event["callId"]] = call = _call(event)
+            call.question = self.question
             self._saw_page(call.page_id)
         elif kind == "log" and call:
             call.log.append(str(event["message"]))
@@ -70,6 +75,8 @@ class TracedContext:
             self.fetches.append(_fetch(event["snapshot"]))
         elif kind == "event" and event.get("method") == "page":
             self._saw_page(event["params"].get("pageId") or event["params"]["page"]["guid"])
+        elif kind == "event" and event.get("method") == "dialog":
+            self.question = str(event["params"].get("message", ""))
         elif event.get("messageType") == "error" or event.get("method") == "pageError":
             self.errors.append(float(event["time"]))
         if kind in ("after", "action") and call:

@@ -89,7 +89,7 @@ class _Conversion:
         self._page = 1
         self._reads: list[str] = []
         self._idle: dict[int, float] = {}
-        """After each action, the time until which the test waited."""
+        """After each action, the test waited until this time."""
 
     def convert(self) -> None:
         draft, options = self._draft, self._context.options
@@ -167,7 +167,7 @@ class _Conversion:
     def _dialog(self, call: TracedCall) -> None:
         step: StepData = {"kind": "dialog", "accept": call.method == "accept"}
         if (text := call.params.get("promptText")) is not None:
-            step["value"] = text
+            step["value"] = self._draft.passwords.reference(text) if sounds_secret(call.question) else text
         if opener := next(
             (action for action in reversed(self._draft.actions) if "wait" not in action.step["kind"]), None
         ):
@@ -235,7 +235,7 @@ class _Actions:
         self._base_url = base_url
         self._in_password = False
         self._is_named = False
-        """Whether the focus is in an element that a call has named."""
+        """It says whether the focus is in an element that a call has named."""
 
     def step(self, call: TracedCall, place: str) -> StepData | None:
         method, params = call.method, call.params

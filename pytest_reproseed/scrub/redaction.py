@@ -13,7 +13,7 @@ from pytest_reproseed.scrub.secret_names import (
     may_be_a_name,
     says_nothing,
 )
-from pytest_reproseed.scrub.secret_shapes import SecretKind, Span, code_shapes, shapes
+from pytest_reproseed.scrub.secret_shapes import SecretKind, Span, code_shapes, shapes, tokens
 from pytest_reproseed.scrub.secret_values import (
     Fragments,
     Value,
@@ -36,6 +36,7 @@ __all__ = [
     "redact_headers",
     "redact_known",
     "redact_learned",
+    "redact_unmistakable",
     "remember_secret",
 ]
 
@@ -78,6 +79,13 @@ def redact_learned(value: Any, *, words: bool = True) -> Any:
     known = [secret for secret in known_values() if not secret.short]
     learned = [secret for secret in learned_values() if words or not is_word(secret.spelling)]
     return _Redactor((*known, *learned), fragments=True).data(value)
+
+
+def redact_unmistakable(value: Any) -> Any:
+    """Mask tokens, and secret values that cannot be names, in a path or a selector that must still work."""
+    values = known_values() + learned_values() + guessed_values()
+    sure = tuple(secret for secret in values if not (secret.short or may_be_a_name(secret.spelling)))
+    return _Redactor(sure, tokens).data(value)
 
 
 def redact_code(value: Any, path: str = "") -> Any:

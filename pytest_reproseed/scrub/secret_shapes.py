@@ -101,7 +101,7 @@ _SHORT_OPTIONS = [
 
 def shapes(text: str) -> Iterator[Span]:
     """Yield all that a reader should not see, at the price of some false alarms."""
-    yield from _tokens(text)
+    yield from tokens(text)
     for found in _SHORTENED.finditer(text) if "..." in text else ():
         yield Span(*found.span(), SecretKind.TOKEN)
     lower = _lower(text)
@@ -127,7 +127,7 @@ def is_made_up(text: str, span: Span) -> bool:
 
 
 def _written_out(text: str, path: str) -> Iterator[Span]:
-    yield from _tokens(text)
+    yield from tokens(text)
     lower, syntax = _lower(text), Syntax.of(path)
     for found in _USER_INFO.finditer(text):
         user, colon, password = found[1].partition(":")
@@ -152,7 +152,8 @@ def _lower(text: str) -> str:
     return text.replace("\u0130", "I").lower()
 
 
-def _tokens(text: str) -> Iterator[Span]:
+def tokens(text: str) -> Iterator[Span]:
+    """Yield the secrets that their own shape gives away, whatever stands beside them."""
     for kind, pattern in ((SecretKind.PRIVATE_KEY, _PRIVATE_KEY), (SecretKind.TOKEN, _TOKEN)):
         for found in pattern.finditer(text):
             yield Span(*found.span(), kind)

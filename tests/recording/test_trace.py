@@ -239,3 +239,70 @@ def test_a_trace_of_playwright_test(app, browser_type, release):
         {"id": "dom-text", "selector": "p", "expect": "Bye"},
         [],
     )
+
+
+JWT = "eyJhbGciOiJub25lIn0.eyJzdWIiOiJkdW1teSJ9.ZHVtbXk"
+HOME = ("goto", {"url": "https://shop.example/"})
+SIGN_IN = ("fill", {"selector": "#password", "value": "dummy-horse-7"})
+
+
+def imported_calls(*calls):
+    """Each is a method and its parameters, or an event as it stands in a trace."""
+
+    def event(number, method, params):
+        owner = "Dialog" if method == "accept" else "Frame"
+        call = {"callId": str(number), "class": owner, "method": method, "params": params}
+        return {"type": "before", "startTime": 0, **call}
+
+    events = [call if isinstance(call, dict) else event(at, *call) for at, call in enumerate(calls)]
+    pack([{"type": "context-options", "version": 8}, *events])
+    return imported()
+
+
+@pytest.mark.parametrize("secret", [JWT, "dummy-horse-7"], ids=["token", "password"])
+def test_a_secret_in_a_path_a_selector_or_an_answer_is_written_nowhere(secret):
+    link, frame = f'a[href="/in/{secret}"]', f'iframe[src="/{secret}"]'
+    steps, oracle, warnings = imported_calls(
+        HOME,
+        SIGN_IN,
+        ("goto", {"url": f"https://shop.example/login/{secret}?next=1#{secret}"}),
+        ("expect", {"expression": "to.have.url", "expectedText": [{"string": f"/in/{secret}/done"}]}),
+        ("selectOption", {"selector": "select", "options": [{"value": "a"}, {"value": secret}]}),
+        ("click", {"selector": f"{frame} >> internal:control=enter-frame >> {link}"}),
+        ("accept", {"promptText": secret}),
+        ("expect", {"selector": link, "expression": "to.be.visible"}),
+    )
+    assert secret not in Path("out.yaml").read_text() + str(warnings)
+    assert steps[2:4] == [("goto", "/login/<redacted>?next=1#<redacted>"), ("waitFor", "/in/*/done")]
+    assert oracle == {"id": "no-errors"}
+    assert all(f"left out of the {place}" in str(warnings) for place in ("address", "selector"))
+
+
+def test_names_that_only_sound_secret_stay_in_paths_and_selectors():
+    selectors = ["#new-password", 'input[name="password"]', "text=Token: expired1", '[data-token="row12345"]']
+    steps, _, warnings = imported_calls(
+        HOME,
+        *(("fill", {"selector": "#password", "value": value}) for value in ("admin", "new-password")),
+        ("goto", {"url": "https://shop.example/admin/new-password/summer-sale-2026-for-members"}),
+        *(("click", {"selector": selector}) for selector in selectors),
+    )
+    assert [step[1] for step in steps[3:]] == ["/admin/new-password/summer-sale-2026-for-members", *selectors]
+    assert warnings == []
+
+
+@pytest.mark.parametrize("path", ["/magic/9f86d081884c7d659a2feaa0c55ad015", "/in?token=k3J9x0Qw7Lm2"])
+def test_an_address_that_may_hold_a_token_of_no_known_shape_gets_a_warning(path):
+    steps, _, (warning,) = imported_calls(("goto", {"url": f"https://shop.example{path}"}))
+    assert steps == [("goto", path)]
+    assert "step 1 may hold a token" in warning
+
+
+@pytest.mark.parametrize(
+    ("question", "written"), [("Your PIN?", {"env": "REPROSEED_PASSWORD"}), ("Year?", "4711")]
+)
+def test_the_answer_to_a_prompt_for_a_secret_is_a_variable(question, written):
+    asked = {"type": "event", "method": "dialog", "params": {"type": "prompt", "message": question}}
+    steps, _, _ = imported_calls(
+        HOME, ("click", {"selector": "a"}), asked, ("accept", {"promptText": "4711"})
+    )
+    assert steps[1] == ("dialog", True, written)
