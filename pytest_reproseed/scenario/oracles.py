@@ -7,7 +7,7 @@ import json
 import math
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import unquote
@@ -48,6 +48,7 @@ from pytest_reproseed.scrub.volatile import normalize
 from pytest_reproseed.subject.python_source import arguments, literal
 
 _TOKEN = re.compile(r"<\w+>|\w+|\W")
+_MOST_CLAUSES = 3
 _CODES = {
     AnomalyKind.CONSOLE: "CONSOLE_ERROR",
     AnomalyKind.UNCAUGHT: "PAGE_ERROR",
@@ -358,6 +359,32 @@ def _json_value(value: Any) -> Any:
     return value
 
 
+def _ambiguous(value: object, source: str = "actual") -> Iterator[tuple[str, object]]:
+    """Yield each boolean, 0 and 1 in a JSON value with the source that reads it, since `True == 1`."""
+    if isinstance(value, list | dict):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _ambiguous(inner, f"{source}[{literal(key)}]")
+    elif value in (0, 1):
+        yield source, value
+
+
+def _booleans_in(value: object) -> set[str]:
+    return {source for source, inner in _ambiguous(value) if isinstance(inner, bool)}
+
+
+def _equals_as_json(value: object) -> str:
+    """Return an assertion that `actual` is this value, in which no boolean passes for a number."""
+    places = {} if is_singleton(value) else dict(_ambiguous(value))
+    if len(places) > _MOST_CLAUSES:
+        kinds = [isinstance(inner, bool) for inner in places.values()]
+        return f"{equals(value)} and [isinstance(part, bool) for part in [{', '.join(places)}]] == {kinds}"
+    clauses = (
+        f"{source} is {inner}" if isinstance(inner, bool) else f"{source} is not {bool(inner)}"
+        for source, inner in places.items()
+    )
+    return " and ".join([equals(value), *clauses])
+
+
 class Json(Reading):
     id: Literal["json"]
     request: ListRequest
@@ -366,6 +393,12 @@ class Json(Reading):
 
     def reading(self) -> Expression:
         return APP.call("read_json", self.request.path, self.pointer)
+
+    def holds(self, actual: Any) -> bool:
+        return super().holds(actual) and _booleans_in(actual) == _booleans_in(self.expect)
+
+    def assertion(self) -> str:
+        return _equals_as_json(self.expect)
 
     def doubt(self, scope: Scope, actual: Any) -> str | None:
         if actual == MISSING:
@@ -392,7 +425,7 @@ class Json(Reading):
     def defect(self, actual: Any) -> str:
         fact = self.fact(actual)
         if not isinstance(fact, str) or fact == _as_text(actual):
-            return equals(actual)
+            return _equals_as_json(actual)
         dumped = "json.dumps(actual, sort_keys=True, ensure_ascii=False)"
         return resembles("str(actual)" if isinstance(actual, str) else dumped, _as_text(actual), fact)
 

@@ -5,6 +5,7 @@ import json
 import re
 import runpy
 import sys
+from contextlib import suppress
 from itertools import product
 from unittest.mock import MagicMock
 
@@ -182,3 +183,33 @@ def test_an_upload_in_the_minimized_scenario_is_still_the_same_file(project):
 def test_what_could_not_be_written_as_a_call_is_refused(project, changes, said):
     with pytest.raises(ReproseedError, match=re.escape(said)):
         load(project.scenario(**changes), "s")
+
+
+@pytest.mark.parametrize(
+    ("expect", "right", "wrong"),
+    [
+        (1, 1.0, True),
+        (0, 0, False),
+        (True, True, 1),
+        ({"a": [0, True], "b": 2}, {"b": 2.0, "a": [0.0, True]}, {"a": [False, True], "b": 2}),
+        ({"a": [0, True]}, {"a": [0, True]}, {"a": [0, 1]}),
+        ([1, True] * 600, [1, True] * 600, [1, True] * 599 + [1, 1]),
+        ([0] * 9, [0.0] * 9, [0] * 8 + [False]),
+    ],
+    ids=range(7),
+)
+def test_a_replay_and_an_emitted_test_both_tell_a_json_boolean_from_a_number(project, expect, right, wrong):
+    oracle = {"id": "json", "request": {"path": "/"}, "pointer": "", "expect": expect}
+    file = load(project.scenario(steps=[OPEN], oracle=oracle), "s")
+
+    def passes(reply, *, defect):
+        source = as_test(file, [], Style(standalone=False, defect=defect), actual=wrong)
+        names = runpy.run_path(str(project.write("emitted.py", source.encode())))
+        with suppress(AssertionError):
+            names["test_save"](MagicMock(read_json=lambda *_: reply), MagicMock(), MagicMock())
+            return True
+        return False
+
+    for reply, is_right in ((right, True), (wrong, False)):
+        assert (file.scenario.oracle.judge(reply) is None) is is_right
+        assert (passes(reply, defect=False), passes(reply, defect=True)) == (is_right, not is_right)
