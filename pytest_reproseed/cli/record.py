@@ -101,7 +101,7 @@ def _save(draft: "ScenarioDraft", path: Path, setup: "AppSetup | None", *, force
         return save(draft, path if force else free(path), setup)
     except Unloadable as error:
         write_atomically(kept := free(path.with_name(f"{path.name}.draft")), redact_known(error.text))
-        raise ReproseedError(f"{error}\nThe steps are in {kept}: mend that, and rename it.") from None
+        raise ReproseedError(f"{error}\nThe steps are in {kept}: fix that file, and rename it.") from None
 
 
 def _say(line: str) -> None:

@@ -129,7 +129,7 @@ class FixAttempt:
     def summary(self) -> str:
         code = "ran out of time" if self.ended.code is None else f"exit code {self.ended.code}"
         facts = f"agent {code}, {counted(len(self.patch.files), 'file')} changed"
-        return f"{self.objection or 'the replay_run passes'} ({facts})"
+        return f"{self.objection or 'the replay passes'} ({facts})"
 
 
 def command_of(name: str) -> str:

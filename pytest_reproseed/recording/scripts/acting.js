@@ -33,8 +33,8 @@ const targetOf = (event) => event.composedPath().find((node) => node.nodeType ==
 function controlAt(event) {
   const target = targetOf(event);
   const around = lineage(target);
-  if (target.isContentEditable) return around.findLast((one) => one.isContentEditable);
-  return around.find((one) => one.matches(CLICKABLE)) || target.closest("svg") || target;
+  if (target.isContentEditable) return around.findLast((ancestor) => ancestor.isContentEditable);
+  return around.find((ancestor) => ancestor.matches(CLICKABLE)) || target.closest("svg") || target;
 }
 
 // A replay aims at the middle of an element.
@@ -89,7 +89,7 @@ function pressed(event) {
   const scrolls = target.scrollHeight > target.clientHeight || target.scrollWidth > target.clientWidth;
   const [x, y] = target.matches("html") ? [event.clientX, event.clientY] : [event.offsetX, event.offsetY];
   const onScrollbar = scrolls && target.clientWidth && (x >= target.clientWidth || y >= target.clientHeight);
-  const picker = [element, element.control].some((one) => one?.matches("input[type=file]"));
+  const picker = [element, element.control].some((control) => control?.matches("input[type=file]"));
   [downBefore, down, key] = [down, null, null];
   if (event.button > 2 || onScrollbar || picker) return;
   if (element.matches("select, :disabled, input[type=range], input[type=color]")) return;
@@ -175,8 +175,8 @@ function entered(event) {
     const values = [...element.selectedOptions].map((option) => {
       // A label outlasts a row id, and reads better.
       const label = tidy(option.label);
-      const same = [...element.options].filter((one) => tidy(one.label) === label || one.value === label);
-      const twins = [...element.options].filter((one) => one.value === option.value);
+      const same = [...element.options].filter((other) => tidy(other.label) === label || other.value === label);
+      const twins = [...element.options].filter((other) => other.value === option.value);
       return label && same.length === 1 && (/^\d+$/.test(option.value) || twins.length > 1) ? label : option.value;
     });
     act(element, { kind: "select", value: element.multiple ? values : values[0] ?? [] }, { keyed: Boolean(pressedKey) });
@@ -185,7 +185,7 @@ function entered(event) {
   } else if (isField(element)) {
     const value = valueOf(element);
     const whole = !pressedKey && (!event.isTrusted || (event.data === value && !event.isComposing));
-    const listening = (...types) => lineage(element).concat(document).some((one) => hears(one, ...types));
+    const listening = (...types) => lineage(element).concat(document).some((node) => hears(node, ...types));
     const needsKeys = (hears(element, "keydown") || listening("keyup", "keypress")) && !listening("input");
     const more = { secret: isSecret(element), keyed: !whole, wasEmpty: emptyField === element };
     emptyField = null;

@@ -13,9 +13,9 @@ let pointer = "";
 
 function look() {
   const all = everythingIn(document);
-  const current = new Set((all.length > MOST_ELEMENTS ? all.filter((one) => one.matches(CONTROLS)) : all).filter(isShown));
+  const current = new Set((all.length > MOST_ELEMENTS ? all.filter((element) => element.matches(CONTROLS)) : all).filter(isShown));
   if (shown && hovered && now() <= hovered.until) {
-    for (const one of current) if (!shown.has(one)) revealers.set(one, hovered.element);
+    for (const element of current) if (!shown.has(element)) revealers.set(element, hovered.element);
   }
   shown = current;
   lookedAt = now();
@@ -23,7 +23,7 @@ function look() {
 
 // What must be hovered over, in order, before that element can be clicked.
 function hoversBefore(element, depth = 0) {
-  const revealer = lineage(element).map((one) => revealers.get(one)).find(Boolean);
+  const revealer = lineage(element).map((ancestor) => revealers.get(ancestor)).find(Boolean);
   if (!revealer || depth > 4 || lineage(revealer).includes(element)) return [];
   if (revealer.matches("html, body") || !isReachable(revealer)) return [];
   return [...hoversBefore(revealer, depth + 1), revealer];
@@ -46,10 +46,10 @@ function watchHovering() {
     if (!event.isTrusted || event.buttons || !hasMoved(event)) return;
     const element = controlAt(event);
     const from = event.relatedTarget ? lineage(event.relatedTarget) : [];
-    const entered = lineage(element).filter((one) => !from.includes(one));
+    const entered = lineage(element).filter((ancestor) => !from.includes(ancestor));
     // React listens for every kind of event on its root.
-    const isRoot = (one) => one.matches("html, body") || hears(one, "dragexit");
-    const heard = entered.some((one) => !isRoot(one) && hears(one, ...HOVER_EVENTS));
+    const isRoot = (ancestor) => ancestor.matches("html, body") || hears(ancestor, "dragexit");
+    const heard = entered.some((ancestor) => !isRoot(ancestor) && hears(ancestor, ...HOVER_EVENTS));
     hovered = { element, until: now() + (heard ? 600 : 50) };
     look();
     for (const ms of heard ? [0, 500] : [20]) later(() => hovered?.element === element && look(), ms);

@@ -28,7 +28,7 @@ const isShown = (element) => element.checkVisibility({ visibilityProperty: true 
 // Playwright's selectors see into open shadow roots.
 function everythingIn(root) {
   const found = [...root.querySelectorAll("*")];
-  const hosts = [root, ...found].filter((one) => one.shadowRoot);
+  const hosts = [root, ...found].filter((element) => element.shadowRoot);
   return found.concat(...hosts.map((host) => everythingIn(host.shadowRoot)));
 }
 
@@ -97,10 +97,10 @@ function nameOf(element, role) {
 function mayBeNamed(element, role, name) {
   const known = nameOf(element, role);
   if (known !== null) return known === name;
-  const parts = [element, ...labelsOf(element)].flatMap((one) => [one, ...everythingIn(one)]);
+  const parts = [element, ...labelsOf(element)].flatMap((source) => [source, ...everythingIn(source)]);
   const attributes = ["aria-label", "alt", "title", "value", "placeholder"];
-  const said = parts.flatMap((one) => [one.textContent, ...attributes.map((key) => one.getAttribute(key))]).join(" ");
-  const unknowable = parts.some((one) => one.matches("slot, input:not([value])") && one !== element);
+  const said = parts.flatMap((part) => [part.textContent, ...attributes.map((key) => part.getAttribute(key))]).join(" ");
+  const unknowable = parts.some((part) => part.matches("slot, input:not([value])") && part !== element);
   return unknowable || name.split(" ").every((word) => `${said} Submit Reset`.includes(word));
 }
 
@@ -117,17 +117,17 @@ function descriptions(element, byName) {
   const usable = (name) => byName && name && name.length <= LONGEST_NAME;
 
   const role = element.getAttribute("role") || nativeRole(element) || "";
-  const exposed = (one) => !lineage(one).some((up) => up.matches("[aria-hidden=true]"));
+  const exposed = (node) => !lineage(node).some((up) => up.matches("[aria-hidden=true]"));
   if ((NAMED_BY_CONTENT.test(role) || NAMED_BY_AUTHOR.test(role)) && isShown(element) && exposed(element)) {
     const name = nameOf(element, role);
-    const seen = (one) => isShown(one) || one.localName === "option" || styleOf(one).display === "contents";
+    const seen = (other) => isShown(other) || other.localName === "option" || styleOf(other).display === "contents";
     const fits = (other) => mayHaveRole(other, role) && seen(other) && mayBeNamed(other, role, name);
     if (usable(name)) named.push({ selector: `role=${role}[name=${quote(name)}]`, fits, name });
   }
   if (!element.matches("form, [aria-label], [aria-labelledby]") && element.labels?.length) {
     const name = tidy(textOf(element.labels[0]));
     const fits = (other) =>
-      tidy(other.getAttribute("aria-label")) === name || labelsOf(other).some((one) => tidy(textOf(one)) === name);
+      tidy(other.getAttribute("aria-label")) === name || labelsOf(other).some((label) => tidy(textOf(label)) === name);
     if (usable(name)) named.push({ selector: `internal:label=${JSON.stringify(name)}s`, fits, name });
   }
   if (!element.matches("input, textarea, select, iframe, html, body") && !element.isContentEditable) {
@@ -142,25 +142,25 @@ function descriptions(element, byName) {
   const fixed = [
     ...(id && !GENERATED.test(id) ? [css(`#${CSS.escape(id)}`)] : []),
     ...having(tag, ["name"]),
-    ...(choice ? having(tag, ["name"]).map((one) => css(one.selector + choice)) : []),
+    ...(choice ? having(tag, ["name"]).map((group) => css(group.selector + choice)) : []),
   ];
   const classes = [...element.classList].filter((name) => !GENERATED.test(name) && !STATE.test(name));
   // "Cart (3)" is another name once an earlier step has been deleted.
-  const counts = (one) => /\d/.test(one.name);
+  const counts = (description) => /\d/.test(description.name);
   return [
     ...having("", TEST_IDS),
-    ...named.filter((one) => !counts(one)),
+    ...named.filter((description) => !counts(description)),
     ...fixed,
     ...named.filter(counts),
     ...having(tag, byName ? ["aria-label", "placeholder", "title", "alt"] : []),
     ...texts,
-    ...having(tag, ["href", "for", "type"]).filter((one) => !GENERATED.test(one.selector)),
+    ...having(tag, ["href", "for", "type"]).filter((description) => !GENERATED.test(description.selector)),
     ...classes.slice(0, 3).map((name) => css(`${tag}.${CSS.escape(name)}`)),
   ];
 }
 
 const holds = (element, text) => tidy(textOf(element)).toLowerCase().includes(text.toLowerCase());
-const onlyOne = (description, element, among) => among.every((one) => one === element || !description.fits(one));
+const onlyOne = (description, element, among) => among.every((other) => other === element || !description.fits(other));
 
 // A row is known by what it says, since its position changes when earlier steps are deleted.
 function scopesOf(ancestor, everything) {
@@ -168,11 +168,11 @@ function scopesOf(ancestor, everything) {
   const kind = ancestor.matches(ROWS) ? CSS.escape(ancestor.localName) : null;
   const like = [...ancestor.classList].find((name) => !GENERATED.test(name) && !STATE.test(name));
   const base = kind === "div" || !kind ? like && `${CSS.escape(ancestor.localName)}.${CSS.escape(like)}` : kind;
-  const rows = base ? everything.filter((one) => one.matches(base)) : [];
+  const rows = base ? everything.filter((other) => other.matches(base)) : [];
   if (rows.length > 1 || ancestor.matches("li, tr, [role=row], [role=listitem]") && base) {
-    const leaves = [ancestor, ...everythingIn(ancestor)].filter((one) => !one.closest("button, textarea, select"));
+    const leaves = [ancestor, ...everythingIn(ancestor)].filter((part) => !part.closest("button, textarea, select"));
     const words = leaves
-      .flatMap((one) => [...one.childNodes].filter((node) => node.nodeType === 3).map((node) => tidy(node.data)))
+      .flatMap((leaf) => [...leaf.childNodes].filter((node) => node.nodeType === 3).map((node) => tidy(node.data)))
       .filter((text) => text && text.length <= LONGEST_NAME && holds(ancestor, text))
       .sort((a, b) => /\d/.test(a) - /\d/.test(b))
       .slice(0, 8);
@@ -188,7 +188,7 @@ function scopesOf(ancestor, everything) {
 // Used last. It counts within the nearest ancestor that has a description, so changes elsewhere leave it alone.
 function byPosition(element, everything) {
   const tag = CSS.escape(element.localName);
-  const place = (among) => among.filter((one) => one.localName === element.localName);
+  const place = (among) => among.filter((other) => other.localName === element.localName);
   for (const ancestor of [...lineage(element).slice(1), null]) {
     const scope = ancestor && scopesOf(ancestor, everything)[0];
     if (ancestor && !scope) continue;
@@ -214,7 +214,7 @@ function selectorFor(element) {
   if (asRow && !element.isContentEditable) return asRow.selector;
   for (const ancestor of lineage(element).slice(1, -1)) {
     const inside = everythingIn(ancestor);
-    const way = ways.find((one) => onlyOne(one, element, inside));
+    const way = ways.find((description) => onlyOne(description, element, inside));
     if (!way) break;
     const [scope] = scopesOf(ancestor, everything);
     if (scope) return `${scope.selector} >> ${way.selector}`;

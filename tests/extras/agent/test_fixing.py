@@ -87,6 +87,7 @@ def test_a_named_agent_gets_the_brief(broken, tmp_path, flags, program):
     ran = broken.agent("fix", "run", *flags, env={"PATH": f"{fake.parent}:{os.environ['PATH']}"})
     assert ran.code == 0
     assert ran.says("Fix verified by two replays, after 1 attempt.")
+    assert ran.says("the replay passes")
     (apply,) = [
         line.removeprefix("Apply it: ") for line in ran.stdout.splitlines() if line.startswith("Apply")
     ]
