@@ -14,7 +14,7 @@ help:
 	@echo "make test-all  run all tests"
 	@echo "make test-lowest  run the main job at the lowest versions that pyproject.toml allows"
 	@echo "make lint      run ruff, mypy and import-linter"
-	@echo "make bench     measure the speed targets beside ddmin and picire (ARGS='--only journey')"
+	@echo "make bench     measure the speed targets beside other reducers (ARGS='--only journey')"
 	@echo "make setup     only prepare .venv and a browser"
 
 $(INSTALLED): pyproject.toml $(wildcard startup/*.*)
@@ -31,10 +31,15 @@ sandbox: $(INSTALLED)
 demo: setup
 	@$(BIN)/python scripts/demo.py
 
-test: setup sandbox
+# conda-forge has actionlint. Without it and without micromamba, the test of the workflows is skipped.
+$(BIN)/actionlint: $(INSTALLED)
+	-command -v actionlint || ! command -v micromamba || \
+		{ micromamba create -qy -p "$(CURDIR)/.venv/conda" -c conda-forge actionlint && cp .venv/conda/bin/actionlint $@; }
+
+test: setup sandbox $(BIN)/actionlint
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
-test-all: setup sandbox
+test-all: setup sandbox $(BIN)/actionlint
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "" $(ARGS)
 
 # A version with no wheel for this Python is passed over, as it would be of no use to a user either.

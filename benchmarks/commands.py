@@ -16,7 +16,15 @@ import psutil
 ROOT = Path(__file__).resolve().parent.parent
 NOT_INHERITED = ("FIXED", "PORT", "PYTEST_ADDOPTS", "PYTHONDONTWRITEBYTECODE")
 # Installed for our own tests. Every method would pay for importing them.
-UNRELATED_PLUGINS = ("anyio", "django", "hypothesispytest", "rerunfailures", "xdist", "xdist.looponfail")
+UNRELATED_PLUGINS = (
+    "anyio",
+    "asyncio",
+    "django",
+    "hypothesispytest",
+    "rerunfailures",
+    "xdist",
+    "xdist.looponfail",
+)
 
 
 class Unmeasurable(Exception):

@@ -23,7 +23,6 @@ from benchmarks.workloads import (
 )
 
 UNCAPPED_SECONDS = 24 * 3600
-MOST_PLAIN_RUNS = 15
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def _peer(example: str, peer: str, seconds: float) -> Minimized:
     return result if result.report["status"] == "budget-exhausted" else result.require_verified()
 
 
-def marked(title: str, case: str, effort: Effort) -> Row:
+def third_party(title: str, case: str, most_runs: int, effort: Effort) -> Row:
     source = ROOT / "tests" / "real" / case
     setup = subprocess.run(
         ["bash", str(source / "setup.sh")],
@@ -113,7 +112,7 @@ def marked(title: str, case: str, effort: Effort) -> Row:
     )
     row = Row(title, [once, run := ours.as_run(OURS)])
     row.checks = [
-        Check(f"under {MOST_PLAIN_RUNS}x one run", row.ratio_in_words(run), row.ratio(run) < MOST_PLAIN_RUNS),
+        Check(f"at most {most_runs} plain runs", row.ratio_in_words(run), row.ratio(run) <= most_runs),
         Check("the emitted test fails every time", f"{failures} of {tries}", failures == tries),
         Check("it passes with FIXED=1", "passed" if passes else "failed", passes),
     ]

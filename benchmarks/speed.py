@@ -1,4 +1,4 @@
-"""Measure the speed targets, beside ddmin and picire. Run it with `make bench`, on an idle machine.
+"""Measure the speed targets, beside ddmin, picire and shrinkray. Run it with `make bench`, on an idle machine.
 
 Each row replaces its earlier self in speed.json, from which speed.md and speed.svg are drawn.
 The exit code is 1 if a row could not be measured. A target that is missed is a result like any other.
@@ -15,21 +15,21 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import costs, results, tables
+from benchmarks import costs, marked, results, tables
 from benchmarks.chart import chart
 from benchmarks.commands import ROOT, Unmeasurable
 from benchmarks.overhead import overhead
-from benchmarks.races import Effort, against_peers, marked
+from benchmarks.races import Effort, against_peers, third_party
 from benchmarks.results import Row
 from pytest_reproseed.plugin.options import above_zero
 
 ROWS: dict[str, Callable[[Effort], Row]] = {
-    "launched": partial(against_peers, "duplicate-submit, launched app", "duplicate_submit", {"ddmin": 4}),
+    "launched": partial(against_peers, "duplicate-submit, launched app", "duplicate_submit", {"ddmin": 6}),
     "by-hand": partial(
         against_peers,
         "duplicate-submit, app started by hand",
         "duplicate_submit",
-        {"ddmin": 1.8},
+        {"ddmin": 2},
         by_hand=True,
     ),
     "stale-search": partial(against_peers, "stale-search, launched app", "stale_search", {}),
@@ -40,8 +40,12 @@ ROWS: dict[str, Callable[[Effort], Row]] = {
         {"ddmin": 10, "picire": 2},
         capped=True,
     ),
-    "todomvc": partial(marked, "Marked test on TodoMVC", "todomvc_loop"),
-    "flask-admin": partial(marked, "Marked test on Flask-Admin", "flask_admin_double_save"),
+    "todomvc": partial(third_party, "Marked test on TodoMVC", "todomvc_loop", 14),
+    "flask-admin": partial(third_party, "Marked test on Flask-Admin", "flask_admin_double_save", 10),
+    "corpus": marked.corpus,
+    "reducers": marked.against_reducers,
+    "length": marked.length,
+    "workers": marked.two_workers,
     "overhead": overhead,
     "thousand": costs.thousand_steps,
     "memory": costs.memory,

@@ -2,7 +2,7 @@
 
 
 class ReproseedError(Exception):
-    """Something that the user can mend. The message gives the place, the cause and the way out."""
+    """Something that the user can fix. The message gives the place, the cause and the way out."""
 
     def __init__(self, message: str, about: str = "") -> None:
         super().__init__(message)

@@ -7,17 +7,13 @@ import pytest
 from tests.project import Project
 from tests.tiny_app import TinyApp
 
-# These hold tests that fail on purpose. Other tests run them in processes of their own.
-collect_ignore = ["corpus", "real", "flaky_cases", "samples"]
-
 
 @pytest.fixture(scope="session", autouse=True)
 def _clean_environment() -> Iterator[None]:
     """A developer's own settings and keys must not reach the tests. The browser that they chose may."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            ours = name.startswith("REPROSEED_") and name != "REPROSEED_BROWSER"
-            if ours or name.startswith(("GITHUB_", "GH_", "OPENAI_", "ANTHROPIC_")):
+            if name.startswith(("REPROSEED_", "GITHUB_", "GH_")) and name != "REPROSEED_BROWSER":
                 patch.delenv(name)
         # With no bytecode kept, each of the hundreds of child processes would compile the plugins again.
         for name in ("FIXED", "PORT", "PYTHONDONTWRITEBYTECODE"):

@@ -1,6 +1,7 @@
 """The examples in the docs work, and every name that a user can type is in them."""
 
 import argparse
+import ast
 import json
 import os
 import re
@@ -20,13 +21,14 @@ import pytest_reproseed
 from pytest_reproseed import cli, plugin
 from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.result import Status, Why
-from pytest_reproseed.report.model import Report
+from pytest_reproseed.report.model import Finding, Report
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.model import json_schema
+from tests.builds.shop import BAD, GOOD, TEST, Shop
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE = ROOT / "examples" / "duplicate_submit"
-PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # Fills in what a fragment leaves out, and passes on the example app.
 SMALLEST = {
@@ -161,9 +163,68 @@ def test_every_key_of_a_scenario_is_documented() -> None:
 
 
 def test_every_key_and_verdict_of_a_report_is_documented() -> None:
-    names = keys_and_kinds(Report.model_json_schema()) - {"1"}
+    names = set(Report.model_json_schema()["properties"])
     values = {member.value for kind in (Status, ControlKind, Why) for member in kind}
     assert undocumented(names | values, "results.md") == set()
+    assert undocumented([finding.value for finding in Finding], "flaky-tests.md") == set()
+
+
+def test_every_message_that_is_explained_is_a_real_one() -> None:
+    trees = (ast.parse(read(path)) for path in (ROOT / "pytest_reproseed").rglob("*.py"))
+    texts = (node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    messages = "\n".join(text for text in texts if isinstance(text, str))
+    cells = re.findall(r"(?m)^\| (`.*?) \|", read(ROOT / "docs" / "troubleshooting.md"))
+    quoted = [text for cell in cells for text in re.findall("`(.*?)`", cell)]
+    assert len(quoted) > 20
+    assert [text for text in quoted if text not in messages] == []
+
+
+def test_the_workflows_pass_actionlint(tmp_path: Path) -> None:
+    program = shutil.which("actionlint") or shutil.which("actionlint", path=Path(sys.executable).parent)
+    if not program:
+        pytest.skip("actionlint is not installed")
+    workflows = list((ROOT / ".github" / "workflows").glob("*.yml"))
+    for number, block in enumerate(blocks("yml")):
+        workflows.append(tmp_path / f"recipe-{number}.yml")
+        workflows[-1].write_text(block.text, encoding="utf-8")
+    subprocess.run([program, *workflows], check=True)
+
+
+def commands_of(recipe: str) -> list[str]:
+    """Return what a recipe runs once everything is installed."""
+    (job,) = yaml.safe_load(blocks("yml", f"name: {recipe}\n")[0].text)["jobs"].values()
+    return [step["run"] for step in job["steps"] if "run" in step][1:]
+
+
+def run_in_a_job(shop: Shop, command: str) -> int:
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    env |= shop.env | {"PATH": path, "GITHUB_STEP_SUMMARY": str(shop.path.with_name("summary.md"))}
+    return subprocess.run(["bash", "-ec", command], cwd=shop.path, env=env, check=False).returncode
+
+
+def test_the_recipe_for_a_pull_request_shows_the_short_test_of_one_that_has_no_marker(tmp_path: Path) -> None:
+    shop = Shop(tmp_path / "shop")
+    good = shop.commit("Add the shop", {"shop.py": GOOD})
+    shop.commit("Tidy the shop", {"shop.py": BAD, "test_shop.py": TEST.replace("@pytest.mark.reproseed", "")})
+    assert [run_in_a_job(shop, command) for command in commands_of("Tests")] == [1, 1]
+    assert shop.verified_on() == good
+    assert "cart.coupon(10)" in read(tmp_path / "summary.md").partition("<details>")[2]
+
+
+@pytest.mark.parametrize(("check", "code"), [("True", 0), ("next(TURNS) % 3", 1)])
+def test_the_nightly_recipe_fails_only_if_a_test_can_be_made_to_fail(
+    tmp_path: Path, check: str, code: int
+) -> None:
+    shop = Shop(tmp_path / "shop")
+    turns = (
+        "def turn():\n    with open(LOG, 'a+') as log:\n        log.write('.')\n        return log.tell()\n"
+    )
+    head = f"import pytest\n\nLOG = {str(tmp_path / 'turns')!r}\n\n{turns}\nTURNS = iter(turn, None)\n\n"
+    shop.commit(
+        "Add a test", {"test_it.py": f"{head}@pytest.mark.reproseed\ndef test_it():\n    assert {check}\n"}
+    )
+    assert [run_in_a_job(shop, command) for command in commands_of("Flakiness")] == [0, code]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -173,7 +234,9 @@ def test_every_link_leads_somewhere(page: Path) -> None:
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", FENCE.sub("", read(target)), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
 
 
 def test_the_readme_lists_every_page() -> None:

@@ -24,7 +24,7 @@ def pytest_runtest_call(item):
         with calls.installed():
             return (yield)
     finally:
-        (item.config.rootpath / "actions.json").write_text(json.dumps(sum(one.kind.acts for one in calls.made)))
+        (item.config.rootpath / "actions.json").write_text(json.dumps(sum(call.kind.acts for call in calls.made)))
 """
 REPEAT = "def pytest_generate_tests(metafunc):\n    metafunc.fixturenames.append('n')\n    metafunc.parametrize('n', range(5))\n"
 CASES = ["flask_admin_double_save", "todomvc_loop", "django_admin_stale_total"]
@@ -58,7 +58,7 @@ def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags,
     assert project.report()["status"] == status
     assert (project.path / "test_journey.py").read_bytes() == original
     (emitted,) = project.emitted()
-    assert project.pytest(emitted, "-p", "repeat", "-p", "no:reproseed").outcomes == {"failed": 5}
+    assert project.pytest(emitted, "-p", "repeat").outcomes == {"failed": 5}
 
     def actions_when_fixed(test):
         assert project.pytest(test, "-p", "count_actions", env={"FIXED": "1"}).outcomes == {"passed": 1}

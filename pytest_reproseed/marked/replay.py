@@ -195,7 +195,9 @@ class BodyRunner:
 
         def look_last() -> None:
             with calls.unwatched():
-                if options.waiting is not Waiting.SHORT and (options.faults or not is_candidate):
+                if options.waiting is not Waiting.SHORT and (
+                    options.faults or options.artifacts or not is_candidate
+                ):
                     run.activities = activities_in(network)
                 if options.artifacts:
                     options.artifacts.ends(self._last_page())

@@ -18,7 +18,7 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.engine.events import Phase
-from pytest_reproseed.engine.ledger import Budget, Ledger, Limits
+from pytest_reproseed.engine.ledger import Budget, Ledger, Limit, Limits
 from pytest_reproseed.engine.outcome import Outcome, Signature, Verdict
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.reduction import reduce_steps
@@ -26,7 +26,7 @@ from pytest_reproseed.engine.result import Counts, Result, Status, Stop, Unstabl
 from pytest_reproseed.marked.failure import statement_key
 from pytest_reproseed.marked.same_failure import OwnFailure
 from pytest_reproseed.pipeline.settings import Settings
-from pytest_reproseed.report.model import CountsRecord, Finding, Report, SignatureRecord
+from pytest_reproseed.report.model import BudgetRecord, CountsRecord, Finding, Report, SignatureRecord
 from pytest_reproseed.runner.child import Children, command_line
 from pytest_reproseed.runner.messages import End, ExpectedException, Instructions, Selection, address_of
 from pytest_reproseed.runner.progress import Progress
@@ -158,7 +158,10 @@ class OrderSearch:
                 "That is not proven."
             )
             report = Report(
-                node_id=self._item.nodeid, status=result.status, message=f"The budget ran out. {lead}"
+                node_id=self._item.nodeid,
+                status=result.status,
+                message=f"The budget ran out. {lead}",
+                budget=self._spent(ledger),
             )
         else:
             return None
@@ -183,6 +186,14 @@ class OrderSearch:
             limits.max_replays - (earlier_replays if given.max_replays else 0),
             limits.max_seconds + (-spent if given.max_seconds else 20 * self._history.seconds),
         )
+
+    def _spent(self, ledger: Ledger) -> BudgetRecord | None:
+        given = self._settings.budget(Budget())
+        values = {
+            Limit.REPLAYS: given.max_replays or ledger.limits.max_replays,
+            Limit.SECONDS: given.max_seconds or ledger.limits.max_seconds,
+        }
+        return BudgetRecord(limit=ledger.reached, value=values[ledger.reached]) if ledger.reached else None
 
     def _minimize(self, ledger: Ledger) -> Result:
         self._progress.say(f"running {self._item.nodeid} alone, to see whether the order of tests matters")

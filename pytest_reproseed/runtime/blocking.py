@@ -35,7 +35,7 @@ async def see_through(bridge: Bridge, handed: Any) -> Any:
     while not bridge.dead:
         try:
             result = await handed
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001, RUF100
             handed = bridge.throw(type(error), error, error.__traceback__)
         else:
             handed = bridge.switch(result)

@@ -183,7 +183,7 @@ class Player:
         return (
             bool(self._plan.liveness)
             and options.waiting is not Waiting.SHORT
-            and bool(options.faults or not options.target)
+            and bool(options.faults or options.artifacts or not options.target)
         )
 
     def _wait_if_treated(self, step: int | None) -> None:

@@ -80,7 +80,7 @@ _ADVICE = {
         "fix the bug and run this again, which then gives a short, verified test."
     ),
     Status.ORDER_DEPENDENT: "Clean up the state that the tests share, until this command passes.",
-    Status.NO_FAILURE: "If a step could not run, mend it. Otherwise add the delay or error that brings the bug out.",
+    Status.NO_FAILURE: "If a step could not run, fix it. Otherwise add the delay or error that brings the bug out.",
     Status.FLAKY_BASELINE: (
         "Check that the reset clears everything, and that what is compared holds no time or random id. "
         "For a race in a scenario, set `flaky: true`."

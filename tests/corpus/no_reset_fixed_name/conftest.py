@@ -1,1 +1,1 @@
-pytest_plugins = ["serving"]
+from serving import base_url, server  # noqa: F401

@@ -1,6 +1,6 @@
 import pytest
-
-pytest_plugins = ["serving", "resetting"]
+from resetting import fresh_data  # noqa: F401
+from serving import base_url, server  # noqa: F401
 
 
 @pytest.fixture(scope="session")

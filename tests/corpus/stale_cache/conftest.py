@@ -1,1 +1,2 @@
-pytest_plugins = ["serving", "resetting"]
+from resetting import fresh_data  # noqa: F401
+from serving import base_url, server  # noqa: F401
