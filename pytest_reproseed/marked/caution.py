@@ -111,9 +111,9 @@ def up_to_the_failure(table: StepTable, problem: Problem, place: Place) -> Steps
     """
     failing = place.statement
     around = [
-        one
-        for one in failing.lineage()
-        if isinstance(one.node, ast.For | ast.AsyncFor | ast.While | ast.With | ast.AsyncWith)
+        outer
+        for outer in failing.lineage()
+        if isinstance(outer.node, ast.For | ast.AsyncFor | ast.While | ast.With | ast.AsyncWith)
     ]
     last_line = (around[-1] if around else failing).lines[-1]
     # An inner loop's later rounds ran in the outer one's earlier rounds.
@@ -224,7 +224,9 @@ def asserts_no_crash(failure: Failure, statements: Collection[Statement]) -> boo
     if not (found := _NONE_COLLECTED.fullmatch(text)):
         return False
     name = found[1] or found[2] or found[3]
-    uses = [one.text for one in statements if re.search(rf"\b{name}\b", one.text) and one.text != text]
+    uses = [
+        other.text for other in statements if re.search(rf"\b{name}\b", other.text) and other.text != text
+    ]
     listens = [use for use in uses if re.fullmatch(_COLLECTS.format(name), use)]
     return bool(listens) and all(
         use in listens or re.fullmatch(rf"{name}(: .*)? = \[\]", use) for use in uses

@@ -147,7 +147,9 @@ def failing_statement(file: Path, line: int) -> tuple[str, int]:
     if not (statement := outline.at_line(line)):
         return "", 0
     key = statement_key(statement.text)
-    return key, sum(statement_key(one.text) == key for one in outline.statements if one.line < statement.line)
+    return key, sum(
+        statement_key(other.text) == key for other in outline.statements if other.line < statement.line
+    )
 
 
 def difference_from(
@@ -188,13 +190,15 @@ def _in_full(value: object, depth: int = 0) -> str:
     """Its repr, but with sets in order, since theirs changes from process to process."""
     try:
         if depth < 20 and isinstance(value, set | frozenset) and value:
-            return "{" + ", ".join(sorted(_in_full(one, depth + 1) for one in value)) + "}"
+            return "{" + ", ".join(sorted(_in_full(item, depth + 1) for item in value)) + "}"
         if depth < 20 and type(value) is list:
-            return "[" + ", ".join(_in_full(one, depth + 1) for one in value) + "]"
+            return "[" + ", ".join(_in_full(item, depth + 1) for item in value) + "]"
         if depth < 20 and type(value) is tuple:
-            return f"({', '.join(_in_full(one, depth + 1) for one in value)}{',' * (len(value) == 1)})"
+            return f"({', '.join(_in_full(item, depth + 1) for item in value)}{',' * (len(value) == 1)})"
         if depth < 20 and type(value) is dict:
-            return "{" + ", ".join(f"{key!r}: {_in_full(one, depth + 1)}" for key, one in value.items()) + "}"
+            return (
+                "{" + ", ".join(f"{key!r}: {_in_full(item, depth + 1)}" for key, item in value.items()) + "}"
+            )
         return repr(value)
     except Exception as error:
         return f"<{type(value).__name__}, whose repr raises {type(error).__name__}>"

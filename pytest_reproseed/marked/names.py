@@ -45,7 +45,7 @@ def names_of(parts: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
         elif isinstance(node, _SCOPES + _COMPREHENSIONS):
             used |= _free_in(node)
         if isinstance(node, _COMPREHENSIONS):
-            bound.update(one.target.id for one in ast.walk(node) if isinstance(one, ast.NamedExpr))
+            bound.update(part.target.id for part in ast.walk(node) if isinstance(part, ast.NamedExpr))
     return bound, used
 
 
@@ -66,17 +66,17 @@ def _outside(scope: ast.AST) -> Iterator[ast.AST]:
         roots = [
             *scope.args.defaults,
             *scope.args.kw_defaults,
-            *(one.annotation for one in parameters(scope)),
+            *(parameter.annotation for parameter in parameters(scope)),
         ]
     for root in filter(None, roots):
-        nested = [one for one in ast.walk(root) if isinstance(one, _SCOPES + _COMPREHENSIONS)]
-        hidden = {id(node) for one in nested for part in _inside(one) for node in ast.walk(part)}
+        nested = [inner for inner in ast.walk(root) if isinstance(inner, _SCOPES + _COMPREHENSIONS)]
+        hidden = {id(node) for inner in nested for part in _inside(inner) for node in ast.walk(part)}
         yield from (node for node in ast.walk(root) if id(node) not in hidden)
-        yield from (node for one in nested if id(one) not in hidden for node in _outside(one))
+        yield from (node for inner in nested if id(inner) not in hidden for node in _outside(inner))
 
 
 def parameters(function: Function | ast.Lambda) -> list[ast.arg]:
-    return [one for one in ast.iter_child_nodes(function.args) if isinstance(one, ast.arg)]
+    return [node for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)]
 
 
 def _free_in(scope: ast.AST) -> set[str]:
@@ -131,10 +131,10 @@ def _uses_its_own(statement: Statement, name: str) -> bool:
 
 
 def _always_runs_before(binder: Statement, user: Statement) -> bool:
-    shared = {(one.parent, one.role) for one in user.lineage()}
-    for one in binder.lineage():
-        if (one.parent, one.role) in shared:
+    shared = {(outer.parent, outer.role) for outer in user.lineage()}
+    for outer in binder.lineage():
+        if (outer.parent, outer.role) in shared:
             return True
-        if not (one.parent and isinstance(one.parent.node, ast.With | ast.AsyncWith)):
+        if not (outer.parent and isinstance(outer.parent.node, ast.With | ast.AsyncWith)):
             return False
     return False

@@ -98,24 +98,26 @@ class Statement:
     def loops(self) -> list["Statement"]:
         """The loops that repeat it, innermost first."""
         return [
-            one.parent for one in self.lineage() if one.parent and one.parent.is_loop and one.role == "body"
+            outer.parent
+            for outer in self.lineage()
+            if outer.parent and outer.parent.is_loop and outer.role == "body"
         ]
 
     @property
     def cleans_up(self) -> bool:
-        return any(one.role == "finalbody" for one in self.lineage())
+        return any(outer.role == "finalbody" for outer in self.lineage())
 
     @property
     def may_be_caught(self) -> bool:
         """Whether the test itself may handle what this statement raises."""
-        for one in self.lineage():
-            around = one.parent.node if one.parent and one.role == "body" else None
+        for outer in self.lineage():
+            around = outer.parent.node if outer.parent and outer.role == "body" else None
             if getattr(around, "handlers", None):
                 return True
             if (
                 isinstance(around, ast.With | ast.AsyncWith)
-                and one.parent
-                and re.search("[rR]aises|suppress", one.parent.text)
+                and outer.parent
+                and re.search("[rR]aises|suppress", outer.parent.text)
             ):
                 return True
         return False
@@ -139,7 +141,7 @@ class Outline:
         self.top = self._suite("body", function.body, None)
 
     def at_line(self, line: int) -> Statement | None:
-        return next((one for one in reversed(self.statements) if line in one.lines), None)
+        return next((statement for statement in reversed(self.statements) if line in statement.lines), None)
 
     def _suite(self, role: str, nodes: list[ast.stmt], parent: Statement | None) -> Suite:
         suite = Suite(role, nodes)

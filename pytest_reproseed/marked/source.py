@@ -38,12 +38,12 @@ class Source:
     @cached_property
     def comments(self) -> dict[int, str]:
         """By line. A `#` in a string is none."""
-        return {one.start[0]: one.string for one in self._tokens if one.type == tokenize.COMMENT}
+        return {token.start[0]: token.string for token in self._tokens if token.type == tokenize.COMMENT}
 
     @cached_property
     def line_ends(self) -> set[int]:
         """The lines that end neither inside a string nor in a backslash, and so can take a comment."""
-        return {one.start[0] for one in self._tokens if one.type in (tokenize.NEWLINE, tokenize.NL)}
+        return {token.start[0] for token in self._tokens if token.type in (tokenize.NEWLINE, tokenize.NL)}
 
     def is_comment(self, number: int) -> bool:
         return number in self.comments and self.line(number).strip() == self.comments[number].strip()
@@ -147,7 +147,7 @@ class Source:
         found: list[ast.ClassDef | Function] = []
         body = self.tree.body
         for name in path:
-            named = [one for one in body if isinstance(one, ast.ClassDef | Function) and one.name == name]
+            named = [node for node in body if isinstance(node, ast.ClassDef | Function) and node.name == name]
             if not named:
                 return []
             found.append(named[-1])
@@ -162,7 +162,7 @@ class Source:
 
 def is_plain_display(node: ast.expr) -> bool:
     return isinstance(node, ast.List | ast.Tuple) and not any(
-        isinstance(one, ast.Starred) for one in node.elts
+        isinstance(item, ast.Starred) for item in node.elts
     )
 
 
@@ -200,9 +200,11 @@ class Located:
 def locate(item: pytest.Function) -> Located:
     """Raises ReproseedError, with one sentence, for what cannot be minimized."""
     functions = [
-        one for one in _functions_within(item.function, set()) if one.__code__.co_name == item.originalname
+        found
+        for found in _functions_within(item.function, set())
+        if found.__code__.co_name == item.originalname
     ]
-    function = next((one for one in functions if Path(one.__code__.co_filename) == item.path), None)
+    function = next((found for found in functions if Path(found.__code__.co_filename) == item.path), None)
     if getattr(item.function, "is_hypothesis_test", False):
         raise ReproseedError("A Hypothesis test cannot be minimized, since each run draws other examples.")
     if not function:
@@ -242,8 +244,8 @@ def _functions_within(thing: object, seen: set[int]) -> Iterator[FunctionType]:
         for cell in thing.__closure__ or ():
             with suppress(ValueError):
                 inner.append(cell.cell_contents)
-    for one in inner:
-        yield from _functions_within(one, seen)
+    for wrapped in inner:
+        yield from _functions_within(wrapped, seen)
 
 
 def _paths_to(body: list[ast.stmt], line: int) -> Iterator[tuple[str, ...]]:

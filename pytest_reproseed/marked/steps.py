@@ -115,7 +115,7 @@ class StepTable:
             ]
             holder = statement.parent if whole else statement
             parents = [holder, *clean_up, *(group[0] for group in groups if len(group) == 1)]
-            if needed := frozenset(self.index(one) for one in parents if one):
+            if needed := frozenset(self.index(parent) for parent in parents if parent):
                 requires[index] = needed
             either = [frozenset(map(self.index, group)) for group in groups if len(group) > 1]
             if whole and statement.suites:

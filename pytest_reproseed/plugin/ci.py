@@ -43,14 +43,14 @@ class Ci:
 
     def _add_properties(self, path: Path, finished: Sequence[Finished]) -> None:
         """Which files a run leaves is known only now."""
-        by_report = {self._shown(one.folder / REPORT): one for one in finished}
+        by_report = {self._shown(run.folder / REPORT): run for run in finished}
         tree = ElementTree.parse(path)
         for properties in tree.iterfind(".//testcase/properties"):
             anchor = properties.find(f"property[@name='{_REPORT_PROPERTY}']")
-            if anchor is None or not (one := by_report.get(anchor.get("value", ""))):
+            if anchor is None or not (run := by_report.get(anchor.get("value", ""))):
                 continue
-            values = {"status": one.report.status.value, "fingerprint": one.report.fingerprint}
-            for label, file in one.paths.items():
+            values = {"status": run.report.status.value, "fingerprint": run.report.fingerprint}
+            for label, file in run.paths.items():
                 values[_PROPERTIES.get(label, label.lower())] = self._shown(file)
             for name, value in values.items():
                 if value and name != "report":
@@ -62,7 +62,7 @@ class Ci:
         with suppress(FileNotFoundError):
             room -= path.stat().st_size
         runs = [
-            (one.report, {label: self._shown(file) for label, file in one.paths.items()}) for one in finished
+            (run.report, {label: self._shown(file) for label, file in run.paths.items()}) for run in finished
         ]
         with path.open("ab") as file:
             file.write(step_summary(runs, room))

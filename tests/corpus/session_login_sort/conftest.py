@@ -4,7 +4,7 @@ from serving import base_url, server  # noqa: F401
 
 
 @pytest.fixture(scope="session")
-def signed_in(browser, base_url):
+def signed_in(browser, base_url):  # noqa: F811
     context = browser.new_context(base_url=base_url)
     page = context.new_page()
     page.goto("/login")
