@@ -1,7 +1,7 @@
 """Find a way to make the failure come: by itself, in new processes, under a fault, or only sometimes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, log
@@ -22,6 +22,7 @@ from pytest_reproseed.subject.replays import Replays, records_of
 
 # Three values can count up by chance, and a flaky test can fail three times in a row.
 _RUNS_FOR_A_LEAK = 5
+_MOST_FALSE_LEADS = 3
 _RESET = "Reset that state in a function-scoped fixture."
 _NEW_PROCESSES = (
     "State outlived a replay in one process, so each replay ran in a pytest of its own. "
@@ -88,6 +89,8 @@ class Reproducer:
         self._own_failure = own_run if own_run and own_run.failed else None
         self._reliable_rules = self._rules
         self._passes_when_patient: bool | None = None
+        self._next_fault: Callable[[], Provoked | None] = lambda: None
+        self._false_leads = 0
         self._tried = ""
         """This says which faults were tried."""
 
@@ -144,11 +147,16 @@ class Reproducer:
             baseline, failures = self._baseline(), records_of(measured.hits)
             provoker = Provoker(self._replays, measured.rate, self._is_wanted)
             seconds = None if failures or self._own_failure else self._ledger.elapsed / len(baseline)
-            provoked = provoker.run(
-                Suspects(baseline, [replay in failures for replay in baseline]), seconds_a_run=seconds
-            )
-            self._tried = provoker.account()
-            if provoked:
+            suspects = Suspects(baseline, [replay in failures for replay in baseline])
+
+            def next_fault() -> Provoked | None:
+                self._replays.pursue(None, self._replays.whole)
+                provoked = provoker.run(suspects, seconds_a_run=seconds)
+                self._tried = provoker.account()
+                return provoked
+
+            self._next_fault = next_fault
+            if provoked := next_fault():
                 return self._unreliable(provoked)
             if steady := self._reliably():
                 return steady
@@ -170,7 +178,11 @@ class Reproducer:
             self._replay(up_to=len(self._baseline()) + self._rules.baseline_runs - 1)
             return self._despite_lasting_state() or self.provoke()
         if failed.provoked and failed.baseline.bug:
-            self._tried += f" The last seemed to work, and then did not hold up. {setback}"
+            # A failure that is frequent anyway makes a useless fault look good, and the right one may be next.
+            self._false_leads += 1
+            if self._false_leads < _MOST_FALSE_LEADS and (provoked := self._next_fault()):
+                return self._unreliable(provoked)
+            self._tried += f" {self._false_leads} seemed to work, and then did not hold up. {setback}"
             return self._reliably() or self._unreliable(None)
         if self.can_use_new_processes(failed) and self._in_new_processes:
             return self._in_new_processes

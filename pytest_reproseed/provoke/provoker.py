@@ -11,7 +11,7 @@ from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Unstable
 from pytest_reproseed.provoke.diagnosis import Diagnosis, diagnose, is_forced
 from pytest_reproseed.provoke.faults import Provocation
-from pytest_reproseed.provoke.suspects import Suspects
+from pytest_reproseed.provoke.suspects import Suspect, Suspects
 from pytest_reproseed.report.model import Finding
 from pytest_reproseed.subject.protocol import Replay, Waiting
 from pytest_reproseed.subject.replays import Replays
@@ -70,13 +70,17 @@ class Provoker:
         self._tried: Counter[str] = Counter()
         self._too_harsh = 0
         self._untried = 0
+        self._seen: set[Suspect] = set()
 
     def run(self, suspects: Suspects, *, seconds_a_run: float | None) -> Provoked | None:
-        """Try the suspects. With `seconds_a_run`, give up after a time that suits a test of that length."""
+        """Try the suspects that are new. With `seconds_a_run`, give up after a time that suits such a test."""
         ledger = self._replays.ledger
         seconds = _PROBING_SECONDS + _PROBING_RUNS * seconds_a_run if seconds_a_run else float("inf")
         deadline = ledger.elapsed + seconds
         for faults in suspects.raced() if self._always_fails else suspects:
+            if faults in self._seen:
+                continue
+            self._seen.add(faults)
             # A page with many requests would otherwise never get to its timers, or to the slow CPU.
             if ledger.elapsed > deadline and not faults[0].acts_on_pages:
                 self._untried += 1

@@ -129,14 +129,16 @@ class Suspects:
         for request, exchange in run.items():
             if not exchange.navigates and (moment := raced_at(replay, as_activity(exchange))):
                 found[self._hold(request),] = moment
-        moments = [
-            (activity.kind, moment)
-            for activity in replay.activities
-            if (moment := raced_at(replay, activity))
-        ]
-        if moments:
-            # A library may end its animation by a timer if the browser's event does not come first.
-            found[self._on_pages({kind for kind, _ in moments})] = max(moment for _, moment in moments)
+        raced = {activity: at for activity in replay.activities if (at := raced_at(replay, activity))}
+        # A library may end its animation by a timer or by the browser's event, whichever comes first.
+        kinds = {
+            other.kind
+            for activity in raced
+            for other in replay.activities
+            if other.began < activity.ended and activity.began < other.ended
+        }
+        if raced:
+            found[self._on_pages(kinds)] = max(raced.values())
         return found
 
     def _errors(self) -> Iterator[Suspect]:

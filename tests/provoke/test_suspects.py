@@ -150,6 +150,18 @@ def test_what_a_failing_replay_raced_with_comes_before_any_guess():
     assert suspects(run(4.5), run(7, outcome=FAILED))[0] == (StretchedTimers(700),)
 
 
+def test_a_timer_is_stretched_together_with_the_animation_that_it_may_end():
+    def first(began, ended):
+        activities = [
+            Activity("timer", "the timer at /:1", 4, 7),
+            Activity("animation", "the animation of #a", began, ended),
+        ]
+        return suspects(replay(activities=activities, actions=[(5, 6)], outcome=FAILED))[0]
+
+    assert first(5.1, 7) == (StretchedTimers(700), SlowAnimations(700))
+    assert first(1, 2) == (StretchedTimers(700),)
+
+
 def test_timers_animations_messages_and_writes_are_disturbed_only_where_there_are_some():
     def kinds(run):
         return {type(fault) for faults in suspects(run) for fault in faults} - {HeldResponse, SlowCpu}
