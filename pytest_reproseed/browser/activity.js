@@ -87,7 +87,9 @@
     const rested = now - changed >= forMs;
     // This may be an animation on a canvas, or Playwright's own polling.
     const draws = now - framed <= Math.max(forMs, 40);
-    return !moving && rested && document.readyState === "complete" ? { stillMs: now - changed, intervalMs, isLive: isLive || draws || running.length > 0 } : null;
+    // A spinner that shows says that news is expected. Many pages keep one turning out of sight.
+    const spins = running.some(({ effect }) => effect.target?.checkVisibility?.({ opacityProperty: true, visibilityProperty: true }) ?? true);
+    return !moving && rested && document.readyState === "complete" ? { stillMs: now - changed, intervalMs, isLive: isLive || draws || spins } : null;
   };
   const isStill = (times) => {
     const found = rest(times);

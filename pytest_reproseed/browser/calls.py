@@ -168,6 +168,10 @@ class Calls(Generic[Where]):
                             patch_both_apis(patch, owner, name, watching)
             yield
 
+    def longest_wait(self) -> float:
+        """A navigation waits for requests, and those can be seen."""
+        return max((call.seconds for call in self.made if call.kind is not CallKind.NAVIGATION), default=0)
+
     def _noting_default(self, method: Any) -> Any:
         @functools.wraps(method)
         def noted(receiver: Any, timeout: Any) -> None:

@@ -42,6 +42,11 @@ class Needs(Flag):
     UNCOVERED = auto()
 
 
+def ample_ms(seconds: float) -> float:
+    """Return how long to wait for what has never taken longer than that."""
+    return max(1000, 3 * 1000 * seconds)
+
+
 def is_obstruction(complaint: str) -> bool:
     return "intercepts pointer events" in complaint
 

@@ -44,9 +44,9 @@ class GoodBuild:
         allow: tuple[str, ...] | None,
         command: str | None = None,
         revision: str | None = None,
-        passed: tuple[str, float] | None = None,
+        passed: tuple[str, FileRun] | None = None,
     ) -> None:
-        """`passed` is a file that passed while the build was being chosen, and the seconds that it took.
+        """`passed` is a file that passed while the build was being chosen, and how that went.
 
         `allow` is for the gateway, by which a wait ends once the page is at rest. With None, every wait is sat out.
         """
@@ -56,7 +56,7 @@ class GoodBuild:
         self._allow = allow
         self._command = command
         self._has_passed = self._whole = passed[0] if passed else None
-        self._seconds = passed[1] if passed else None
+        self._first_pass = passed[1] if passed else None
         self._can_fail = False
         self._passed_while_staying: set[str] = set()
         self._is_repeatable = False
@@ -73,10 +73,10 @@ class GoodBuild:
         if run.end is End.PASSED if run.has_run or not self._command else run.exit_code == 0:
             self._can_fail |= Path(run.file).name.startswith(SCRATCH_PREFIX)
             self._require_that_it_can_fail()
-            self._seconds = self._seconds or run.seconds
+            self._first_pass = self._first_pass or run
             return Outcome.passed()
         could_not_start = run.end is End.NOT_RUN and not (self._command or run.error)
-        if self._seconds and (run.end is End.FIXTURE_FAILED or could_not_start):
+        if self._first_pass and (run.end is End.FIXTURE_FAILED or could_not_start):
             raise ReplayError(f"On the good build, {run}.\n{run.output}")
         ending = "did not end" if run.end is End.HUNG else f"exited with {run.exit_code}"
         return Outcome.broken(detail=f"`{self._command or 'pytest'}` {ending}:\n{run.output}")
@@ -105,17 +105,16 @@ class GoodBuild:
         return None
 
     def _run_while_staying(self, source: str) -> FileRun:
+        longest_wait = self._first_pass.longest_wait if self._first_pass else None
         hurried = Instructions(
-            caps=(float("inf"), float("inf")),
-            gateway_allows=self._allow,
-            quiet_ms=1000 * (self._seconds or 0),
+            caps=(float("inf"), float("inf")), gateway_allows=self._allow, longest_wait=longest_wait
         )
         told = Instructions() if self._allow is None else hurried
         return self._children.run_in_the_staying_child(source, told, self._build, self._time_limit())
 
     def _time_limit(self) -> float:
         """A candidate that lacks the way out of a loop never ends where the bug does not end it."""
-        return 30 + 4 * self._seconds if self._seconds else _FIRST_SECONDS
+        return 30 + 4 * self._first_pass.seconds if self._first_pass else _FIRST_SECONDS
 
     def fails(self, source: str) -> bool:
         """Return whether a test ran on the good build and failed."""
@@ -202,7 +201,7 @@ class GoodBuildFinder:
         except ReproseedError as error:
             self.why_none = str(error)
             return None
-        passed = (source, self._revisions.last_run.seconds)
+        passed = (source, self._revisions.last_run)
         self._found = GoodBuild(self._children, self._revisions.build, self._allow, None, commit, passed)
         return self._found
 
@@ -223,9 +222,7 @@ class GoodBuildFinder:
                 Status.ERROR,
                 f"{revision} is no good build, because the whole test must pass there.{hint}\n{run.output or run}",
             )
-        return GoodBuild(
-            self._children, self._revisions.build, self._allow, None, commit, (whole, run.seconds)
-        )
+        return GoodBuild(self._children, self._revisions.build, self._allow, None, commit, (whole, run))
 
     def _folder_in(self, command: str) -> Build | None:
         """In `cd ../good && pytest {}`, the file must lie in that folder, or it would import the buggy code."""

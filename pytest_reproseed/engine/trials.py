@@ -133,12 +133,12 @@ class Trials:
             return Trial(Answer.LOSES_CONTROL)
 
         seen = self.seen.setdefault(candidate, [])
-        answer = judge(seen)
+        answer = self._judged(candidate, judge)
         self.ledger.events.append(Evaluated(phase, candidate, NoReplay.CACHED if answer else None))
         while not answer:
             pace = Pace.SKIPPING if self._skipping else Pace.ALONE
             seen.append(self.ledger.replay(phase, candidate, self._skipping, pace))
-            answer = judge(seen)
+            answer = self._judged(candidate, judge)
 
         if answer is Answer.MIXED:
             self._recheck_baseline()
@@ -148,12 +148,19 @@ class Trials:
                 f"Replays of the same {len(candidate)} steps disagreed: "
                 f"{shown} of {len(seen)} showed the failure.",
             )
-        if answer is Answer.ADOPTED:
+        if answer in (Answer.ADOPTED, Answer.LOSES_CONTROL):
             if objection := self._objection(candidate, confirm_runs):
                 return Trial(objection)
             self._advance(candidate)
             self.truncate(next(filter(self.bug.shown_by, reversed(seen))))
         return Trial(answer, seen[-1])
+
+    def _judged(self, candidate: Steps, judge: Callable[[list[Outcome]], Answer | None]) -> Answer | None:
+        """A candidate that has reproduced once and loses its control needs no second replay to be turned down."""
+        if answer := judge(self.seen[candidate]):
+            return answer
+        is_lost = self.check_controls and self.has_reproduced(candidate) and not self.controlled(candidate)
+        return Answer.LOSES_CONTROL if is_lost else None
 
     def _recheck_baseline(self) -> None:
         """A candidate wavers. Find out whether that is because of what was deleted, or the baseline was lucky."""

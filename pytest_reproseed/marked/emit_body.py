@@ -142,6 +142,8 @@ class Body:
             text = f"[{', '.join(_spelled(loop.items[number]) for number in kept)}]"
         elif loop.sliceable and contiguous:
             text = f"{atom}[{kept[0] or ''}:{kept[-1] + 1}]"
+        elif loop.listable and contiguous:
+            text = f"[*{atom}][{kept[0] or ''}:{kept[-1] + 1}]"
         else:
             # With the range first, nothing is drawn after the last item that stays. There may be no end.
             numbered = f"zip(range({kept[-1] + 1}), {atom})"

@@ -22,6 +22,11 @@ from pytest_reproseed.marked.source import Located, is_plain_display, is_plain_v
 from pytest_reproseed.runner.internals import rewrite_asserts
 from pytest_reproseed.runtime.blocking import unblocked
 
+_EMPTY: dict[object, object] = {}
+_VIEWS: tuple[Iterable[object], ...] = (_EMPTY.items(), _EMPTY.keys(), _EMPTY.values())
+_CONTAINERS: tuple[Iterable[object], ...] = ([], (), range(0), "", _EMPTY, *_VIEWS)
+_OVER_CONTAINERS = {*map(type, _VIEWS), *(type(iter(container)) for container in _CONTAINERS)}
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -45,11 +50,24 @@ class Place:
 class Loop:
     length: int = 0
     sliceable: bool = False
+    listable: bool = False
+    """Its items can all be drawn beforehand, since that runs no code and comes to an end."""
     items: dict[int, object] = field(default_factory=dict)
     """Those that are plain values."""
 
     def shown(self, number: int) -> str:
         return reprlib.repr(self.items[number]) if number in self.items else f"item {number}"
+
+
+def _only_views_containers(iterable: object, frame: FrameType | None) -> bool:
+    """An iterator that a variable holds may be drawn from again after the loop."""
+    parts = iterable.__reduce__()[1] if type(iterable) in (zip, enumerate) else [iterable]
+    # The other argument of `enumerate` is its count.
+    parts = parts[:1] if type(iterable) is enumerate else parts
+    named = set(map(id, frame.f_locals.values())) if frame else set()
+    return id(iterable) not in named and all(
+        type(part) in _OVER_CONTAINERS and id(part) not in named for part in parts
+    )
 
 
 class Tracker:
@@ -131,7 +149,8 @@ class Tracker:
     def items(self, number: int, iterable: Iterable[object]) -> Iterator[object]:
         statement = self._statements[number]
         kept = self._kept(statement)
-        loop = self.loops.setdefault(statement, Loop(sliceable=True))
+        loop = self.loops.setdefault(statement, Loop(sliceable=True, listable=True))
+        loop.listable &= _only_views_containers(iterable, self.frame)
         loop.sliceable &= type(iterable) in (list, tuple, range, str)
         size = len(iterable) if isinstance(iterable, list | tuple | range | dict | str) else 0
         loop.length = max(loop.length, size)

@@ -8,6 +8,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from pytest_reproseed.browser.calls import CallKind, Caps
+from pytest_reproseed.browser.idle import ample_ms
 from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Stop
@@ -57,8 +58,6 @@ from pytest_reproseed.subject.protocol import (
 )
 from pytest_reproseed.subject.python_source import identifier
 
-_LEAST_TIMEOUT_MS = 1000
-_TIMEOUT_FACTOR = 3
 _NO_CAP = float("inf")
 # Below this, the extra replay that checks skipped sleeps costs more than skipping them saves.
 _WORTH_SKIPPING_SECONDS = 0.5
@@ -145,9 +144,7 @@ class MarkedSubject:
                     waits_for_block = call.name.startswith("expect_") and call.place != run.place
                     seconds = run.seconds.get(call.place, 0) if waits_for_block else call.seconds
                     slowest[call.kind is CallKind.CHECK] = max(slowest[call.kind is CallKind.CHECK], seconds)
-        action, expect = (
-            max(_LEAST_TIMEOUT_MS, _TIMEOUT_FACTOR * 1000 * slowest[check]) for check in (False, True)
-        )
+        action, expect = ample_ms(slowest[False]), ample_ms(slowest[True])
         idleness = self._body_runner.idleness(quiet_ms=max(action, expect))
         if options.waiting is Waiting.UNTIL_IDLE:
             return Caps(_NO_CAP, _NO_CAP, idleness)

@@ -173,7 +173,7 @@ class ChildSession:
             return (yield)
         from pytest_reproseed.browser.activity import WATCH_ACTIVITY
         from pytest_reproseed.browser.calls import Calls, Caps
-        from pytest_reproseed.browser.idle import Idleness
+        from pytest_reproseed.browser.idle import Idleness, ample_ms
         from pytest_reproseed.runtime.network import Routing
 
         with ExitStack() as stack:
@@ -181,7 +181,9 @@ class ChildSession:
             if told.gateway_allows is not None:
                 network = stack.enter_context(Routing.for_every_test(list(told.gateway_allows)))
                 network.watchers.append(lambda context: context.add_init_script(WATCH_ACTIVITY))
-                idleness = Idleness(network, told.quiet_ms)
+                idleness = Idleness(
+                    network, float("inf") if told.longest_wait is None else ample_ms(told.longest_wait)
+                )
             self._calls = calls = Calls[pytest.Item]()
             calls.caps = Caps(*told.caps, idleness) if told.caps else None
             return (yield)
@@ -275,6 +277,7 @@ class ChildSession:
             checks=self._checks,
             stays=stays,
             cut_short=self._cut_short,
+            longest_wait=self._calls.longest_wait() if self._calls else None,
             is_reordered=self._is_reordered,
             secrets=list(learned_secrets()),
         )

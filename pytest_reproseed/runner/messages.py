@@ -90,8 +90,8 @@ class Instructions:
     """These are the most milliseconds for an action and for an assertion."""
     gateway_allows: tuple[str, ...] | None = None
     """If this is given, pages go through a gateway, and a wait ends once they have nothing left to do."""
-    quiet_ms: float = float("inf")
-    """A page that may get news at any time is at rest after so long without any."""
+    longest_wait: float | None = None
+    """A page that may get news at any time is at rest once it has had none for well over so many seconds."""
     stays: bool = False
     """If the test passes, the child keeps its session's fixtures and waits for further files."""
     database: str | None = None
@@ -162,6 +162,8 @@ class FileRun:
     stays: bool = False
     cut_short: bool = False
     """A call ran into its cap, and might have succeeded in the test's own time."""
+    longest_wait: float | None = None
+    """So many seconds went into its slowest call that was no navigation, if its calls were watched."""
     is_reordered: bool = False
     """Left to itself, pytest would have run the tests that its arguments name in another order."""
     checks: list[CheckResult] = field(default_factory=list)

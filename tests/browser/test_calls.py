@@ -106,6 +106,8 @@ def test_every_kind_of_wait_ends_on_a_page_at_rest_and_names_the_tests_own_timeo
     page.set_default_timeout(FOR_EVER)
     show(
         "<button id=plain>Go</button><input id=hidden hidden><button id=disabled disabled>No</button>"
+        "<style>@keyframes turn { to { rotate: 1turn } }</style>"
+        "<div style='opacity: 0'><p style='animation: turn 1s infinite'>This spinner is out of sight.</div>"
         "<p style='position: relative'><button id=covered>Under</button><b style='position: absolute; inset: 0'></b>"
         f"<script>clearTimeout(setTimeout(() => 0, 60000)); setTimeout(() => 0, {2 * FOR_EVER})</script>"
     )

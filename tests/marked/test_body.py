@@ -79,6 +79,13 @@ def test_a_multi_line_string_keeps_its_blank_lines_and_what_looks_like_a_comment
         ("own", [2], "own[:2]"),
         ("own + own", [0, 1, 2, 3], "(own + own)[4:6]"),
         ("[*own, 4]", [0], "([*own, 4])[1:4]"),
+        ("zip(own, WORDS)", [0, 1], "[*zip(own, WORDS)][2:3]"),
+        ("enumerate(own)", [2], "[*enumerate(own)][:2]"),
+        (
+            "enumerate(map(log, own))",
+            [1, 2],
+            "(item for n, item in zip(range(1), enumerate(map(log, own))) if n in [0])",
+        ),
         ("own", [1], "(item for n, item in zip(range(3), own) if n in [0, 2])"),
         ("map(log, own)", [1, 2], "(item for n, item in zip(range(1), map(log, own)) if n in [0])"),
     ],
