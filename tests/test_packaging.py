@@ -95,7 +95,6 @@ def assert_does_the_main_job(venv: Venv, scratch: Path) -> None:
     assert_red_then_green(venv, folder, report["testPath"])
 
 
-@pytest.mark.slow
 def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
@@ -108,7 +107,6 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel: Path) -> None
     }
 
 
-@pytest.mark.slow
 def test_an_installed_wheel_does_the_main_job(wheel: Path, tmp_path: Path) -> None:
     assert_does_the_main_job(Venv.holding(str(wheel), tmp_path / "venv"), tmp_path)
 

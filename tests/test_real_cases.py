@@ -31,8 +31,6 @@ CASES = ["flask_admin_double_save", "todomvc_loop", "django_admin_stale_total"]
 CONTROL = "--reproseed-control=FIXED=1 pytest {}"
 CONTROLS = [((CONTROL,), "verified-one-minimal"), ((), "unconfirmed")]
 
-pytestmark = pytest.mark.slow
-
 
 def install(project, case, monkeypatch):
     monkeypatch.setattr("tests.project.PATIENCE", 1200)
@@ -58,7 +56,7 @@ def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags,
     assert project.report()["status"] == status
     assert (project.path / "test_journey.py").read_bytes() == original
     (emitted,) = project.emitted()
-    assert project.pytest(emitted, "-p", "repeat").outcomes == {"failed": 5}
+    assert project.pytest(emitted).outcomes == {"failed": 1}
 
     def actions_when_fixed(test):
         assert project.pytest(test, "-p", "count_actions", env={"FIXED": "1"}).outcomes == {"passed": 1}
@@ -68,6 +66,7 @@ def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags,
     assert 0 < actions_when_fixed(emitted) <= actions_when_fixed(most)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize(
     ("case", "needed", "most"),

@@ -1,17 +1,14 @@
-# Written by pytest-reproseed from "test_cart.py::test_total". Checksum 6853252030eb.
+# Written by pytest-reproseed from "test_cart.py::test_total". Checksum 1ad5900eb722.
 """Fails with AssertionError
   statement: expect(page.get_by_test_id("total")).to_have_text("$27")
   locator: internal:testid=[data-testid="total"s]
   expected: to have text '$27'
   actual: $23
 
-No single unpinned step can be deleted without losing the failure; 5 of 5 fresh
-replays failed the same way. A shorter reproduction may exist.
+No single unpinned step can be deleted without losing the failure or its control; 5
+of 5 fresh replays failed the same way. A shorter reproduction may exist.
 
-Control: none. This test was not seen to pass, so it may fail for a reason other than
-the bug. To be sure, give --reproseed-control a command that runs it on a good build,
-or pin the steps that make the assertion true (`# reproseed: keep` in a test, `keep:
-true` in a scenario).
+Control: passes-on-good-build. The same steps pass on the good build.
 
 Fingerprint: aef13cdafe43a4496c974d1742059596a1ae9310d8011787d41244ffdf6f7f46
 """

@@ -193,12 +193,14 @@ class Minimizing:
         for run in self.finished:
             verified = run.report.status.verified
             terminalreporter.write_sep("=", "reproseed", green=verified, yellow=not verified)
-            terminalreporter.write_line(run.report.node_id, bold=True)
+            # The commands are to work where pytest was started, which need not be the rootdir.
+            node_id = self._config.cwd_relative_nodeid(run.report.node_id)
+            terminalreporter.write_line(node_id, bold=True)
             shown = {
                 label: str(path.relative_to(start) if path.is_relative_to(start) else path)
                 for label, path in run.paths.items()
             }
-            for line in summary(run.report, shown, width):
+            for line in summary(run.report.model_copy(update={"node_id": node_id}), shown, width):
                 terminalreporter.write_line(line)
         if len(self.finished) > 1:
             terminalreporter.write_sep("=", f"reproseed: {len(self.finished)} tests")

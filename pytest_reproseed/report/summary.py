@@ -3,7 +3,9 @@
 import re
 import shlex
 import textwrap
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
 from math import ceil
 
 from pytest_reproseed.engine.ledger import Budget, Limit
@@ -24,6 +26,7 @@ _WHYS = {
 }
 _LABEL = 10
 _MOST_FILES = 10
+_MOST_ROUNDS = 8
 _MOST_ANOMALIES = 3
 _SIGNATURE_WIDTH = 120
 _LOOP_WIDTH = 80
@@ -242,7 +245,20 @@ def groups_summary(reports: Sequence[Report]) -> Iterator[str]:
             yield printable(f"  {run.node_id}  ({kept if run.status.verified else run.status.value})")
 
 
+def _with_rounds_joined(steps: list[StepRecord]) -> Iterator[StepRecord]:
+    for loop, group in groupby(steps, lambda step: loop_of(step.id)):
+        first, *rest = group
+        if loop and len(rest) >= _MOST_ROUNDS:
+            why = Counter(step.why for step in rest).most_common(1)[0][0]
+            yield first.model_copy(
+                update={"id": f"{loop}[...]", "source": f"{len(rest) + 1} rounds", "why": why}
+            )
+        else:
+            yield from (first, *rest)
+
+
 def _table(steps: list[StepRecord], width: int) -> Iterator[str]:
+    steps = list(_with_rounds_joined(steps))
     whys = [why_in_words(step) for step in steps]
     id_width = max((len(step.id) for step in steps), default=0)
     longest = max((len(step.source) for step in steps), default=0)

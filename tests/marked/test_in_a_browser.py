@@ -97,15 +97,11 @@ def is_red_then_green(site, app):
     return site.pytest(*site.emitted()).outcomes == {"failed": 1} and goes_green(site, app)
 
 
-def slow(*values, id):
-    return pytest.param(*values, id=id, marks=pytest.mark.slow)
-
-
 @pytest.mark.parametrize(
     "trap",
     [
         pytest.param(f'page.check("li input >> nth=0")\npage.click("#clear")\n{ROWS}', id="a ticked box"),
-        slow(
+        pytest.param(
             f"""
 page.click("#erase")
 expect(page.locator("#toast")).to_have_text("Erased")
@@ -114,11 +110,11 @@ page.click("text=List")
 {ROWS}""",
             id="a write before moving on",
         ),
-        slow(
+        pytest.param(
             'with page.expect_popup(timeout=WAIT) as opened:\n    page.click("#export")\nopened.value.close()',
             id="an event that does not come",
         ),
-        slow(f'page.request.post("/erase")\npage.reload()\n{ROWS}', id="a request from the test"),
+        pytest.param(f'page.request.post("/erase")\npage.reload()\n{ROWS}', id="a request from the test"),
     ],
 )
 def test_with_no_control_an_action_that_the_app_ignores_stays(site, app, trap):
@@ -129,7 +125,6 @@ def test_with_no_control_an_action_that_the_app_ignores_stays(site, app, trap):
     assert is_red_then_green(site, app)
 
 
-@pytest.mark.slow
 def test_with_a_control_an_action_that_the_app_ignores_stays_and_decoys_go(site, app, other):
     serve_list(other)
     other.fixed = True
@@ -159,7 +154,7 @@ def test_with_no_control_a_check_goes_only_if_it_waits_for_no_action(site, app):
     ("bug", "event", "status"),
     [
         ("null.x", "pageerror", "verified-one-minimal"),
-        slow("console.error('No')", "console", "unconfirmed", id="console"),
+        pytest.param("console.error('No')", "console", "unconfirmed", id="console"),
     ],
 )
 def test_only_an_uncaught_exception_needs_no_good_build(site, app, bug, event, status):
@@ -261,7 +256,7 @@ def test_page_objects_logins_popups_frames_dialogs_uploads_and_routes_work_toget
     assert goes_green(site, app)
 
 
-@pytest.mark.parametrize("scope", ["module", slow("session", id="session")])
+@pytest.mark.parametrize("scope", ["module", pytest.param("session", id="session")])
 def test_a_shared_page_is_fresh_and_behind_the_gateway_in_each_replay_and_still_serves_later_tests(
     site, app, scope
 ):
@@ -352,7 +347,6 @@ def test_a_blocked_origin_that_changes_the_failure_is_named(site, app):
 
 
 @pytest.mark.parametrize(("fixture", "leaks"), [("", True), ("tidy", False)])
-@pytest.mark.slow
 def test_a_write_that_nothing_resets_is_never_deleted(project, app, fixture, leaks):
     project.write(
         "test_saving.py",

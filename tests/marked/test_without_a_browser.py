@@ -199,9 +199,9 @@ def test_with_no_control_what_lets_the_test_pass_stays(shop, trap):
     "trap",
     [
         "a listener",
-        pytest.param("a poll that gives up", marks=pytest.mark.slow),
-        pytest.param("a retry", marks=pytest.mark.slow),
-        pytest.param("pytest.raises", marks=pytest.mark.slow),
+        "a poll that gives up",
+        "a retry",
+        "pytest.raises",
     ],
 )
 def test_with_a_control_what_lets_the_test_pass_stays_and_decoys_go(shop, trap):

@@ -105,9 +105,7 @@ def test_a_pinned_step_stays(project):
     assert not (project.path / ".pytest_cache").exists()
 
 
-@pytest.mark.parametrize(
-    "bug", ["the app loses it", pytest.param("the page sends nothing", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("bug", ["the app loses it", "the page sends nothing"])
 def test_too_few_records_end_in_a_test_that_can_go_green(served, app, bug):
     app.fixed, healthy = True, dict(app.routes)
     if bug == "the app loses it":
@@ -161,7 +159,6 @@ def test_on_a_terminal_progress_is_one_line_that_is_rewritten_and_then_cleared(s
     assert re.search(r"steps left[^\r]*\r\r +\r", line)
 
 
-@pytest.mark.slow
 def test_under_xdist_each_worker_launches_an_app_of_its_own(project):
     for name in "ab":
         project.scenario(f"{name}.scenario.json", target=LAUNCHED, steps=[OPEN, EMAIL, SAVE])
@@ -174,7 +171,6 @@ def test_under_xdist_each_worker_launches_an_app_of_its_own(project):
     assert (len(project.launches()), project.running_apps()) == (4, [])
 
 
-@pytest.mark.slow
 def test_under_xdist_workers_take_turns_on_an_app_that_was_started_by_hand(served, app):
     for name in "ab":
         steps = [OPEN | {"path": f"/?{name}"}, EMAIL, SAVE]

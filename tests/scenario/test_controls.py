@@ -40,10 +40,6 @@ NO_ERRORS = {"id": "no-errors"}
 VERIFIED = "verified-one-minimal"
 
 
-def slow(*values, id):
-    return pytest.param(*values, id=id, marks=pytest.mark.slow)
-
-
 def step(name):
     return {"id": name, **OTHERS.get(name, {"kind": "click", "selector": f"#{name.rstrip('2')}"})}
 
@@ -79,7 +75,7 @@ def assert_red_then_green(served, app):
 # In each, fewer steps give the same value with no bug involved.
 TRAPS = [
     pytest.param("email save erase", ONE_RECORD | {"expect": 0}, id="a broken delete"),
-    slow("put put2", {"id": "dom-count", "selector": "li", "expect": 2}, id="one replaces another"),
+    pytest.param("put put2", {"id": "dom-count", "selector": "li", "expect": 2}, id="one replaces another"),
 ]
 
 
@@ -90,7 +86,6 @@ def test_with_no_good_build_every_action_stays(served, app, minimize, names, ora
     assert_red_then_green(served, app)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("names", "oracle"), TRAPS)
 def test_with_a_good_build_only_the_decoy_goes(served, app, other, minimize, names, oracle):
     serve_page(other)
@@ -106,7 +101,7 @@ def test_with_a_good_build_only_the_decoy_goes(served, app, other, minimize, nam
         pytest.param((500, {}), True, id="5xx"),
         pytest.param((200, {"do": "throw"}), True, id="uncaught"),
         pytest.param((422, {}), False, id="4xx"),
-        slow((200, {"do": "log"}), False, id="console.error"),
+        pytest.param((200, {"do": "log"}), False, id="console.error"),
     ],
 )
 def test_only_a_crash_needs_no_good_build(served, app, minimize, answer, is_crash):

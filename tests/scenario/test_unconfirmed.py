@@ -66,10 +66,7 @@ CASES = {
 
 @pytest.mark.parametrize(
     ("steps", "selector", "expected", "status", "kept"),
-    [
-        pytest.param(*case, id=name, marks=[pytest.mark.slow] if number else [])
-        for number, (name, case) in enumerate(CASES.items())
-    ],
+    [pytest.param(*case, id=name) for name, case in CASES.items()],
 )
 def test_the_result_is_red_and_then_green(served, app, steps, selector, expected, status, kept):
     app.routes["GET /"] = SHOP
