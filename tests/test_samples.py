@@ -81,5 +81,6 @@ def test_an_unconfirmed_run_is_still_finished_after_the_fix(tmp_path):
 
 def lay_out(project, sample, run):
     shutil.copytree(LATER / sample / "run", project.path / ".reproseed" / "runs" / run)
+    project.write(".reproseed/.gitignore", "*\n")
     for path in (LATER / sample).glob("*.py"):
         shutil.copy(path, project.path)

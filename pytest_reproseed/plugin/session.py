@@ -183,6 +183,10 @@ class Minimizing:
         if self._config.option.collectonly:
             return
         start, width = self._config.invocation_params.dir, self._config.get_terminal_writer().fullwidth
+
+        def as_shown(path: Path) -> str:
+            return str(path.relative_to(start) if path.is_relative_to(start) else path)
+
         if not self.finished:
             terminalreporter.write_line(
                 "reproseed: nothing to minimize. No scenario or test marked `reproseed` ran. "
@@ -194,12 +198,10 @@ class Minimizing:
             verified = run.report.status.verified
             terminalreporter.write_sep("=", "reproseed", green=verified, yellow=not verified)
             # The commands are to work where pytest was started, which need not be the rootdir.
-            node_id = self._config.cwd_relative_nodeid(run.report.node_id)
+            file, colons, name = run.report.node_id.partition("::")
+            node_id = f"{as_shown(self._config.rootpath / file)}{colons}{name}"
             terminalreporter.write_line(node_id, bold=True)
-            shown = {
-                label: str(path.relative_to(start) if path.is_relative_to(start) else path)
-                for label, path in run.paths.items()
-            }
+            shown = {label: as_shown(path) for label, path in run.paths.items()}
             for line in summary(run.report.model_copy(update={"node_id": node_id}), shown, width):
                 terminalreporter.write_line(line)
         if len(self.finished) > 1:

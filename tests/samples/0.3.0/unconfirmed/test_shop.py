@@ -1,3 +1,4 @@
+
 import pytest
 from shop import Cart
 
