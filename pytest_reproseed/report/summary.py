@@ -78,14 +78,15 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         only = " The failure was seen only under the fault that we added." if report.provoked_only else ""
         yield from entry("Rate", f"By itself, the whole test failed {Rate(rate.failures, rate.runs)}.{only}")
     kept = kept_steps(report)
-    removed = [step.id for step in report.steps if not step.kept]
+    removed = [step for step in report.steps if not step.kept]
     if report.status.has_test or removed:
         so_far = "" if report.status.has_test else " so far"
         yield from entry("Kept", f"{len(kept)} of {len(report.steps)} steps{so_far}")
         yield from _table(kept, width)
         # A run that ended early may have dropped them on a guess.
         known = " (it fails the same way without them)" if report.status.has_test else ""
-        yield from entry("Removed", f"{', '.join(removed)}{known}" if removed else "nothing")
+        names = (step.id for step in _with_rounds_joined(removed))
+        yield from entry("Removed", f"{', '.join(names)}{known}" if removed else "nothing")
     if lead := shortest_steps(report):
         yield from entry(
             "Shortest",
@@ -250,9 +251,7 @@ def _with_rounds_joined(steps: list[StepRecord]) -> Iterator[StepRecord]:
         first, *rest = group
         if loop and len(rest) >= _MOST_ROUNDS:
             why = Counter(step.why for step in rest).most_common(1)[0][0]
-            yield first.model_copy(
-                update={"id": f"{loop}[...]", "source": f"{len(rest) + 1} rounds", "why": why}
-            )
+            yield first.model_copy(update={"id": f"{loop}[{len(rest) + 1} rounds]", "source": "", "why": why})
         else:
             yield from (first, *rest)
 

@@ -35,7 +35,7 @@ class Network:
     def __init__(self, allow: Iterable[str] = ()) -> None:
         self.app: Origin | None = None
         """Once set, other loopback origins are blocked too."""
-        self.contexts: list[BrowserContext] = []
+        self._contexts: list[BrowserContext] = []
         self.watchers: list[Callable[[BrowserContext], object]] = []
         self._allow = [Origin.parse(text, "reproseed_allow") for text in allow]
         self._requests: dict[Request, float] = {}
@@ -188,6 +188,12 @@ class Network:
         time.sleep(0.01)
 
     @property
+    def contexts(self) -> list[BrowserContext]:
+        """A test may stop its own Playwright with a context open, and that context never says that it has closed."""
+        self._contexts = [context for context in self._contexts if not context._loop.is_closed()]
+        return self._contexts
+
+    @property
     def pages(self) -> list[Page]:
         return [page for context in self.contexts for page in context.pages]
 
@@ -202,10 +208,10 @@ class Network:
             self._requests.pop(request, None)
             self.gateway.traffic.last_change = time.monotonic()
 
-        self.contexts.append(context)
+        self._contexts.append(context)
         self.gateway.tls.add(context, options)
         context.on("close", lambda _: self.gateway.tls.remove(context))
-        context.on("close", lambda _: self.contexts.remove(context) if context in self.contexts else None)
+        context.on("close", lambda _: self._contexts.remove(context) if context in self._contexts else None)
         context.on("page", lambda page: self._slow(page) if self._slowdown > 1 else None)
         context.on("request", on_request)
         context.on("requestfinished", on_end)

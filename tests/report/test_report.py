@@ -161,7 +161,8 @@ def test_a_long_loop_that_was_cut_gives_the_number_of_its_rounds():
     steps += [StepRecord(id=f"4[{n}]", source=f"n = {n}", kept=n < 60) for n in range(100)]
     report = Report(node_id="n", status=Status.VERIFIED, message="", steps=steps)
     assert kept_steps(report)[0].source == "for n in [...]:  # 60 of 100 rounds"
-    assert [line for line in summary(report, {}, 80) if line.startswith("  4[")] == ["  4[...]  60 rounds"]
+    told = [line for line in summary(report, {}, 80) if "4[" in line]
+    assert told == ["  4[60 rounds]", "Removed:  4[40 rounds] (it fails the same way without them)"]
 
 
 def test_a_step_whose_element_never_came_does_not_blame_the_timeout_that_we_cut():

@@ -324,3 +324,22 @@ def test_a_request_that_a_route_handler_fetches_meets_the_faults(network, page):
 def test_a_request_of_the_test_itself_is_counted(network, page, app):
     assert page.request.post(f"{app.origin}/api/records", data={"email": "a"}).status == 201
     assert (network.count("/api/records", method="POST"), app.records) == (1, [{"email": "a"}])
+
+
+def test_the_pages_of_a_playwright_that_was_stopped_are_forgotten(project):
+    project.write(
+        "test_own.py",
+        """
+        import shutil
+        from playwright.sync_api import sync_playwright
+        from pytest_reproseed.runtime.browsers import FULL_NAMES, HEADLESS_NAMES
+
+        def test_own(reproseed_network):
+            with sync_playwright() as playwright:
+                path = next(filter(None, map(shutil.which, HEADLESS_NAMES + FULL_NAMES)), None)
+                playwright.chromium.launch(executable_path=path).new_page()
+                assert len(reproseed_network.pages) == 1
+            assert reproseed_network.pages == []
+        """,
+    )
+    assert project.pytest().outcomes == {"passed": 1}
