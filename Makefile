@@ -1,7 +1,8 @@
 # Every target does its own set-up: a virtual environment in .venv, and a browser.
 
 PYTHON ?= python3
-WORKERS ?= 2
+# Tests spend a good part of their time waiting for pages, so two cores have room for three.
+WORKERS ?= 3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 LOWEST := .venv/lowest

@@ -1,14 +1,15 @@
 """The project as it was when a test failed, kept so that the test can be minimized after the fix.
 
-It is a commit and the files that differed from it. Secrets are left out, and come back from the tree.
+It is a commit, the text files that differed from it, and the failure. Secrets are left out, and come back from
+the tree. So do binary files, in which a secret could not be masked.
 """
 
 import os
 import re
-from base64 import b64decode, b64encode
+from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,6 +19,7 @@ from pytest_reproseed.builds.suite import Suite
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.report.folder import FAILED_STATE
+from pytest_reproseed.runner.messages import Expected, ExpectedException
 from pytest_reproseed.scrub.redaction import MASK, redact
 from pytest_reproseed.scrub.secret_names import is_secret_path
 
@@ -27,18 +29,18 @@ _MOST_MIB = 20
 class _Stored(BaseModel):
     mode: str
     lines: list[str] | None = None
-    base64: str | None = None
+    """There are none if the file is binary."""
 
     @classmethod
     def of(cls, file: File) -> "_Stored":
         try:
             return cls(mode=file.mode, lines=redact(file.content.decode()).splitlines(keepends=True))
         except UnicodeDecodeError:
-            return cls(mode=file.mode, base64=b64encode(file.content).decode())
+            return cls(mode=file.mode)
 
-    def file(self, today: File | None) -> File:
+    def file(self, today: File | None) -> File | None:
         if self.lines is None:
-            return File(b64decode(self.base64 or ""), self.mode)
+            return today
         text = today.content.decode(errors="replace") if today else ""
         return File("".join(_unmasked(self.lines, text)).encode(), self.mode)
 
@@ -48,9 +50,14 @@ class FailedState(BaseModel):
     commit: str | None
     test_digest: str
     files: dict[str, _Stored | None]
+    failure: dict[str, Any]
+    scene: tuple[str, str]
+    """This route and seam went into the fingerprint, under which an issue may have been filed."""
 
     @classmethod
-    def save(cls, repository: Repository, suite: Suite, folder: Path) -> None:
+    def save(
+        cls, repository: Repository, suite: Suite, folder: Path, failure: Expected, scene: tuple[str, str]
+    ) -> None:
         top = repository.top
         names = [
             name for name in sorted(repository.uncommitted()) if _is_kept(top, name, suite, folder.parent)
@@ -61,7 +68,13 @@ class FailedState(BaseModel):
         ):
             raise ReproseedError(f"the uncommitted files that git does not ignore are over {_MOST_MIB} MiB")
         files = {name: _Stored.of(file) if (file := File.at(top / name)) else None for name in names}
-        state = cls(commit=repository.commit("HEAD"), test_digest=_digest(suite.test), files=files)
+        state = cls(
+            commit=repository.commit("HEAD"),
+            test_digest=_digest(suite.test),
+            files=files,
+            failure=redact(asdict(failure)),
+            scene=scene,
+        )
         write_atomically(
             folder / FAILED_STATE, state.model_dump_json(indent=1, exclude_defaults=False) + "\n"
         )
@@ -74,6 +87,17 @@ class FailedState(BaseModel):
             raise ReproseedError(
                 f"{folder / FAILED_STATE} cannot be read. Delete it to start afresh."
             ) from None
+
+    def failed_like(self, failure: Expected) -> bool:
+        """What comes from today's tree may break the old code in another way."""
+        then, now = self.failure, redact(asdict(failure))
+        if not isinstance(failure, ExpectedException):
+            return any(actual in then.get("actuals", ()) for actual in now["actuals"])
+        return all(then.get(key) == now[key] for key in ("statement", "type")) and all(
+            not set(patterns).isdisjoint(then["values"].get(fact, patterns))
+            for fact, patterns in now["values"].items()
+            if patterns
+        )
 
     def changes(self, repository: Repository, suite: Suite) -> Changes:
         """Return what turns the working tree into that state again, with today's test in it."""

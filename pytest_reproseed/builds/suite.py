@@ -13,7 +13,8 @@ from pathlib import Path, PurePosixPath
 
 from pytest_reproseed.builds.repository import Changes
 
-_TEST_FOLDER = re.compile(r"(.*[_-])?(tests?|e2e)([_-].*)?|testing|specs?", re.IGNORECASE)
+_TEST_FOLDER = re.compile(r"tests?|e2e|testing|specs?", re.IGNORECASE)
+_LIKE_A_TEST_FOLDER = re.compile(r".*[_-](tests?|e2e)|(tests?|e2e)[_-].*", re.IGNORECASE)
 _TOOLS = {"pytest", "playwright"}
 _MOST_GUESSES = 3
 
@@ -32,7 +33,7 @@ class Suite:
         return {
             name: file
             for name, file in changes.items()
-            if not (self._is_of_the_tests(name) or (file is None and self._is_near(name, imported)))
+            if not (self.is_of_the_tests(name) or (file is None and self._is_near(name, imported)))
         }
 
     def with_todays_helpers(self, changes: Changes) -> Iterator[Changes]:
@@ -48,11 +49,9 @@ class Suite:
             if helpers and left:
                 yield left
 
-    def _is_of_the_tests(self, name: str) -> bool:
+    def is_of_the_tests(self, name: str) -> bool:
         path, here = PurePosixPath(name), self.top / name
-        around = [
-            folder for folder in self._relative(self.test).parents if _TEST_FOLDER.fullmatch(folder.name)
-        ]
+        around = filter(self._holds_only_tests, self._relative(self.test).parents)
         return (
             here in (self.test, self.config)
             or path.name == "conftest.py"
@@ -61,6 +60,14 @@ class Suite:
             or (path.suffix == ".py" and not _TOOLS.isdisjoint(_imports_of(here)))
             # This plugin may be installed from the same repository.
             or here.is_relative_to(Path(__file__).resolve().parents[1])
+        )
+
+    def _holds_only_tests(self, folder: PurePosixPath) -> bool:
+        """A folder such as `test-runner` that has pytest's configuration is more likely a whole project."""
+        is_a_project = self.config and self.config.is_relative_to(self.top / folder)
+        return bool(
+            _TEST_FOLDER.fullmatch(folder.name)
+            or (_LIKE_A_TEST_FOLDER.fullmatch(folder.name) and not is_a_project)
         )
 
     def _is_near(self, name: str, imported: Sequence[str]) -> bool:

@@ -32,7 +32,7 @@ from pytest_reproseed.provoke.provoker import blames_the_test_more, diagnose_aga
 from pytest_reproseed.provoke.repair import repair
 from pytest_reproseed.provoke.tuning import tune
 from pytest_reproseed.report.model import Finding
-from pytest_reproseed.runner.child import Children, browser_of
+from pytest_reproseed.runner.child import Children, browser_of, instructions_of
 from pytest_reproseed.runner.item import ItemRunner
 from pytest_reproseed.runner.messages import Instructions
 from pytest_reproseed.runner.progress import Progress
@@ -67,6 +67,8 @@ class Driver:
         budget = settings.budget(listing.budget)
         limits = budget.for_steps(listing.problem.size)
         self._replays = Replays(subject, limits, real_time=settings.real_time, announce=self._announce)
+        if there := instructions_of(runner.item.config).minimize:
+            self._replays.scene = there.scene
         self._ledger = self._replays.ledger
         self._reproducer = Reproducer(self._replays, budget.for_steps(listing.problem.size, flaky=True))
         self._resumed, notes = checkpoint.resumed(subject.labels({}))
@@ -262,7 +264,7 @@ class Driver:
         remarks.repair = found.record
         if remarks.finding is Finding.IMPATIENT_TEST:
             remarks.notes.append(
-                "The emitted test is only a demonstration. The repair is the thing to commit."
+                "The emitted test is only a demonstration. The repair is the thing to commit, so delete that test."
             )
         else:
             remarks.notes.append(

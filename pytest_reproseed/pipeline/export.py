@@ -120,6 +120,8 @@ def export(config: pytest.Config, minimized: PendingExport, ctrl_c: CtrlC, *, fo
             ctrl_c.pressed = True
             report.status, report.message = Status.INTERRUPTED, UNFINISHED
         report.elapsed_ms += round((time.monotonic() - began) * 1000)
+    # A child that minimized in another version has put the test in place there, and said the same.
+    report.notes = list(dict.fromkeys(report.notes))
     report = report.redacted()
     # The job has reported a folder that cannot be written.
     with suppress(OSError):
@@ -158,7 +160,7 @@ def _write_the_test(
         write_atomically(folder / name, text)
         if variables:
             report.notes.append(f"{name} holds no secret. To run it, set {', '.join(variables)}.")
-    if report.status.verified:
+    if report.was_seen_to_pass:
         (folder / FAILED_STATE).unlink(missing_ok=True)
     if not any(
         fnmatch(path.name, pattern) or path.match(pattern) for pattern in config.getini("python_files")

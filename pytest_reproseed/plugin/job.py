@@ -127,10 +127,10 @@ class Job:
             minimized, tip = self._minimize_in_the_past(revisions)
         else:
             minimized, tip = self._minimize(make_subject), "HEAD"
-            if minimized.report.status is Status.UNCONFIRMED:
-                minimized.report.notes[:0] = filter(
-                    None, [self._good_builds.why_none, self._keep_failed_state()]
-                )
+            if minimized.test and not minimized.report.was_seen_to_pass:
+                why_none = self._good_builds.why_none * (minimized.report.status is Status.UNCONFIRMED)
+                kept = self._keep_failed_state(minimized.report, minimized.test)
+                minimized.report.notes[:0] = filter(None, [why_none, kept])
         if self._settings.bisect and minimized.test:
             self._bisect(minimized.report, minimized.test, tip)
         return minimized
@@ -182,7 +182,7 @@ class Job:
 
     def _minimize_in_the_past(self, revisions: Revisions) -> tuple[PendingExport, str]:
         """Also return the commit that is nearest to the version that failed."""
-        repository = revisions.repository
+        repository, state = revisions.repository, None
         if bad := self._settings.bad:
             tip = repository.require_commit(bad, "--reproseed-bad")
             changes, where = revisions.app_at(tip), f"at {tip[:7]}"
@@ -192,14 +192,21 @@ class Job:
             where = "in the state that failed in the last run"
         self._progress.say(f"{self._item.nodeid} passes here, so it is minimized {where}")
         self._runner.end_servers()
-        minimized = self._minimized_by_a_child(revisions.lay_out(changes))
+        minimized = self._minimized_by_a_child(revisions.lay_out(changes), state.scene if state else None)
+        if state and minimized.test and not state.failed_like(minimized.test.expected):
+            raise ReproseedError(
+                "In the state that was kept, the test now fails in another way than it did: "
+                f"{minimized.report.signature and minimized.report.signature.signature()}. "
+                "Ignored files, binary files and secrets are taken from today's tree, and one of them may have "
+                f"changed with the fix. Use --reproseed-bad, or delete {FAILED_STATE} in the run's folder."
+            )
         report = minimized.report
         if minimized.test:
             minimized.test.is_checked = True
         report.test_path, report.passes_here = None, True
         report.notes.insert(0, f"It was minimized {where}, with the working tree as the good build.")
-        if report.status.verified and (head := repository.commit("HEAD")) and not revisions.app_at(head):
-            report.good_revision = head
+        if report.status.verified and all(map(revisions.suite.is_of_the_tests, repository.uncommitted())):
+            report.good_revision = repository.commit("HEAD")
         if not bad and report.status is Status.NO_FAILURE:
             (self._folder / FAILED_STATE).unlink()
         elif not (bad or report.status.verified):
@@ -208,7 +215,7 @@ class Job:
             )
         return minimized, tip
 
-    def _minimized_by_a_child(self, build: Build) -> PendingExport:
+    def _minimized_by_a_child(self, build: Build, scene: tuple[str, str] | None) -> PendingExport:
         """A child does all the usual work in that version, with the working tree as its good build."""
         item, folder = self._item, self._folder
         # It is at the same place in the copy, since a scenario that is written there holds relative paths.
@@ -229,6 +236,7 @@ class Job:
                     str(theirs.parent),
                     str(answer),
                     self._checkpoint.has_a_lead,
+                    scene,
                 ),
             )
             run = run_child(item.config, instructions, None, build)
@@ -246,15 +254,22 @@ class Job:
         test = minimized.test and minimized.test.model_copy(update={"folder": item.path.parent})
         return PendingExport(folder=folder, report=report, test=test)
 
-    def _keep_failed_state(self) -> str:
+    def _keep_failed_state(self, report: Report, test: EmittedTest) -> str:
         """Return a note that says what the user can do next."""
         if not (revisions := self._revisions):
             return ""
         try:
-            FailedState.save(revisions.repository, revisions.suite, self._folder)
+            FailedState.save(
+                revisions.repository,
+                revisions.suite,
+                self._folder,
+                test.expected,
+                (report.route or "", report.seam or ""),
+            )
         except (ReproseedError, OSError) as error:
             return f"The state that failed was not kept for a run after the fix: {error}"
-        return (
+        doubt = "" if report.status is Status.UNCONFIRMED else "Fewer steps can crash for another reason. "
+        return doubt + (
             "Once the bug is fixed, run the same command again. It then minimizes the test against the state "
             "that failed just now, and verifies the result on the fixed app."
         )

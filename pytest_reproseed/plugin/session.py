@@ -1,5 +1,6 @@
 """The hooks that exist only under --reproseed-minimize."""
 
+import shlex
 from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -22,14 +23,17 @@ from pytest_reproseed.report.folder import FAILED_STATE, REPAIR, folder_name, pr
 from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.patch import apply_patches
 from pytest_reproseed.report.summary import groups_summary, summary, table_of
-from pytest_reproseed.runner.child import Children, instructions_of
+from pytest_reproseed.runner.child import Children, instructions_of, options_given
 from pytest_reproseed.runner.internals import wider_fixtures_kept
 from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.spare_workers import Lender
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import ScenarioSubject
+from pytest_reproseed.scrub.redaction import redact
 from pytest_reproseed.subject.protocol import Subject
+
+_MODES = ("--", "--reproseed-minimize", "--reproseed-resume", "--reproseed-repair")
 
 
 class Minimizing:
@@ -183,6 +187,9 @@ class Minimizing:
         if self._config.option.collectonly:
             return
         start, width = self._config.invocation_params.dir, self._config.get_terminal_writer().fullwidth
+        # The redactor must see an option together with its value.
+        given = shlex.split(redact(shlex.join(options_given(self._config))))
+        flags = [flag for flag in given if flag not in _MODES]
 
         def as_shown(path: Path) -> str:
             return str(path.relative_to(start) if path.is_relative_to(start) else path)
@@ -202,7 +209,7 @@ class Minimizing:
             node_id = f"{as_shown(self._config.rootpath / file)}{colons}{name}"
             terminalreporter.write_line(node_id, bold=True)
             shown = {label: as_shown(path) for label, path in run.paths.items()}
-            for line in summary(run.report.model_copy(update={"node_id": node_id}), shown, width):
+            for line in summary(run.report.model_copy(update={"node_id": node_id}), shown, width, flags):
                 terminalreporter.write_line(line)
         if len(self.finished) > 1:
             terminalreporter.write_sep("=", f"reproseed: {len(self.finished)} tests")

@@ -250,6 +250,10 @@ class Report(_Record):
     unreplayed: list[UnreplayedRecord] = []
     timelines: list[TimelineRecord] = Field(default=[], description="A failing replay, then a passing one.")
 
+    @property
+    def was_seen_to_pass(self) -> bool:
+        return self.status.verified and self.control is not ControlKind.CRASH
+
     def as_data(self) -> dict[str, Any]:
         data: dict[str, Any] = redact(self.model_dump(mode="json", by_alias=True))
         return data

@@ -33,8 +33,11 @@ _LOOP_WIDTH = 80
 _ROUND = re.compile(r"(\d+)\[\d+\]")
 
 
-def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
-    """Yield the lines of the terminal's summary. `paths` are the files to point to, by label."""
+def summary(report: Report, paths: dict[str, str], width: int, flags: Sequence[str] = ()) -> Iterator[str]:
+    """Yield the lines of the terminal's summary.
+
+    `paths` are the files to point to, by label. A command that goes on from this run repeats its `flags`.
+    """
 
     def entry(label: str, text: str) -> Iterator[str]:
         # Further lines are another program's output, which wrapping would spoil.
@@ -67,7 +70,7 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
         yield from entry("Culprit", first_bad_in_words(report))
     if "Test" in paths:
         yield verbatim("Test", paths["Test"])
-    if command := next_command(report, paths.get("Test")):
+    if command := next_command(report, paths.get("Test"), flags):
         yield verbatim("Next", command)
     yield ""
     if report.status.verified:
@@ -111,24 +114,28 @@ def summary(report: Report, paths: dict[str, str], width: int) -> Iterator[str]:
     yield from (verbatim(label, path) for label, path in paths.items() if label != "Test")
 
 
-def next_command(report: Report, test_path: str | None) -> str | None:
+def next_command(report: Report, test_path: str | None, flags: Sequence[str] = ()) -> str | None:
     if report.order_command:
         return report.order_command
-    if command := repair_command(report) or resume_command(report):
+    if command := repair_command(report, flags) or resume_command(report, flags):
         return command
+    if report.repair and report.repair.applied:
+        return shlex.join(["pytest", report.node_id])
     return shlex.join(["pytest", test_path]) if test_path else None
 
 
-def repair_command(report: Report) -> str | None:
+def repair_command(report: Report, flags: Sequence[str] = ()) -> str | None:
     can_apply = report.repair and not report.repair.applied and REPAIR in report.artifacts
-    return shlex.join(["pytest", report.node_id, "--reproseed-repair"]) if can_apply else None
+    return shlex.join(["pytest", report.node_id, *flags, "--reproseed-repair"]) if can_apply else None
 
 
-def resume_command(report: Report) -> str | None:
+def resume_command(report: Report, flags: Sequence[str] = ()) -> str | None:
     if report.status not in (Status.BUDGET_EXHAUSTED, Status.INTERRUPTED):
         return None
     raised = [_raised(report.budget, len(report.input_step_ids))] if report.budget else []
-    return shlex.join(["pytest", report.node_id, "--reproseed-minimize", "--reproseed-resume", *raised])
+    return shlex.join(
+        ["pytest", report.node_id, *flags, "--reproseed-minimize", "--reproseed-resume", *raised]
+    )
 
 
 def _raised(budget: BudgetRecord, steps: int) -> str:

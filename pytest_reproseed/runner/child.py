@@ -278,6 +278,15 @@ def read_answer(answer: bytes | None, exit_code: int | None, output: str) -> Fil
     return replace(run, exit_code=exit_code, output=output)
 
 
+def options_given(config: pytest.Config) -> list[str]:
+    """Return the user's command line without the tests that it names."""
+    words = [*map(str, config.invocation_params.args)]
+    for path in map(str, reversed(config.option.file_or_dir)):
+        if path in words:
+            del words[len(words) - 1 - words[::-1].index(path)]
+    return words
+
+
 def instructions_of(config: pytest.Config) -> Instructions:
     """Return what this process was told, if it is a child."""
     return config.stash.get(INSTRUCTIONS, Instructions())

@@ -59,6 +59,8 @@ class MinimizeThere:
     report_dir: str
     result_file: str
     resume: bool
+    scene: tuple[str, str] | None = None
+    """The failure already has a fingerprint, with this route and seam."""
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ class Replays:
         self.faults: dict[int, Fault] = {}
         self.inlined: dict[int, str] = {}
         self.target: Target | None = None
+        self.scene: tuple[str, str] | None = None
+        """An earlier run has named the bug by this route and seam."""
         self._in_new_process = False
         self._times: dict[int, float] = {}
         self.real_time = real_time
@@ -163,7 +165,8 @@ class Replays:
         """
         whole = (replay for replay in self._known() if self.shows_the_bug(replay))
         failures = self.target.failures if self.target else ()
-        return self.failure_of(result.fewest) or next(whole, None) or next(iter(failures), None)
+        found = self.failure_of(result.fewest) or next(whole, None) or next(iter(failures), None)
+        return replace(found, route=self.scene[0], seam=self.scene[1]) if found and self.scene else found
 
     def write(self, steps: Steps, options: WriteOptions) -> Written:
         options = replace(

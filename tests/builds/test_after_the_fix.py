@@ -1,5 +1,9 @@
 """A bug in new code has no good past, but it has a good future."""
 
+import json
+import re
+import shlex
+
 from tests.builds.shop import BAD, GOOD, SHORT, TEST
 from tests.project import LAUNCHED
 
@@ -110,3 +114,76 @@ def test_a_scenario_is_finished_after_the_fix_too(shop):
     )
     (short,) = shop.path.glob(".reproseed/runs/*/minimized.scenario.json")
     assert shop.pytest(*shop.emitted(), short).outcomes == {"passed": 2}
+
+
+def test_a_state_that_now_fails_in_another_way_gives_no_result_and_is_kept(shop):
+    def reading(name, app):
+        return app.replace("self.prices.append(price)", f"open({name!r}).close(); self.prices.append(price)")
+
+    shop.commit("Begin", {".gitignore": "__pycache__/\n*.local\n", "test_shop.py": TEST})
+    shop.write("shop.py", reading("old.local", BAD))
+    shop.write("old.local", "")
+    shop.minimize("test_shop.py")
+    (emitted,) = shop.emitted()
+    before = emitted.read_bytes()
+
+    shop.write("shop.py", reading("new.local", GOOD))
+    (shop.path / "old.local").rename(shop.path / "new.local")
+    shop.minimize("test_shop.py")
+    assert shop.report()["status"] == "error" and "FileNotFoundError" in shop.report()["message"]
+    assert (shop.emitted(), emitted.read_bytes()) == ([emitted], before)
+    assert len(list(shop.path.glob(".reproseed/runs/*/failed-state.json"))) == 1
+
+
+def test_a_binary_file_is_not_stored_and_an_uncommitted_fix_names_no_commit(shop):
+    shop.commit("Begin", {"test_shop.py": TEST})
+    shop.write("shop.py", "open('data.db').close()\n" + BAD)
+    shop.write("data.db", b"\xff\x00" + PASSWORD.encode())
+    shop.minimize("test_shop.py")
+    (state,) = shop.path.glob(".reproseed/runs/*/failed-state.json")
+    assert json.loads(state.read_text())["files"]["data.db"] == {"mode": "100644", "lines": None}
+
+    shop.write("shop.py", GOOD)
+    shop.minimize("test_shop.py")
+    assert shop.verified_on() is None
+
+
+def test_a_crash_that_fewer_steps_reach_in_another_way_is_put_right_after_the_fix(shop):
+    app = (
+        "from types import SimpleNamespace\nITEMS = []\ndef remove(name):\n"
+        "    return SimpleNamespace(status_code=500 if name not in ITEMS or BUG else 200)\n"
+    )
+    test = """
+        import pytest
+        import shop
+
+        @pytest.mark.reproseed
+        def test_remove(monkeypatch):
+            monkeypatch.setattr(shop, "ITEMS", ["Tea"])
+            reply = shop.remove("Tea")
+            assert reply.status_code < 500
+    """
+    shop.commit("Add the shop", {"shop.py": app + "BUG = True\n", "test_shop.py": test})
+    shop.minimize("test_shop.py")
+    assert shop.report()["control"] == "crash"
+    fingerprint = shop.report()["fingerprint"]
+
+    shop.write("shop.py", app + "BUG = False\n")
+    shop.minimize("test_shop.py")
+    assert (shop.report()["control"], shop.report()["fingerprint"]) == ("passes-on-good-build", fingerprint)
+    assert shop.pytest(*shop.emitted()).outcomes == {"passed": 1}
+
+
+def test_the_command_to_resume_repeats_the_flags_that_it_needs(shop):
+    good = shop.commit("Add the shop", {"shop.py": GOOD})
+    shop.commit("Tidy the shop", {"shop.py": BAD, "test_shop.py": TEST.replace("@pytest.mark.reproseed", "")})
+    ran = shop.minimize("--reproseed-select=failed", "--reproseed-max-replays=6")
+    shop.run(*shlex.split(re.search(r"(?m)^Next: +(.*)", ran.stdout)[1]))
+    assert shop.verified_on() == good
+
+
+def test_a_project_with_test_in_its_name_still_has_a_history(shop):
+    shop.write("test-runner/pytest.ini", "[pytest]\n")
+    good = shop.with_history("test-runner/shop.py", "test-runner/test_shop.py")
+    shop.minimize("test-runner", f"--reproseed-report-dir={shop.path / '.reproseed' / 'runs'}")
+    assert shop.verified_on() == good

@@ -18,6 +18,7 @@ from pydantic import Field
 from pytest_reproseed.extras.bundle.format import Record
 from pytest_reproseed.extras.bundle.text import Portable
 from pytest_reproseed.files import write_atomically
+from pytest_reproseed.runner.child import options_given
 from pytest_reproseed.scrub.redaction import MASKS, redact, redact_known, redact_learned
 from pytest_reproseed.scrub.secret_names import is_secret_path, is_stand_in
 from pytest_reproseed.scrub.secret_values import learn_secret, learned_secrets
@@ -70,12 +71,8 @@ def _relative(path: Path, start: Path) -> str:
 
 def _options(config: "pytest.Config") -> Iterator[str]:
     """Yield the user's own options, such as --ds or one that a conftest adds."""
-    words = [*map(str, config.invocation_params.args)]
-    for path in map(str, reversed(config.option.file_or_dir)):
-        if path in words:
-            del words[len(words) - 1 - words[::-1].index(path)]
     dropping = False
-    for word in words:
+    for word in options_given(config):
         if word.startswith("-"):
             name = word.partition("=")[0] if word.startswith("--") else word[:2]
             dropping = word == "--" or bool(_UNWANTED.fullmatch(name))
