@@ -76,7 +76,7 @@ class Driver:
         self._remarks = Remarks(notes=list(self._first_notes))
         self._good_build: GoodBuild | None = None
         self._early_check: EarlyCheck | None = None
-        self._has_failed_as_it_must: str | None = None
+        self._checked_source: str | None = None
         """This file has been run in a new pytest."""
         self.has_failed_alone = False
         """A new pytest has shown the failure, so it needs no earlier test."""
@@ -293,7 +293,7 @@ class Driver:
         run = self._children.run(short, Instructions(expected=target.expected))
         self.has_failed_alone = run.as_expected
         if not (run.complaint() or run.foreign_ports):
-            self._has_failed_as_it_must = short
+            self._checked_source = short
         if not (run.as_expected or result.rate or self._replays.real_time) and not self._fails_in_full(
             result
         ):
@@ -369,7 +369,7 @@ class Driver:
             self._remarks.anomalies, test.survives_ctrl_c = artifacts.anomalies, artifacts.interrupted
         test.has_failed_as_it_must = stamp(
             test.failing_form, test.origin
-        ) == self._has_failed_as_it_must or bool(self._early_check and self._early_check.vouches_for(test))
+        ) == self._checked_source or bool(self._early_check and self._early_check.vouches_for(test))
         return test
 
     def _test_for(self, result: Result) -> tuple[EmittedTest, Written]:
