@@ -266,8 +266,7 @@ class Calls(Generic[Where]):
             yield event
             with self.unwatched():
                 if not idleness.wait(event.is_done, call.timeout_ms):
-                    name = call.name.removeprefix("expect_")
-                    raise _with_the_timeout(call, f'Timeout 0ms exceeded while waiting for event "{name}"')
+                    raise _with_the_timeout(call, f"Timeout 0ms exceeded{_awaited_by(call)}")
 
     def sleep(self, ms: float) -> None:
         """Sleep until the page has done all that it would do in that time."""
@@ -289,6 +288,14 @@ class Calls(Generic[Where]):
 def _with_the_timeout(call: WatchedCall[Where], message: str) -> api.TimeoutError:
     """Return the error that the call would have raised in the test's own time."""
     return api.TimeoutError(re.sub(r"(?<=Timeout )[\d.]+(?=ms)", f"{call.timeout_ms:.0f}", message, count=1))
+
+
+def _awaited_by(call: WatchedCall[Where]) -> str:
+    """Return the end of the message with which Playwright gives up on an `expect_` block."""
+    name = call.name.removeprefix("expect_").removesuffix("_message").replace("_", "")
+    if name == "event":
+        name = call.args[0] if call.args else call.options["event"]
+    return "." if name == "navigation" else f' while waiting for event "{name}"'
 
 
 def _kind_of(name: str) -> CallKind:

@@ -112,6 +112,8 @@ class Comparisons:
             message = message.partition("\n + ")[0]
         elif _is_playwrights(error):
             message = re.split(r"\n(Call log:|=+ logs|\s+at |\s+1\) )", message)[0]
+            # Only some versions of Playwright name such a call.
+            message = re.sub(r"^\w+\.expect_\w+: ", "", message)
         return {"error": message.strip()}
 
 

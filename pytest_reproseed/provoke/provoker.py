@@ -66,6 +66,7 @@ class Provoker:
         self._is_wanted = is_wanted
         self._fails_anyway = rate.hits > 0
         self._always_fails = rate.hits == rate.runs
+        self._needs_force = self._always_fails
         self._in_a_row = min(_MOST_IN_A_ROW, max(_LEAST_IN_A_ROW, _streak_beyond_luck(rate)))
         self._tried: Counter[str] = Counter()
         self._too_harsh = 0
@@ -88,6 +89,7 @@ class Provoker:
             is_pair = len(faults) > 1 and not faults[0].acts_on_pages
             self._tried.update([_PAIRS] if is_pair else [fault.noun for fault in faults])
             if provoked := self._try({self._replays.add(fault): fault for fault in faults}):
+                self._needs_force = True
                 return provoked
         self._untried += suspects.left_out
         return None
@@ -122,8 +124,8 @@ class Provoker:
                 return None
             if diagnosis:
                 forced = all(is_forced(failure, faults, diagnosis) for failure in failures)
-                # No streak can show that a fault matters to a test that has never passed.
-                if self._always_fails and not forced:
+                # No streak can show that a fault matters to a test that has never passed, or whose luck has misled us.
+                if self._needs_force and not forced:
                     return None
         assert diagnosis
         return Provoked(added, failures, diagnosis, forced)

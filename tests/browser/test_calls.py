@@ -7,6 +7,7 @@ from playwright.sync_api import Error, Page, expect
 
 from pytest_reproseed.browser.calls import CallKind, Calls, Caps
 from pytest_reproseed.browser.idle import Idleness
+from pytest_reproseed.marked.failure import Comparisons
 
 # Longer than the test may run, so a wait that is not ended early fails it.
 FOR_EVER = 10_000_000
@@ -113,6 +114,29 @@ def test_every_kind_of_wait_ends_on_a_page_at_rest_and_names_the_tests_own_timeo
     )
     with pytest.raises((Error, AssertionError), match=f"Timeout {FOR_EVER}ms|expected to be visible"):
         wait(page)
+
+
+BLOCKS = ["popup", "download", "file_chooser", "console_message", "websocket", "worker", "request_finished"]
+
+
+def test_a_block_that_ends_early_fails_with_the_facts_of_one_that_times_out(
+    calls, reproseed_network, show, page
+):
+    def facts(name, arguments, timeout):
+        with pytest.raises(Error) as raised, getattr(page, f"expect_{name}")(*arguments, timeout=timeout):
+            pass
+        return Comparisons().facts_of(raised.value)["error"].replace(f" {timeout}ms", "")
+
+    show("<p>At rest")
+    blocks = {
+        **dict.fromkeys([*BLOCKS, "navigation"], ()),
+        "response": ["**/no"],
+        "request": ["**/no"],
+        "event": ["dialog"],
+    }
+    real = [facts(*block, 20) for block in blocks.items()]
+    calls.caps = Caps(FOR_EVER, FOR_EVER, Idleness(reproseed_network))
+    assert [facts(*block, FOR_EVER) for block in blocks.items()] == real
 
 
 @pytest.mark.parametrize("script", ["setInterval(() => 0, 50)", "new Worker('data:,')", ""])

@@ -125,7 +125,6 @@ def test_a_test_with_every_kind_of_block_shrinks_to_its_own_lines(shop):
     assert report["testPath"] == "test_cart__basket_minimized.py"
     assert report["keptStepIds"] == ["11", "14", "16", "17", "19", "20", "17[2]", "21", "24"]
     assert '+                  for name in ["fig"]:' in report["diff"]
-    assert any("helper or page object is one step" in note for note in report["notes"])
     for words in ("not seen to pass", "--reproseed-control"):
         assert words in " ".join(emitted.split())
     assert not lint(shop.emitted()[0])

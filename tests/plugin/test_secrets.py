@@ -3,14 +3,13 @@
 import base64
 import json
 import shutil
-import socket
 import sys
 from types import SimpleNamespace
 
 import pytest
 
 from tests.planted import holding
-from tests.project import OPEN, PATIENCE, Project, eventually, is_listening
+from tests.project import OPEN, PATIENCE, Project
 
 PASSWORD = "Maple&Heron 7731"
 # The app makes each of these anew or in its page, so no file of the project has one.
@@ -132,13 +131,12 @@ def test_no_file_of_a_marked_tests_run_has_a_secret(marked):
 
 
 def test_the_masked_trace_opens_in_playwrights_viewer(marked, page):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    viewer = ("show-trace", "--host", "127.0.0.1", "--port", port, marked.folder / "trace.zip")
-    with marked.project.started("playwright", *viewer, env={"BROWSER": "none", "PWTEST_UNDER_TEST": "1"}):
-        eventually(lambda: is_listening(port))
+    viewer = ("show-trace", "--host", "127.0.0.1", "--port", 0, marked.folder / "trace.zip")
+    env = {"BROWSER": "none", "PWTEST_UNDER_TEST": "1"}
+    with marked.project.started("playwright", *viewer, env=env) as process:
+        address = next(line for line in process.stdout if "Listening on" in line).split()[-1]
         page.set_default_timeout(PATIENCE * 500)
-        page.goto(f"http://127.0.0.1:{port}")
+        page.goto(address)
         page.get_by_role("treeitem").filter(has_text="#word").click()
         shown = page.frame_locator("iframe.snapshot-visible")
         assert shown.locator("h1").evaluate("h1 => getComputedStyle(h1).color") == "rgb(0, 128, 0)"

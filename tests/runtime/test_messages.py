@@ -132,7 +132,7 @@ def test_a_socket_that_never_falls_silent_lets_the_page_settle(network, page, ap
 
 def test_the_timeline_shows_messages_and_keeps_room_for_requests():
     sent = [Exchange("GET", "/items", began=1)]
-    sent += [Exchange("WS-IN", "/socket", began=2, faulted=True) for _ in range(1000)]
+    sent += [Exchange("WS-IN", "/socket", began=2, answered=2, faulted=True) for _ in range(1000)]
     replay = SimpleNamespace(exchanges=sent, began=0, ended=3, spans=[], outcome=Outcome.passed())
     timeline = _timeline(SimpleNamespace(phase=Phase.CONTROL, steps=()), replay, [], {"WS-IN /socket"})
     assert {(shown.method, shown.fault) for shown in timeline.requests} == {("GET", None), ("WS-IN", "held")}
