@@ -8,6 +8,13 @@ from tests.project import Project
 from tests.tiny_app import TinyApp
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """The longest tests go first, so that no worker is left alone with them at the end."""
+    items.sort(
+        key=lambda item: item.path.name not in ("test_real_cases.py", "test_corpus.py", "test_readme.py")
+    )
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _clean_environment() -> Iterator[None]:
     """A developer's own settings and keys must not reach the tests. The browser that they chose may."""

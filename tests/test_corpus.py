@@ -28,6 +28,8 @@ CASES = {
     "stale_cache": 7,
     "tick_loop": 7,
 }
+# With no good build every action stays, whatever the app. These differ in their checks and in their state.
+ALONE = ["acl_revoke", "api_assert", "cart_discount", "sqlite_session_db"]
 
 
 def statements(path):
@@ -37,8 +39,13 @@ def statements(path):
     return sum(isinstance(node, ast.stmt) for node in ast.walk(test)) - 1
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("has_a_good_build", [True, False], ids=["history", "alone"])
+@pytest.mark.parametrize(
+    ("case", "has_a_good_build"),
+    [
+        *(pytest.param(case, True, id=f"history-{case}") for case in CASES),
+        *(pytest.param(case, False, id=f"alone-{case}") for case in ALONE),
+    ],
+)
 def test_the_emitted_test_is_red_on_the_bug_and_green_once_fixed(tmp_path, case, has_a_good_build):
     shop = Shop(tmp_path / case)
     shutil.copytree(CORPUS / case, shop.path, dirs_exist_ok=True)

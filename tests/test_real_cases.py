@@ -29,7 +29,10 @@ def pytest_runtest_call(item):
 REPEAT = "def pytest_generate_tests(metafunc):\n    metafunc.fixturenames.append('n')\n    metafunc.parametrize('n', range(5))\n"
 CASES = ["flask_admin_double_save", "todomvc_loop", "django_admin_stale_total"]
 CONTROL = "--reproseed-control=FIXED=1 pytest {}"
-CONTROLS = [((CONTROL,), "verified-one-minimal"), ((), "unconfirmed")]
+CONTROLS = [
+    pytest.param((CONTROL,), "verified-one-minimal", id="control"),
+    pytest.param((), "unconfirmed", id="alone", marks=pytest.mark.slow),
+]
 
 
 def install(project, case, monkeypatch):
@@ -52,7 +55,7 @@ def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags,
     project.write("count_actions.py", COUNT_ACTIONS)
     original = (project.path / "test_journey.py").read_bytes()
 
-    assert project.minimize(*flags).outcomes == {"failed": 1}
+    assert project.minimize("--reproseed-no-artifacts", *flags).outcomes == {"failed": 1}
     assert project.report()["status"] == status
     assert (project.path / "test_journey.py").read_bytes() == original
     (emitted,) = project.emitted()

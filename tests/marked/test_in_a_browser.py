@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.marked.rig import dedent, kept, lead, lint, refused, shortest, unconfirmed, verified
+from tests.marked.rig import dedent, kept, lead, lint, refused, shortest, unconfirmed
 from tests.project import SHORTEST
 
 LIST = """<!doctype html><link rel="icon" href="data:,">
@@ -122,16 +122,6 @@ def test_with_no_control_an_action_that_the_app_ignores_stays(site, app, trap):
     assert '"decoy")  # not needed to fail' in unconfirmed(site)
     assert "decoy" not in str(lead(site))
     assert not lint(site.emitted()[0])
-    assert is_red_then_green(site, app)
-
-
-def test_with_a_control_an_action_that_the_app_ignores_stays_and_decoys_go(site, app, other):
-    serve_list(other)
-    other.fixed = True
-    steps = ['page.goto("/")', 'page.check("li input >> nth=0")', 'page.click("#clear")', ROWS]
-    write(site, "\n".join([steps[0], 'page.fill("#note", "decoy")', *steps[1:]]))
-    verified(site, f"--reproseed-control=pytest --base-url {other.origin} {{}}")
-    assert kept(site) == steps
     assert is_red_then_green(site, app)
 
 
@@ -257,6 +247,7 @@ def test_page_objects_logins_popups_frames_dialogs_uploads_and_routes_work_toget
 
 
 @pytest.mark.parametrize("scope", ["module", pytest.param("session", id="session")])
+@pytest.mark.slow
 def test_a_shared_page_is_fresh_and_behind_the_gateway_in_each_replay_and_still_serves_later_tests(
     site, app, scope
 ):

@@ -78,6 +78,7 @@ def race(tmp_path_factory, browser_name):
     return SimpleNamespace(project=project, ran=ran, report=report, folder=folder_of(project), app=app)
 
 
+@pytest.mark.slow
 def test_one_extra_replay_leaves_the_files_and_the_users_own_trace_stays(race):
     names = ["failure.png", "minimized.scenario.json", "network.har", "report.html", "trace.zip"]
     assert race.report["artifacts"] == names
@@ -283,6 +284,7 @@ def with_its_test(project):
     return report
 
 
+@pytest.mark.slow
 def test_when_tracing_hides_the_failure_the_verdict_stands_and_no_old_picture_stays(short, app):
     def once_fixed(handler):
         app.routes["GET /"] = PAGE
@@ -308,6 +310,7 @@ def test_a_browser_that_dies_in_the_extra_replay_costs_only_the_artifacts(short)
     assert ran.says("There is no trace, screenshot or HAR, since their replay could not be carried out")
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_the_extra_replay_still_gives_the_test(short):
     stall = 'pathlib.Path("stalled").touch(); reproseed_page.wait_for_timeout(3_000_000)'
     short.write("conftest.py", WHEN_TRACED.format(stall))
@@ -333,6 +336,7 @@ def test_the_extra_replay_keeps_to_the_budget_and_can_be_turned_off(short):
     assert ran.says("the budget had no room")
 
 
+@pytest.mark.slow
 def test_under_xdist_failures_are_grouped_and_junit_has_the_paths_and_old_runs_go(project):
     tests = "".join(
         f"@pytest.mark.reproseed\ndef test_{name}():\n    total = {total}\n    assert total == 1\n\n"

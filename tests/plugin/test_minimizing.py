@@ -52,6 +52,7 @@ def test_a_failing_scenario_becomes_a_test_that_is_red_on_the_bug_and_green_afte
     assert project.pytest(minimized).says("DUPLICATE (email=a@example.com, actual=2, expect=1)")
 
 
+@pytest.mark.slow
 def test_the_emitted_bytes_and_the_fingerprint_depend_only_on_the_result(tmp_path):
     results = []
     for name in ("here", "there"):
@@ -121,6 +122,7 @@ def test_too_few_records_end_in_a_test_that_can_go_green(served, app, bug):
     assert served.pytest(*served.emitted()).outcomes == {"passed": 1}
 
 
+@pytest.mark.slow
 def test_x_stops_after_the_first_scenario_and_lf_comes_back_to_it(served):
     served.scenario("a.scenario.json")
     served.scenario("b.scenario.json")

@@ -71,6 +71,7 @@ def sessions(project):
     return len((project.path / "sessions.log").read_text().splitlines())
 
 
+@pytest.mark.slow
 def test_the_earlier_test_is_named_wherever_the_result_is_shown(project, suite):
     suite(earlier=SETS)
     ran = project.reproseed("minimize", ".")
@@ -82,6 +83,7 @@ def test_the_earlier_test_is_named_wherever_the_result_is_shown(project, suite):
     assert command.encode() in step_summary([(Report.model_validate(report), {})], 10_000)
 
 
+@pytest.mark.slow
 def test_two_tests_that_are_needed_together_are_found_among_hundreds(project, suite):
     suite('"mi" if len(shop.settings) == 2 else "km"')
     project.write(
@@ -105,6 +107,7 @@ def test_two_tests_that_are_needed_together_are_found_among_hundreds(project, su
     assert polluters(project) == ["test_b.py::test_many[it's no. 77]", "test_b.py::TestOld::test_second"]
 
 
+@pytest.mark.slow
 def test_a_later_module_that_pollutes_when_it_is_imported_is_named(project, suite):
     suite()
     project.write("test_z.py", f"import shop\n{SETS}\n\ndef test_later():\n    assert False\n")
@@ -121,6 +124,7 @@ def test_a_variable_that_a_test_has_set_does_not_reach_the_run_alone(project, su
     assert polluters(project) == ["test_a.py::test_earlier"]
 
 
+@pytest.mark.slow
 def test_the_command_keeps_its_order_beside_a_plugin_that_reorders(project, suite):
     suite()
     project.write("conftest.py", REVERSING)
@@ -128,6 +132,7 @@ def test_the_command_keeps_its_order_beside_a_plugin_that_reorders(project, suit
     assert polluters(project) == ["test_z.py::test_last"]
 
 
+@pytest.mark.slow
 def test_a_worker_of_xdist_searches_its_own_tests(project, suite):
     suite(earlier=SETS)
     project.ini(addopts="-p xdist.plugin -n1")
@@ -153,6 +158,7 @@ def test_another_failure_after_the_earlier_tests_is_no_finding(project, suite):
 
 
 @pytest.mark.parametrize("reads", ['"mi"', '"mi" * spare'])
+@pytest.mark.slow
 def test_an_ordinary_failure_costs_no_more_pytests_after_other_tests(project, suite, reads):
     suite(reads)
     project.minimize("test_m.py")

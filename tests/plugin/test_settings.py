@@ -14,6 +14,7 @@ from tests.tiny_app import PAGE
 PYTEST = f"{shlex.quote(sys.executable)} -m pytest"
 
 
+@pytest.mark.slow
 def test_a_flag_beats_the_scenarios_budget_which_beats_the_ini_file(served):
     served.ini(reproseed_max_replays=2, reproseed_report_dir="from-ini")
     served.scenario("a.scenario.json", budget={"baselineRuns": 9})
@@ -72,6 +73,7 @@ def test_running_out_of_time_reports_the_best_so_far(served):
     assert report["signature"]["code"] == "DUPLICATE"
 
 
+@pytest.mark.slow
 def test_an_app_with_no_endpoints_of_ours_is_found_by_base_url_and_reset_from_python(project, app):
     del app.routes["GET /__reproseed/identity"], app.routes["POST /__reproseed/reset"]
     app.routes["/wipe"] = lambda handler: (app.records.clear(), handler.answer())

@@ -25,6 +25,7 @@ def isolated(project, **changes):
     project.scenario(target=LAUNCHED | {"isolated": True}, budget=TWO_RUNS, **changes)
 
 
+@pytest.mark.slow
 def test_a_timer_of_the_page_follows_the_skipped_time(served, app):
     app.routes["GET /"] = (
         PAGE + '<script>setTimeout(() => field("status").textContent = "Expired", 1500)</script>'
@@ -74,6 +75,7 @@ def test_real_time_turns_skipping_off(served):
     [(ON_THE_FIX, "verified-one-minimal"), (SHORTEST, "unconfirmed")],
     ids=["with a control", "alone"],
 )
+@pytest.mark.slow
 def test_an_isolated_app_is_replayed_on_copies_which_all_end(project, flag, status):
     isolated(project)
     project.ini(reproseed_artifacts="true")
@@ -94,6 +96,7 @@ def test_an_isolated_app_is_replayed_on_copies_which_all_end(project, flag, stat
     ("flags", "parallel"),
     [([], False), pytest.param(["--reproseed-instances=2"], True, marks=pytest.mark.slow)],
 )
+@pytest.mark.slow
 def test_an_app_that_is_not_declared_isolated_gets_copies_only_on_request(project, flags, parallel):
     project.scenario(target=LAUNCHED, budget=TWO_RUNS)
     project.minimize(*flags)
@@ -119,6 +122,7 @@ def test_a_wrong_number_of_instances_is_refused(project, count):
     assert project.minimize(f"--reproseed-instances={count}").says("must be a whole number above 0")
 
 
+@pytest.mark.slow
 def test_a_run_that_ran_out_of_budget_goes_on_from_its_best_list(served):
     decoys = [NOTE | {"id": f"note-{number}"} for number in range(4)]
     served.scenario(steps=[OPEN, *decoys, EMAIL, SAVE])

@@ -27,6 +27,7 @@ def reproseed_page(reproseed_page):
     ],
     ids=["installed", "not installed", "in a folder", "in a plugin"],
 )
+@pytest.mark.slow
 def test_the_users_own_page_fixture_wins_over_the_copy(served, files, args):
     for name, text in files.items():
         served.write(name, text)

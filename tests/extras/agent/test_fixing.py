@@ -210,6 +210,7 @@ def test_weakening_the_check_is_no_fix(fix, check, files, command, named):
     ],
     ids=["with a stricter check", "a file that is only read", "declared to be code"],
 )
+@pytest.mark.slow
 def test_a_change_to_what_is_checked_is_a_fix(fix, check, command, flags):
     assert fix(check, {}, command, *flags) is None
 

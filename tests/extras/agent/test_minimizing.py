@@ -62,6 +62,7 @@ def kept(report):
     return [(step["kind"], step["name"]) for step in report["kept"]]
 
 
+@pytest.mark.slow
 def test_the_planted_subset_is_found_within_the_budget(failing, api, scratch, tmp_path):
     api.headers.clear()
     harm = {"AGENT_LAST": f"touch {tmp_path}/reached; true"}

@@ -143,6 +143,7 @@ def test_another_failure_with_the_same_exit_code_is_no_reproduction(command, cod
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+@pytest.mark.slow
 def test_an_npm_project_is_captured_verified_and_replayed_elsewhere(project, capsys):
     package = {"scripts": {"test": "node --test"}, "dependencies": {"sum": "file:vendor/sum"}}
     project.write("package.json", json.dumps(package))

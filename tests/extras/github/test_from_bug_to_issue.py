@@ -67,6 +67,7 @@ def story(request, tmp_path_factory):
     return told
 
 
+@pytest.mark.slow
 def test_logged_errors_uncaught_errors_and_error_replies_are_all_captured(story):
     found = {anomaly["kind"]: anomaly for anomaly in story.report["anomalies"]}
     assert set(found) == {"console.error", "pageerror", "http_error"}
