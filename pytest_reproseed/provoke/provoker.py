@@ -22,6 +22,8 @@ _LEAST_IN_A_ROW, _MOST_IN_A_ROW, _LONGEST_STREAK = 5, 15, 60
 _LUCK = 0.001
 # For a test that has not failed by itself: this, plus the time of as many runs.
 _PROBING_SECONDS, _PROBING_RUNS = 90, 20
+# Such a test fails under any fault, so each one costs a whole diagnosis.
+_MOST_IF_IT_ALWAYS_FAILS = 2
 
 _PAIRS = "pair(s) of holds"
 # These are ever more the test's own doing. None is a fault that is merely too harsh.
@@ -78,7 +80,7 @@ class Provoker:
         ledger = self._replays.ledger
         seconds = _PROBING_SECONDS + _PROBING_RUNS * seconds_a_run if seconds_a_run else float("inf")
         deadline = ledger.elapsed + seconds
-        for faults in suspects.raced() if self._always_fails else suspects:
+        for faults in suspects.raced()[:_MOST_IF_IT_ALWAYS_FAILS] if self._always_fails else suspects:
             if faults in self._seen:
                 continue
             self._seen.add(faults)
