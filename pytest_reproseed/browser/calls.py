@@ -249,7 +249,8 @@ class Calls(Generic[Where]):
                     timeout = idleness.timeout_for(locator, needs, timeout, cut_by_ms)
             made = attempt(timeout)
         except (api.Error, AssertionError) as error:
-            call.cut_short = bool(cut_by_ms) and (time.monotonic() - call.began) * 1000 >= capped
+            # Playwright's timers go by another clock, and can end a moment early by ours.
+            call.cut_short = bool(cut_by_ms) and (time.monotonic() - call.began) * 1000 >= 0.9 * capped
             if isinstance(error, api.TimeoutError):
                 raise _with_the_timeout(call, str(error)) from None
             raise
