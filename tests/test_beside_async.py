@@ -81,7 +81,6 @@ async def test_late(page):
 """
 
 
-@pytest.mark.slow
 def test_an_async_test_is_provoked_and_repaired_and_leaves_no_secret(venv, suite, app):
     app.routes["GET /late"] = """<input id=secret type=password><p id=out>no</p><link rel=icon href="data:,">
         <button onclick="setTimeout(() => out.textContent = 'done', 20); console.error(secret.value)">Go</button>"""

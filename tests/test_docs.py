@@ -212,7 +212,7 @@ def test_the_recipe_for_a_pull_request_shows_the_short_test_of_one_that_has_no_m
     assert "cart.coupon(10)" in read(tmp_path / "summary.md").partition("<details>")[2]
 
 
-@pytest.mark.parametrize(("check", "code"), [("True", 0), ("next(TURNS) % 3 != 0", 1)])
+@pytest.mark.parametrize(("check", "code"), [("True", 0), ("next(TURNS) % 3", 1)])
 def test_the_nightly_recipe_fails_only_if_a_test_can_be_made_to_fail(
     tmp_path: Path, check: str, code: int
 ) -> None:

@@ -26,7 +26,7 @@ def test_the_first_command_gives_the_committed_test_which_passes_once_fixed(proj
     emitted = "examples/marked_test/test_cart__total_minimized.py"
     assert (project.path / emitted).read_bytes() == (ROOT / emitted).read_bytes()
     assert project.pytest(emitted).outcomes == {"failed": 1}
-    assert project.pytest(emitted, env={"FIXED": "1"}).outcomes == {"passed": 1}
+    assert project.pytest("examples/marked_test", env={"FIXED": "1"}).outcomes == {"passed": 2}
 
 
 def test_the_flaky_test_gets_its_repair_which_the_next_command_applies(project):

@@ -59,7 +59,7 @@ def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags,
     assert project.report()["status"] == status
     assert (project.path / "test_journey.py").read_bytes() == original
     (emitted,) = project.emitted()
-    assert project.pytest(emitted).outcomes == {"failed": 1}
+    assert project.pytest(emitted, "-p", "repeat").outcomes == {"failed": 5}
 
     def actions_when_fixed(test):
         assert project.pytest(test, "-p", "count_actions", env={"FIXED": "1"}).outcomes == {"passed": 1}

@@ -350,8 +350,7 @@ class _Timeouts:
         began = time.monotonic()
         needs = Needs.VISIBLE if need.visible else Needs.NOTHING
         if (timeout := Idleness(network).timeout_for(locator, needs, allowed, cut_by_ms)) < allowed:
-            # Playwright's timers go by another clock, and can end a moment early by ours.
-            self.cut_short &= (time.monotonic() - began) * 1000 >= 0.9 * allowed
+            self.cut_short &= (time.monotonic() - began) * 1000 >= allowed
             self.gave_up = True
             self._set(timeout)
 

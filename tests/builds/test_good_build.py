@@ -147,7 +147,6 @@ def test_a_revision_that_skips_the_test_is_no_good_build(shop):
     assert (shop.report()["status"], shop.report()["goodRevision"]) == ("unconfirmed", None)
 
 
-@pytest.mark.slow
 def test_the_good_build_can_be_named_or_refused(shop):
     good = shop.with_history()
     shop.git("tag", "v1", good)
@@ -191,7 +190,6 @@ def test_a_server_on_a_fixed_port_takes_turns_with_the_old_one(shop):
     assert shop.verified_on() == good
 
 
-@pytest.mark.slow
 def test_each_xdist_worker_finds_the_good_build(shop):
     good = shop.with_history()
     shop.write("test_again.py", TEST)
@@ -245,7 +243,6 @@ def test_a_scenario_launches_the_old_app(shop):
     assert report["keptStepIds"] == ["open", "email", "save"]
 
 
-@pytest.mark.slow
 def test_an_app_that_was_started_by_hand_ends_the_search_at_once(shop, app):
     shop.use_a_browser()
     shop.env |= app.env

@@ -120,7 +120,6 @@ def test_state_in_a_file_is_named_and_no_step_is_deleted(shop, tmp_path, where):
     assert "projects.json" in report["message"]
 
 
-@pytest.mark.slow
 def test_a_log_file_is_no_state(shop):
     break_archiving(shop, f"{IN_MEMORY}\nprint('started', file=open('log.json', 'a'), flush=True)")
     shop.minimize()

@@ -418,7 +418,6 @@ def test_reruns_and_a_timeout_on_the_same_test_do_not_disturb_it(shop):
 
 
 @pytest.mark.parametrize("mode", ["prepend", "append", "importlib"])
-@pytest.mark.slow
 def test_relative_imports_work_in_a_package_under_each_import_mode(shop, mode):
     shop.ini(pythonpath=".", addopts=f"--import-mode={mode}")
     shop.write("suite/__init__.py", "")
@@ -428,7 +427,6 @@ def test_relative_imports_work_in_a_package_under_each_import_mode(shop, mode):
     assert "from .data import FRUIT\n" in shortest(shop)
 
 
-@pytest.mark.slow
 def test_modules_of_one_name_in_two_folders_give_files_that_can_be_collected_together(shop):
     for folder in "ab":
         write(shop, name=f"{folder}/test_cart.py")
@@ -446,7 +444,6 @@ def test_a_latin_1_file_with_crlf_and_tabs_is_minimized_and_left_untouched(shop)
 
 
 @pytest.mark.parametrize("ending", ["pytest.exit('x')", "pytest.skip()", "sys.exit()", "time.sleep(999)"])
-@pytest.mark.slow
 def test_a_candidate_that_exits_skips_or_hangs_ends_only_its_replay(shop, ending):
     head = f"import sys, time\ndef add(cart):\n    cart.notes or {ending}\n    cart.add('fig')"
     write(shop, 'cart.note("needed")\ncart.add("decoy")\nadd(cart)\nassert not cart.broken', head)

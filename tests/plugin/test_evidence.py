@@ -284,7 +284,6 @@ def with_its_test(project):
     return report
 
 
-@pytest.mark.slow
 def test_when_tracing_hides_the_failure_the_verdict_stands_and_no_old_picture_stays(short, app):
     def once_fixed(handler):
         app.routes["GET /"] = PAGE

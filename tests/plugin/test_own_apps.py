@@ -47,7 +47,6 @@ def picky(project, other):
     return written
 
 
-@pytest.mark.slow
 def test_the_whole_setting_reaches_the_copies_the_emitted_test_and_the_minimized_scenario(
     project, picky, other
 ):

@@ -73,7 +73,6 @@ def test_running_out_of_time_reports_the_best_so_far(served):
     assert report["signature"]["code"] == "DUPLICATE"
 
 
-@pytest.mark.slow
 def test_an_app_with_no_endpoints_of_ours_is_found_by_base_url_and_reset_from_python(project, app):
     del app.routes["GET /__reproseed/identity"], app.routes["POST /__reproseed/reset"]
     app.routes["/wipe"] = lambda handler: (app.records.clear(), handler.answer())

@@ -25,7 +25,6 @@ def isolated(project, **changes):
     project.scenario(target=LAUNCHED | {"isolated": True}, budget=TWO_RUNS, **changes)
 
 
-@pytest.mark.slow
 def test_a_timer_of_the_page_follows_the_skipped_time(served, app):
     app.routes["GET /"] = (
         PAGE + '<script>setTimeout(() => field("status").textContent = "Expired", 1500)</script>'
@@ -75,7 +74,6 @@ def test_real_time_turns_skipping_off(served):
     [(ON_THE_FIX, "verified-one-minimal"), (SHORTEST, "unconfirmed")],
     ids=["with a control", "alone"],
 )
-@pytest.mark.slow
 def test_an_isolated_app_is_replayed_on_copies_which_all_end(project, flag, status):
     isolated(project)
     project.ini(reproseed_artifacts="true")

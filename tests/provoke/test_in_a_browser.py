@@ -128,7 +128,6 @@ def test_a_stale_answer_is_provoked_in_a_test_that_stays_passed(project):
     assert_red_then_green(project)
 
 
-@pytest.mark.slow
 def test_an_action_during_a_hold_gets_a_repair_that_is_applied_only_to_the_same_file(project):
     body = """
         page.goto("/")

@@ -44,7 +44,6 @@ def made_up_run(test="def test_a(page): pass", status=Status.VERIFIED, address=N
     write(Path(), {"test_a_minimized.py": test, f"{RUN}/replay.json": json.dumps(recipe.as_data())})
 
 
-@pytest.mark.slow
 def test_the_duplicate_submit_run_is_exported_and_replayed_in_the_sandbox(project, capsys):
     project.example("duplicate_submit")
     project.ini(reproseed_artifacts="true")

@@ -209,7 +209,6 @@ def release(version, cache):
 
 
 @pytest.mark.parametrize("options", [["--no-install"], pytest.param([], marks=pytest.mark.slow)])
-@pytest.mark.slow
 def test_the_real_parse_bug_is_a_differential_reproduction(options, project, tmp_path, pytestconfig):
     cache = pytestconfig.cache.mkdir("parse") if hasattr(pytestconfig, "cache") else tmp_path
     for version in PARSE:
