@@ -30,7 +30,7 @@ from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.spare_workers import Lender
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import ScenarioSubject
-from pytest_reproseed.scrub.redaction import redact
+from pytest_reproseed.scrub.redaction import MASK, redact
 from pytest_reproseed.subject.protocol import Subject
 
 _MODES = ("--", "--reproseed-minimize", "--reproseed-resume", "--reproseed-repair")
@@ -189,7 +189,8 @@ class Minimizing:
         start, width = self._config.invocation_params.dir, self._config.get_terminal_writer().fullwidth
         # The redactor must see an option together with its value.
         given = shlex.split(redact(shlex.join(options_given(self._config))))
-        flags = [flag for flag in given if flag not in _MODES]
+        # It may also take a secret to end sooner than it does, so nothing after a mask is shown.
+        flags = ["".join(flag.partition(MASK)[:2]) for flag in given if flag not in _MODES]
 
         def as_shown(path: Path) -> str:
             return str(path.relative_to(start) if path.is_relative_to(start) else path)

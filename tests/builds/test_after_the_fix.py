@@ -187,3 +187,10 @@ def test_a_project_with_test_in_its_name_still_has_a_history(shop):
     good = shop.with_history("test-runner/shop.py", "test-runner/test_shop.py")
     shop.minimize("test-runner", f"--reproseed-report-dir={shop.path / '.reproseed' / 'runs'}")
     assert shop.verified_on() == good
+
+
+def test_the_command_to_resume_shows_no_part_of_a_password(shop):
+    shop.write("conftest.py", "def pytest_addoption(parser):\n    parser.addoption('--password')\n")
+    shop.with_history()
+    ran = shop.minimize("--password=Maple&Heron7731", "--reproseed-max-replays=6")
+    assert ran.says("--password=<redacted>") and not ran.says("Heron")
