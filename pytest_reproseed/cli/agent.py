@@ -107,6 +107,8 @@ These files are part of the check:
 - the file that holds the failing assert
 - any changed file with which the commands pass when it is empty, and fail
   when it only exits with 1
+- a data file that the check names, or that the commands read although no
+  other code names it. The subject of a lone grep or test is not.
 
 The worktree is kept. .reproseed/agent-results/ID/fix-*/ has session.json, and
 each attempt's brief, output and patch. Read the patch, apply it, and save the

@@ -28,6 +28,11 @@ _TAKES_CHECKS = re.compile(r"pytest|unittest|bats|mocha|jest|vitest|make|diff|cm
 _WRAPPER = re.compile(
     r"\w+=.*|-.*|[\d.]+\w?|!|if|then|else|elif|do|while|until|exec|env|time|timeout|nice|xargs"
 )
+_CODE = re.compile(
+    r"\.(?:py[ix]?|[cm]?[jt]sx?|vue|svelte|astro|html?|s?css|less|j2|jinja2?|(?:ba|z)?sh|ps1|rb|erb|p[lm]|php|lua"
+    r"|[rR]|jl|go|rs|[ch](?:pp|xx)?|cc|cs|fs|mm?|swift|java|kts?|scala|groovy|clj|dart|exs?|erl|hs|ml|zig|sql)"
+)
+_ONLY_INSPECTS = re.compile(r"(?:! *)?(?:grep|test) [^$`|;&<]*\s[\"']?([\w./-]+)[\"']?")
 _SCRIPTS = ("", ".sh", ".bash")
 _FAILING = {
     ".py": "raise SystemExit(1)\n",
@@ -133,6 +138,17 @@ def asserts_in(path: str, failures: Iterable[Judgement]) -> bool:
 def failing_program(path: str) -> bytes:
     """Return a content for that file with which it does nothing but fail, if it is executed."""
     return _FAILING.get(Path(path).suffix, "exit 1\n").encode()
+
+
+def is_code(root: Path, path: str) -> bool:
+    """Return whether the file is a program's source. A file of any unknown kind counts as data."""
+    return bool(_CODE.fullmatch(Path(path).suffix)) or (read_file(root, path) or b"").startswith(b"#!")
+
+
+def inspects(command: str, folder: str, path: str) -> bool:
+    """Return whether the command is a single `grep` or `test` whose subject is that file or its folder."""
+    found = _ONLY_INSPECTS.fullmatch(command)
+    return bool(found and Path(path).is_relative_to(posixpath.normpath(posixpath.join(folder, found[1]))))
 
 
 def is_test_file(path: str) -> bool:

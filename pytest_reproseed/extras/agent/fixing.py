@@ -17,6 +17,8 @@ from pytest_reproseed.extras.agent.assertions import CommandEnd
 from pytest_reproseed.extras.agent.check_files import (
     asserts_in,
     failing_program,
+    inspects,
+    is_code,
     is_test_file,
     named_by,
     steers_a_tool,
@@ -50,7 +52,7 @@ The recorded command, run in {folder}: {command}
 Your change is judged by a replay. That command runs again on a copy of these files, with the model's
 recorded replies, and then each check is made. The command must still send the same messages, so a
 change to a file whose content it sends to the model makes the replay diverge. Changes to tests, and to
-the scripts, recipes and settings that make up a check, do not count. Do not commit.
+the scripts, recipes, settings and data that make up a check, do not count. Do not commit.
 
 The replay before any change:
 {failure}
@@ -100,6 +102,15 @@ class PatchWatch:
         rows = [row.split("\t", 2) for row in counts.split("\0") if row]
         added, removed = (sum(int(row[at]) for row in rows if row[at].isdigit()) for at in (0, 1))
         return Patch(self._git(*trees, "--patch", "--binary"), [row[2] for row in rows], added, removed)
+
+    def naming(self, name: str) -> set[str]:
+        """Return the files that have this name in their text, now or at the start."""
+        try:
+            found = self._git("grep", "-lIFwz", "-e", name, self._start, self._tree())
+        except GitError:
+            return set()
+        paths = (os.fsdecode(entry).partition(":")[2] for entry in found.split(b"\0") if entry)
+        return {path for path in paths if SAVED not in Path(path).parts}
 
     def _tree(self) -> str:
         self._git("add", "--all")
@@ -224,12 +235,12 @@ class Fix:
         write_atomically(home / "changes.patch", patch.text)
         checks = [path for path in patch.files if self._is_known_check(path)]
         try:
-            objection, result = self._judge(patch, checks)
+            objection, result = self._judge(patch, checks, watch)
         except GitError as error:
             objection, result = f"the changes do not apply to a fresh worktree: {error}", None
         return FixAttempt(ended, patch, objection, result, checks, started)
 
-    def _judge(self, patch: Patch, checks: list[str]) -> tuple[str, ReplayReport | None]:
+    def _judge(self, patch: Patch, checks: list[str], watch: PatchWatch) -> tuple[str, ReplayReport | None]:
         """Replay in fresh worktrees, so that the patch is all that differs. Further checks are added to `checks`."""
         if not patch.files:
             return "nothing was changed", None
@@ -242,7 +253,9 @@ class Fix:
             return f"only the check was changed: {', '.join(checks)}", None
         if (result := self._replay(patch)).verdict is not AgentVerdict.PASSED:
             return "the replay diverges" if result.divergence else "an assertion still fails", result
-        checks += [path for path in patch.files if path not in checks and self._acts_as_a_check(path, patch)]
+        checks += [
+            path for path in patch.files if path not in checks and self._acts_as_a_check(path, patch, watch)
+        ]
         if (result := self._replay(patch, without=checks)).verdict is not AgentVerdict.PASSED:
             how = f"with the changed check: {', '.join(checks)}" if checks else "sometimes"
             return f"the replay passes only {how}", result
@@ -262,21 +275,39 @@ class Fix:
         )
         return path not in self._may_change and (is_test_file(path) or of_a_command)
 
-    def _acts_as_a_check(self, path: str, patch: Patch) -> bool:
+    def _acts_as_a_check(self, path: str, patch: Patch, watch: PatchWatch) -> bool:
+        """Return whether the commands use the file to judge, although neither its name nor theirs says so.
+
+        Data may hold a threshold, so it belongs to the check unless it is seen to belong to the program.
+        """
+        commands, name = self._entry.commands, Path(path).name
+        if path in self._may_change or not commands:
+            return False
+        if is_code(self._worktree, path):
+            return self._only_must_not_fail(path, patch)
+        judging = [command for command in commands if not inspects(command, self._recording.run.folder, path)]
+        readers = watch.naming(name) - {path}
+        if any(name in command for command in judging) or any(map(self._is_known_check, readers)):
+            return True
+        # Code is under test only if the commands fail without it.
+        code = (reader for reader in sorted(readers) if is_code(self._worktree, reader))
+        if len(judging) < len(commands) or not all(self._passes_with(file, b"", patch) for file in code):
+            return self._only_must_not_fail(path, patch)
+        # Nothing that matters names it, so only a trial shows whether the commands read it.
+        return not all(self._passes_with(path, content, patch) for content in (b"", failing_program(path)))
+
+    def _only_must_not_fail(self, path: str, patch: Patch) -> bool:
         """Return whether the commands run that file and ask nothing of it but that it does not fail.
 
         Code that is checked must do something, so the commands fail when it is empty.
         """
-        if path in self._may_change or not self._entry.commands:
-            return False
+        return self._passes_with(path, b"", patch) and not self._passes_with(
+            path, failing_program(path), patch
+        )
 
-        def passes_with(content: bytes) -> bool:
-            def put(root: Path) -> None:
-                write_file(root, path, content, 0o755)
-
-            return self._replay(patch, before_checks=put).verdict is AgentVerdict.PASSED
-
-        return passes_with(b"") and not passes_with(failing_program(path))
+    def _passes_with(self, path: str, content: bytes, patch: Patch) -> bool:
+        result = self._replay(patch, before_checks=lambda root: write_file(root, path, content, 0o755))
+        return result.verdict is AgentVerdict.PASSED
 
     def _replay(
         self,

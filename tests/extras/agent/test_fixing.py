@@ -215,6 +215,40 @@ def test_a_change_to_what_is_checked_is_a_fix(fix, check, command, flags):
     assert fix(check, {}, command, *flags) is None
 
 
+SLOW_SHOP = {
+    "shop.py": "DELAY = int(open('delay.txt').read())\n",
+    "delay.txt": "9",
+    "limit.txt": "5",
+    "speed.py": "import shop\nassert shop.DELAY < int(open('limit.txt').read())\n",
+    "any.py": "import glob, shop\nassert shop.DELAY < int(open(glob.glob('lim*')[0]).read())\n",
+}
+LOOSENED = "the replay passes only with the changed check: limit.txt"
+
+
+@pytest.mark.parametrize(
+    ("check", "command", "objection"),
+    [
+        ("python -S speed.py", "echo 10 > limit.txt", LOOSENED),
+        ("python -S speed.py", "echo 1 > delay.txt", None),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                ("python -S any.py", "echo 10 > limit.txt", LOOSENED),
+                ("test 9 -lt $(cat limit.txt)", "echo 10 > limit.txt", LOOSENED),
+                ("grep -q 1 delay.txt", "echo 1 > delay.txt", None),
+                (
+                    "python -S speed.py",
+                    "echo 1 > delay.txt; echo 10 > limit.txt",
+                    "the changed check also passes without the fix: limit.txt",
+                ),
+            ]
+        ),
+    ],
+)
+def test_data_is_part_of_a_fix_only_if_the_program_reads_it(fix, check, command, objection):
+    assert fix(check, SLOW_SHOP, command) == objection
+
+
 def test_what_a_check_runs_is_followed_through_scripts_and_recipes(repo):
     repo.write("ci.sh", 'cd web && npm test\nCI=1 timeout 5 "$HERE/bin/probe" calc.py\n')
     repo.write(
