@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 import time
 from contextlib import closing
@@ -46,9 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     code = 0
     with closing(Api.from_environment(_wait)) as api:
-        # A workflow files its own runs. Anywhere else, the checkout says nothing about a run's folder.
-        checkout = Checkout.at(Path.cwd()) if os.environ.get("GITHUB_REF") else None
-        tracker = IssueTracker(RepositoryIssues(api, arguments.github), checkout)
+        tracker = IssueTracker(RepositoryIssues(api, arguments.github), Checkout.of_runs(arguments.runs))
         done: dict[str | None, Filed] = {None: NO_FAILURE}
         if arguments.dry_run and not api.token:
             print("GITHUB_TOKEN is not set, so no issue was looked for.", file=sys.stderr)

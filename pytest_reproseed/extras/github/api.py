@@ -8,6 +8,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from importlib.metadata import version
+from itertools import islice
 from typing import Any, Literal, TypeVar
 
 import httpx
@@ -20,6 +21,7 @@ ATTEMPTS = 3
 _SECONDS = 30
 _LONGEST_WAIT = 300
 _MOST_REDIRECTS = 5
+_GITEA_WORKFLOW_USER = -2
 _WAYS_OUT = {
     401: "Check GITHUB_TOKEN.",
     403: "GITHUB_TOKEN needs the permission `issues: write` on that repository.",
@@ -198,7 +200,16 @@ def _limited_for(reply: httpx.Response) -> float | None:
     return 60
 
 
+class Author(BaseModel):
+    login: str = ""
+    id: int | None = None
+    type: str | None = None
+
+
 class _Post(BaseModel):
+    user: Author | None = None
+    author_association: str | None = None
+    """Gitea has none, and GitHub hides a private membership from a token that may not see it."""
     body: str = ""
     html_url: str = ""
     created_at: AwareDatetime | None = None
@@ -213,11 +224,6 @@ class Comment(_Post):
     id: int
 
 
-class Author(BaseModel):
-    login: str = ""
-    type: str | None = None
-
-
 class Issue(_Post):
     number: int
     title: str
@@ -227,15 +233,6 @@ class Issue(_Post):
     closed_at: AwareDatetime | None = None
     pull_request: Any = None
     url: str = ""
-    user: Author | None = None
-    author_association: str | None = None
-    """Gitea has none, and GitHub hides a private membership from a token that may not see it."""
-
-    @property
-    def is_by_an_insider(self) -> bool:
-        """Tell whether its author surely belongs to the repository. A workflow's token files as a bot."""
-        is_bot = self.user is not None and self.user.type == "Bot"
-        return is_bot or self.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
 
 
 _Model = TypeVar("_Model", bound=_Post)
@@ -247,6 +244,10 @@ def repository_name(text: str) -> str:
     return text
 
 
+def _login_in(user: object) -> str | None:
+    return user.get("login") if isinstance(user, dict) else None
+
+
 class RepositoryIssues:
     def __init__(self, api: Api, name: str) -> None:
         self.api = api
@@ -256,13 +257,52 @@ class RepositoryIssues:
     @cached_property
     def default_branch(self) -> str | None:
         """Return None if the server does not tell, as Gitea does not to a token that is only for issues."""
+        data = self._if_told(lambda: self.api.call("GET", f"/repos/{self.name}"))
+        return data.get("default_branch") if isinstance(data, dict) else None
+
+    def is_ours(self, post: Issue | Comment) -> bool:
+        """Tell whether its author is a bot, has rights in the repository, or is the token's own account."""
+        if post.author_association in ("OWNER", "MEMBER", "COLLABORATOR"):
+            return True
+        if not (author := post.user):
+            return post.author_association is None
+        # A workflow's token may not ask for its own account, and writes as a bot.
+        if author.type == "Bot" or author.id == _GITEA_WORKFLOW_USER:
+            return True
+        if author.login.lower() == self.name.partition("/")[0].lower():
+            return True
+        own = self._own_login
+        if own is None and post.author_association is None:
+            own = self._login_on_own_issues
+            # On a server that tells nothing, doubting every author would file a new issue in each run.
+            return own in (None, author.login) or author.login in self._assignable
+        return own == author.login or author.login in self._assignable
+
+    @cached_property
+    def _own_login(self) -> str | None:
+        return _login_in(self._if_told(lambda: self.api.call("GET", "/user")))
+
+    @cached_property
+    def _login_on_own_issues(self) -> str | None:
+        """Gitea refuses /user to a token that is only for issues. The login is empty if it has filed none."""
+        found = self.api.listed("/repos/issues/search", created="true", state="all", type="issues")
+        own = self._if_told(lambda: list(islice(found, 1)))
+        return None if own is None else (self._parsed(Issue, own[0]).user or Author()).login if own else ""
+
+    @cached_property
+    def _assignable(self) -> set[str | None]:
+        """These logins have rights in the repository. Listing its collaborators would need more rights."""
+        users = self._if_told(lambda: list(self.api.listed(f"/repos/{self.name}/assignees")))
+        return set(map(_login_in, users or ()))
+
+    def _if_told(self, ask: Callable[[], Any]) -> Any:
+        """Return the answer, or None if this token may not have it."""
         try:
-            data = self.api.call("GET", f"/repos/{self.name}")
+            return ask()
         except Refused as error:
             if error.holds_for_all:
                 raise
             return None
-        return data.get("default_branch") if isinstance(data, dict) else None
 
     def issue(self, number: int) -> Issue:
         """Read an issue, following one that was moved. A public one needs no token."""

@@ -4,8 +4,7 @@ An issue is found by the marker in its body, among all of the repository's issue
 tracker looks whether the issue or comment arrived before it sends it again. Of two issues that were filed at
 once, the later is closed, and its run is counted on the earlier one.
 
-Anybody can copy a marker, so among several issues those of the repository's members and bots come first.
-Without any, those of the oldest one's author do. Others are not ruled out, since a member may not show as one.
+Anybody can copy a marker, so a stranger's issues and comments are passed over.
 
 The default branch is the one that the server names, or else origin/HEAD, or else main or master. A detached
 HEAD counts if it is the tip of the remote's default branch. `scrub.volatile` defines the fingerprint.
@@ -14,7 +13,7 @@ HEAD counts if it is the tip of the remote's default branch. `scrub.volatile` de
 import os
 import re
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
@@ -41,6 +40,19 @@ class Checkout:
     """It says why its files are not those of that branch on the server."""
     defaults: Collection[str] = _USUAL_DEFAULTS
     """The default branch may have one of these names, if the server does not tell."""
+    since: int = 0
+    """HEAD last moved at this Unix time, so an earlier run saw other files."""
+
+    @classmethod
+    def of_runs(cls, folders: Iterable[Path]) -> "Checkout":
+        """Return where finished runs took place. A workflow files its own, and others lie where they ran."""
+        if os.environ.get("GITHUB_REF"):
+            return cls.at(Path.cwd())
+        root, *others = {nearest_git_root(folder.resolve()) for folder in folders}
+        if others or not root:
+            return cls()
+        moved = re.search(r"\d+", try_git(root, "log", "-g", "-1", "--format=%gd", "--date=unix") or "")
+        return replace(cls.at(root), since=int(moved[0])) if moved else cls()
 
     @classmethod
     def at(cls, folder: Path) -> "Checkout":
@@ -60,7 +72,7 @@ class Checkout:
     def objection(self, default: str | None) -> str | None:
         """Return why this is not the default branch, whose name is given if the server tells it."""
         if self.branches is None:
-            return "this folder has no git checkout, so its branch is unknown. Name it in GITHUB_REF"
+            return "no git checkout tells on which branch this ran. Name it in GITHUB_REF"
         defaults = [default] if default else self.defaults
         if not any(name in defaults for name in self.branches):
             here = min(self.branches, default="a detached commit")
@@ -135,7 +147,7 @@ NO_FAILURE = Filed(IssueAction.NOTHING, why="the run ended without a test")
 
 
 class IssueTracker:
-    """`checkout` is where the tests have just run. A run's folder that is filed later does not say."""
+    """`checkout` is where the tests ran. Without one, their branch is not asked for."""
 
     def __init__(self, repository: RepositoryIssues, checkout: Checkout | None = None) -> None:
         self._repository = repository
@@ -188,6 +200,10 @@ class IssueTracker:
             ), sighting
         if objection := self._not_on_default_branch():
             return Filed(IssueAction.LEFT_CLOSED, issue, why=objection), sighting
+        since = self._checkout.since if self._checkout else 0
+        if not (later := [run for run in later if run.when.timestamp() >= since]):
+            why = "the checkout has moved since this run, so its branch is unknown. Name it in GITHUB_REF"
+            return Filed(IssueAction.LEFT_CLOSED, issue, why=why), sighting
         return Filed(IssueAction.REOPENED, issue, count + 1), _as_one(later)
 
     def _uncounted(self, sightings: Sequence[Sighting], issue: Issue) -> list[Sighting]:
@@ -226,13 +242,14 @@ class IssueTracker:
                 f"GITHUB_TOKEN is not set. Set it to a token that may write issues in {self._repository.name}."
             )
 
-    def _listed(self, fingerprint: str) -> list[Issue]:
-        """List a bug's issues: first the open ones, then the fixed ones, and the oldest first among each."""
+    def _listed(self, fingerprint: str, filer: str | None = None) -> list[Issue]:
+        """List our issues of a bug: the open ones, then the fixed ones, and the oldest first among each."""
         if not self._all_listed:
             self._issues = {issue.number: issue for issue in self._repository.issues()}
             self._all_listed = True
         found = [issue for issue in self._issues.values() if Marked(issue.body).fingerprint == fingerprint]
-        return sorted(found, key=lambda issue: (issue.state != "open", _is_declined(issue), issue.number))
+        ours = [issue for issue in found if _is_by(issue, filer) or self._repository.is_ours(issue)]
+        return sorted(ours, key=lambda issue: (issue.state != "open", _is_declined(issue), issue.number))
 
     def _list_newer(self) -> None:
         """Read only the issues that are new, so that a large repository is not read twice."""
@@ -244,7 +261,7 @@ class IssueTracker:
 
     def _find(self, fingerprint: str) -> Issue | None:
         """Read a bug's issue as it is now, since the list may be minutes old."""
-        for listed in _ours_first(self._listed(fingerprint)):
+        for listed in self._listed(fingerprint):
             try:
                 issue = self._repository.issue(listed.number)
             except Refused as error:
@@ -276,7 +293,7 @@ class IssueTracker:
                     raise
             if made:
                 self._issues.setdefault(made.number, made)
-            if twins := self._listed(sighting.fingerprint):
+            if twins := self._listed(sighting.fingerprint, filer):
                 break
             if not lost:
                 return made
@@ -324,7 +341,7 @@ class IssueTracker:
         return {
             found[1]
             for comment in self._repository.comments(number)
-            if (found := _SIGHTING.match(comment.body))
+            if (found := _SIGHTING.match(comment.body)) and self._repository.is_ours(comment)
         }
 
     def _comment(self, number: int, label: str, text: str) -> None:
@@ -351,19 +368,11 @@ def _is_after_closing(sighting: Sighting, issue: Issue) -> bool:
     return not issue.closed_at or (bool(sighting.report.started_at) and sighting.when >= issue.closed_at)
 
 
-def _ours_first(issues: list[Issue]) -> list[Issue]:
-    """Put the issues that may be a stranger's copies last, and otherwise keep the order."""
-    if any(issue.is_by_an_insider for issue in issues):
-        return sorted(issues, key=lambda issue: not issue.is_by_an_insider)
-    oldest = min(issues, key=lambda issue: issue.number, default=None)
-    return sorted(issues, key=lambda issue: oldest is not None and issue.user != oldest.user)
-
-
 def _is_declined(issue: Issue) -> bool:
     return issue.state == "closed" and issue.state_reason in ("not_planned", "duplicate")
 
 
-def _is_by(issue: Issue, filer: str) -> bool:
+def _is_by(issue: Issue, filer: str | None) -> bool:
     tally = Marked(issue.body).tally
     return bool(tally and tally.filer == filer)
 

@@ -84,6 +84,10 @@ class FakeGitHub(ThreadingHTTPServer):
         self.env = {"GITHUB_API_URL": self.url, "GITHUB_TOKEN": TOKEN, "GITHUB_REF": "refs/heads/main"}
         self.default_branch: str | None = "main"
         self.private = False
+        self.author = {"user": {"login": "filer"}, "author_association": "MEMBER"}
+        """The token writes as this author."""
+        self.told: dict[str, object] = {"/user": {"login": "filer"}, f"/repos/{REPO}/assignees": []}
+        """These are the further paths that the token may read."""
         self.issues: dict[int, dict] = {}
         self.comments: dict[int, list[dict]] = {}
         self.calls: list[Call] = []
@@ -100,8 +104,7 @@ class FakeGitHub(ThreadingHTTPServer):
                 "body": body,
                 "state": "open",
                 "state_reason": None,
-                "user": {"login": "filer"},
-                "author_association": "MEMBER",
+                **self.author,
                 "url": f"{self.url}/repos/{REPO}/issues/{number}",
                 "html_url": f"http://127.0.0.1:{self.server_port}/{REPO}/issues/{number}",
                 "created_at": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
@@ -142,6 +145,8 @@ class FakeGitHub(ThreadingHTTPServer):
             return (
                 (200, {"default_branch": self.default_branch}, {}) if self.default_branch else (403, "No", {})
             )
+        if (path := call.path.removeprefix("/api/v3")) in self.told:
+            return 200, self.told[path], {}
         found = _PATH.fullmatch(call.path)
         if not found or (found[1] or REPO).lower() != REPO or (self.private and not token):
             return 404, "Not Found", {}
@@ -159,7 +164,7 @@ class FakeGitHub(ThreadingHTTPServer):
         if found[3] and call.method == "GET":
             return self._page(call, self.comments[number])
         if found[3]:
-            self.comments[number].append({"id": len(self.calls), "body": call.data["body"]})
+            self.comments[number].append({"id": len(self.calls), "body": call.data["body"], **self.author})
             return 201, self.comments[number][-1], {}
         issue = self.issues[number]
         if call.method == "PATCH":

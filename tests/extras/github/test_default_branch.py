@@ -1,10 +1,15 @@
 """From where an issue may be closed or reopened, in real git checkouts."""
 
+import json
+from datetime import datetime, timedelta, timezone
+
 import pytest
 
+from pytest_reproseed.cli import main
 from pytest_reproseed.extras.github.tracker import Checkout, IssueAction, IssueTracker
 from tests.extras.bundle.rig import git
-from tests.extras.github.rig import FINGERPRINT, sighting
+from tests.extras.github.fake import REPO
+from tests.extras.github.rig import DATA, FINGERPRINT, sighting
 
 COMMIT = "commit -q --allow-empty -m More"
 PUSH = {"GITHUB_REF": "refs/heads/main", "GITHUB_EVENT_NAME": "push"}
@@ -69,6 +74,27 @@ def test_a_failure_on_a_branch_that_lacks_the_fix_reopens_nothing(clone, reposit
     assert IssueTracker(repository, Checkout.at(clone)).file(sighting(2)).action is IssueAction.LEFT_CLOSED
     git(clone, "checkout", "-q", "main")
     assert IssueTracker(repository, Checkout.at(clone)).file(sighting(3)).action is IssueAction.REOPENED
+
+
+@pytest.mark.parametrize(
+    ("branch", "folder", "hours", "state"),
+    [
+        ("main", "clone", 1, "open"),
+        ("old", "clone", 1, "closed"),
+        ("main", "clone", -1, "closed"),
+        ("main", "downloaded", 1, "closed"),
+    ],
+    ids=["default branch", "other branch", "before the checkout", "no checkout"],
+)
+def test_a_run_that_is_filed_later_reopens_only_from_the_default_branch(
+    branch, folder, hours, state, clone, github, repository
+):
+    close(repository, clone)
+    git(clone, "checkout", "-qB", branch)
+    began = datetime.now(timezone.utc) + timedelta(hours=hours)
+    (path := clone.with_name(folder) / "run/report.json").parent.mkdir(parents=True)
+    path.write_text(json.dumps(DATA | {"startedAt": began.isoformat()}))
+    assert (main(["report", str(path), "--github", REPO]), github.issues[1]["state"]) == (0, state)
 
 
 @pytest.mark.parametrize(("ref", "state"), [("", "open"), ("refs/heads/main", "closed")])

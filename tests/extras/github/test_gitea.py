@@ -15,6 +15,7 @@ import pytest
 from pytest_reproseed.extras.github.api import Api, RepositoryIssues
 from pytest_reproseed.extras.github.markdown import Marked
 from pytest_reproseed.extras.github.tracker import IssueTracker
+from tests.extras.github.rig import sighting
 from tests.extras.github.test_text import PIECES, saying
 from tests.project import eventually, is_listening
 
@@ -64,7 +65,12 @@ def gitea(monkeypatch):
             run(
                 f"admin user create --username {name} --email {name}@example.com --random-password --must-change-password=false"
             )
-        token = run("admin user generate-access-token --username filer --scopes all --raw").split()[-1]
+
+        def new_token(name, scope):
+            flags = f"--username {name} --token-name {scope} --scopes {scope} --raw"
+            return run(f"admin user generate-access-token {flags}").split()[-1]
+
+        token = new_token("filer", "all")
         url = f"http://127.0.0.1:{port}/api/v1"
         monkeypatch.setenv("GITHUB_API_URL", url)
         monkeypatch.setenv("GITHUB_TOKEN", token)
@@ -76,6 +82,7 @@ def gitea(monkeypatch):
             try:
                 eventually(lambda: is_listening(port))
                 client.post("/user/repos", json={"name": "shop"}).raise_for_status()
+                client.new_token = new_token
                 yield client
             finally:
                 server.kill()
@@ -104,6 +111,20 @@ def test_an_issue_is_created_updated_closed_and_reopened(gitea, served, app):
     assert served.minimize("--reproseed-github", REPO).says("Reopened issue 1")
     assert issue() == ("open", 3, 3)
     assert gitea.get(f"/repos/{REPO}/issues", params={"state": "all"}).headers["x-total-count"] == "12"
+
+
+def test_a_token_for_issues_alone_knows_its_own_issue_and_a_strangers_is_passed_over(gitea):
+    def file(token, day):
+        with closing(Api(str(gitea.base_url), token)) as api:
+            return IssueTracker(RepositoryIssues(api, REPO)).file(sighting(day)).issue.number
+
+    narrow, owner = gitea.new_token("octocat", "write:issue"), os.environ["GITHUB_TOKEN"]
+    gitea.post(f"/repos/{REPO}/issues", json={"title": "Other"}).raise_for_status()
+    assert [file(narrow, 1), file(narrow, 2)] == [2, 2]
+    gitea.post(f"/repos/{REPO}/issues", json={"title": "Newer"}).raise_for_status()
+    assert [file(narrow, 3), file(owner, 4), file(owner, 5)] == [2, 4, 4]
+    gitea.put(f"/repos/{REPO}/collaborators/octocat", json={"permission": "write"}).raise_for_status()
+    assert file(owner, 6) == 2
 
 
 def test_its_renderer_links_nothing_in_the_text_of_an_app(gitea):

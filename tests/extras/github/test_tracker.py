@@ -286,11 +286,49 @@ def test_a_marker_put_into_a_strangers_older_issue_does_not_outrank_ours(github,
 
 
 @pytest.mark.parametrize("author", [PRIVATE_MEMBER, {"user": None}], ids=["private", "deleted"])
-def test_the_only_issue_of_a_bug_is_found_whoever_filed_it(github, file, author):
+def test_a_members_issue_is_found_although_its_author_is_hidden(github, file, author):
     github.add("Ours", sighting().body(), **author)
     assert file(2).action is IssueAction.UPDATED
 
 
-def test_of_two_filers_at_once_the_later_gives_way_whoever_was_first(github, file):
-    github.once("POST /", lambda serve: github.add("First", sighting().body("other"), **STRANGER) and serve())
-    assert (file(2).issue.number, github.issues[2]["state"]) == (1, "closed")
+def test_a_colleagues_issue_is_found_by_a_workflow_that_cannot_see_the_membership(github, file):
+    github.add("Ours", sighting().body(), **PRIVATE_MEMBER)
+    github.author, github.told = BOT, {f"/repos/{REPO}/assignees": [{"login": "filer"}]}
+    assert file(2).action is IssueAction.UPDATED
+
+
+OWN_ISSUE = {"number": 9, "title": "", "state": "open", "user": {"login": "filer"}}
+
+
+@pytest.mark.parametrize(
+    ("author", "told"),
+    [
+        ({"user": {"login": "filer"}, "author_association": "NONE"}, {"/user": {"login": "filer"}}),
+        (BOT, {}),
+        ({"user": {"login": "filer"}}, {"/repos/issues/search": [OWN_ISSUE]}),
+        ({"user": {"login": "gitea-actions", "id": -2}}, {"/repos/issues/search": []}),
+    ],
+    ids=["outsider", "workflow", "gitea", "gitea workflow"],
+)
+@pytest.mark.parametrize("state", ["open", "closed"])
+def test_a_strangers_issue_is_passed_over_and_ours_is_filed_once(github, file, author, told, state):
+    github.author, github.told = author, told
+    github.add("A copy", sighting().body(), state=state, state_reason="not_planned", user={"login": "other"})
+    assert [(filed.issue.number, filed.count) for filed in map(file, (2, 3, 4))] == [(2, 1), (2, 2), (2, 3)]
+
+
+def test_a_server_that_tells_nothing_of_its_users_gets_no_new_issue_for_each_run(github, file):
+    github.author, github.told = {"user": {"login": "filer"}}, {}
+    assert [file(day).count for day in (1, 2)] == [1, 2]
+
+
+def test_a_strangers_comment_counts_no_run(github, file):
+    file()
+    github.comments[1] += [{"id": n, "body": f"<!-- reproseed-sighting: {n} -->", **STRANGER} for n in (1, 2)]
+    assert file(2).count == 2
+
+
+@pytest.mark.parametrize(("author", "kept"), [(BOT, 1), (STRANGER, 2)], ids=["bot", "stranger"])
+def test_of_two_filers_at_once_the_later_gives_way_but_not_to_a_stranger(github, file, author, kept):
+    github.once("POST /", lambda serve: github.add("First", sighting().body("other"), **author) and serve())
+    assert (file(2).issue.number, github.issues[2]["state"]) == (kept, "closed" if kept == 1 else "open")
