@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import ssl
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -115,7 +116,7 @@ class App:
             )
         if found != self._app_id:
             raise ReproseedError(
-                f"The app at {self.origin} has the id {self.scrub(json.dumps(found))}, not "
+                f"The app at {self.origin} has the id {self.masked(json.dumps(found))}, not "
                 f"{json.dumps(self._app_id)}, so it was not reset. Correct the origin or the app id.",
                 "target.appId",
             )
@@ -185,12 +186,18 @@ class App:
                 # An app may echo the credential, and `pytest -l` prints every local.
                 return response.status, self.scrub(response.read().decode("latin-1")).encode("latin-1")
         except (OSError, http.client.HTTPException) as error:
-            cause = self.scrub(str(error) or type(error).__name__)
+            cause = self.masked(str(error) or type(error).__name__)
             message = f"The app at {self.origin} did not answer {method} {path} ({cause}). {self._explain()}"
             raise ReproseedError(message) from None
 
     def scrub(self, text: str) -> str:
+        """Hide the credential in what a test compares. A short one stays, since it may be there by chance."""
         return text.replace(self._credential, "<credential>") if is_secret(self._credential) else text
+
+    def masked(self, text: str) -> str:
+        """Hide the credential in what is only shown, and a short one where it is a word of its own."""
+        word = rf"(?<![\w#.-]){re.escape(self._credential)}(?![\w=-]|\.\w)"
+        return re.sub(word, "<credential>", self.scrub(text)) if len(self._credential) >= 4 else text
 
 
 def require_header_text(value: str, name: str) -> None:

@@ -160,7 +160,7 @@ def run_reset(reset: Mapping[str, Any], folder: Path, app: App) -> None:
             tree.process.wait(seconds)
         if (code := tree.process.poll()) != 0:
             late = f"was stopped after {seconds:g} s. Raise reset.timeoutMs if it needs longer"
-            output = app.scrub(tree.tail())
+            output = app.masked(tree.tail())
             raise ReproseedError(
                 f"The reset (`{shown}`) {late if code is None else f'exited with code {code}'}."
                 + (f" Its output:\n{output}" if output else ""),

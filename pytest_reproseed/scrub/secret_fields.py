@@ -78,16 +78,27 @@ _STRING = (
     r"""|\\"((?:[^"\\\n]|\\\\\\"|\\[^"]){1,4096})\\")"""
 )
 _CLOSING = r"""(?:\\?["'])?\]?[ \t]{0,40}"""
+# A value without quotes runs to the next space. Only the text around it ends it sooner, with an escaped line
+# break, a closing tag, or quotes that nothing of a word follows. `<NAME>` is a placeholder.
+UNQUOTED = (
+    r"""(?!["'`]|<[a-zA-Z][^<>\n]{0,200}>)(?:[^\s"'`<>\\]|\\{1,8}(?![\\nrt"'\s])|>(?=[^\s"'])"""
+    r"""|<(?!/|br\b|redacted>|credential>)|["'`]{1,8}(?=[\w!@#$%^&*~?=|-]))+"""
+)
+_IN_A_QUERY = re.compile(r"(?:\?|(?<!&)&(?:amp;)?|\\u0026)[\w.%\[\]-]*$")
+_PARAMETER = re.compile(r"(?:\]|%5d)?=([^\s&\"'`<>\\]*)(&(?:amp;)?[\w.%\[\]-]{1,100}=)?")
 _TYPES = r"(?:fill|type|press_?sequentially|send_?keys)"
 _FORMS = (
     (Form.QUOTED, re.compile(rf"{_CLOSING}(?::=?|=>?|: ?\w{{1,20}} ?=)[ \t]{{0,40}}{_STRING}")),
     (Form.TYPED, re.compile(rf"[\"'\]]{{1,3}}\)\.{_TYPES}\({_STRING}")),
     (Form.BESIDE, re.compile(rf"{_CLOSING}(?:[=!]==?|(?<=[\"']),) {{0,4}}{_STRING}")),
     (Form.QUOTED, re.compile(r">([^<>\n]{1,512})</")),
-    (Form.JOINED, re.compile(r"(?:\]|%5d)?=([^\s&\"'`<>\\=#][^\s&\"'`<>\\]*)")),
-    (Form.BARE, re.compile(r"(?::[ \t]{1,40}|[ \t]{1,40}[=:][ \t]{0,40}|= )([^\s\"'`<>\\=][^\s\"'`<>\\]*)")),
+    (Form.JOINED, re.compile(rf"(?:\]|%5d)?=(?!=)({UNQUOTED})")),
+    (Form.BARE, re.compile(rf"(?::[ \t]{{1,40}}|[ \t]{{1,40}}[=:][ \t]{{0,40}}|= )(?![=>])({UNQUOTED})")),
 )
-_AFTER_AN_OPTION = ((Form.QUOTED, re.compile(rf" {_STRING}")), (Form.BARE, re.compile(r" ([^\s\"'`<>\\]+)")))
+_AFTER_AN_OPTION = (
+    (Form.QUOTED, re.compile(rf" {_STRING}")),
+    (Form.BARE, re.compile(rf" (?![<>])({UNQUOTED})")),
+)
 _REST_OF_A_SETTING = re.compile(r"[^\r\n]{1,4096}?(?=[ \t]+[#;]|[ \t]*(?:[\r\n]|\Z))")
 
 _CALL = re.compile(r"[A-Za-z_][\w.]*(?:[(\[].*|[,)]+:?)|[(\[{].*")
@@ -135,14 +146,24 @@ def _value_after(name: str, before: str, lower: str, place: int) -> tuple[Form, 
     if before.endswith(("(", ", ")) and _ARGUMENT.match(lower, place):
         return None
     for form, pattern in (*_FORMS, *(_AFTER_AN_OPTION if name.startswith("--") else ())):
+        if form is Form.JOINED and (span := _in_a_query(name, before, lower, place)):
+            return (form, *span) if span[0] < span[1] else None
         if found := pattern.match(lower, place):
             start, end = found.span(found.lastindex or 0)
             if lower[place] == ">" and not lower.startswith(f"</{name.lower()}>", end):
                 return None
-            if form is Form.JOINED and before.endswith(("?", "&")):
-                end = start + len(found[1].partition("#")[0])
             return form, start, end
     return None
+
+
+def _in_a_query(name: str, before: str, lower: str, place: int) -> tuple[int, int] | None:
+    """Return the value's place if it stands in a query or a form body. Only there does `&` end a value."""
+    if not (found := _PARAMETER.match(lower, place)):
+        return None
+    if _IN_A_QUERY.search(before):
+        return found.start(1), found.start(1) + len(found[1].partition("#")[0])
+    # Nothing stands before the first field of a form, but another field follows it.
+    return found.span(1) if found[2] and not (name.startswith("-") or name.isupper()) else None
 
 
 def is_secret_for_readers(field: Field) -> bool:

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from pytest_reproseed.scrub.secret_fields import (
+    UNQUOTED,
     Syntax,
     fields,
     is_in_comment_or_string,
@@ -84,7 +85,7 @@ _SIGNED = re.compile(
     r"[?&](?:sig|signature|x-amz-signature|x-goog-signature|auth|pwd|pass)=([^\s&#\"'<>\\]+)"
 )
 _ALLOWED = re.compile(r"(?:[^\n\\]|\\[^n]){0,200}?pragma: ?allowlist[ -]secret")
-_WORD = r"""(?:"([^"\n]{1,200})"|'([^'\n]{1,200})'|(<redacted>|[^\s"'\\<>]{1,200}))"""
+_WORD = rf"""(?:"([^"\n]{{1,200}})"|'([^'\n]{{1,200}})'|(<redacted>|{UNQUOTED}))"""
 # A one-letter option means something else in each program, so the program or the value must tell.
 _SHORT_OPTIONS = [
     re.compile(pattern)
@@ -92,7 +93,7 @@ _SHORT_OPTIONS = [
         rf"(?:mysql|mariadb)[\w-]{{0,10}} (?:[^\n|;&]{{0,200}}? )?-p{_WORD}",
         rf"(?:sshpass|(?:docker|podman|az) login|mongo\w{{0,10}}) (?:[^\n|;&]{{0,200}}? )??-p ?{_WORD}",
         rf"redis-cli (?:[^\n|;&]{{0,200}}? )?-a {_WORD}",
-        r"""curl (?:[^\n|;&]{0,200}? )?(?:-u ?|--user[ =])["']?[\w.@-]{1,100}:([^\s"'\\<>]{1,200})""",
+        rf"""curl (?:[^\n|;&]{{0,200}}? )?(?:-u ?|--user[ =])["']?[\w.@-]{{1,100}}:({UNQUOTED})""",
         r""" (?:-u ?|--(?:user|auth)[ =])["']?[\w.@-]{2,100}:(?![a-z_-]+(?![^\s"']))([^\s"'\\<>]{6,200})""",
         r""" ["']?-p(?=[^\s"']{0,200}[A-Z!@#%])(?=[^\s"']{0,200}\d)([^\s"'\\<>:/=]{6,200})(?![^\s"'])""",
     )

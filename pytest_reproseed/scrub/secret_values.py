@@ -222,15 +222,18 @@ def _may_be_secret(value: str) -> bool:
 def known_values() -> tuple[Value, ...]:
     credential = os.environ.get(_CREDENTIAL, "")
     values = _values(_of_kind(SecretKind.KNOWN) - {credential}, SecretKind.KNOWN)
-    if is_secret(credential):
+    if len(credential) >= _FEWEST_CHARACTERS:
         values += tuple(
-            Value(text, SecretKind.KNOWN, "<credential>", False) for text in _spellings(credential)
+            Value(text, SecretKind.KNOWN, "<credential>", short=not is_secret(credential))
+            for text in _spellings(credential)
         )
     return values
 
 
 def learned_values() -> tuple[Value, ...]:
-    return _values(_of_kind(SecretKind.SEEN) - {os.environ.get(_CREDENTIAL)}, SecretKind.SEEN)
+    # A long credential is masked everywhere as a known value. A short one may be a typed password too.
+    credential = os.environ.get(_CREDENTIAL, "")
+    return _values(_of_kind(SecretKind.SEEN) - {credential if is_secret(credential) else ""}, SecretKind.SEEN)
 
 
 def guessed_values() -> tuple[Value, ...]:

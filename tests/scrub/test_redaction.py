@@ -1,11 +1,15 @@
 import json
 import re
+import shlex
+import string
 from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_reproseed.runtime.app import App
+from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.scrub import secret_values
 from pytest_reproseed.scrub.redaction import (
     find_secrets,
@@ -58,6 +62,10 @@ HIDDEN = [
     (json.dumps('{"password":"a b","n":"1"}'), json.dumps('{"password":"<redacted>","n":"1"}')),
     ("DB_PASSWORD=abc run --token a1b2c3", "DB_PASSWORD=<redacted> run --token <redacted>"),
     ("password: hunter2", "password: <redacted>"),
+    ("password=abc&next=/ a?b=1&amp;token=c&d", "password=<redacted>&next=/ a?b=1&amp;token=<redacted>&d"),
+    ("cd a&&DB_PASSWORD=a&b=c run", "cd a&&DB_PASSWORD=<redacted> run"),
+    ('["--password=a&b","c"] <b>TOKEN=a<1</b>', '["--password=<redacted>","c"] <b>TOKEN=<redacted></b>'),
+    (r'"TOKEN=a&b\nc" <a b="token=c">d', r'"TOKEN=<redacted>\nc" <a b="token=<redacted>">d'),
 ]
 ORDINARY = [
     "SyntaxError: Unexpected token: end, or Unexpected token '<'",
@@ -83,6 +91,20 @@ def test_a_secret_is_hidden_and_its_surroundings_stay(text, expected):
     assert redact_known(text) == text
 
 
+@pytest.mark.parametrize("mark", string.punctuation)
+@pytest.mark.parametrize(
+    "start",
+    ["--password=", "DB_PASSWORD=", "password=", "--password ", "password: ", "mysql -p", "curl -u ann:"],
+)
+def test_punctuation_does_not_end_a_value_outside_a_query(start, mark):
+    assert redact(f"{start}9k2{mark}w7z4 next") == f"{start}<redacted> next"
+
+
+@pytest.mark.parametrize("value", ["&k2w7z4", "#k2w7z4", "<3k2w7z4", "k2'w7z4"])
+def test_a_value_is_hidden_whole_in_a_quoted_command(value):
+    assert shlex.split(redact(shlex.join([f"--password={value}", "-x"]))) == ["--password=<redacted>", "-x"]
+
+
 @pytest.mark.parametrize("text", ORDINARY)
 def test_ordinary_text_stays(text):
     assert redact(text) == text
@@ -105,6 +127,17 @@ def test_the_reset_credential_keeps_its_own_mask(monkeypatch):
     assert redact("Authorization: Bearer abc123abc123") == "Authorization: <credential>"
     assert redact({"authorization": "Bearer abc123abc123"}) == {"authorization": "<credential>"}
     assert redact_known("abc123abc123") == "<credential>"
+
+
+def test_a_short_reset_credential_is_hidden_as_a_word_and_leaves_code_and_structure(monkeypatch):
+    monkeypatch.setenv("REPROSEED_RESET_AUTHORIZATION", "error")
+    report = {"status": "error", "message": "Got error, and no errors."}
+    assert redact(report) == {"status": "error", "message": "Got <credential>, and no errors."}
+    assert redact_known('a = "error"') == redact_code('a = "error"') == 'a = "error"'
+    app = App(Origin.parse("http://127.0.0.1:1", "origin"), "shop", "error", "none")
+    assert app.masked("KEY=error, and no errors") == "KEY=<credential>, and no errors"
+    learn_secret("error")
+    assert redact_learned("Typed error.") == "Typed <redacted>."
 
 
 def test_a_variable_is_a_guess_that_code_is_spared(monkeypatch, tmp_path):
@@ -181,6 +214,7 @@ IN_FILES = {
         "  password: «swordfish»",
         "  password: «two words!»  # Mind the space.",
         "  - DB_PW=«hunter2»",
+        "  - DB_PW=«a&b<c>9»",
         "  secret_key_base: «0a1b2c3d»",
         "  password: ${{ secrets.DB }}\n  POSTGRES_PASSWORD: postgres\n  id-token: write\n  password: !vault |",
     ],
