@@ -47,7 +47,7 @@ def require_inputs(file: ScenarioFile) -> None:
             for value in step.values():
                 if isinstance(value, FromEnv) and not os.environ.get(value.env):
                     raise file.document.error(
-                        (key, index, "value"),
+                        (key, index, "path" if step.kind == "goto" else "value"),
                         f"step {quoted(step.id)} reads the environment variable {value.env}, which is "
                         "empty or not set. Set it for this run.",
                     )

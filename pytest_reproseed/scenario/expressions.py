@@ -116,6 +116,19 @@ class Environment(Expression):
 
 
 @dataclass(frozen=True, repr=False)
+class Joined(Expression):
+    """This is a text with secrets in it."""
+
+    parts: tuple[str | Environment, ...]
+
+    def evaluate(self, scope: Scope) -> str:
+        return Secret("".join(_evaluated(list(self.parts), scope)))
+
+    def __repr__(self) -> str:
+        return " + ".join(map(literal, self.parts))
+
+
+@dataclass(frozen=True, repr=False)
 class Beside(Expression):
     """This is a path from the scenario's folder, which is also the emitted test's."""
 

@@ -101,6 +101,18 @@ Typed = Annotated[
 TypedOrSeveral = Annotated[
     Annotated[Typed, Tag("(one)")] | Annotated[list[Typed], Tag("(several)")], Discriminator(_one_or_several)
 ]
+
+
+def _spell_a_path(parts: list[str | FromEnv]) -> list[str | FromEnv]:
+    _on_this_origin("".join(part if isinstance(part, str) else "x" for part in parts))
+    return parts
+
+
+PathOrParts = Annotated[
+    Annotated[AppPath, Tag("(one)")]
+    | Annotated[list[Typed], AfterValidator(_spell_a_path), Tag("(several)")],
+    Discriminator(_one_or_several),
+]
 Texts = Annotated[
     Annotated[Name, Tag("(one)")] | Annotated[list[Name], Tag("(several)")], Discriminator(_one_or_several)
 ]

@@ -10,16 +10,25 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from pytest_reproseed.scenario.expressions import NETWORK, PAGE, USER, Attribute, Beside, Call, Expression
+from pytest_reproseed.scenario.expressions import (
+    NETWORK,
+    PAGE,
+    USER,
+    Attribute,
+    Beside,
+    Call,
+    Expression,
+    Joined,
+)
 from pytest_reproseed.scenario.fields import (
     Address,
-    AppPath,
     Flag,
     FromEnv,
     Milliseconds,
     Name,
     OfRequests,
     OnPage,
+    PathOrParts,
     Positive,
     Section,
     Texts,
@@ -92,11 +101,15 @@ class Goto(Action):
     role = Role.LOAD
 
     kind: Literal["goto"]
-    path: AppPath
+    path: PathOrParts = Field(description="A path on the app, or a list of its parts if some are secret.")
 
     def call(self) -> Call:
         where = USER.call("tab", self.page) if self.page > 1 and not self.frame else self.document()
-        return where.call("goto", self.path, wait_until=_LOADED)
+        path = self.path if isinstance(self.path, str) else Joined(tuple(map(as_argument, self.path)))
+        return where.call("goto", path, wait_until=_LOADED)
+
+    def values(self) -> list[str | FromEnv]:
+        return [] if isinstance(self.path, str) else self.path
 
 
 class Travel(Action):
