@@ -19,6 +19,7 @@ from pytest_reproseed.recording.draft import (
     StepData,
     TimedStep,
     click_step,
+    may_be_a_password,
     offline_step,
     origin_of,
     pattern_for,
@@ -28,6 +29,7 @@ from pytest_reproseed.recording.draft import (
 )
 from pytest_reproseed.recording.saving import AppSetup, given_origin
 from pytest_reproseed.scenario.document import MAX_BYTES, Document
+from pytest_reproseed.scrub.secret_names import may_be_a_name
 
 _MODIFIER = re.compile(r"(Shift|Control|Alt|Meta)(?:Left|Right)?")
 _BUTTONS = {"primary": None, "auxiliary": "middle", "secondary": "right"}
@@ -86,7 +88,9 @@ def draft_from_export(path: Path, setup: AppSetup | None) -> ScenarioDraft:
     steps = _read_export(path)
     origins = (origin_of(step.url) for step in steps if step.type == "navigate")
     draft = ScenarioDraft(
-        f"Imported from the Chrome recording {path.name}.", origin=next(filter(None, origins), None)
+        f"Imported from the Chrome recording {path.name}.",
+        origin=next(filter(None, origins), None),
+        knows_requests=False,
     )
     app = (setup or AppSetup.at(given_origin() or draft.origin)).app
     forms = filter(None, map(draft.path_of, _pages_with_fields(steps)))
@@ -148,6 +152,7 @@ class _Conversion:
         self._in_password = False
         self._unsure: list[str] = []
         self._secret: list[StepData] = []
+        self._doubtful: list[StepData] = []
         self._converters: dict[str, Callable[[ChromeStep], object]] = {
             "setViewport": self._viewport,
             "navigate": self._navigate,
@@ -172,12 +177,18 @@ class _Conversion:
         for secret in self._secret:
             if any(secret is step for _, step in self._done):
                 secret["value"] = self._draft.passwords.reference(secret["value"])
+        selectors = "\n".join(step.get("selector", "") for _, step in self._done)
+        for fill in self._doubtful:
+            # A later step finds it on the page, and no page shows a password.
+            is_shown = fill["value"] in selectors and not may_be_a_name(fill["value"])
+            if any(fill is step for _, step in self._done) and not is_shown:
+                meaning = f"what was typed into {fill['selector']}, which may be a password field"
+                fill["value"] = self._draft.passwords.reference(fill["value"], "TYPED", meaning)
         self._draft.actions = [TimedStep(step) for _, step in self._done]
         if self._unsure:
             self._draft.warn(
                 "the export does not say what kind of field these are, so they are filled in as text: "
-                f"{', '.join(dict.fromkeys(self._unsure))}. For a <select> write `kind: select`, and for a "
-                "password `value: {env: NAME}`."
+                f"{', '.join(dict.fromkeys(self._unsure))}. For a <select> write `kind: select`."
             )
 
     def _leave_out(self, step: ChromeStep, why: str = "a scenario has no such step") -> None:
@@ -310,6 +321,9 @@ class _Conversion:
                 self._secret.append(fill)
             elif not is_sure:
                 self._unsure.append(fill["selector"])
+                if may_be_a_password(value, step.element.description):
+                    self._doubtful.append(fill)
+                    self._in_password = True
 
     def _key_down(self, step: ChromeStep) -> None:
         self._down.add(step.key.lower())

@@ -7,8 +7,9 @@ from typing import Any
 from urllib.parse import quote, unquote_plus, urlsplit
 
 from pytest_reproseed.errors import ReproseedError, is_secret
+from pytest_reproseed.recording.addresses import PIECE, is_token, with_wildcards
 from pytest_reproseed.runtime.origins import Origin
-from pytest_reproseed.scrub.redaction import MASKS, SecretKind, find_secrets, redact_code, redact_unmistakable
+from pytest_reproseed.scrub.redaction import MASKS, redact_code, redact_unmistakable
 from pytest_reproseed.scrub.secret_names import is_secret_variable, is_word
 from pytest_reproseed.scrub.secret_values import remember_secret
 from pytest_reproseed.scrub.volatile import normalize
@@ -19,24 +20,33 @@ StepData = dict[str, Any]
 SLOW_MS = 300
 # The page's clock and the network's are read in different processes.
 _SKEW_MS = 3
-_VARIABLE = "REPROSEED_PASSWORD"
 _HINT = re.compile(
     r"pass(?:w(?:or)?[dt]|phrase|code)|(?<![a-z])(?:pass|pwd?|pin|otp|cv[cv])(?![a-z])|secret|api[ _-]?key"
     r"|kennwort|mot de passe|contrase[nñ]a|senha|wachtwoord|has[lł]o|\u043f\u0430\u0440\u043e\u043b"
     r"|密码|密碼|パスワード|비밀번호"
 )
-_RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}")
-
-
-def may_hold_a_token(path: str) -> bool:
-    """Judge an address by its look. A magic link's token cannot be told from an id that a replay needs."""
-    is_named_so = any(found.kind in (SecretKind.FIELD, SecretKind.URL) for found in find_secrets(path))
-    return is_named_so or bool(_RANDOM_RUN.search(path))
+_ORDINARY = re.compile(
+    r"(?<![a-z])(?:(?:user|first|last|full|nick|sur)?name(?!=)|e-?mail|search(?:box)?|query|filter|title|subject"
+    r"|comment|message|notes?|description|address|street|city|country|zip|phone|company|date|quantity|amount|price"
+    r"|url|todo|task)(?![a-z])"
+)
+_FEWEST_CHARACTERS = 4
 
 
 def sounds_secret(description: str) -> bool:
     """Judge a field that is known only by its selectors, or a prompt's question."""
-    return bool(_HINT.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", description).lower()))
+    return bool(_HINT.search(_in_words(description)))
+
+
+def may_be_a_password(text: str, description: str = "") -> bool:
+    """Judge what was typed into a field of unknown kind. It is a password unless something says otherwise."""
+    words = _in_words(description)
+    is_ordinary = _ORDINARY.search(words) and not re.search("code|key|token", words)
+    return len(text) >= _FEWEST_CHARACTERS and "\n" not in text and not is_ordinary
+
+
+def _in_words(description: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", description).lower()
 
 
 class Passwords:
@@ -44,6 +54,8 @@ class Passwords:
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
+        self.meanings: dict[str, str] = {}
+        """It says what a variable stands for, unless that is known to be a password."""
 
     def __repr__(self) -> str:
         return f"<Passwords {self.variables}>"
@@ -52,20 +64,22 @@ class Passwords:
     def variables(self) -> list[str]:
         return list(self._names.values())
 
-    def reference(self, value: str) -> dict[str, str] | str:
+    def reference(self, value: str, kind: str = "PASSWORD", meaning: str = "") -> dict[str, str] | str:
         """Name the password's variable. Each has its own, so that a wrong attempt stays wrong."""
         if not value:
             return ""
         if value not in self._names:
             remember_secret(value)
-            self._names[value] = self._name_for(value)
+            self._names[value] = self._name_for(value, f"REPROSEED_{kind}")
+            if meaning:
+                self.meanings[self._names[value]] = meaning
         return {"env": self._names[value]}
 
-    def _name_for(self, value: str) -> str:
+    def _name_for(self, value: str, stem: str) -> str:
         for name, held in sorted(os.environ.items()):
             if held == value and name.isascii() and name.isidentifier() and is_secret_variable(name):
                 return name
-        names = (_VARIABLE + f"_{number}" * (number > 1) for number in range(1, 1_000_000))
+        names = (stem + f"_{number}" * (number > 1) for number in range(1, 1_000_000))
         return next(name for name in names if name not in self._names.values() and name not in os.environ)
 
     def instead_of(self, value: object) -> object:
@@ -80,18 +94,32 @@ class Passwords:
         typed = (value for value in self._names if value not in plain)
         return any(value in text for value in typed) or (text not in plain and redact_code(text) != text)
 
-    def out_of(self, path: str, wildcard: str = "") -> str:
-        """Take the passwords and tokens out of an address, or put the wildcard of a pattern in their place.
+    def in_parts(self, path: str) -> str | list[dict[str, str] | str]:
+        """Return the address, or its parts with a variable for each password and token."""
+        spans = [piece.span() for piece in PIECE.finditer(path) if self._is_secret(piece)]
+        if len(PIECE.findall(redact_unmistakable(path))) != len(PIECE.findall(path)):
+            # A secret reaches over several pieces.
+            spans = [(1, len(path))]
+        parts: list[dict[str, str] | str] = []
+        place, shown = 0, ""
+        for start, end in spans:
+            shown += path[place:start]
+            meaning = f"what follows {shown} in the address, which may be a token"
+            parts += [path[place:start], self.reference(path[start:end], "TOKEN", meaning)]
+            place, shown = end, f"{shown}*"
+        return list(filter(None, [*parts, path[place:]])) if parts else path
 
-        A query can do without a value. Elsewhere a mask stays, since a shorter path is another page's.
-        """
+    def out_of(self, pattern: str, wildcard: str = "*") -> str:
+        """Put a wildcard in place of each password and token in a pattern for addresses."""
+        masked = MASKS.sub(wildcard, redact_unmistakable(pattern))
+        return with_wildcards(masked, self._is_secret, wildcard)
 
-        def kept(found: re.Match[str]) -> str:
-            value = unquote_plus(found[0])
-            return wildcard if value in self._names or self.stands_in(value) else found[0]
-
-        masked: str = redact_unmistakable(re.sub(r"(?<==)[^&#]+", kept, path))
-        return MASKS.sub(wildcard, masked) if wildcard else masked
+    def _is_secret(self, piece: re.Match[str]) -> bool:
+        value = unquote_plus(piece[0])
+        is_typed = piece.string.endswith("=", 0, piece.start()) and (
+            value in self._names or self.stands_in(value)
+        )
+        return is_typed or is_token(piece) or redact_unmistakable(piece[0]) != piece[0]
 
 
 @dataclass
@@ -122,6 +150,8 @@ class ScenarioDraft:
     made_by: str
     actions: list[TimedStep] = field(default_factory=list)
     fetches: list[Fetch] = field(default_factory=list)
+    knows_requests: bool = True
+    """It is false if the source does not list them, so that an empty `fetches` proves nothing."""
     timers: list[tuple[float, float]] = field(default_factory=list)
     """Each has the time when it was set, and the time when it was due."""
     moments: list[float] = field(default_factory=list)
@@ -179,7 +209,7 @@ def pattern_for(path: str) -> str:
     def parameter(found: re.Match[str]) -> str:
         return found[0] if normalize(f"?{found[0]}") == f"?{found[0]}" else f"{found[1]}=*"
 
-    route, mark, query = path.partition("?")
+    route, mark, query = with_wildcards(path).partition("?")
     return re.sub("[^/]+", segment, route) + mark + re.sub("([^&=]+)=[^&]*", parameter, query)
 
 

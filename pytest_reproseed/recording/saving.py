@@ -22,7 +22,7 @@ import yaml
 
 from pytest_reproseed.errors import ReproseedError, Secret
 from pytest_reproseed.files import write_atomically
-from pytest_reproseed.recording.draft import ScenarioDraft, StepData, may_hold_a_token, origin_of
+from pytest_reproseed.recording.draft import ScenarioDraft, StepData, origin_of
 from pytest_reproseed.recording.pacing import paced
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.origins import Origin, is_listening, is_loopback
@@ -79,10 +79,15 @@ class AppSetup:
                 )
         keys: dict[str, Any] = {"target": target} if target else {}
         if self.app and not self.app_id:
-            if write := _first_write(draft):
+            if (write := _first_write(draft)) or not draft.knows_requests:
+                why = (
+                    f"the page sent {write}"
+                    if write
+                    else "the recording does not show whether the page writes"
+                )
                 # With `reset: none`, what one replay leaves behind could make a needed step look needless.
                 draft.warn(
-                    f"the page sent {write}, and nothing resets the app, so a replay stops until you "
+                    f"{why}, and nothing resets the app, so a replay stops until you "
                     f"{_WAYS_TO_RESET} If the server keeps nothing, write `reset: none`."
                 )
             else:
@@ -175,7 +180,7 @@ class Saved:
     steps: int
     oracle: str
     variables: list[str]
-    """These environment variables stand for passwords."""
+    """These environment variables stand for passwords and tokens."""
     warnings: list[str]
     """They say what was left out or may not replay."""
     advice: list[str]
@@ -219,19 +224,22 @@ def save(draft: ScenarioDraft, path: Path, setup: AppSetup | None = None) -> Sav
     if draft.viewport and draft.viewport != _USUAL_VIEWPORT:
         keys["viewport"] = draft.viewport
     uploads = _upload_places(draft, path)
-    steps = [_finished(step, draft, uploads) for step in paced(draft)]
-    for number, step in enumerate(steps, 1):
-        if may_hold_a_token(step.get("path") or step.get("url", "")):
-            draft.warn(
-                f"the address in step {number} may hold a token, and is written as it is. "
-                "Read it before you share the file."
-            )
+    steps = list(paced(draft))
+    # A token is known from its address, and only then can it be kept out of the other steps.
+    steps = [
+        step | {"path": draft.passwords.in_parts(step["path"])} if "path" in step else step for step in steps
+    ]
+    steps = [_finished(step, draft, uploads) for step in steps]
     expected = str(draft.oracle.get("expect", ""))
     if any(map(draft.passwords.stands_in, (expected, unquote_plus(expected)))) or _masked_selectors(
         draft.oracle
     ):
         draft.warn("the assertion holds a password or a token, so the oracle is no-errors. Write your own.")
         draft.oracle = {"id": "no-errors"}
+    # This oracle compares the decoded address, in which a token may have any character.
+    elif draft.oracle["id"] == "url" and (pattern := draft.passwords.out_of(expected, "**")) != expected:
+        draft.warn(f"a token was left out of the oracle, which now accepts any {pattern}.")
+        draft.oracle = draft.oracle | {"expect": pattern}
     data = {**keys, "steps": steps, "oracle": draft.oracle}
     text = _as_json(data) if path.suffix.lower() == ".json" else _as_yaml(data, draft.made_by)
     try:
@@ -246,8 +254,16 @@ def save(draft: ScenarioDraft, path: Path, setup: AppSetup | None = None) -> Sav
     except OSError as error:
         raise ReproseedError(f"{path} cannot be written: {error.strerror}. Give another name.") from None
     variables = draft.passwords.variables
-    if unset := [name for name in variables if name not in os.environ]:
-        advice.append(f"Passwords were not written. Set {', '.join(unset)} to what was typed.")
+    unset, meanings = [name for name in variables if name not in os.environ], draft.passwords.meanings
+    if passwords := [name for name in unset if name not in meanings]:
+        advice.append(f"Passwords were not written. Set {', '.join(passwords)} to what was typed.")
+    advice += [
+        _printable(
+            f"Set {name} to {redact_unmistakable(meanings[name])}. If it is no secret, put it into the file instead."
+        )
+        for name in unset
+        if name in meanings
+    ]
     warnings = [_printable(redact(warning)) for warning in draft.warnings]
     return Saved(path, len(steps), draft.oracle["id"], variables, warnings, advice)
 
@@ -274,10 +290,7 @@ def _finished(step: StepData, draft: ScenarioDraft, uploads: dict[str, str]) -> 
     if "files" in step:
         step["files"] = [uploads[name] for name in step["files"]]
     if "url" in step:
-        step["url"] = draft.passwords.out_of(step["url"], "*")
-    if "path" in step and step["path"] != (path := draft.passwords.out_of(step["path"])):
-        step["path"] = path
-        draft.warn(f"a password or a token was left out of the address {path.partition('?')[0]}.")
+        step["url"] = draft.passwords.out_of(step["url"])
     for key, masked in _masked_selectors(step).items():
         step[key] = masked
         shown = masked if isinstance(masked, str) else " >> ".join(masked)

@@ -3,6 +3,8 @@
 import base64
 import binascii
 import re
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
@@ -13,6 +15,7 @@ from pytest_reproseed.recording.draft import (
     StepData,
     TimedStep,
     click_step,
+    may_be_a_password,
     offline_step,
     origin_of,
     pattern_for,
@@ -32,6 +35,8 @@ _READS = re.compile(
 )
 _FRAME = " >> internal:control=enter-frame >> "
 _SLEEP_MS = 200
+_LOOSE = "loose"
+"""This key marks the press of a character in a field that is not known."""
 _PLAIN = {"check": "check", "uncheck": "uncheck", "hover": "hover", "dblclick": "dblclick", "tap": "click"}
 _TEXTS = {"fill": "fill", "type": "type", "keyboardType": "type", "keyboardInsertText": "type"}
 _OTHERS = "click press keyboardPress selectOption setInputFiles setInputFilePaths goto reload goBack"
@@ -56,6 +61,8 @@ def draft_from_trace(path: Path) -> ScenarioDraft:
         acted, key=lambda traced: (any(call.failed for call in traced.calls.values()), len(traced.calls))
     )
     draft = ScenarioDraft(f"Imported from the Playwright trace {path.name}.", fetches=context.fetches)
+    # Playwright traces the network only with snapshots.
+    draft.knows_requests = bool(context.fetches)
     if len(acted) > 1:
         draft.warn(f"{path}: {len(acted) - 1} further browser context(s) were left out: a scenario has one.")
     if context.version not in KNOWN_VERSIONS:
@@ -110,6 +117,7 @@ class _Conversion:
                 self._oracle(call)
             else:
                 self._take(call, f"{self._path}: call {number + 1}: ", is_trailing=number > last)
+        draft.actions = list(self._actions.without_spelled_passwords(draft.actions))
         draft.moments += [
             *self._idle.values(),
             *self._context.errors[:1] * (draft.oracle["id"] == "no-errors"),
@@ -254,11 +262,6 @@ class _Actions:
             )
         elif method in ("goto", "reload", "goBack"):
             self._in_password = self._is_named = False
-        elif not (self._is_named or self._in_password) and (method in _TEXTS or _is_character(params)):
-            self._draft.warn(
-                "the trace does not say which field the keyboard typed into, so the text is written as it "
-                "is. For a password write `value: {env: NAME}`."
-            )
         if params.get("position") or params.get("force"):
             self._draft.warn(f"{place}the position or force of this {method} was left out.")
         if params.get("trial"):
@@ -286,15 +289,32 @@ class _Actions:
                 return {"kind": "wait", "ms": params.get("waitTimeout", params.get("timeout"))}
         if method in _TEXTS:
             text = params["value" if method == "fill" else "text"]
+            if not (self._is_named or self._in_password) and any(map(may_be_a_password, text.split("\n"))):
+                return self._unplaced(text)
             return {
                 "kind": _TEXTS[method],
                 "value": self._draft.passwords.reference(text) if self._in_password else text,
             }
         return {"kind": _PLAIN[method]} if method in _PLAIN else None
 
+    def without_spelled_passwords(self, actions: list[TimedStep]) -> Iterator[TimedStep]:
+        """Make one step of single keys in a row that may spell a password."""
+        for is_loose, group in groupby(actions, lambda action: action.step.pop(_LOOSE, False)):
+            run = list(group)
+            if is_loose and may_be_a_password(text := "".join(action.step["key"][-1] for action in run)):
+                step = placed(self._unplaced(text), run[0].step.get("page", 1), [])
+                run = [TimedStep(step, run[0].began, run[-1].ended, run[-1].dialogs)]
+            yield from run
+
+    def _unplaced(self, text: str) -> StepData:
+        meaning = "what the keyboard typed into a field that the trace does not name"
+        return {"kind": "type", "value": self._draft.passwords.reference(text, "TYPED", meaning)}
+
     def _press(self, params: dict[str, Any]) -> StepData | None:
         if self._in_password and _is_character(params):
             return None
+        if not self._is_named and _is_character(params):
+            return {"kind": "press", "key": params["key"], _LOOSE: True}
         self._is_named &= params["key"].removeprefix("Shift+") not in ("Tab", "Enter")
         # Not after a Tab: the next field is often a password too.
         self._in_password &= params["key"] != "Enter"

@@ -12,6 +12,7 @@ from pytest_reproseed.cli import main
 from pytest_reproseed.cli.import_ import import_recording
 from pytest_reproseed.recording.chrome_elements import Alternatives
 from pytest_reproseed.scenario.loader import load
+from pytest_reproseed.scrub import secret_values
 
 SAMPLE = Path(__file__).with_name("chrome_export.json")
 OPEN = {"type": "navigate", "url": "https://shop.example/"}
@@ -20,6 +21,7 @@ OPEN = {"type": "navigate", "url": "https://shop.example/"}
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(secret_values, "_remembered", set())
 
 
 def imported(*steps):
@@ -60,7 +62,7 @@ def test_a_whole_export():
         "28: the visit to https://other.example was left out: it is not on the app.",
         (
             "the export does not say what kind of field these are, so they are filled in as text: "
-            'role=textbox[name="Name"]. For a <select> write `kind: select`, and for a password `value: {env: NAME}`.'
+            'role=textbox[name="Name"]. For a <select> write `kind: select`.'
         ),
     ]
     assert "It was recorded on https://shop.example. Set REPROSEED_ORIGIN" in str(saved)
@@ -107,6 +109,15 @@ def test_an_export_that_devtools_made(app):
     assert saved.warnings == []
 
 
+def test_a_field_in_doubt_is_written_only_if_something_says_that_it_is_no_password():
+    typed = {"input[name=f2]": "dummy-horse", "aria/Email": "a@example.com", "#n": "2", "#what": "Buy milk"}
+    changes = [{"type": "change", "selectors": [field], "value": text} for field, text in typed.items()]
+    data, saved = imported(OPEN, *changes, {"type": "click", "selectors": ["aria/Delete Buy milk"]})
+    values = [step["value"] for step in data["steps"][1:-1]]
+    assert values == [{"env": "REPROSEED_TYPED"}, "a@example.com", "2", "Buy milk"]
+    assert "Set REPROSEED_TYPED to what was typed into input[name=f2]" in str(saved)
+
+
 def test_a_key_after_leaving_a_password_is_no_part_of_it():
     keys = [{"type": "keyDown", "key": key} for key in ("x", "Tab", " ")]
     data, _ = imported(OPEN, {"type": "change", "selectors": ["#password"], "value": "dummy"}, *keys)
@@ -140,7 +151,7 @@ def test_any_text_is_written_so_that_it_loads_as_it_was(tmp_path_factory, value)
     assume("fakepath" not in value)  # That is how a browser shows a chosen file.
     source = tmp_path_factory.mktemp("any") / "in.json"
     source.write_text(
-        json.dumps({"steps": [OPEN, {"type": "change", "selectors": ["input"], "value": value}]})
+        json.dumps({"steps": [OPEN, {"type": "change", "selectors": ["textarea"], "value": value}]})
     )
     for name in ("out.yaml", "out.json"):
         path = import_recording(source, source.with_name(name)).path
@@ -168,8 +179,8 @@ def test_the_running_app_tells_its_fields_and_its_reset(app, monkeypatch):
     del app.routes["GET /__reproseed/identity"]
     data, saved = imported(*steps)
     assert "target" not in data
-    assert data["reset"] == "none"
-    assert "`reset: none`" in str(saved)
+    assert "reset" not in data
+    assert "does not show whether the page writes" in saved.warnings[-1]
     assert {(sent.method, sent.target) for sent in app.requests} == {
         ("GET", "/"),
         ("GET", "/__reproseed/identity"),

@@ -232,7 +232,7 @@ def test_passwords_are_written_nowhere(studio, monkeypatch):
         {"env": "REPROSEED_PASSWORD"},
         {"env": "SHOP_PASSWORD"},
         "Enter",
-        "/next?k=&again",
+        ["/next?k=", {"env": "SHOP_PASSWORD"}, "&again"],
     ]
     said = f"{studio.path.read_text()} {studio.saved} {studio.saved.warnings} {studio.recorder.anomalies}"
     assert "refused" in said
@@ -350,7 +350,10 @@ def test_a_token_or_a_key_in_a_plain_field_or_an_address_is_written_nowhere(stud
         {"env": "REPROSEED_PASSWORD_2"},
         "Oslo",
     ]
-    assert [step["path"] for step in steps if "path" in step] == ["/", "/?invite=&page=2"]
+    assert [step["path"] for step in steps if "path" in step] == [
+        "/",
+        ["/?invite=", {"env": "REPROSEED_TOKEN"}, "&page=2"],
+    ]
     assert token not in studio.path.read_text()
 
 

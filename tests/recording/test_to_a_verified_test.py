@@ -64,3 +64,26 @@ def test_from_a_recording_an_export_and_a_trace(served, app, tab, monkeypatch, c
     assert (status, [step.partition("#")[0] for step in kept]) == ("verified-one-minimal", ["goto", "select"])
     app.fixed = True
     assert served.pytest(env=env).outcomes == {"passed": 4}
+
+
+def test_an_address_with_a_token_replays_from_a_variable_and_the_token_is_written_nowhere(
+    served, app, monkeypatch, capsys
+):
+    token = "Zq7Xw2Vk9Jm4Hb6Gd8Fc"
+    app.routes[f"GET /m/{token}"] = '<link rel="icon" href="data:,"><script>missing()</script>'
+    monkeypatch.chdir(served.path)
+    steps = [{"type": "navigate", "url": f"{app.origin}/m/{token}"}]
+    served.write("link.json", json.dumps({"steps": steps}))
+    assert main(["import", "link.json"]) == 0
+    assert "Set REPROSEED_TOKEN to what follows /m/ in the address" in capsys.readouterr().out
+    Path("link.json").unlink()
+    scenario = Path("link.scenario.yaml")
+    scenario.write_text(f"{scenario.read_text()}budget: {json.dumps(FEW_RUNS)}\n")
+    assert served.pytest(scenario.name).says("reads the environment variable REPROSEED_TOKEN")
+    ran = served.minimize(scenario.name, env={"REPROSEED_TOKEN": token})
+    assert served.result()[0] == "verified-one-minimal"
+    assert '"/m/" + reproseed_secret("REPROSEED_TOKEN")' in served.emitted()[0].read_text()
+    assert token not in ran.output
+    assert [
+        file for file in Path().rglob("*") if file.is_file() and token.encode() in file.read_bytes()
+    ] == []

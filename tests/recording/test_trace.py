@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from pytest_reproseed.cli.import_ import import_recording
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording import trace_archive
+from pytest_reproseed.scrub import secret_values
 
 PAGE = """<input data-testid="name"> <input id="b" type="password"> <select><option value="1">One</select>
 <input type="file" id="f"> <button onclick="confirm('?')">Go</button> <button>Other</button>
@@ -25,6 +26,7 @@ PAGE = """<input data-testid="name"> <input id="b" type="password"> <select><opt
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch, app):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(secret_values, "_remembered", set())
     app.routes.update({"GET /": PAGE, "/inner": '<input type="checkbox" id="x">'})
 
 
@@ -124,9 +126,9 @@ def test_the_keyboard_after_the_focus_has_moved_on():
         for method, params in calls
     ]
     pack([{"type": "context-options", "version": 8}, *events])
-    steps, _, (warning,) = imported()
-    assert steps[-1] == ("type", "milk")
-    assert "which field the keyboard typed into" in warning
+    steps, _, _ = imported()
+    assert steps[-1] == ("type", {"env": "REPROSEED_TYPED"})
+    assert "milk" not in Path("out.yaml").read_text()
 
 
 @pytest.mark.parametrize(
@@ -273,9 +275,10 @@ def test_a_secret_in_a_path_a_selector_or_an_answer_is_written_nowhere(secret):
         ("expect", {"selector": link, "expression": "to.be.visible"}),
     )
     assert secret not in Path("out.yaml").read_text() + str(warnings)
-    assert steps[2:4] == [("goto", "/login/<redacted>?next=1#<redacted>"), ("waitFor", "/in/*/done")]
+    variable = {"env": "REPROSEED_TOKEN" if secret == JWT else "REPROSEED_PASSWORD"}
+    assert steps[2:4] == [("goto", ["/login/", variable, "?next=1#", variable]), ("waitFor", "/in/*/done")]
     assert oracle == {"id": "no-errors"}
-    assert all(f"left out of the {place}" in str(warnings) for place in ("address", "selector"))
+    assert "left out of the selector" in str(warnings)
 
 
 def test_names_that_only_sound_secret_stay_in_paths_and_selectors():
@@ -290,11 +293,57 @@ def test_names_that_only_sound_secret_stay_in_paths_and_selectors():
     assert warnings == []
 
 
-@pytest.mark.parametrize("path", ["/magic/9f86d081884c7d659a2feaa0c55ad015", "/in?token=k3J9x0Qw7Lm2"])
-def test_an_address_that_may_hold_a_token_of_no_known_shape_gets_a_warning(path):
-    steps, _, (warning,) = imported_calls(("goto", {"url": f"https://shop.example{path}"}))
-    assert steps == [("goto", path)]
-    assert "step 1 may hold a token" in warning
+UUID = "123e4567-e89b-12d3-a456-426614174000"
+
+
+def has_url(path):
+    return "expect", {"expression": "to.have.url", "expectedText": [{"string": path}]}
+
+
+@pytest.mark.parametrize(
+    ("start", "token"),
+    [
+        ("/m/", "9f86d081884c7d659a2feaa0c55ad015"),
+        ("/in?token=", "k3J9x0Qw7Lm2"),
+        ("/d#", "Zq7Xw-2Vk9Jm_4Hb6Gd-8F"),
+        ("/invite/", UUID),
+        ("/reset-password/", "k3j9x0qw"),
+    ],
+)
+def test_a_token_of_no_known_shape_is_a_variable_in_a_visit_and_a_wildcard_in_a_pattern(start, token):
+    steps, _, warnings = imported_calls(("goto", {"url": f"https://shop.example{start}{token}"}))
+    assert steps == [("goto", [start, {"env": "REPROSEED_TOKEN"}])]
+    assert token not in str(warnings)
+    secret_values._remembered.clear()
+    steps, oracle, _ = imported_calls(HOME, has_url(start + token), ("reload", {}), has_url(start + token))
+    assert steps[1] == ("waitFor", f"{start}*")
+    assert oracle in ({"id": "url", "expect": f"{start}**"}, {"id": "no-errors"})
+
+
+@pytest.mark.parametrize(
+    "path", [f"/orders/{UUID}?tab=2", "/users/507f1f77bcf86cd799439011", "/confirm/4711?at=2026-01-02T10:00"]
+)
+def test_an_ordinary_id_stays_in_an_address(path):
+    assert imported_calls(("goto", {"url": f"https://shop.example{path}"}))[0] == [("goto", path)]
+
+
+def test_a_password_that_reaches_over_several_segments_is_not_written_in_part():
+    visit = ("goto", {"url": "https://shop.example/in/dummy/horse-7"})
+    steps, _, _ = imported_calls(HOME, ("fill", {"selector": "#password", "value": "dummy/horse-7"}), visit)
+    assert steps[-1] == ("goto", ["/", {"env": "REPROSEED_TOKEN"}])
+
+
+def test_single_keys_that_may_spell_a_password_become_a_variable():
+    keys = [("keyboardPress", {"key": key}) for key in (*"horse", "Enter", "j")]
+    steps, _, _ = imported_calls(HOME, *keys)
+    assert steps[1:] == [("type", {"env": "REPROSEED_TYPED"}), ("press", "Enter"), ("press", "j")]
+
+
+def test_a_trace_that_lists_no_requests_does_not_say_reset_none(app):
+    del app.routes["GET /__reproseed/identity"]
+    _, _, (warning,) = imported_calls(("goto", {"url": app.origin}))
+    assert "does not show whether the page writes" in warning
+    assert "reset" not in Path("out.yaml").read_text()
 
 
 @pytest.mark.parametrize(
