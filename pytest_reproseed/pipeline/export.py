@@ -32,7 +32,8 @@ from pytest_reproseed.report.folder import (
 )
 from pytest_reproseed.report.model import Finished, Report
 from pytest_reproseed.report.page import write_page
-from pytest_reproseed.runner.child import run_child, started_child
+from pytest_reproseed.report.summary import flags_to_repeat
+from pytest_reproseed.runner.child import options_given, run_child, started_child
 from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRunner
 from pytest_reproseed.runner.messages import Expected, Instructions, secrets_of
@@ -129,7 +130,7 @@ def export(config: pytest.Config, minimized: PendingExport, ctrl_c: CtrlC, *, fo
             path.name for path in our_files(folder) if path.name not in (RECIPE, FAILED_STATE)
         ]
         try:
-            write_page(report, folder)
+            write_page(report, folder, flags_to_repeat(options_given(config)))
             report.artifacts = sorted({*report.artifacts, PAGE})
         except Exception as error:
             report.warnings.append(f"{PAGE} could not be written: {type(error).__name__}: {error}")

@@ -5,14 +5,24 @@ import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from math import ceil
 
 from pytest_reproseed.engine.ledger import Budget, Limit
+from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Status, Why
 from pytest_reproseed.report.folder import REPAIR
-from pytest_reproseed.report.model import AnomalyRecord, BudgetRecord, RepairRecord, Report, StepRecord
+from pytest_reproseed.report.model import (
+    AnomalyRecord,
+    BudgetRecord,
+    RepairRecord,
+    Report,
+    SignatureRecord,
+    StepRecord,
+)
+from pytest_reproseed.scrub.redaction import MASK, redact
 
 _WHYS = {
     Why.NEEDED: "the bug needs it",
@@ -24,6 +34,7 @@ _WHYS = {
     Why.COUNTED: "the loop needs so many rounds",
     Why.CAUTION: "a correct app may need it",
 }
+_MODES = ("--", "--reproseed-minimize", "--reproseed-resume", "--reproseed-repair")
 _LABEL = 10
 _MOST_FILES = 10
 _MOST_ROUNDS = 8
@@ -76,7 +87,7 @@ def summary(report: Report, paths: dict[str, str], width: int, flags: Sequence[s
     if report.status.verified:
         yield from entry("Claim", report.message)
     if report.signature:
-        yield from entry("Failure", report.signature.signature().spread_out(_SIGNATURE_WIDTH))
+        yield from entry("Failure", plain_signature(report.signature).spread_out(_SIGNATURE_WIDTH))
     if rate := report.baseline_rate:
         only = " The failure was seen only under the fault that we added." if report.provoked_only else ""
         yield from entry("Rate", f"By itself, the whole test failed {Rate(rate.failures, rate.runs)}.{only}")
@@ -112,6 +123,14 @@ def summary(report: Report, paths: dict[str, str], width: int, flags: Sequence[s
             f"search {counts.search_replays}, verify {counts.verify_replays}, other {counts.other_replays}",
         )
     yield from (verbatim(label, path) for label, path in paths.items() if label != "Test")
+
+
+def flags_to_repeat(options: Sequence[str]) -> list[str]:
+    """Return the user's options as a later command repeats them, without secrets and without our modes."""
+    # The redactor must see an option together with its value.
+    given = shlex.split(redact(shlex.join(options)))
+    # It takes a space for the end of a secret, so nothing after a mask is shown.
+    return ["".join(flag.partition(MASK)[:2]) for flag in given if flag not in _MODES]
 
 
 def next_command(report: Report, test_path: str | None, flags: Sequence[str] = ()) -> str | None:
@@ -224,6 +243,15 @@ def plain_selector(selector: str) -> str:
     return re.sub(r"(^| >> )internal:", r"\1", selector)
 
 
+def plain_signature(record: SignatureRecord) -> Signature:
+    """Return the signature as it is shown. The record stays as it is, since fingerprints are made of it."""
+    signature = record.signature()
+    facts = (
+        (name, plain_selector(str(fact)) if name == "locator" else fact) for name, fact in signature.facts
+    )
+    return replace(signature, facts=tuple(facts))
+
+
 def why_in_words(step: StepRecord) -> str:
     why = _WHYS[step.why].format(step.because_of or "a later step") if step.why else ""
     return f"{why}: {step.pinned_as}" if why and step.pinned_as else why
@@ -246,7 +274,7 @@ def groups_summary(reports: Sequence[Report]) -> Iterator[str]:
     yield f"{len(fingerprints)} failures, {len(set(fingerprints))} distinct"
     for group in groups:
         first = group[0]
-        failure = textwrap.shorten(str(first.signature.signature()), 200) if first.signature else ""
+        failure = textwrap.shorten(str(plain_signature(first.signature)), 200) if first.signature else ""
         yield printable(f"{len(group)} share the fingerprint {str(first.fingerprint)[:12]}: {failure}")
         for run in sorted(group, key=lambda run: (not run.status.verified, len(run.kept_step_ids))):
             kept = f"{len(run.kept_step_ids)} of {len(run.steps)} steps"

@@ -1,3 +1,5 @@
+import html
+
 import pytest
 from playwright.sync_api import Error
 
@@ -11,8 +13,9 @@ from pytest_reproseed.pipeline.reporting import Remarks, report_of
 from pytest_reproseed.provoke.diagnosis import patience
 from pytest_reproseed.provoke.faults import StretchedTimers
 from pytest_reproseed.report.model import Report, SignatureRecord, StepRecord
+from pytest_reproseed.report.page import page_of
 from pytest_reproseed.report.step_summary import MOST_BYTES, step_summary
-from pytest_reproseed.report.summary import kept_steps, summary
+from pytest_reproseed.report.summary import flags_to_repeat, groups_summary, kept_steps, summary
 from pytest_reproseed.scenario.replay import _mishap
 from pytest_reproseed.subject.protocol import StepSpan
 from tests.provoke.fakes import FAILED, PASSED, FakeSubject, exchange, replay
@@ -170,3 +173,19 @@ def test_a_step_whose_element_never_came_does_not_blame_the_timeout_that_we_cut(
     assert _mishap(error, gave_up=True).text == (
         'Locator.click: the element never became ready (waiting for locator("#pay"))'
     )
+
+
+@pytest.mark.parametrize("status", [Status.UNCONFIRMED, Status.INTERRUPTED])
+def test_the_commands_on_the_page_repeat_the_flags_without_their_secrets(status):
+    flags = flags_to_repeat(["--base-url=http://localhost:1", "--reproseed-minimize", "--password=k2 w7z4"])
+    page = page_of(Report(node_id="a.py", status=status, message=""), flags=flags)
+    shown = "pytest a.py --base-url=http://localhost:1 '--password=<redacted>' --reproseed-minimize"
+    assert shown in html.unescape(page)
+
+
+def test_a_locator_is_shown_without_playwrights_prefix_and_recorded_with_it():
+    signature = SignatureRecord(code="X", facts={"locator": "internal:testid=a >> internal:role=b"})
+    report = Report(node_id="a.py", status=Status.ERROR, message="", signature=signature, fingerprint="f")
+    shown = "\n".join([*summary(report, {}, 200), *groups_summary([report, report])])
+    assert shown.count('"testid=a >> role=b"') == 2
+    assert report.signature.facts["locator"].startswith("internal:")

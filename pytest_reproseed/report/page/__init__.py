@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
@@ -26,13 +27,13 @@ _TOKENS = re.compile(
 )
 
 
-def write_page(report: Report, folder: Path) -> None:
-    """`report` has been redacted."""
+def write_page(report: Report, folder: Path, flags: Sequence[str] = ()) -> None:
+    """`report` has been redacted, and so have the `flags` that the page's commands repeat."""
     picture = (folder / SCREENSHOT).read_bytes() if SCREENSHOT in report.artifacts else None
-    write_atomically(folder / PAGE, page_of(report, picture).encode(errors="backslashreplace"))
+    write_atomically(folder / PAGE, page_of(report, picture, flags).encode(errors="backslashreplace"))
 
 
-def page_of(report: Report, screenshot: bytes | None = None) -> str:
+def page_of(report: Report, screenshot: bytes | None = None, flags: Sequence[str] = ()) -> str:
     grid, lanes = grid_of(report), lanes_of(report)
     # The policy allows no style attribute, so what varies goes in here.
     style = _asset("page.css") + f":root {{ --steps: {len(grid.columns)}; --cell: {grid.cell}px; }}\n"
@@ -48,6 +49,7 @@ def page_of(report: Report, screenshot: bytes | None = None) -> str:
     templates.filters.update(duration=wording.duration, why=wording.why, highlighted=_highlighted)
     return templates.get_template("page.html.j2").render(
         report=report,
+        flags=flags,
         grid=grid,
         lanes=lanes,
         legend=legend_of(lanes),

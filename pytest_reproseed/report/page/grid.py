@@ -9,7 +9,7 @@ from itertools import groupby
 from pytest_reproseed.engine.events import NoReplay, Pace, Phase
 from pytest_reproseed.report.model import ReplayRecord, Report, StepRecord, UnreplayedRecord
 from pytest_reproseed.report.page.wording import counted, duration, listed
-from pytest_reproseed.report.summary import loop_of
+from pytest_reproseed.report.summary import loop_of, plain_signature
 
 # Beyond this, the steps are first shown squeezed into the page's width.
 _MOST_NAMED = 48
@@ -177,7 +177,7 @@ def _replayed(replay: ReplayRecord, places: dict[str, int], difference: str, *, 
         outcome = RowOutcome.REPRODUCED if replay.reproduced else RowOutcome.OTHER
     else:
         outcome = RowOutcome(replay.outcome)
-    signature = replay.signature.signature().spread_out(60) if replay.signature else ""
+    signature = plain_signature(replay.signature).spread_out(60) if replay.signature else ""
     return Row(
         replay.number,
         replay.phase,

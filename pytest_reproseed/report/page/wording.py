@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -86,15 +87,10 @@ _ADVICE = {
         "For a race in a scenario, set `flaky: true`."
     ),
     Status.UNSTABLE: "Widen the waits and delays, or pin them.",
-    Status.BUDGET_EXHAUSTED: (
-        "Run this with a higher `--reproseed-max-replays` or `--reproseed-max-seconds`, "
-        "and with any other options that you gave."
-    ),
-    Status.INTERRUPTED: "This goes on from the best steps so far. Add any other options that you gave.",
+    Status.BUDGET_EXHAUSTED: "Run this with a higher `--reproseed-max-replays` or `--reproseed-max-seconds`.",
+    Status.INTERRUPTED: "This goes on from the best steps so far.",
 }
-_RAISES = (
-    "This raises that limit and goes on from the best steps so far. Add any other options that you gave."
-)
+_RAISES = "This raises that limit and goes on from the best steps so far."
 FILES = {
     "failure.png": "The page at the failure",
     "network.har": "Requests, with the start of each error reply",
@@ -142,10 +138,10 @@ def advice(report: Report) -> str | None:
     return _RAISES if report.budget else _ADVICE.get(report.status)
 
 
-def advised_command(report: Report) -> str | None:
+def advised_command(report: Report, flags: Sequence[str]) -> str | None:
     if report.status is Status.UNCONFIRMED:
-        return shlex.join(["pytest", report.node_id, "--reproseed-minimize"])
-    return report.order_command or resume_command(report)
+        return shlex.join(["pytest", report.node_id, *flags, "--reproseed-minimize"])
+    return report.order_command or resume_command(report, flags)
 
 
 def what_a_step_is(report: Report) -> str:
