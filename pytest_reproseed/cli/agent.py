@@ -73,7 +73,7 @@ the provider keeps are refused, since their cost has no bound.
 A run with a command assertion is first replayed in the sandbox, so that
 `reproseed replay BUNDLE` can require the same exit code and last line of
 output. If that replay diverges, there is no sandbox, or REPROSEED_TRUST=1 is
-set, any failure of the command counts.
+set, a failing command makes that replay's status `error`.
 """,
     "import": """\
 The run gets a new name if its own is taken. If this repository lacks its

@@ -295,6 +295,7 @@ def export_command(arguments: Namespace) -> int:
     ]
     if draft.source.redacted:
         lines.append(f"Masked a secret in {some(draft.source.redacted)}. {IF_MADE_UP}")
+    lines += draft.manifest.notes
     lines += [f"Unmasked: {text}" for text in draft.manifest.security_exceptions]
     if findings:
         # What may be a secret comes before the paths.

@@ -1,7 +1,9 @@
 """Run a recorded agent again without its model, and judge what it does."""
 
+import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
@@ -27,9 +29,9 @@ from pytest_reproseed.extras.agent.repro_md import SavedStatus
 from pytest_reproseed.extras.agent.run_format import Recording, RunInfo
 from pytest_reproseed.extras.agent.runners import Runner, SandboxRunner, runner_for
 from pytest_reproseed.extras.agent.store import Store
-from pytest_reproseed.extras.agent.worktree import current_tree, recorded_tree
+from pytest_reproseed.extras.agent.worktree import as_input, current_tree, recorded_tree
 from pytest_reproseed.extras.bundle.workspace import ReplayOptions
-from pytest_reproseed.git import has_commit
+from pytest_reproseed.git import GitError, git, has_commit
 
 _NO_FIX_SHOWS = (
     ", so no replay can show a fix. The run may need a file, a secret or the network that a replay lacks"
@@ -42,7 +44,7 @@ class AgentVerdict(str, Enum):
     """The agent did as recorded, and an assertion does not hold."""
     DIVERGED = "diverged"
     INCOMPLETE = "incomplete"
-    """Nothing failed as far as the recording goes, but it stops before the agent did."""
+    """Nothing failed as far as the recording goes, but it stops before the agent did, or the replay did less."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class ReplayReport:
     output: str = ""
     unrepeated: Sequence[str] = ()
     """The recorded run changed these files, and this replay did not write them."""
+    gap: str = ""
+    """It says why the replay is incomplete."""
 
     @property
     def failures(self) -> list[Judgement]:
@@ -77,7 +81,7 @@ class ReplayReport:
             if finding.failure and finding.ended and finding.ended.output:
                 lines.append(indented(finding.ended.output))
         if self.verdict is AgentVerdict.INCOMPLETE:
-            lines.append("incomplete: the recording stops before the agent did, so it cannot pass")
+            lines.append(f"incomplete: {self.gap}, so it cannot pass")
         return lines
 
     def as_data(self) -> dict[str, Any]:
@@ -184,18 +188,25 @@ def replay_run(
         findings = _with_control(
             store, recording, findings, watched_run.unrepeated, lenient=lenient, trusted=trusted
         )
+    warnings = [*tree.warnings, *player.warnings]
+    gap = "the recording stops before the agent did" * (run.exit_code is None)
+    commands = [assertion.value for assertion in assertions if assertion.kind is AssertionKind.COMMAND]
     if divergence:
         verdict = AgentVerdict.DIVERGED
     elif any(finding.failure for finding in findings):
         verdict = AgentVerdict.FAILED
     else:
-        verdict = AgentVerdict.INCOMPLETE if run.exit_code is None else AgentVerdict.PASSED
-    warnings = [*tree.warnings, *player.warnings]
-    has_command = any(assertion.kind is AssertionKind.COMMAND for assertion in assertions)
-    if verdict is AgentVerdict.PASSED and has_command and watched_run.unrepeated and not mended:
-        warnings.append(
-            f"The recorded run changed {watched_run.unrepeated[0]} and this replay did not, so a command may hold for that reason alone."
-        )
+        if (
+            commands
+            and not mended
+            and (undone := _that_matter(watched_run.unrepeated, commands, store, recording))
+        ):
+            gap = gap or "the replay did less than the recorded run"
+            warnings.append(
+                f"The recorded run changed {undone[0]} and this replay did not, so a command may hold for that "
+                "reason alone. If the agent did not write that file, have git ignore it."
+            )
+        verdict = AgentVerdict.INCOMPLETE if gap else AgentVerdict.PASSED
     return ReplayReport(
         recording.id,
         verdict,
@@ -208,7 +219,23 @@ def replay_run(
         # After a miss the output is only the agent's complaint about our 404.
         "" if player.miss else ended.output,
         watched_run.unrepeated,
+        gap,
     )
+
+
+def _that_matter(
+    paths: Sequence[str], commands: Sequence[str], store: Store, recording: Recording
+) -> list[str]:
+    """Leave out the logs and caches, which git ignores and no command names."""
+    ignored = b""
+    with suppress(GitError):
+        ignored = git(store.root_for(recording), "check-ignore", "-z", "--stdin", stdin=as_input(paths))
+    unnamed = {
+        path
+        for path in os.fsdecode(ignored).split("\0")
+        if not any(part in command for part in Path(path).parts for command in commands)
+    }
+    return [path for path in paths if path not in unnamed]
 
 
 def replay_as_saved(store: Store, run_id: str, *, trusted: bool = False) -> ReplayReport:

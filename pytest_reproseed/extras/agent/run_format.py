@@ -112,7 +112,11 @@ class Recording:
     @classmethod
     def read(cls, folder: Path) -> "Recording":
         run = read_run(folder)
-        return cls(folder, run, sorted(_read_calls(folder / CALLS, run.calls), key=lambda call: call.number))
+        calls = sorted(_read_calls(folder / CALLS, run.calls), key=lambda call: call.number)
+        # A recorder that is killed early leaves such a folder, and any command would do "as recorded".
+        if not any(call.asks_a_model for call in calls):
+            raise _damaged(folder / CALLS, "it has no call to a model")
+        return cls(folder, run, calls)
 
     @property
     def id(self) -> str:

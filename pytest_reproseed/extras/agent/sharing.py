@@ -58,6 +58,10 @@ from pytest_reproseed.scrub.redaction import redact
 _HOME = "agent/"
 _NAME, _FAILURES = _HOME + "id.txt", _HOME + "failures.json"
 _IMPORT_IT = "To replay with a project's history and settings, use `reproseed agent import` there."
+_UNSEEN = (
+    "The run did not replay in its author's sandbox, so `reproseed replay` cannot tell the failure of a command "
+    "from another."
+)
 # A shell exits with these when it cannot find or start a program.
 _NOT_STARTED = (126, 127)
 _CATEGORIES = {
@@ -96,10 +100,16 @@ def draft_of(store: Store, recording: Recording, include: Sequence[str] = ()) ->
 def add_failures(draft: Draft, store: Store, recording: Recording) -> None:
     """Replay the run in the sandbox and note how it fails, since a command can fail for any reason elsewhere."""
     entry = store.entry_for(recording)
-    if entry.commands and not runs_on_the_host(store, recording, trusted=False):
+    if not entry.commands:
+        return
+    signatures = None
+    if not runs_on_the_host(store, recording, trusted=False):
         with suppress(ReproseedError):
             if not (result := replay_run(store, recording, entry.assertions)).divergence:
-                draft.add_json(_FAILURES, _signatures(result))
+                signatures = _signatures(result)
+    if signatures is None:
+        draft.manifest.notes.append(_UNSEEN)
+    draft.add_json(_FAILURES, signatures)
 
 
 def _signatures(result: ReplayReport) -> dict[str, str]:
@@ -198,7 +208,9 @@ def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
         except ReproseedError as error:
             return Replayed(Verdict.ERROR, str(error), notes=[_IMPORT_IT])
     notes, failures = result.lines(), result.failures
-    noted = bundle.record(_FAILURES, RootModel[dict[str, str]]).root if _FAILURES in bundle.files else None
+    # Only bundles of version 0.2.0 have commands and lack the file.
+    has_file = _FAILURES in bundle.files
+    noted = bundle.record(_FAILURES, RootModel[dict[str, str] | None]).root if has_file else None
     if result.verdict is AgentVerdict.DIVERGED:
         verdict, reason = Verdict.NOT_REPRODUCED, "the agent did not do as recorded"
         notes.append(_IMPORT_IT)
@@ -206,6 +218,8 @@ def replay(bundle: Bundle, options: ReplayOptions) -> Replayed:
         verdict, reason = Verdict.ERROR, f"{failures[0].assertion} needs a program that the sandbox lacks"
     elif result.findings and not failures:
         verdict, reason = Verdict.NOT_REPRODUCED, "every assertion holds"
+    elif has_file and noted is None and all(failure.ended for failure in failures):
+        verdict, reason = Verdict.ERROR, _UNSEEN
     elif noted is not None and failures and not (noted and noted.items() <= _signatures(result).items()):
         verdict, reason = (
             Verdict.NOT_REPRODUCED,

@@ -95,6 +95,13 @@ def test_a_secret_file_is_given_to_a_replay_if_copy_lists_it(repo):
     assert [finding["holds"] for finding in repo.json("run", "run")["assertions"]] == [True, True]
 
 
+def test_an_ignored_file_that_a_replay_does_not_write_matters_only_to_a_command_that_names_it(repo):
+    repo.record(shell('test -n "$REPROSEED_SANDBOXED" || (mkdir build; echo debugger > build/app.js)'))
+    for command, verdict in [("test -f notes.txt", "passed"), ("! grep -rqs debugger build", "incomplete")]:
+        repo.save(f"command:{command}")
+        assert repo.json("run", "run")["verdict"] == verdict
+
+
 def test_a_command_does_not_show_a_fix_when_no_replay_repeats_what_the_run_did(repo):
     repo.write("build/tool.cfg", "x")
     repo.write("gen.sh", "if [ -f build/tool.cfg ]; then echo new >> src/gen/types.py; fi\n")
@@ -105,7 +112,9 @@ def test_a_command_does_not_show_a_fix_when_no_replay_repeats_what_the_run_did(r
     assert in_a_fresh_clone["verdict"] == "failed"
     assert "no replay can show a fix" in in_a_fresh_clone["assertions"][0]["failure"]
     repo.agent("save", "run", "--status", "open")
-    assert "changed src/gen/types.py and this replay did not" in repo.json("run", "run")["warnings"][0]
+    still_open = repo.json("run", "run")
+    assert still_open["verdict"] == "incomplete"
+    assert "changed src/gen/types.py and this replay did not" in still_open["warnings"][0]
     repo.agent("save", "run", "--status", "fixed")
     (repo.path / "build/away").rename(repo.path / "build/tool.cfg")
     repo.write("gen.sh", "")

@@ -194,6 +194,16 @@ def test_a_damaged_or_newer_recording_is_an_error_and_no_pass(repo):
     )
 
 
+def test_what_a_recorder_left_before_the_first_call_is_neither_saved_nor_replayed(repo):
+    repo.record()
+    run = repo.path / ".reproseed/agent/run/run.json"
+    run.write_text(json.dumps(json.loads(run.read_text()) | {"calls": None, "exitCode": None}))
+    run.with_name("calls.jsonl").write_text("")
+    for command in (["save", "run", "--title", "T"], ["run", "run"], ["export", "run"]):
+        ran = repo.agent(*command)
+        assert (ran.code, bool(ran.says("it has no call to a model"))) == (1, True)
+
+
 def test_telemetry_may_differ_but_an_unrecorded_use_of_the_api_may_not(repo):
     repo.record()
 

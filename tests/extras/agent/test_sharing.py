@@ -186,6 +186,15 @@ def test_a_bundle_is_reproduced_only_by_the_failure_that_its_author_saw(repo, ca
     assert json.loads(capfd.readouterr().out)["status"] == status
 
 
+def test_a_failure_that_its_author_never_saw_in_a_sandbox_is_not_called_reproduced(repo, capfd):
+    repo.record()
+    repo.save("command:cat build/prices.txt")
+    assert repo.agent("export", "run", env={"REPROSEED_TRUST": "1"}).says("cannot tell the failure")
+    capfd.readouterr()
+    cli.main(["replay", str(repo.path / "run.zip"), "--json"])
+    assert json.loads(capfd.readouterr().out)["status"] == "error"
+
+
 def test_a_password_that_a_model_writes_or_that_is_a_plain_word_is_masked(repo, tmp_path):
     repo.write("database.yml", "password: marmalade\n")
     repo.commit()
