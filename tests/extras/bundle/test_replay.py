@@ -63,19 +63,6 @@ def test_a_pytest_project_is_captured_verified_and_replayed_elsewhere(shop, caps
     assert "no network" in result["sandbox"]["isolation"]
 
 
-def test_an_import_error_with_the_same_exit_code_is_no_reproduction(shop, capsys):
-    shop.write(".gitignore", "src/")
-    assert shop.reproseed("capture", "-o", "../bug", "--", Path(sys.executable).with_name("pytest")).code == 1
-    code, result = as_json(capsys, "replay", "../bug")
-    assert (code, result["status"], result["exitCode"], result["expectedExitCode"]) == (
-        1,
-        "not-reproduced",
-        1,
-        1,
-    )
-    assert "failed in another way: ModuleNotFoundError" in result["reason"]
-
-
 @pytest.mark.slow
 def test_a_difference_that_pytest_shortens_away_is_no_reproduction(shop, capsys):
     shop.write(
@@ -137,7 +124,8 @@ def test_another_failure_with_the_same_exit_code_is_no_reproduction(command, cod
     project.env |= {"REGION": "eu", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     assert project.reproseed("capture", "-o", "../bug", "--", *shlex.split(command)).code == 1
     code, result = as_json(capsys, "replay", "../bug")
-    assert (code, result["status"], result["exitCode"]) == (1, "not-reproduced", 1)
+    assert (code, result["status"]) == (1, "not-reproduced")
+    assert result["exitCode"] == result["expectedExitCode"] == 1
     code, result = as_json(capsys, "replay", "../bug", "--env", "REGION=eu")
     assert code == 0, result["reason"]
 

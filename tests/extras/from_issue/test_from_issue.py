@@ -102,7 +102,7 @@ def test_a_test_that_fails_on_the_fix_too_exits_1_and_does_not_replay(project, t
     commits = ("--commit", "buggy", "--fixed-commit", "fixed", "--runs", 2)
     ran = project.reproseed("from-issue", "--repo", clone, *GIVEN, *commits, "-o", "out")
     assert ran.code == 1
-    assert ran.says("not_passing_on_fix")
+    assert ran.says("claim repeatable_base_failure reason not_passing_on_fix")
     assert not ran.says("reproseed replay")
     assert replay(open_bundle(project.path / "out"), ReplayOptions()).verdict is Verdict.ERROR
 

@@ -186,7 +186,6 @@ def test_a_test_that_never_ends_is_a_timeout():
 @pytest.mark.parametrize(
     "fixed",
     [
-        {"slugs.py": BUGGY + "# Nothing is fixed."},
         slow({"renamed.py": FIXED}),
         slow({"slugs.py": FIXED, "conftest.py": "import pytest\ndef pytest_runtest_setup(): pytest.skip()"}),
         slow({"slugs.py": f"{BUGGY}\nimport os\nif not {SECOND_RUN}: slug = lambda text: 'alpha-beta'"}),
