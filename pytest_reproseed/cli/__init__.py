@@ -1,4 +1,4 @@
-"""The `reproseed` command."""
+"""Read the arguments of `reproseed`, and run the subcommand that they name."""
 
 import argparse
 import os

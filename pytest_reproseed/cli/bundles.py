@@ -1,4 +1,4 @@
-"""The commands for bundles: capture, export, verify, replay and snapshot."""
+"""Define and run the commands for bundles: capture, export, verify, replay and snapshot."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""The command `reproseed from-issue`."""
+"""Define and run `reproseed from-issue`."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""The command `reproseed report`."""
+"""Define and run `reproseed report`."""
 
 import argparse
 import json

@@ -1,1 +1,1 @@
-"""The features around the main job. Nothing outside this package imports them until they are asked for."""
+"""These features surround the main job. Nothing else imports them until they are asked for."""

@@ -32,7 +32,7 @@ def remove(path: Path) -> None:
 
 
 class Afterwards:
-    """A shell script that runs on `close`, or when this process dies, be it by SIGKILL."""
+    """It runs a shell script on `close`, or when this process dies, be it by SIGKILL."""
 
     def __init__(self, script: str, *arguments: str, env: dict[str, str] | None = None) -> None:
         self._process = subprocess.Popen(
@@ -75,7 +75,7 @@ class Ending(Enum):
 
 
 class Excerpt:
-    """The start and the end of a stream: test runners put their verdict last."""
+    """It keeps the start and the end of a stream, since test runners put their verdict last."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -107,7 +107,7 @@ class Excerpt:
 
 
 class Gauge:
-    """Something that is measured now and then, since the kernel offers us no limit on it."""
+    """It measures now and then something on which the kernel offers us no limit."""
 
     def __init__(self, ending: Ending, exceeded: Callable[[], bool], interval: float) -> None:
         self.ending = ending
@@ -137,7 +137,7 @@ def start_piped(
 
 
 class ProcessWatch:
-    """Waits for a process until it exits or passes a limit, and keeps a bounded part of its output."""
+    """It waits for a process until it exits or passes a limit, and keeps a bounded part of its output."""
 
     def __init__(
         self,
@@ -182,7 +182,7 @@ class ProcessWatch:
 
 
 class Tee:
-    """Passes one stream of a command on to ours, and keeps a copy.
+    """It passes one stream of a command on to ours, and keeps a copy.
 
     A terminal stays a terminal, so that the command colors and flushes as it does without us.
     """
@@ -247,7 +247,7 @@ class TeedRun:
 
 
 def run_teed(words: Sequence[str], env: Mapping[str, str], most_bytes: int) -> TeedRun:
-    """Run a command as the shell would, and keep what it prints. Raises OSError if it cannot be started."""
+    """Run a command as the shell would, and keep what it prints. Raise OSError if it cannot be started."""
     stdout, stderr = streams = Tee(1, most_bytes), Tee(2, most_bytes)
     began = time.monotonic()
     try:

@@ -1,4 +1,4 @@
-"""A call to a model in any of the three APIs: how it is stored, and what its request and its reply say.
+"""Store a call to a model in any of the three APIs, and read what its request and its reply say.
 
 Bodies come from other people's programs, so nothing here assumes that a key has its documented type. A stream is
 stored with the pieces of each text joined, since a secret or a path can be split anywhere between two of them.

@@ -303,9 +303,7 @@ class SandboxRunner(Runner):
             if self._options:
                 # `reproseed replay` has no --trust.
                 way_out = " Allow more with --memory." * (done.ending is Ending.MEMORY_LIMIT)
-            raise ReproseedError(
-                f"The sandbox stopped {command[0]} at its {done.ending.value.replace('-', ' ')}.{way_out}"
-            )
+            raise ReproseedError(f"The sandbox stopped {command[0]} at its {done.ending.in_words}.{way_out}")
         return CommandEnd(done.exit_code, "\n".join((done.stdout + done.stderr).splitlines()[-_TAIL_LINES:]))
 
 

@@ -1,1 +1,1 @@
-"""A reproduction that can travel: written on one machine, checked and replayed on another."""
+"""Write a reproduction on one machine, and check and replay it on another."""

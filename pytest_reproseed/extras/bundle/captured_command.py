@@ -9,7 +9,6 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -57,6 +56,7 @@ from pytest_reproseed.extras.bundle.writing import Draft
 from pytest_reproseed.extras.processes import TeedRun, run_teed
 from pytest_reproseed.extras.sandbox.contents import read_file, write_file
 from pytest_reproseed.extras.sandbox.model import RESULTS, WORKSPACE, Execution
+from pytest_reproseed.files import scratch_folder
 from pytest_reproseed.scrub.redaction import redact
 
 _RUNNERS = ("uv", "poetry", "pdm", "pipenv")
@@ -183,15 +183,15 @@ def capture(words: Sequence[str], root: Path, source: ProjectSource) -> tuple[Dr
 
 def _run(words: Sequence[str]) -> tuple[TeedRun, bytes | None]:
     env = dict(os.environ)
-    with tempfile.TemporaryDirectory(prefix="reproseed-", ignore_cleanup_errors=True) as scratch:
+    with scratch_folder() as scratch:
         if takes_the_probe(words):
-            Path(scratch, PROBE).write_bytes(probe_source())
-            env |= probe_variables(scratch, env)
+            (scratch / PROBE).write_bytes(probe_source())
+            env |= probe_variables(str(scratch), env)
         try:
             finished = run_teed(words, env, STREAM_BYTES)
         except OSError as error:
             raise NotStarted(words[0], error) from None
-        written = Path(scratch, SESSION_FILE)
+        written = scratch / SESSION_FILE
         return finished, written.read_bytes() if written.exists() else None
 
 

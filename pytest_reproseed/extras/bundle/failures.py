@@ -36,7 +36,7 @@ class PytestFailure(Record):
     phase: str
     message: str
     place: str = ""
-    """File and line, if those are the project's."""
+    """It names the file and line, if those are the project's."""
     compared: list[str] = Field(default=[], description="A hash of each side, if the message shortens them.")
     frames: list[str] = Field(default=[], description="The project's lines that led there, outermost first.")
 
@@ -202,17 +202,17 @@ _MOST_SIGNS = 5000
 @dataclass(frozen=True)
 class OutputSignature:
     ending: tuple[str, ...]
-    """The lines from the last uncaught exception on, or all lines if there is none."""
+    """These are the lines from the last uncaught exception on, or all lines if there is none."""
     places: frozenset[str]
-    """The project's files and lines that it names, which tell one bare `assert` from another."""
+    """It names these files and lines of the project, which tell one bare `assert` from another."""
     tests: frozenset[str]
     error_types: frozenset[str]
     errors: frozenset[str]
     values: frozenset[str]
     complaints: frozenset[str]
-    """Lines such as "error: …", of compilers and TAP."""
+    """Compilers and TAP print these lines, such as "error: …"."""
     lacks: frozenset[str]
-    """Lines that say that a program, a module, a file or the network is not there."""
+    """These lines say that a program, a module, a file or the network is not there."""
 
     @classmethod
     def of(cls, output: str) -> "OutputSignature":
@@ -242,7 +242,7 @@ class OutputSignature:
         return cls(_ending(output), frozenset(places), *masked)
 
     def summary(self) -> str:
-        """Empty if the output names no failure."""
+        """Return the failure that the output names, or an empty text."""
         return some(sorted(self.tests or self.errors or self.complaints or self.lacks or self.error_types), 3)
 
     def difference_in(self, now: "OutputSignature", *, same_style: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""What a bundle is made of. docs/bundles.md describes the same for people.
+"""Define what a bundle is made of. docs/bundles.md describes the same for people.
 
 Later additions to version 1 must be optional keys, since readers ignore those that they do not know. Beside
 the models here, `captured_command.Command` defines command.json and `snapshot.Snapshot` defines

@@ -1,4 +1,4 @@
-"""A pytest plugin that writes down how each test failed, whatever pytest was told to print.
+"""This pytest plugin writes down how each test failed, whatever pytest was told to print.
 
 It is copied out and loaded by the project's own Python, so it imports nothing of ours.
 """

@@ -78,7 +78,7 @@ _MOST_WATCHED = 100_000
 
 
 class WatchedProject:
-    """The project that the user stands in. git is not asked, since the folder may be a stranger's."""
+    """It watches the user's current project without git, since the folder may be a stranger's."""
 
     def __init__(self, folder: Path) -> None:
         is_project = any(os.path.exists(folder / mark) for mark in _MARKS)
@@ -117,9 +117,9 @@ class ReplaySummary:
     checks: Sequence[Check] = ()
     manifest: Manifest | None = None
     checkout_changes: list[str] | None = None
-    """None if there is no checkout here."""
+    """It is None if there is no checkout here."""
     bundle_untouched: bool | None = None
-    """None if nothing was run."""
+    """It is None if nothing was run."""
 
     @property
     def verdict(self) -> Verdict:

@@ -1,4 +1,4 @@
-"""The environment in which something happened. It holds no absolute path, and no variable's value."""
+"""Describe the environment in which something happened, with no absolute path and no variable's value."""
 
 import json
 import os

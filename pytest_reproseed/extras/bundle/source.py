@@ -29,7 +29,7 @@ _MOST_FILES = 50_000
 class ProjectSource:
     files: dict[str, SourceFile] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    """The reason, by path."""
+    """It gives the reason for each path."""
     redacted: list[str] = field(default_factory=list)
     asked_for: list[str] = field(default_factory=list)
     """They look secret or hold a secret, and are stored as they are because the user named them."""

@@ -60,9 +60,9 @@ class Draft:
             created_by=f"pytest-reproseed {version('pytest-reproseed')}",
         )
         self.facts: dict[str, str] = {}
-        """For the top of the card, by label."""
+        """These go at the top of the card, by label."""
         self.sections: dict[str, str] = {}
-        """For the card too: plain text, by heading."""
+        """These plain texts go on the card too, by heading."""
         self.source = source or ProjectSource()
         self.manifest.security_exceptions += [
             f"{name} was named with --include." for name in self.source.asked_for

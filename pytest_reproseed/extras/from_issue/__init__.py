@@ -1,1 +1,1 @@
-"""From an issue to a test that is shown, in the sandbox, to fail at one commit."""
+"""Turn an issue into a test that is shown, in the sandbox, to fail at one commit."""

@@ -16,7 +16,7 @@ FEWEST_RUNS, MOST_RUNS = 2, 10
 
 
 class Claim(str, Enum):
-    """In rising order."""
+    """The claims are in rising order."""
 
     REJECTED = "rejected"
     COLLECTED = "collected"
@@ -113,11 +113,11 @@ RULES = (
 
 @dataclass(frozen=True)
 class Shape:
-    """What the runs are later compared with."""
+    """It holds what the runs are later compared with."""
 
     imported: frozenset[str]
     used: frozenset[str]
-    """Top-level modules of which the test reads something."""
+    """The test reads something of these top-level modules."""
     takes_fixtures: bool
     patches: bool
     symptom_is_message: bool

@@ -34,7 +34,7 @@ class TreeEntry:
     mode: Mode
     id: str
     content: bytes | None
-    """None for a submodule, and for a file that a bundle left out."""
+    """It is None for a submodule, and for a file that a bundle left out."""
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ _SCHEMA = {
 
 
 class _Provider(ABC):
-    """Asks a model for a candidate: one request an attempt, with no retry that the user did not ask for."""
+    """It asks a model for a candidate once an attempt, with no retry that the user did not ask for."""
 
     company: str
     default_model: str

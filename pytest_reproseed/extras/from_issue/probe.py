@@ -1,4 +1,4 @@
-"""A pytest plugin that runs inside the sandbox and writes down what happened.
+"""This pytest plugin runs inside the sandbox and writes down what happened.
 
 It is loaded there as `reproseed_probe`, beside whichever pytest the project asks for, and imports nothing of ours.
 """

@@ -1,1 +1,1 @@
-"""One issue for each bug: the REST client, the issue's text, and finding the issue again."""
+"""Keep one issue for each bug: word it, file it and find it again."""

@@ -38,7 +38,7 @@ class Refused(ReproseedError):
 
     @property
     def holds_for_all(self) -> bool:
-        """A bad token or a limit does. A locked issue must not hold up the others."""
+        """Tell whether every request would be refused. A locked issue must not hold up the others."""
         return self.status in (401, 429)
 
 

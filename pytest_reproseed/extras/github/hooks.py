@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from pytest_reproseed.report.model import Finished
 
 _Errand = tuple[str, Callable[[IssueTracker], Filed]]
-"""What it is about, and the work."""
+"""An errand pairs what it is about with the work."""
 
 
 class Filing:
@@ -45,7 +45,7 @@ class Filing:
         # Before the tests, which may change files, as writing an emitted test does.
         self._checkout = None if hasattr(config, "workerinput") else Checkout.at(config.rootpath)
         self._lines: list[tuple[str, bool]] = []
-        """Each with whether it tells of an error."""
+        """Each line comes with whether it tells of an error."""
         self._interrupted = False
         self._passes = Passes()
         if config.option.reproseed_github_close:
@@ -155,10 +155,10 @@ class EmittedFile:
     fingerprint: str | None
     defect: bool
     size: int
-    """How many tests it has, whether or not they were selected."""
+    """It has so many tests, whether or not they were selected."""
     browsers: set[str] = field(default_factory=set)
     passed: set[tuple[str, str]] = field(default_factory=set)
-    """Node ids, with each stage that went through."""
+    """It pairs node ids with each stage that went through."""
     doubt: str = ""
 
     @property
@@ -175,7 +175,7 @@ class EmittedFile:
 
 
 class Passes:
-    """A pytest plugin that notes which emitted tests have shown in this session that their bug is gone."""
+    """This pytest plugin notes which emitted tests have shown in this session that their bug is gone."""
 
     def __init__(self) -> None:
         self.files: dict[str, EmittedFile] = {}

@@ -76,9 +76,9 @@ class IssueTally(BaseModel):
     last: AwareDatetime
     browsers: list[_Word] = []
     filer: _Word = ""
-    """Random. By this we know our own issue when the reply to creating it was lost."""
+    """By this random word we know our own issue when the reply to creating it was lost."""
     runs: list[_Word] = []
-    """The ids of runs that are counted. Comments have them too, except for the first."""
+    """The runs with these ids are counted. Comments have them too, except for the first."""
 
     def comment(self) -> str:
         return f"<!-- reproseed-tally: {self.model_dump_json(by_alias=True)} -->"
@@ -98,7 +98,7 @@ def heading(fingerprint: str, tally: IssueTally) -> str:
 
 
 class Marked:
-    """An issue's body. The marker is on its first line, unless someone wrote above our whole heading."""
+    """It reads an issue's body, whose first line is the marker unless someone wrote above our heading."""
 
     def __init__(self, body: str) -> None:
         self.fingerprint: str | None = None

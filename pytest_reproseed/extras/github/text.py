@@ -40,13 +40,13 @@ NOT_SEEN_TO_PASS = (
 
 @dataclass(frozen=True)
 class Sighting:
-    """One run, whose report is redacted already."""
+    """It stands for one run, whose report is redacted already."""
 
     report: Report
     when: datetime
     folder_name: str
     companions: tuple[str, ...] = ()
-    """The ids of other runs of this bug that are filed with it, and count as one with it."""
+    """The runs of this bug with these ids are filed with it, and count as one with it."""
 
     @property
     def run_id(self) -> str:
@@ -61,7 +61,7 @@ class Sighting:
 
     @property
     def fingerprint(self) -> str | None:
-        """None unless the run ended with a test for a bug that is still there."""
+        """It is None unless the run ended with a test for a bug that is still there."""
         digest = "" if self.report.passes_here else self.report.fingerprint or ""
         return digest if self.report.status.has_test and re.fullmatch("[0-9a-f]{64}", digest) else None
 

@@ -1,4 +1,4 @@
-"""What both back ends do: give the files to a user, start the command cleanly, and watch its limits."""
+"""Give the files to a user, start the command cleanly, and watch its limits, for both back ends."""
 
 import os
 import pwd

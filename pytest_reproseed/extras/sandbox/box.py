@@ -1,4 +1,4 @@
-"""The sandbox as its users see it: a workspace, and commands that run in it."""
+"""Offer a workspace and run commands in it, whichever back end confines them."""
 
 import os
 import posixpath
@@ -52,9 +52,9 @@ class Backend(Protocol):
     name: str
     env: dict[str, str]
     needs: Sequence[str]
-    """Python requirements that it cannot lend, and that must be installed."""
+    """It cannot lend these Python requirements, so they must be installed."""
     before_pip: Sequence[list[str]]
-    """Commands that provide pip."""
+    """These commands provide pip."""
 
     def execute(self, job: SandboxJob) -> Execution: ...
 

@@ -286,7 +286,7 @@ def _may_mount() -> bool:
 
 
 class _UserMapping:
-    """For a container's root, who may mount only in a user namespace.
+    """This is for a container's root, who may mount only in a user namespace.
 
     bubblewrap would map root alone into it, which leaves no user to drop to.
     """

@@ -1,4 +1,4 @@
-"""The back end for machines without bubblewrap: Docker or Podman.
+"""Run the sandbox in Docker or Podman, on machines without bubblewrap.
 
 It has never been run against an engine: its tests put a script in place of the client.
 

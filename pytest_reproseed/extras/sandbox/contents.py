@@ -36,7 +36,7 @@ def disk_usage(root: Path) -> int:
 
 
 def unlock(root: Path) -> None:
-    """Undo a `chmod 000`, which would hide files from us. Only while nothing runs."""
+    """Undo a `chmod 000`, which would hide files from us. Call it only while nothing runs."""
     root.chmod(0o755)
     for name, status in walk(root):
         needed = 0o700 if stat.S_ISDIR(status.st_mode) else 0o400 if stat.S_ISREG(status.st_mode) else 0

@@ -35,12 +35,12 @@ _LISTS_IN_FOLDERS = ("requirements/{}.txt", "{}/requirements.txt")
 class Declared:
     requirements: list[str] = field(default_factory=list)
     lists: list[str] = field(default_factory=list)
-    """Requirements files."""
+    """These are requirements files."""
     buildable: bool = False
     """It is a package, whose build may name further requirements."""
     extras: list[str] = field(default_factory=list)
     npm: list[str] = field(default_factory=list)
-    """The command that installs what package.json asks for."""
+    """This command installs what package.json asks for."""
 
 
 def declared(root: Path, folder: str = ".") -> Declared:
@@ -185,16 +185,16 @@ class Installation:
     done: tuple[tuple[InstallCommand, Execution], ...] = ()
     withheld: bool = False
     refused: tuple[str, ...] = ()
-    """The hosts and ports that the proxy kept an installer from."""
+    """The proxy kept an installer from these hosts and ports."""
 
     @property
     def problem(self) -> str | None:
-        """Why the dependencies are not there."""
+        """Say why the dependencies are not there."""
         return next(iter(self._failures(builds_project=False)), None)
 
     @property
     def warning(self) -> str | None:
-        """Why the project itself is not installed, though what it lists is."""
+        """Say why the project itself is not installed, though what it lists is."""
         return next(iter(self._failures(builds_project=True)), None)
 
     def _failures(self, builds_project: bool) -> list[str]:

@@ -1,4 +1,4 @@
-"""Where pip and npm find packages on this machine, without whatever lets them log in."""
+"""Find out where pip and npm get packages on this machine, without whatever lets them log in."""
 
 import ast
 import json
@@ -31,7 +31,7 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTI
 
 
 class Indexes:
-    """The variables and folders that an installer gets."""
+    """It holds the variables and folders that an installer gets."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -39,7 +39,7 @@ class Indexes:
         self.env = {name: os.environ[name] for name in ("no_proxy", "NO_PROXY") if name in os.environ}
         self.mounts = [Mount(folder, "/sandbox/certificates")]
         self.withheld = False
-        """Whether an address had a credential in it."""
+        """It tells whether an address had a credential in it."""
         for name in _PROXIES:
             self._places(name, os.environ.get(name, ""))
         for name in _CERTIFICATES:

@@ -1,4 +1,4 @@
-"""What a command in the sandbox is allowed, and what became of it."""
+"""Describe what a command in the sandbox is allowed, and what became of it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -12,7 +12,7 @@ MIB = 1024 * 1024
 
 WORKSPACE = "/workspace"
 RESULTS = "/results"
-"""Writable like the workspace, for reports that should not count as changes to it."""
+"""It is writable like the workspace, for reports that should not count as changes to it."""
 VENV = "/sandbox/venv"
 
 
@@ -40,7 +40,7 @@ class Enforced:
 
 @dataclass(frozen=True)
 class Boundary:
-    """What held during one run, for its report."""
+    """It records what held during one run, for its report."""
 
     backend: str
     isolation: tuple[str, ...]
@@ -66,7 +66,7 @@ class Boundary:
 class Execution:
     ending: Ending
     exit_code: int | None
-    """None unless the command exited by itself. Death by a signal is 128 plus its number."""
+    """It is None unless the command exited by itself. Death by a signal is 128 plus its number."""
     stdout: str
     stderr: str
     truncated: bool
@@ -83,7 +83,7 @@ class Mount:
 
 @dataclass(frozen=True)
 class SandboxJob:
-    """One command, as a back end gets it."""
+    """A back end gets each command in this form."""
 
     command: Sequence[str]
     env: Mapping[str, str]
@@ -110,11 +110,11 @@ class SandboxJob:
 
 @dataclass(frozen=True)
 class Support:
-    """Whether this machine can sandbox."""
+    """It tells whether this machine can sandbox."""
 
     backend: str
     problem: str | None = None
-    """Why not, and the way out."""
+    """It says why not, and gives the way out."""
 
 
 def last_words(stderr: str) -> str:

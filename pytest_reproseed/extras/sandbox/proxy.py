@@ -43,7 +43,7 @@ class Destination(NamedTuple):
 
     @classmethod
     def of(cls, url: str) -> "Destination":
-        """Raises ValueError for anything but an HTTP or HTTPS address."""
+        """Raise ValueError for anything but an HTTP or HTTPS address."""
         parts = urlsplit(url)
         if parts.scheme not in _PORTS or not parts.hostname:
             raise ValueError(f"{url!a} is no HTTP address")

@@ -1,4 +1,4 @@
-"""Runs inside the sandbox, as `relay.py COMMAND…`, with the standard library alone.
+"""This runs inside the sandbox, as `relay.py COMMAND…`, with the standard library alone.
 
 Installers speak TCP, and only a Unix socket leads out to the proxy. This joins the two while the command runs.
 """
