@@ -40,6 +40,7 @@ from pytest_reproseed.scrub.redaction import find_secrets
 from pytest_reproseed.scrub.secret_names import is_secret_path
 
 _LARGEST_FILE, _LARGEST_STATE = 5 * MIB, 100 * MIB
+_SUBMODULE = "160000"
 _AUTHOR = {"user.name": "Replay", "user.email": "replay@example.invalid"}
 _MOST_COPIED_FILES, _MOST_COPIED_BYTES = 2000, 100 * 2**20
 _CACHES = {OURS, "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
@@ -106,6 +107,12 @@ def learn_secret_files(root: Path) -> set[str]:
     secret = set(filter(is_secret_path, names))
     for name in secret:
         _learn_from(root / name)
+    # git does not look into a submodule. What that tracks is part of its code, and stays.
+    for entry in listed(root, "ls-files", "--stage"):
+        name = entry.partition("\t")[2]
+        if entry.startswith(_SUBMODULE) and (root / name).is_dir() and top_of(root / name) == root / name:
+            own = learn_secret_files(root / name) - set(listed(root / name, "ls-files"))
+            secret |= {f"{name}/{path}" for path in own}
     return secret
 
 

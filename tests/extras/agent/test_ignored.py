@@ -86,6 +86,19 @@ def test_a_secret_file_in_an_ignored_folder_is_neither_stored_nor_given_to_a_rep
     assert repo.json("run", "run")["verdict"] == "passed"
 
 
+def test_a_secret_file_in_a_submodule_is_neither_stored_nor_given_to_a_replay(repo, make_repo):
+    repo.git(
+        "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(make_repo("library").path), "lib"
+    )
+    repo.commit()
+    repo.write("lib/.env", "STRIPE=Zq83kfLw02mmXa\n")
+    repo.record(Say("I saw Zq83kfLw02mmXa."))
+    assert "Zq83kfLw02mmXa" not in repo.stored()
+    repo.save("command:! test -s lib/.env && test -s lib/notes.txt")
+    assert repo.json("run", "run")["verdict"] == "passed"
+    assert repo.agent("export", "run").code == 0
+
+
 def test_a_secret_file_is_given_to_a_replay_if_copy_lists_it(repo):
     repo.write(".env", "MODE=on\n")
     repo.write("build/.env", "MODE=on\n")
