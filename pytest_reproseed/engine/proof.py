@@ -142,7 +142,7 @@ class Proof:
             if broken is None or broken not in candidate or broken == self._trials.failing_step:
                 break
             # The second half of a pair may look needed (switch on, switch off). Further links rarely do.
-            if link and broken in self._passes_without:
+            if link and self.reasons.get(broken) in (Reason(Why.NEEDED), Reason(Why.CONTROL)):
                 break
             chain.append(broken)
             candidate = self._problem.without(candidate, [broken])

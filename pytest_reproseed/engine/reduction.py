@@ -13,7 +13,9 @@ from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.proof import Proof
 from pytest_reproseed.engine.result import NotReliable, Reason, Result, Status, Stop, Unstable, Why, caveat
 from pytest_reproseed.engine.search import search
-from pytest_reproseed.engine.trials import Trials
+from pytest_reproseed.engine.trials import ControlTrials, Trials
+
+_FIRST_CHECK = 12
 
 
 @dataclass(frozen=True)
@@ -189,12 +191,18 @@ class Reduction:
 
 
 def _search_and_check(trials: Trials) -> None:
-    """Most searches never lose the control, so the first one runs unchecked and only its end is tested."""
+    """Most searches never lose the control, so the first one asks it only now and then, and at its end."""
+    trials.next_check = _FIRST_CHECK
     search(trials)
-    trials.check_controls = True
-    if not trials.controlled(trials.current):
-        trials.back_off()
-        search(trials)
+    was_cut_off, trials.check_controls = trials.check_controls, True
+    if trials.controlled(failing := trials.current):
+        return
+    trials.back_off()
+    if trials.rules.control_tries == 1 and not was_cut_off:
+        search(passing := ControlTrials(trials, failing))
+        if passing.current == trials.current or trials.resume(passing.current):
+            return
+    search(trials)
 
 
 def reduce_steps(

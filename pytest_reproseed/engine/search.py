@@ -109,7 +109,7 @@ def bisect_prefixes(trials: Trials, shortest_prefix: Callable[[Prefixes, Sequenc
         prior.learn(0, 0)
     while undecided := [step for step in trials.current if step not in kept]:
         cut = shortest_prefix(partial(_prefix, trials, undecided, kept), prior.weights(len(undecided)))
-        if cut == 0:
+        if cut == 0 or trials.has_gone_astray():
             return
         prior.learn(len(undecided), cut)
         kept |= problem.with_ancestors([undecided[cut - 1]])

@@ -1,7 +1,7 @@
 """What has been seen of each candidate, and the lists that were seen to reproduce."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import islice
 
@@ -52,13 +52,15 @@ class Trials:
         self.bug = bug
         self.controls = controls
         self.check_controls = False
-        """It is off during a first search, whose end alone is checked."""
+        """It is off during a first search, which is checked only now and then."""
+        self.next_check = float("inf")
+        """That is once so many candidates have been tried."""
         self.failing_step: int | None = None
         self.history = [ledger.best]
         self.seen: dict[Steps, list[Outcome]] = {}
         self.guessed_misses: dict[Steps, Outcome] = {}
         """These skipped time or were hasty. One can stand in for a miss, but never for the only real one."""
-        self._rules = rules
+        self.rules = rules
         self._skipping = skipping
         self._batch = batch
         self._lanes = lanes
@@ -142,7 +144,7 @@ class Trials:
 
         if answer is Answer.MIXED:
             self._recheck_baseline()
-        if answer is Answer.MIXED and not self._rules.keep_steadying_steps:
+        if answer is Answer.MIXED and not self.rules.keep_steadying_steps:
             shown = sum(map(self.bug.shown_by, seen))
             raise Unstable(
                 f"Replays of the same {len(candidate)} steps disagreed: "
@@ -164,8 +166,8 @@ class Trials:
 
     def _recheck_baseline(self) -> None:
         """A candidate wavers. Find out whether that is because of what was deleted, or the baseline was lucky."""
-        missing = self._rules.reliable_runs - len(self.ledger.outcomes(Phase.BASELINE))
-        for _ in range(missing if self._rules.recheck_baseline else 0):
+        missing = self.rules.reliable_runs - len(self.ledger.outcomes(Phase.BASELINE))
+        for _ in range(missing if self.rules.recheck_baseline else 0):
             if not self.bug.shown_by(self.ledger.replay(Phase.BASELINE, self.problem.everything)):
                 raise NotReliable("The failure did not come in every replay of the whole list.")
 
@@ -180,6 +182,14 @@ class Trials:
     def controlled(self, steps: Steps, runs: int = 1) -> bool:
         return all(control.admits(steps) and control.holds(steps, runs) for control in self.controls)
 
+    def has_gone_astray(self) -> bool:
+        """Return whether a first search is found to have lost its control, so that the rest of it would be wasted."""
+        if self.check_controls or len(self.seen) < self.next_check:
+            return False
+        self.next_check = 2 * len(self.seen)
+        self.check_controls = not self.controlled(self.current)
+        return self.check_controls
+
     def acceptable(self, steps: Steps) -> bool:
         """Return whether a list that reproduces may be the result."""
         return self.controlled(steps)
@@ -190,7 +200,7 @@ class Trials:
             return None
         # A step stays on this evidence, so it needs as many replays as a miss does.
         lost = next(control for control in self.controls if not control.holds(candidate))
-        if not self._rules.keep_steadying_steps and lost.wavers(candidate, confirm_runs):
+        if not self.rules.keep_steadying_steps and lost.wavers(candidate, confirm_runs):
             raise Unstable(f"Replays of the control for the same {len(candidate)} steps disagreed.")
         return Answer.LOSES_CONTROL
 
@@ -250,3 +260,20 @@ class Trials:
 
     def has_reproduced(self, steps: Steps) -> bool:
         return any(map(self.bug.shown_by, self.seen.get(steps, ())))
+
+
+class ControlTrials(Trials):
+    """These find what a list that has lost its control must get back, and replay nothing but the controls.
+
+    A list that holds one which fails will probably fail too, so only the end of this search is tried for that.
+    """
+
+    def __init__(self, trials: Trials, failing: Steps) -> None:
+        problem = replace(trials.problem, pinned=frozenset(failing))
+        super().__init__(problem, trials.ledger, trials.bug, trials.rules, trials.controls)
+
+    def attempt(self, candidate: Steps, phase: Phase, *, hits: int = 1, misses: int = 1) -> Trial:
+        if not (self.problem.pinned.issubset(candidate) and self.controlled(candidate)):
+            return Trial(Answer.LOSES_CONTROL)
+        self.history.append(candidate)
+        return Trial(Answer.ADOPTED)

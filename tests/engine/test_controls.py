@@ -52,6 +52,25 @@ def test_a_fault_that_the_failure_does_not_need_is_deleted(size):
     assert (result.kept, result.control) == ((4,), ControlKind.NONE)
 
 
+def test_what_only_the_good_build_needs_is_found_by_replays_there():
+    needed = {7, 19, 31}
+    rig = Rig(40, needs(7), good_build=lambda steps: PASS if needed <= set(steps) else BUG)
+    assert rig.run().kept == (7, 19, 31)
+    phases = [phase for phase, _ in rig.calls]
+    lost = rig.calls.index((Phase.CONTROL, (7,)))
+    assert phases[lost:].count(Phase.SEARCH) == 1
+
+
+def test_the_search_goes_on_if_what_the_good_build_needs_hides_the_failure():
+    """Step 19 mends what step 7 breaks, unless step 12 came between."""
+    rig = Rig(
+        40,
+        lambda steps: BUG if 7 in steps and (12 in steps or 19 not in steps) else PASS,
+        good_build=lambda steps: PASS if 19 in steps else BUG,
+    )
+    assert rig.run().kept == (7, 12, 19)
+
+
 @both_searches
 def test_a_result_must_pass_on_the_good_build(size):
     result = Rig(size, stale_search, good_build=fixed_search).run()
