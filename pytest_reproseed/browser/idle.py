@@ -27,6 +27,7 @@ _LOOK = """([element, another]) => {
   return !top || element.contains(top) ? "ready" : "covered";
 }"""
 _STILL_MS = 100
+_MOST_DOCUMENTS = 3
 _HORIZON_MS = 60_000
 _SOON_MS, _PATIENCE_MS, _LONG_POLL_MS = 4000, 8000, 1500
 # In this time Playwright finds out what is in an action's way.
@@ -162,6 +163,14 @@ class Idleness:
 
 
 def _look_at(locator: Locator, needs: Needs) -> str:
+    """A document may go while it is looked at, and then its successor decides. Any other error comes again."""
+    for _ in range(_MOST_DOCUMENTS):
+        with suppress(Error):
+            return _look_once(locator, needs)
+    return _look_once(locator, needs)
+
+
+def _look_once(locator: Locator, needs: Needs) -> str:
     look: str = locator.evaluate_all(_LOOK)
     if look != "doubtful":
         return look

@@ -1,5 +1,6 @@
 """Watching Playwright's calls, cutting their timeouts, and ending a wait on a page that stands still."""
 
+import socket
 import threading
 
 import pytest
@@ -114,6 +115,18 @@ def test_every_kind_of_wait_ends_on_a_page_at_rest_and_names_the_tests_own_timeo
     )
     with pytest.raises((Error, AssertionError), match=f"Timeout {FOR_EVER}ms|expected to be visible"):
         wait(page)
+
+
+@pytest.mark.usefixtures("patient")
+def test_so_does_the_wait_for_an_element_after_a_form_that_gets_no_answer(show, page, app):
+    """The click ends before the browser's error page comes, so the document goes while it is looked at."""
+    page.set_default_timeout(FOR_EVER)
+    app.routes["POST /drop"] = lambda handler: handler.connection.shutdown(socket.SHUT_RDWR)
+    for _ in range(3):
+        show("<form method=post action=/drop><button>Go</button></form>")
+        page.click("button")
+        with pytest.raises(Error, match=f"Timeout {FOR_EVER}ms"):
+            page.click("#none")
 
 
 BLOCKS = ["popup", "download", "file_chooser", "console_message", "websocket", "worker", "request_finished"]
