@@ -12,6 +12,8 @@ from pytest_reproseed.files import write_atomically
 from pytest_reproseed.report.folder import REPORT
 from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.step_summary import MOST_BYTES, step_summary
+from pytest_reproseed.report.summary import flags_to_repeat
+from pytest_reproseed.runner.child import options_given
 
 _REPORT_PROPERTY = "reproseed_report"
 _PROPERTIES = {"Picture": "screenshot"}
@@ -19,6 +21,7 @@ _PROPERTIES = {"Picture": "screenshot"}
 
 class Ci:
     def __init__(self, config: pytest.Config) -> None:
+        self._config = config
         self._root = config.rootpath
         junit = getattr(config.option, "xmlpath", None)
         self._junit = Path(os.path.expandvars(junit)).expanduser().absolute() if junit else None
@@ -65,7 +68,7 @@ class Ci:
             (run.report, {label: self._shown(file) for label, file in run.paths.items()}) for run in finished
         ]
         with path.open("ab") as file:
-            file.write(step_summary(runs, room))
+            file.write(step_summary(runs, room, flags_to_repeat(options_given(self._config))))
 
     def _shown(self, path: Path) -> str:
         return (path.relative_to(self._root) if path.is_relative_to(self._root) else path).as_posix()

@@ -12,7 +12,9 @@ _WIDTH = 110
 _CUT = b"\nFurther runs are left out, for lack of room.\n"
 
 
-def step_summary(runs: Sequence[tuple[Report, dict[str, str]]], room: int) -> bytes:
+def step_summary(
+    runs: Sequence[tuple[Report, dict[str, str]]], room: int, flags: Sequence[str] = ()
+) -> bytes:
     """Each report comes with its files, by label. The result has at most `room` bytes."""
     reports = [report for report, _ in runs]
     verified = sum(report.status.verified for report in reports)
@@ -20,7 +22,7 @@ def step_summary(runs: Sequence[tuple[Report, dict[str, str]]], room: int) -> by
     if groups := list(groups_summary(reports)):
         parts.append(_block(groups, "text"))
     for report, paths in runs:
-        part = _block([printable(report.node_id), *summary(report, paths, _WIDTH)], "text")
+        part = _block([printable(report.node_id), *summary(report, paths, _WIDTH, flags)], "text")
         if report.test_source:
             test = _block(report.test_source.splitlines(), "python")
             part += f"\n<details><summary>The test</summary>\n{test}\n</details>\n"
