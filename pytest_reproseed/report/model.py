@@ -23,7 +23,7 @@ from pytest_reproseed.scrub.redaction import redact
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
 
 class Finding(str, Enum):

@@ -22,7 +22,9 @@ T = TypeVar("T")
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, frozen=True)
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", strict=True, frozen=True, defer_build=True
+    )
 
 
 def as_text(value: Any) -> Any:
