@@ -82,6 +82,8 @@ class WatchedCall(Generic[Where]):
     error: BaseException | None = None
     cut_short: bool = False
     """It ran into its cap, and might have succeeded in the test's own time."""
+    is_expected_to_work: bool = False
+    """Its element is not looked at first, which on a new document takes as long as many an action."""
 
     @property
     def locator(self) -> api.Locator | None:
@@ -139,6 +141,8 @@ class Caps:
     """With this, a wait also ends once the page has nothing left to do."""
     skips_sleeps: bool = False
     """So does `wait_for_timeout`."""
+    only_at: object = None
+    """If this is given, the calls in other places have their own timeouts."""
 
 
 class Calls(Generic[Where]):
@@ -217,7 +221,7 @@ class Calls(Generic[Where]):
                     self.before(call)
                 if self.caps and self.caps.skips_sleeps and call.name == "wait_for_timeout":
                     return self.sleep(_milliseconds(args[0] if args else options["timeout"]))
-                if not (self.caps and may_time_out):
+                if not (self.caps and may_time_out and self.caps.only_at in (None, place)):
                     return method(receiver, *args, **options)
                 return self._capped(
                     call,
@@ -242,7 +246,7 @@ class Calls(Generic[Where]):
                     call.kind is CallKind.CHECK or _REPEATABLE.fullmatch(call.name)
                 ):
                     return idleness.in_slices(attempt, timeout, cut_by_ms)
-                if idleness and (locator := call.locator):
+                if idleness and not call.is_expected_to_work and (locator := call.locator):
                     needs = (
                         Needs.NOTHING if call.options.get("force") else _NEEDS.get(call.name, Needs.NOTHING)
                     )

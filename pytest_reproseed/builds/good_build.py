@@ -13,7 +13,7 @@ from pytest_reproseed.builds.history import AtRevision
 from pytest_reproseed.builds.revisions import Revisions
 from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.outcome import Outcome
-from pytest_reproseed.engine.result import Status, Stop, Unstable
+from pytest_reproseed.engine.result import Misled, Status, Stop
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.files import SCRATCH_PREFIX
 from pytest_reproseed.runner.child import Children, instructions_of
@@ -25,10 +25,6 @@ SEARCH_SHARE = 0.2
 _FIRST_SECONDS = 900
 _PLACEHOLDER = re.compile(r"""'\{\}'|"\{\}"|\{\}""")
 _CD = re.compile(r"""(?:^|[;&(]\s*)(?:cd|pushd)\s+((?:"[^"]*"|'[^']*'|\\.|[^\s;&|()"'])+)\s*(?=&&|;)""")
-
-
-class Misled(Unstable):
-    """State in the pytest that stayed on the good build has changed a verdict, so its verdicts are void."""
 
 
 class GoodBuild:
@@ -80,6 +76,11 @@ class GoodBuild:
             raise ReplayError(f"On the good build, {run}.\n{run.output}")
         ending = "did not end" if run.end is End.HUNG else f"exited with {run.exit_code}"
         return Outcome.broken(detail=f"`{self._command or 'pytest'}` {ending}:\n{run.output}")
+
+    @property
+    def is_apart(self) -> bool:
+        """Return whether it has a folder of its own, and was not seen to read what this session wrote."""
+        return bool(self._build and not self._command and self._first_pass and not self._first_pass.leftovers)
 
     def needs_a_new_pytest(self) -> bool:
         """End the pytest that has stayed, and return whether any verdict rests on it."""

@@ -1,6 +1,6 @@
 """Controls: evidence that a list of steps can pass, so that its failure is the bug and not the list.
 
-A new kind of control needs a member of `ControlKind` and its place in `find_controls`.
+A new kind of control needs a member of `ControlKind`, and a class that follows `Control`.
 """
 
 from collections.abc import Callable
@@ -145,3 +145,22 @@ class Passing:
 
     def wavers(self, steps: Steps, runs: int) -> bool:
         return self.passes.ever(steps, runs)
+
+
+class SameCrash:
+    """A test that asserts only that nothing crashes needs no pass, as long as its crash is that of the whole list."""
+
+    kind = ControlKind.CRASH
+
+    def __init__(self, is_the_same: Callable[[Steps], bool]) -> None:
+        """`is_the_same` judges the replays that were made anyway."""
+        self._is_the_same = is_the_same
+
+    def admits(self, steps: Steps) -> bool:
+        return True
+
+    def holds(self, steps: Steps, runs: int = 1) -> bool:
+        return self._is_the_same(steps)
+
+    def wavers(self, steps: Steps, runs: int) -> bool:
+        return False

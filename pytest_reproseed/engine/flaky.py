@@ -404,9 +404,11 @@ class FlakyReduction:
         search_flaky(self.trials)
 
     def _control(self) -> ControlKind:
-        if self._controls:
-            return self._controls[-1].kind
-        return ControlKind.SOMETIMES if self._sometimes.has_passed(self.trials.current) else ControlKind.NONE
+        kind = self._controls[-1].kind if self._controls else ControlKind.NONE
+        is_weaker = kind in (ControlKind.NONE, ControlKind.CRASH)
+        return (
+            ControlKind.SOMETIMES if is_weaker and self._sometimes.has_passed(self.trials.current) else kind
+        )
 
 
 def _claim(reasons: Mapping[int, Reason], control: ControlKind, rate: Rate, misses: int) -> str:

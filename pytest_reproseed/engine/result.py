@@ -76,6 +76,10 @@ class Unstable(Stop):
         super().__init__(Status.UNSTABLE, message)
 
 
+class Misled(Unstable):
+    """A shortcut has changed a verdict. It is no longer taken, so the same way can be tried again."""
+
+
 class NotReliable(Unstable):
     """The whole list has passed, or failed differently, after all."""
 

@@ -17,7 +17,7 @@ from pytest_reproseed.engine.result import Stop
 from pytest_reproseed.marked.failure import Failure
 from pytest_reproseed.marked.instrument import Place, Selection
 from pytest_reproseed.marked.outline import Outline
-from pytest_reproseed.marked.record import Ending, ending_of, outcome_of
+from pytest_reproseed.marked.record import Ending, crash_in, ending_of, outcome_of
 from pytest_reproseed.marked.replay import BodyRunner
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.runner.spare_workers import SpareWorkers
@@ -60,6 +60,7 @@ class _Answer:
     code: str = ""
     facts: list[tuple[str, Fact]] = field(default_factory=list)
     anomalies: list[str] = field(default_factory=list)
+    crash: frozenset[str] | None = None
     secrets: list[str] = field(default_factory=list, repr=False)
 
 
@@ -147,7 +148,13 @@ class ParallelReplays:
         if answer.trouble:
             return ReplayError(answer.trouble)
         outcome = outcome_of(_ending_in(answer, self._table.outline), self._table, steps, options)
-        return Replay(outcome, replace(options, in_new_process=True), answer.seconds, answer.in_words)
+        return Replay(
+            outcome,
+            replace(options, in_new_process=True),
+            answer.seconds,
+            answer.in_words,
+            crash=answer.crash,
+        )
 
 
 def _ending_in(answer: _Answer, outline: Outline) -> Ending:
@@ -197,6 +204,7 @@ def carry_out(task: Task, runner: BodyRunner) -> str:
         code=failure.code,
         facts=[(name, str(value).encode(errors="replace").decode()) for name, value in failure.facts],
         anomalies=sorted(failure.anomalies),
+        crash=crash_in(run.failure, runner.outline, run.exchanges, run.output),
         secrets=list(learned_secrets()),
     )
     return _ANSWER.dump_json(answer).decode()

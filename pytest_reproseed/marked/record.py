@@ -1,6 +1,7 @@
 """Turn what was seen of a marked test's run, here or in a child pytest, into the record of a replay."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
@@ -14,11 +15,14 @@ from pytest_reproseed.errors import Overdue
 from pytest_reproseed.marked.caution import Visits, asserts_no_crash
 from pytest_reproseed.marked.failure import Failure, statement_key
 from pytest_reproseed.marked.instrument import Place
+from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.replay import BodyRun, reads_unwatched
 from pytest_reproseed.marked.same_failure import failure_in_words
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.runner.item import error_text
 from pytest_reproseed.runner.messages import End, FileRun
+from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.subject.crashes import signs_of_a_crash
 from pytest_reproseed.subject.protocol import Replay, ReplayOptions, StepSpan, Waiting, WaitPoint
 
 _SEVERAL_INPUTS = ("dblclick", "type", "press_sequentially")
@@ -67,7 +71,7 @@ def record_of_run(run: BodyRun, table: StepTable, steps: Steps, options: ReplayO
         run.seconds,
         in_words=_in_words(run),
         hung=isinstance(run.error, Overdue),
-        is_crash=bool(run.failure and asserts_no_crash(run.failure, table.outline.statements)),
+        crash=crash_in(run.failure, table.outline, run.exchanges, run.output),
         route=run.route,
         seam=selectors[-1][1] if selectors else "",
         spans=spans,
@@ -117,8 +121,15 @@ def record_of_file(run: FileRun, table: StepTable, steps: Steps, options: Replay
         failure = Failure(run.error, (("statement", statement.text), *run.facts.items()), place)
         broken = Outcome.broken(table.index(statement), f"the test {failure_in_words(failure)}")
         outcome = Outcome.failed(failure) if _target_place(options) in (None, place) else broken
-    is_crash = bool(failure and asserts_no_crash(failure, table.outline.statements))
-    return Replay(replace(outcome, hasty=run.cut_short), options, run.seconds, is_crash=is_crash)
+    crash = crash_in(failure, table.outline, (), run.output)
+    return Replay(replace(outcome, hasty=run.cut_short), options, run.seconds, crash=crash)
+
+
+def crash_in(
+    failure: Failure | None, outline: Outline, exchanges: Sequence[Exchange], output: str
+) -> frozenset[str] | None:
+    is_a_crash = failure and asserts_no_crash(failure, outline.statements)
+    return signs_of_a_crash(exchanges, output) if is_a_crash else None
 
 
 def _got_past(run: BodyRun, options: ReplayOptions) -> bool:

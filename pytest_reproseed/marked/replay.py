@@ -53,6 +53,7 @@ class BodyRun:
     failure: Failure | None = None
     """It is None also if the error is no failure: a skip, an exit or a hang."""
     route: str = ""
+    output: str = ""
     calls: list[WatchedCall[Place]] = field(default_factory=list)
     entered: dict[Place, float] = field(default_factory=dict)
     visited: dict[Place, float] = field(default_factory=dict)
@@ -88,6 +89,8 @@ class BodyRunner:
         self._liveness = Liveness()
         self._addresses: set[str] = set()
         self._saw_a_context = False
+        self._has_worked: dict[int, bool] = {}
+        """For each call, by all that led up to it, this says whether it has always gone through."""
         self._network = runner.stack.enter_context(self._routed())
         self._shared_pages = SharedPages(runner.item, self._network)
         runner.stack.enter_context(self._shared_pages.watched())
@@ -130,6 +133,16 @@ class BodyRunner:
         fixtures: list[object] = []
         troubles: list[str | None] = []
         calls_at: Counter[Place] = Counter()
+        # A fault, a wait of ours or an inlined call makes the same statements another way to a call.
+        way = hash(
+            (
+                *options.faults,
+                bool(treatment),
+                options.skips_time,
+                *(selection.inlined.values() if selection else ()),
+            )
+        )
+        ways: dict[WatchedCall[Place], int] = {}
         # Watching the checks takes a moment, which a race would notice, so the second baseline replay has to do.
         is_second = len(options.known) == 1 and not (is_candidate or options.faults)
         checks = Checks(self.idleness().is_idle) if is_second else None
@@ -147,6 +160,8 @@ class BodyRunner:
                 run.page_name = _name_of(page, tracker.frame)
 
         def before_statement(place: Place) -> None:
+            nonlocal way
+            way = hash((way, place))
             if not run.body_began:
                 run.body_began = time.monotonic()
                 fixtures.extend(map(blocking, items[0].funcargs.values()))
@@ -167,6 +182,8 @@ class BodyRunner:
 
         def before_call(call: WatchedCall[Place]) -> None:
             calls_at[call.place] += 1
+            ways[call] = hash((way, calls_at[call.place]))
+            call.is_expected_to_work = self._has_worked.get(ways[call], False)
             waits_by_itself = call.kind in (CallKind.CHECK, CallKind.WAIT)
             wait_at(
                 (call.place, calls_at[call.place]),
@@ -228,6 +245,10 @@ class BodyRunner:
         finally:
             calls.place = lambda: None
         run.visited, run.loops, run.seconds = tracker.visited, tracker.loops, ending.seconds
+        run.output = ending.output
+        self._has_worked |= {
+            at: not call.error and self._has_worked.get(at, True) for call, at in ways.items()
+        }
         run.slept += sum(call.seconds for call in run.calls if call.name == "wait_for_timeout")
         run.exchanges, run.blocked = list(traffic.exchanges), list(traffic.blocked)
         run.has_browser, run.needless_checks = self._saw_a_context, checks.needless if checks else set()

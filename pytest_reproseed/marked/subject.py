@@ -134,6 +134,16 @@ class MarkedSubject:
     def _caps(self, replays: Sequence[Replay], options: ReplayOptions) -> Caps | None:
         """A missing element costs 30 s and a failing expect 5 s, and most candidates have one."""
         runs = _visits(replays)
+        if options.artifacts and options.target:
+            # A trace is to show no call of ours, so the failing statement gets a fixed time instead.
+            place = likeness_of(options.target.failures).first.place
+            ms = ample_ms(
+                max(
+                    (call.seconds for run in runs for call in run.calls if call.place == place),
+                    default=_NO_CAP,
+                )
+            )
+            return Caps(ms, ms, only_at=place)
         if options.waiting is Waiting.FULL or not any(run.calls for run in runs):
             return None
         slowest = {True: 0.0, False: 0.0}

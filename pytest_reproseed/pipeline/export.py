@@ -1,8 +1,4 @@
-"""The last stage: run the emitted test in a new pytest, give it its name, and write the report.
-
-This waits for the end of the session, since a child that ran beside the suite's fixtures would compete for
-their ports and databases. Only a file that ends as it must is allowed to stay.
-"""
+"""The last stage, at the end of the session: give the checked test its name, and write the report."""
 
 import os
 import time
@@ -16,8 +12,9 @@ from pydantic import BaseModel
 
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.files import put_module, scratch_module, write_atomically
+from pytest_reproseed.files import put_module, write_atomically
 from pytest_reproseed.pipeline.checkpoint import UNFINISHED
+from pytest_reproseed.pipeline.file_check import EmittedTest, Rejected, check_at_last
 from pytest_reproseed.report.folder import (
     FAILED_STATE,
     HAR,
@@ -33,13 +30,10 @@ from pytest_reproseed.report.folder import (
 from pytest_reproseed.report.model import Finished, Report
 from pytest_reproseed.report.page import write_page
 from pytest_reproseed.report.summary import flags_to_repeat
-from pytest_reproseed.runner.child import options_given, run_child, started_child
+from pytest_reproseed.runner.child import options_given
 from pytest_reproseed.runner.interrupts import CtrlC
-from pytest_reproseed.runner.item import ItemRunner
-from pytest_reproseed.runner.messages import Expected, Instructions, secrets_of
-from pytest_reproseed.runner.progress import Progress
+from pytest_reproseed.runner.messages import secrets_of
 from pytest_reproseed.scenario.secrets import remember, with_variables
-from pytest_reproseed.scrub.redaction import redact_learned
 from pytest_reproseed.subject.emitted import choose_path, earlier_tests, is_untouched, stamp
 from pytest_reproseed.subject.standalone import MARK
 
@@ -51,35 +45,6 @@ _LABELS = {
     PAGE: "Page",
     REPAIR: "Patch",
 }
-# After that the usual run, at the end of the session, decides.
-_EARLY_CHECK_SECONDS = 60
-
-
-class EmittedTest(BaseModel):
-    folder: Path
-    names: list[str]
-    origin: str
-    source: str
-    regression: str | None = None
-    """If `source` is a defect test, this has the same steps with the intended behaviour asserted."""
-    expected: Expected
-    browser: str | None = None
-    runs: int = 1
-    files: dict[str, str] = {}
-    """These are for the run's folder."""
-    has_failed_as_it_must: bool = False
-    is_checked: bool = False
-    """It has had all of its checks, in the version of the project where it fails."""
-    survives_ctrl_c: bool = False
-    """Ctrl-C came when nothing that the test depends on was left to do."""
-
-    @property
-    def failing_form(self) -> str:
-        """Only a failure shows its reason, so a defect test is first run as a regression test."""
-        return self.regression or self.source
-
-    def instructions(self, file: Path, *, must_pass: bool = False) -> Instructions:
-        return Instructions(str(file), self.browser, self.expected, must_pass)
 
 
 class PendingExport(BaseModel):
@@ -88,20 +53,6 @@ class PendingExport(BaseModel):
     folder: Path
     report: Report
     test: EmittedTest | None = None
-
-
-class EarlyCheck:
-    """Runs the test that will probably be emitted, under a scratch name, while its result is being verified."""
-
-    def __init__(self, runner: ItemRunner, test: EmittedTest) -> None:
-        self._test = test
-        path = runner.stack.enter_context(scratch_module(test.folder, stamp(test.failing_form, test.origin)))
-        self._child = runner.stack.enter_context(started_child(runner.item.config, test.instructions(path)))
-
-    def vouches_for(self, test: EmittedTest) -> bool:
-        """Return whether these very bytes were run, and failed as they must."""
-        is_same = (test.failing_form, test.expected) == (self._test.failing_form, self._test.expected)
-        return is_same and not self._child.wait(_EARLY_CHECK_SECONDS).complaint()
 
 
 def export(config: pytest.Config, minimized: PendingExport, ctrl_c: CtrlC, *, force: bool) -> Finished:
@@ -113,7 +64,7 @@ def export(config: pytest.Config, minimized: PendingExport, ctrl_c: CtrlC, *, fo
             if not test.survives_ctrl_c:
                 ctrl_c.check()
             paths["Test"] = _write_the_test(config, test, report, folder, force=force)
-        except _Rejected as rejected:
+        except Rejected as rejected:
             report.status, report.message = Status.ERROR, str(rejected)
         except (ReproseedError, OSError) as error:
             report.status, report.message = Status.ERROR, f"The test could not be written: {error}"
@@ -141,10 +92,6 @@ def export(config: pytest.Config, minimized: PendingExport, ctrl_c: CtrlC, *, fo
     return Finished(report, paths, folder)
 
 
-class _Rejected(Exception):
-    """The emitted test did not end as it must."""
-
-
 def _write_the_test(
     config: pytest.Config, test: EmittedTest, report: Report, folder: Path, *, force: bool
 ) -> Path:
@@ -152,7 +99,7 @@ def _write_the_test(
     remember(secrets_of(test.expected))
     path = choose_path(test.folder, test.names, test.origin, config.rootpath, test.source, force=force)
     if not test.is_checked:
-        _check(config, test, report, path, folder)
+        check_at_last(config, test, report, path, folder)
     _put_in_place(test, report, path, folder)
     report.test_path = Path(os.path.relpath(path, config.rootpath)).as_posix()
     report.test_source = test.source.partition(MARK)[0].rstrip() + "\n"
@@ -170,30 +117,6 @@ def _write_the_test(
             f"python_files does not match {path.name}, so a plain pytest will not collect it."
         )
     return path
-
-
-def _check(config: pytest.Config, test: EmittedTest, report: Report, path: Path, folder: Path) -> None:
-    seconds = 300 + 3 * test.runs * max(replay.ms for replay in report.replays) / 1000
-
-    def run(text: str, name: str, *, must_pass: bool = False) -> None:
-        report.counts.export_runs += 1
-        with scratch_module(path.parent, stamp(text, test.origin)) as draft:
-            ran = run_child(config, test.instructions(draft, must_pass=must_pass), seconds)
-        if complaint := ran.complaint():
-            write_atomically(folder / "minimized.rejected.txt", redact_learned(test.source))
-            raise _Rejected(
-                f"The result reproduced in every replay, but when {name} was run in a new pytest, {complaint}. "
-                "It may rest on state that leaks from other tests. It was not kept; its text is in the run's folder.\n"
-                + ran.output.replace(draft.stem, path.stem)
-            )
-
-    if not test.has_failed_as_it_must:
-        Progress(config, report.node_id).say(f"running the test emitted for {report.node_id}")
-        run(
-            test.failing_form, f"{path.name}, written as a regression test," if test.regression else path.name
-        )
-    if test.regression:
-        run(test.source, f"the defect test {path.name}", must_pass=True)
 
 
 def _put_in_place(test: EmittedTest, report: Report, path: Path, folder: Path) -> None:

@@ -4,6 +4,7 @@ Only a good build can tell a needless statement from one that the buggy app igno
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.subject.protocol import InnerStep
@@ -20,12 +21,21 @@ def inline_helpers(replays: Replays, passes_on_the_good_build: Callable[[], bool
     for step in reversed(replays.ledger.best):
         inner = replays.target.helpers.get(step, ())
 
-        def suffices(kept: Sequence[InnerStep], step: int = step) -> bool:
-            replays.inlined[step] = _text(kept)
-            shows_it = replays.shows_the_bug(replays.run(Phase.SEARCH, replays.ledger.best))
-            return shows_it and passes_on_the_good_build()
+        @cache
+        def fails(text: str, step: int = step) -> bool:
+            replays.inlined[step] = text
+            return replays.shows_the_bug(replays.run(Phase.SEARCH, replays.ledger.best))
 
-        if kept := _fewest(inner, suffices):
+        @cache
+        def suffices(text: str, step: int = step) -> bool:
+            replays.inlined[step] = text
+            return fails(text) and passes_on_the_good_build()
+
+        # The good build is asked only about the end, unless it objects to that.
+        kept = _fewest(inner, fails)
+        if kept and not suffices(_text(kept)):
+            kept = _fewest(inner, suffices)
+        if kept:
             replays.inlined[step] = _text(kept)
             notes.append(
                 f"The call at line {labels[step].id} was replaced by {len(kept)} of its {len(inner)} statements. "
@@ -36,17 +46,17 @@ def inline_helpers(replays: Replays, passes_on_the_good_build: Callable[[], bool
     return notes[::-1]
 
 
-def _fewest(inner: Sequence[InnerStep], suffices: Callable[[Sequence[InnerStep]], bool]) -> list[InnerStep]:
+def _fewest(inner: Sequence[InnerStep], suffices: Callable[[str], bool]) -> list[InnerStep]:
     """Return none as soon as it is clear that too many have to stay."""
     most = min(_MOST_LINES, (len(inner) - 1) // 2)
     undecided = _standing(inner)
-    if most < 1 or not undecided or (len(undecided) < len(inner) and not suffices(undecided)):
+    if most < 1 or not undecided or (len(undecided) < len(inner) and not suffices(_text(undecided))):
         return []
     needed: list[InnerStep] = []
     while undecided:
         *undecided, last = undecided
         rest = [*undecided, *needed]
-        if not (rest and _standing(rest) == rest and suffices(rest)):
+        if not (rest and _standing(rest) == rest and suffices(_text(rest))):
             needed.insert(0, last)
         if len(needed) > most:
             return []

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -43,9 +43,9 @@ _ASSET_TYPES = re.compile(r"image/|font/|text/css|.*script|application/(?:font|x
 _ASSET_NAMES = re.compile(r"[^?]*\.(?:m?js|css|png|jpe?g|gif|svg|ico|webp|woff2?|ttf)(?:\?|$)")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Remarks:
-    """This is what the driver has to say beside the result. Only the driver fills it in."""
+    """This is what a stage has to say beside the result. The driver adds them up."""
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -59,6 +59,10 @@ class Remarks:
     repair: RepairRecord | None = None
     diff: str | None = None
     anomalies: list[AnomalyRecord] = field(default_factory=list)
+
+    def __add__(self, later: "Remarks") -> "Remarks":
+        merged = replace(self, **{name: value for name, value in vars(later).items() if value})
+        return replace(merged, notes=self.notes + later.notes, warnings=self.warnings + later.warnings)
 
     def finding_for_the_test(self) -> str | None:
         only = " The failure was seen only under this fault." if self.provoked_only else ""

@@ -1,7 +1,7 @@
 """Find a way to make the failure come: by itself, in new processes, under a fault, or only sometimes."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, log
@@ -12,7 +12,7 @@ from pytest_reproseed.engine.ledger import Limits
 from pytest_reproseed.engine.outcome import Outcome, kind_of
 from pytest_reproseed.engine.problem import Problem, Rules
 from pytest_reproseed.engine.rate import Rate
-from pytest_reproseed.engine.result import NotReliable, Status, Stop, Unstable
+from pytest_reproseed.engine.result import Misled, NotReliable, Status, Stop, Unstable
 from pytest_reproseed.provoke.diagnosis import patience
 from pytest_reproseed.provoke.faults import Provocation, SlowAnimations, activities_of
 from pytest_reproseed.provoke.provoker import Provoked, Provoker
@@ -56,12 +56,17 @@ class Reproduction:
         return self.is_reliable and not self.provoked
 
     @property
+    def faults(self) -> Mapping[int, Provocation]:
+        """Return the faults that we have added, by their steps."""
+        return self.provoked.faults if self.provoked else {}
+
+    @property
     def latest_hit(self) -> Outcome:
         return Measurement(tuple(failure.outcome for failure in self.target.failures), self.target.bug).latest
 
     def problem(self, own: Problem, *, has_good_build: bool) -> tuple[Problem, dict[int, str]]:
         """Return the subject's problem with our faults and pins, and the reason for each of those pins."""
-        target, faults = self.target, self.provoked.faults if self.provoked else {}
+        target, faults = self.target, self.faults
         pins = dict.fromkeys(target.waits if self.keeps_its_waits else (), "a wait")
         if has_good_build:
             pins |= target.good_build_pins
@@ -172,6 +177,8 @@ class Reproducer:
 
     def after(self, setback: Unstable, failed: Reproduction) -> Reproduction:
         """Return the next way to try once one has not held up. If there is none, raise the setback."""
+        if isinstance(setback, Misled):
+            return failed
         if isinstance(setback, NeedsItsWaits):
             return replace(failed, keeps_its_waits=True)
         if isinstance(setback, NotReliable):

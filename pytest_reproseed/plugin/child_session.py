@@ -2,20 +2,19 @@
 
 import importlib
 import json
-import os
 import sys
 import time
-from collections.abc import Generator, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Generator
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_reproseed.browser.liveness import origins_among
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.marked import failure
+from pytest_reproseed.plugin.footprint import Footprint
 from pytest_reproseed.runner import internals
 from pytest_reproseed.runner.messages import (
     ANSWER,
@@ -31,14 +30,12 @@ from pytest_reproseed.runner.messages import (
     Instructions,
     address_of,
 )
-from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.scrub.secret_values import learned_secrets
 from pytest_reproseed.scrub.volatile import portable
 
 if TYPE_CHECKING:
     from pytest_reproseed.browser.calls import Calls
 
-_CODE = (".py", ".pyc", ".so")
 # Options that select, spread, repeat or pause tests, or that write where the parent writes.
 _NEUTRAL: dict[str, object] = {
     "keyword": "",
@@ -86,7 +83,7 @@ class ChildSession:
         self._is_reordered = False
         self._calls: Calls[pytest.Item] | None = None
         self._comparisons = failure.Comparisons()
-        self._footprint = _Footprint(*told.written_between) if told.written_between else None
+        self._footprint = Footprint(*told.written_between) if told.written_between else None
         config.pluginmanager.register(self._comparisons)
         options = vars(config.option)
         options.update(
@@ -211,6 +208,8 @@ class ChildSession:
         selection = self.instructions.selection
         if self.instructions.minimize or (selection and address_of(item) != selection.tests[-1]):
             return report
+        if self._footprint and self.instructions.expected and call.when == "call":
+            self._footprint.note_connections()
         error = failure.first_failure(call.excinfo.value) if call.excinfo else None
         if check := self._check(item, error, call.when):
             self._checks.append(check)
@@ -286,6 +285,7 @@ class ChildSession:
                 run,
                 page_ports=sorted(footprint.page_ports),
                 client_ports=sorted(footprint.client_ports),
+                servers=footprint.servers(),
                 leftovers=sorted(footprint.leftovers),
             )
         write_atomically(self._scratch / ANSWER, json.dumps(asdict(run)))
@@ -309,37 +309,6 @@ def _end_shared_pages(items: list[pytest.Item]) -> None:
 
         if shares_a_page(item):
             internals.end_all_fixtures(item)
-
-
-class _Footprint:
-    """Notes what a test uses that may outlive the process."""
-
-    def __init__(self, since: float, until: float) -> None:
-        """A file is a leftover if it was written between those two moments."""
-        self.page_ports: set[int] = set()
-        self.client_ports: set[int] = set()
-        self.leftovers: set[str] = set()
-        self._since = since
-        self._until = until
-        sys.addaudithook(self._hear)
-
-    def note_addresses(self, values: Iterable[object], *, of_pages: bool) -> None:
-        (self.page_ports if of_pages else self.client_ports).update(
-            origin.port for origin in origins_among(values)
-        )
-
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "http.client.connect" and is_loopback(str(arguments[1])):
-            self.client_ports.add(arguments[2])
-        elif event == "sqlite3.connect" or (
-            event == "open" and not arguments[2] & (os.O_WRONLY | os.O_TRUNC)
-        ):
-            with suppress(OSError, TypeError, ValueError):
-                path = os.path.realpath(os.fsdecode(arguments[0]))
-                is_data = os.path.isfile(path) and not path.endswith(_CODE) and "__pycache__" not in path
-                is_system = path.startswith(("/proc/", "/sys/", "/dev/"))
-                if is_data and not is_system and self._since <= os.stat(path).st_mtime < self._until:
-                    self.leftovers.add(path)
 
 
 def _use_own_test_databases(config: pytest.Config, suffix: str) -> None:

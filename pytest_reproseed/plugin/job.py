@@ -1,42 +1,38 @@
 """One test's minimization: in this tree or in the version where it fails, and whatever goes wrong on the way."""
 
-import json
 import os
-import shutil
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timezone
 
 from playwright.sync_api import Browser
 
-from pytest_reproseed.builds.copy import Build
-from pytest_reproseed.builds.failed_state import FailedState
-from pytest_reproseed.builds.good_build import SEARCH_SHARE, GoodBuildFinder
+from pytest_reproseed.builds.good_build import GoodBuildFinder
 from pytest_reproseed.builds.history import AtRevision
 from pytest_reproseed.builds.repository import Repository
 from pytest_reproseed.builds.revisions import Revisions
-from pytest_reproseed.engine.ledger import Budget, ReplayError
+from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.files import keep_out_of_git, scratch_folder, write_atomically
+from pytest_reproseed.files import keep_out_of_git
 from pytest_reproseed.pipeline.checkpoint import Checkpoint
 from pytest_reproseed.pipeline.driver import Driver
-from pytest_reproseed.pipeline.export import EmittedTest, PendingExport
+from pytest_reproseed.pipeline.export import PendingExport
+from pytest_reproseed.pipeline.file_check import EmittedTest, FileChecks
+from pytest_reproseed.pipeline.other_versions import NO_FIRST_BAD, NO_HISTORY, OtherVersions
 from pytest_reproseed.pipeline.settings import Settings
 from pytest_reproseed.plugin.order import History, OrderSearch
-from pytest_reproseed.report.folder import FAILED_STATE, REPORT, folder_name, our_files
+from pytest_reproseed.report.folder import FAILED_STATE, folder_name, our_files
 from pytest_reproseed.report.model import EnvironmentRecord, Report, environment_of
 from pytest_reproseed.runner import internals
-from pytest_reproseed.runner.child import Children, browser_of, database_suffix, instructions_of, run_child
+from pytest_reproseed.runner.child import Children, instructions_of
 from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
-from pytest_reproseed.runner.messages import Instructions, MinimizeThere
 from pytest_reproseed.runner.progress import Progress
 from pytest_reproseed.runner.spare_workers import SpareWorkers
 from pytest_reproseed.runtime.blocking import blocking
-from pytest_reproseed.subject.emitted import choose_path, origin_of_item, stamp
+from pytest_reproseed.subject.emitted import choose_path, origin_of_item
 from pytest_reproseed.subject.protocol import Subject
 
 INTERNAL_ERROR = "This is a bug in pytest-reproseed:"
@@ -64,16 +60,22 @@ class Job:
         resume = settings.resume or (own_run.passed and (self._folder / FAILED_STATE).exists())
         self._checkpoint = Checkpoint(self._folder, item.nodeid, resume=resume)
         self._children = Children(runner, own_run, SpareWorkers(item.config, ctrl_c))
+        self._checks = FileChecks(self._children)
         repository = Repository.around(item.path.parent)
-        self._revisions = (
+        revisions = (
             Revisions(runner, repository, self._children, settings.build, self._progress)
             if repository
+            else None
+        )
+        self._versions = (
+            OtherVersions(runner, revisions, settings, self._checkpoint, self._progress)
+            if revisions
             else None
         )
         self._good_builds = GoodBuildFinder(
             item,
             self._children,
-            self._revisions,
+            revisions,
             settings.good,
             settings.control,
             None if settings.real_time else settings.style.allow,
@@ -110,26 +112,26 @@ class Job:
         return PendingExport(folder=self._folder, report=report.redacted(), test=minimized.test)
 
     def _minimize_where_it_fails(self, make_subject: MakeSubject) -> PendingExport:
-        bad, revisions = self._settings.bad, self._revisions
+        bad, versions = self._settings.bad, self._versions
         if instructions_of(self._item.config).minimize:
             if self._passes_here:
                 return self._ended(
                     Report(node_id=self._item.nodeid, status=Status.NO_FAILURE, message=_PASSES_THERE)
                 )
             return self._minimize(make_subject)
-        if bad and not revisions:
+        if bad and not versions:
             raise ReproseedError("--reproseed-bad needs the test to be in a git repository.")
         if bad and not self._passes_here:
             raise ReproseedError(
                 "With --reproseed-bad the test must pass here, and it does not. Leave that flag out."
             )
-        if revisions and self._passes_here and (bad or (self._folder / FAILED_STATE).exists()):
-            minimized, tip = self._minimize_in_the_past(revisions)
+        if versions and self._passes_here and (bad or (self._folder / FAILED_STATE).exists()):
+            minimized, tip = versions.minimize_where_it_failed()
         else:
             minimized, tip = self._minimize(make_subject), "HEAD"
             if minimized.test and not minimized.report.was_seen_to_pass:
                 why_none = self._good_builds.why_none * (minimized.report.status is Status.UNCONFIRMED)
-                kept = self._keep_failed_state(minimized.report, minimized.test)
+                kept = versions.keep_failed_state(minimized.report, minimized.test) if versions else ""
                 minimized.report.notes[:0] = filter(None, [why_none, kept])
         if self._settings.bisect and minimized.test:
             self._bisect(minimized.report, minimized.test, tip)
@@ -157,12 +159,13 @@ class Job:
             settings,
             self._runner,
             self._children,
+            self._checks,
             self._good_builds,
             self._checkpoint,
             self._progress,
         )
         minimized = driver.run()
-        if comes_first or not order.is_possible or driver.has_failed_alone:
+        if comes_first or not order.is_possible or self._checks.has_shown_the_failure:
             return minimized
         if minimized.report.status in (Status.INTERRUPTED, Status.BUDGET_EXHAUSTED):
             return minimized
@@ -175,133 +178,19 @@ class Job:
 
     def _fails_alone(self, minimized: PendingExport, test: EmittedTest) -> bool:
         """This is the check that the emitted test would get at the end of the session, so it costs no child more."""
-        run = self._children.run(stamp(test.failing_form, test.origin), Instructions(expected=test.expected))
-        test.has_failed_as_it_must = not (run.complaint() or run.foreign_ports)
+        run = self._checks.run(test)
+        test.has_failed_as_it_must = self._checks.vouch_for(test)
         minimized.report.counts.export_runs += 1
         return run.as_expected
 
-    def _minimize_in_the_past(self, revisions: Revisions) -> tuple[PendingExport, str]:
-        """Also return the commit that is nearest to the version that failed."""
-        repository, state = revisions.repository, None
-        if bad := self._settings.bad:
-            tip = repository.require_commit(bad, "--reproseed-bad")
-            changes, where = revisions.app_at(tip), f"at {tip[:7]}"
-        else:
-            state = FailedState.load(self._folder)
-            tip, changes = state.commit or "HEAD", state.changes(repository, revisions.suite)
-            where = "in the state that failed in the last run"
-        self._progress.say(f"{self._item.nodeid} passes here, so it is minimized {where}")
-        self._runner.end_servers()
-        minimized = self._minimized_by_a_child(revisions.lay_out(changes), state.scene if state else None)
-        if state and minimized.test and not state.failed_like(minimized.test.expected):
-            raise ReproseedError(
-                "In the state that was kept, the test now fails in another way than it did: "
-                f"{minimized.report.signature and minimized.report.signature.signature()}. "
-                "Ignored files, binary files and secrets are taken from today's tree, and one of them may have "
-                f"changed with the fix. Use --reproseed-bad, or delete {FAILED_STATE} in the run's folder."
-            )
-        report = minimized.report
-        if minimized.test:
-            minimized.test.is_checked = True
-        report.test_path, report.passes_here = None, True
-        report.notes.insert(0, f"It was minimized {where}, with the working tree as the good build.")
-        if report.status.verified and all(map(revisions.suite.is_of_the_tests, repository.uncommitted())):
-            report.good_revision = repository.commit("HEAD")
-        if not bad and report.status is Status.NO_FAILURE:
-            (self._folder / FAILED_STATE).unlink()
-        elif not (bad or report.status.verified):
-            report.notes.append(
-                f"The next run tries that again, unless you delete {FAILED_STATE} in the run's folder."
-            )
-        return minimized, tip
-
-    def _minimized_by_a_child(self, build: Build, scene: tuple[str, str] | None) -> PendingExport:
-        """A child does all the usual work in that version, with the working tree as its good build."""
-        item, folder = self._item, self._folder
-        # It is at the same place in the copy, since a scenario that is written there holds relative paths.
-        inside = folder.resolve().is_relative_to(build.home)
-        theirs = build.place(folder) if inside else build.folder / ".reproseed" / "runs" / folder.name
-        with suppress(OSError):
-            write_atomically(theirs / REPORT, (folder / REPORT).read_bytes())
-        with scratch_folder() as scratch:
-            answer, node = scratch / "minimized.json", item.nodeid.partition("::")[2]
-            instructions = Instructions(
-                str(build.place(item.path.parent) / item.path.name),
-                browser_of(item),
-                database=database_suffix(item.config, "bad"),
-                minimize=MinimizeThere(
-                    node,
-                    str(build.home),
-                    str(build.folder),
-                    str(theirs.parent),
-                    str(answer),
-                    self._checkpoint.has_a_lead,
-                    scene,
-                ),
-            )
-            run = run_child(item.config, instructions, None, build)
-            if not answer.exists():
-                raise ReproseedError(
-                    f"The test could not be run in the version that is to fail.\n{run.output}"
-                )
-            minimized = PendingExport.model_validate_json(answer.read_bytes())
-        for path in our_files(minimized.folder):
-            if path.name != FAILED_STATE:
-                shutil.copyfile(path, folder / path.name)
-        # The copy is about to go, so messages name the user's own files.
-        there, here = (json.dumps(str(path))[1:-1] for path in (build.folder, build.home))
-        report = Report.model_validate_json(json.dumps(minimized.report.as_data()).replace(there, here))
-        test = minimized.test and minimized.test.model_copy(update={"folder": item.path.parent})
-        return PendingExport(folder=folder, report=report, test=test)
-
-    def _keep_failed_state(self, report: Report, test: EmittedTest) -> str:
-        """Return a note that says what the user can do next."""
-        if not (revisions := self._revisions):
-            return ""
-        try:
-            FailedState.save(
-                revisions.repository,
-                revisions.suite,
-                self._folder,
-                test.expected,
-                (report.route or "", report.seam or ""),
-            )
-        except (ReproseedError, OSError) as error:
-            return f"The state that failed was not kept for a run after the fix: {error}"
-        doubt = "" if report.status is Status.UNCONFIRMED else "Fewer steps can crash for another reason. "
-        return doubt + (
-            "Once the bug is fixed, run the same command again. It then minimizes the test against the state "
-            "that failed just now, and verifies the result on the fixed app."
-        )
-
     def _bisect(self, report: Report, test: EmittedTest, tip: str) -> None:
-        here = AtRevision.PASSES if self._passes_here else AtRevision.FAILS
-        seconds = SEARCH_SHARE * self._settings.budget(Budget()).for_steps(len(report.steps)).max_seconds
-        try:
-            if not ((revisions := self._revisions) and (commit := revisions.repository.commit(tip))):
-                raise ReproseedError("The test is in no git repository with commits.")
-            if self._good_builds.why_none:
-                raise ReproseedError("That needs a commit at which the test passes.")
-            found = revisions.first_bad(
-                report.good_revision, commit, test.failing_form, test.expected, seconds, here
-            )
-        except ReproseedError as error:
-            report.warnings.append(f"The first bad commit was not found. {error}")
-            return
-        except KeyboardInterrupt:
-            test.survives_ctrl_c = True
-            report.notes.append("The search for the first bad commit was interrupted.")
-            return
-        if not found:
-            report.notes.append(f"The test passes at {commit[:7]}, so the bug is in the uncommitted changes.")
-        elif skipped := ", ".join(commit[:7] for commit in found.skipped):
-            report.notes.append(
-                f"The first bad commit is {found.bad[:7]} or one of {skipped}, at which the test cannot run."
-            )
+        if not self._versions:
+            report.warnings.append(f"{NO_FIRST_BAD} {NO_HISTORY}")
+        elif self._good_builds.why_none:
+            report.warnings.append(f"{NO_FIRST_BAD} That needs a commit at which the test passes.")
         else:
-            report.first_bad_revision = found.bad
-            report.first_bad_subject = revisions.repository.subject(found.bad)
-            report.first_bad_files = revisions.repository.files_of(found.bad)
+            here = AtRevision.PASSES if self._passes_here else AtRevision.FAILS
+            self._versions.name_the_first_bad_commit(report, test, tip, here)
 
     def _ended(self, report: Report) -> PendingExport:
         return PendingExport(folder=self._folder, report=report)

@@ -1,6 +1,5 @@
 """The hooks that exist only under --reproseed-minimize."""
 
-import shlex
 from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -11,7 +10,8 @@ import pytest
 
 from pytest_reproseed.marked.failure import Comparisons
 from pytest_reproseed.marked.subject import MarkedSubject
-from pytest_reproseed.pipeline.export import EmittedTest, PendingExport, export
+from pytest_reproseed.pipeline.export import PendingExport, export
+from pytest_reproseed.pipeline.file_check import EmittedTest
 from pytest_reproseed.plugin.ci import Ci
 from pytest_reproseed.plugin.helping import Helping
 from pytest_reproseed.plugin.job import Job
@@ -22,7 +22,7 @@ from pytest_reproseed.plugin.workers import Workers
 from pytest_reproseed.report.folder import FAILED_STATE, REPAIR, folder_name, prune
 from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.patch import apply_patches
-from pytest_reproseed.report.summary import groups_summary, summary, table_of
+from pytest_reproseed.report.summary import flags_to_repeat, groups_summary, summary, table_of
 from pytest_reproseed.runner.child import Children, instructions_of, options_given
 from pytest_reproseed.runner.internals import wider_fixtures_kept
 from pytest_reproseed.runner.interrupts import CtrlC
@@ -30,10 +30,7 @@ from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.spare_workers import Lender
 from pytest_reproseed.scenario.collector import ScenarioModule
 from pytest_reproseed.scenario.subject import ScenarioSubject
-from pytest_reproseed.scrub.redaction import MASK, redact
 from pytest_reproseed.subject.protocol import Subject
-
-_MODES = ("--", "--reproseed-minimize", "--reproseed-resume", "--reproseed-repair")
 
 
 class Minimizing:
@@ -187,10 +184,7 @@ class Minimizing:
         if self._config.option.collectonly:
             return
         start, width = self._config.invocation_params.dir, self._config.get_terminal_writer().fullwidth
-        # The redactor must see an option together with its value.
-        given = shlex.split(redact(shlex.join(options_given(self._config))))
-        # It may also take a secret to end sooner than it does, so nothing after a mask is shown.
-        flags = ["".join(flag.partition(MASK)[:2]) for flag in given if flag not in _MODES]
+        flags = flags_to_repeat(options_given(self._config))
 
         def as_shown(path: Path) -> str:
             return str(path.relative_to(start) if path.is_relative_to(start) else path)

@@ -36,6 +36,8 @@ _LIKE_THE_SCRIPT = "import sys; sys.path[:] = filter(None, sys.path); import pyt
 _UNCUT = "-o verbosity_assertions=2"
 _NOT_INHERITED = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION", "GITHUB_STEP_SUMMARY")
 _TEARDOWN_SECONDS = 120
+# A child that has not ended by then may be waiting for something of this session's.
+_BESIDE_SECONDS = 60
 _FILE_RUN = TypeAdapter(FileRun)
 
 
@@ -135,26 +137,14 @@ class Children:
         seconds: float | None = None,
         command: Callable[[Path], str] | None = None,
     ) -> FileRun:
-        item = self._runner.item
-        config = item.config
+        config = self._runner.item.config
         with ExitStack() as stack:
             if hasattr(config, "workerinput") and config.option.basetemp:
                 # Workers have ports and databases of their own, but their children all have the same.
                 (shared := Path(config.option.basetemp).parent).mkdir(parents=True, exist_ok=True)
                 stack.enter_context(file_lock(shared / "reproseed-children.lock"))
-            path = stack.enter_context(scratch_module(self._folder_in(build), source))
-            instructions = replace(
-                instructions,
-                file=None if command else str(path),
-                browser=browser_of(item),
-                written_between=(self.own_run.began, time.time()),
-                database=database_suffix(config),
-            )
-            limit = seconds or self._time_limit()
-            child = stack.enter_context(
-                started_child(config, instructions, build, command(path) if command else None)
-            )
-            run = child.wait(limit)
+            child = stack.enter_context(self._started(source, instructions, build, command))
+            run = child.wait(seconds or self._time_limit())
             if run.stays and child.owns(_ports_of(run)):
                 self._staying = child
                 stack.callback(child.dismiss)
@@ -163,6 +153,41 @@ class Children:
                 return run
             run = child.dismiss() if run.stays else run
         return _with_foreign_ports(run)
+
+    def start(self, source: str, instructions: Instructions) -> Callable[[], FileRun] | None:
+        """Run a file while other work goes on, and return what waits for it. The children of workers would meet."""
+        if hasattr(self._runner.item.config, "workerinput"):
+            return None
+        stack = self._runner.stack.enter_context(ExitStack())
+        child = stack.enter_context(self._started(source, instructions, role="beside"))
+
+        def wait() -> FileRun:
+            with stack:
+                run = child.wait(_BESIDE_SECONDS + self.own_run.seconds)
+            return _with_foreign_ports(run)
+
+        return wait
+
+    @contextmanager
+    def _started(
+        self,
+        source: str,
+        instructions: Instructions,
+        build: Elsewhere | None = None,
+        command: Callable[[Path], str] | None = None,
+        role: str = "",
+    ) -> Iterator["Child"]:
+        item = self._runner.item
+        with scratch_module(self._folder_in(build), source) as path:
+            instructions = replace(
+                instructions,
+                file=None if command else str(path),
+                browser=browser_of(item),
+                written_between=(self.own_run.began, time.time()),
+                database=database_suffix(item.config, role),
+            )
+            with started_child(item.config, instructions, build, command(path) if command else None) as child:
+                yield child
 
 
 def run_child(

@@ -112,6 +112,10 @@ def run_stage(item: pytest.Function, stage: Literal["setup", "call", "teardown"]
     return call.excinfo.value if call.excinfo else None
 
 
+def output_of(item: pytest.Item) -> str:
+    return "\n".join(text for _, _, text in item._report_sections)
+
+
 def release(item: pytest.Function) -> None:
     vars(item).update(_request=False, funcargs=None)
 

@@ -31,6 +31,8 @@ class ItemRun:
     browser_died: bool = False
     began: float = field(default_factory=time.time)
     """This is the time of day."""
+    output: str = ""
+    """pytest captured this from the streams and the logs."""
 
     @property
     def passed(self) -> bool:
@@ -62,7 +64,9 @@ class ItemRunner:
             teardown = internals.run_stage(item, "teardown")
         internals.release(item)
         self._ctrl_c.check()
-        return ItemRun(setup, call, teardown, time.monotonic() - began, died)
+        return ItemRun(
+            setup, call, teardown, time.monotonic() - began, died, output=internals.output_of(item)
+        )
 
     def time_limit(self) -> AbstractContextManager[None]:
         """Give the test's time limit to replays that do not go through `rerun`."""

@@ -173,6 +173,8 @@ class FileRun:
     """The test opened pages from these ports on loopback."""
     client_ports: list[int] = field(default_factory=list)
     """Python sent requests to these."""
+    servers: list[str] = field(default_factory=list)
+    """These may keep data. Each is a host and its port, a socket's path, or "behind" and the name of a driver."""
     leftovers: list[str] = field(default_factory=list)
     """It read these files, which an earlier run of this session had written."""
     secrets: list[str] = field(default_factory=list, repr=False)

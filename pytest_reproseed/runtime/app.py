@@ -41,6 +41,8 @@ class App:
         self.command_reset: Callable[[], object] | None = None
         self.context: BrowserContext | None = None
         """`get_json` sends the cookies of this context."""
+        self.news: Callable[[], str] = str
+        """This returns what an app that we launched has printed since the last call."""
         self._app_id = app_id
         self._credential = credential
         self._never_reset = reset == "none"

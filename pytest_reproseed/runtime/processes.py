@@ -27,6 +27,7 @@ class ProcessTree:
     def __init__(self, command: str | list[str], folder: Path, env: Mapping[str, str]) -> None:
         """A command given as one string goes through the shell."""
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._told = 0
         self._watchdog = None
         try:
             self.process = subprocess.Popen(
@@ -54,6 +55,12 @@ class ProcessTree:
     def tail(self, lines: int = 30) -> str:
         self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - 20_000))
         return "\n".join(self._output.read().decode(errors="replace").splitlines()[-lines:])
+
+    def news(self) -> str:
+        """Return the output since the last call."""
+        self._output.seek(self._told)
+        self._told += len(output := self._output.read())
+        return output.decode(errors="replace")
 
     def stop(self) -> None:
         try:

@@ -118,6 +118,7 @@ def launch(target: Mapping[str, Any], folder: Path, origin: Origin | None) -> La
 def app_of(launched: Launched, target: Mapping[str, Any], folder: Path) -> App:
     launched.wait_until_listening()
     app = App(launched.origin, launched.app_id, launched.credential, target.get("reset", {}), launched.state)
+    app.news = launched.tree.news
     return with_reset(app, target, folder)
 
 

@@ -32,6 +32,7 @@ from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.script import Line, script
 from pytest_reproseed.scenario.secrets import conceal
 from pytest_reproseed.scenario.steps import AnyStep, Click, Need, Role, Wait
+from pytest_reproseed.subject.crashes import signs_of_a_crash
 from pytest_reproseed.subject.protocol import Replay, ReplayOptions, StepSpan, Waiting, WaitPoint
 
 _INPUTS = (Role.TRIGGER, Role.CHOICE, Role.ENTRY, Role.POINT)
@@ -112,6 +113,7 @@ class Player:
         began, traffic, app = time.monotonic(), self._network.gateway.traffic, self._scope.reproseed_app
         self._set_up()
         earlier = len(traffic.exchanges)
+        app.news()
         outcome = self._steps_and_oracle()
         if self._options.artifacts:
             self._options.artifacts.ends(self._looked_at)
@@ -156,7 +158,8 @@ class Player:
             else f"broke: {outcome.detail}"
             if is_broken
             else "passed",
-            is_crash=bool(crashed and not seen.breakage),
+            crash=signs_of_a_crash(exchanges, self._scope.reproseed_app.news()) if crashed else None,
+            has_a_broken_step=bool(seen.breakage),
             route=urlsplit(url).path,
             seam=before[-1] if before else "",
             spans=spans,

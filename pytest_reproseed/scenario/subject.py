@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import pytest
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 from pydantic.alias_generators import to_camel
 
 from pytest_reproseed.browser.liveness import Liveness
@@ -37,6 +37,7 @@ from pytest_reproseed.scenario.steps import (
     Role,
     Wait,
 )
+from pytest_reproseed.subject.crashes import signs_of_a_crash
 from pytest_reproseed.subject.emitted import xfail_marker
 from pytest_reproseed.subject.protocol import (
     Fault,
@@ -59,7 +60,7 @@ from pytest_reproseed.subject.python_source import identifier
 _WORTH_SKIPPING_SECONDS = 0.25
 # Opening and closing a context takes about this much of the CPU.
 _OPENING_SECONDS = 0.1
-_STEP = TypeAdapter[AnyStep](AnyStep)
+_STEP = TypeAdapter[AnyStep](AnyStep, config=ConfigDict(defer_build=True))
 
 
 class ScenarioSubject:
@@ -129,7 +130,14 @@ class ScenarioSubject:
         error = ending.setup or ending.teardown
         if error or PLAYED not in items[0].stash:
             raise ReplayError(error_text(error or ending.call or RuntimeError("the scenario did not run")))
-        return items[0].stash[PLAYED]
+        played = items[0].stash[PLAYED]
+        # An app that a fixture has started prints its stacks here.
+        is_a_crash = played.crash is not None
+        return (
+            replace(played, crash=signs_of_a_crash((), ending.output).union(played.crash or ()))
+            if is_a_crash
+            else played
+        )
 
     def _replay_at_once(self, asked: Sequence[tuple[Steps, ReplayOptions]]) -> list[Replay | ReplayError]:
         steps, options = asked[0]

@@ -215,8 +215,10 @@ class Replay:
     in_words: str = ""
     """This completes "the replay ...", as in "failed at line 3"."""
     hung: bool = False
-    is_crash: bool = False
-    """The app crashed, and the failure says no more than that."""
+    crash: frozenset[str] | None = None
+    """If the app crashed and the failure says no more than that, these signs tell its cause from others."""
+    has_a_broken_step: bool = False
+    """A step could not run, and the outcome is a failure all the same."""
     route: str = ""
     """This is the page's path at the failure."""
     seam: str = ""

@@ -5,7 +5,7 @@ The faults that we add are steps too. They have the numbers after the subject's 
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
@@ -147,16 +147,17 @@ class Replays:
             if (record := record_of(outcome)) and not record.options.in_new_process
         ]
 
-    def failure_of(self, steps: Steps) -> Replay | None:
-        """Return the last replay of those steps in this process that showed the bug."""
+    def failures_of(self, steps: Steps) -> Iterator[Replay]:
+        """Yield the replays of those steps that showed the bug, the latest first."""
         for event in reversed(self.ledger.replays):
             record = record_of(event.outcome)
-            is_usable = record and not (
-                event.set_aside or record.options.in_new_process or record.options.treatment
-            )
+            is_usable = record and not (event.set_aside or record.options.treatment)
             if record and is_usable and event.steps == steps and self.shows_the_bug(record):
-                return record
-        return None
+                yield record
+
+    def failure_of(self, steps: Steps) -> Replay | None:
+        """Return the latest of those that ran in this process."""
+        return next((record for record in self.failures_of(steps) if not record.options.in_new_process), None)
 
     def scene_of(self, result: Result) -> Replay | None:
         """Return the replay whose route and seam name the bug.

@@ -147,6 +147,27 @@ def test_a_revision_that_skips_the_test_is_no_good_build(shop):
     assert (shop.report()["status"], shop.report()["goodRevision"]) == ("unconfirmed", None)
 
 
+def test_two_runs_that_get_in_each_others_way_are_repeated_in_turn(shop, tmp_path):
+    """The last control and the check of the file start together, and this fixture admits one test at a time."""
+    shop.write(
+        "conftest.py",
+        f"""
+        import os, sys, time, pytest
+
+        @pytest.fixture(autouse=True)
+        def alone():
+            os.mkdir({str(tmp_path / "busy")!r})
+            time.sleep(1 if "alone" not in vars(sys) else 0)
+            sys.alone = True
+            yield
+            os.rmdir({str(tmp_path / "busy")!r})
+        """,
+    )
+    good = shop.with_history()
+    shop.minimize()
+    assert shop.verified_on() == good
+
+
 def test_the_good_build_can_be_named_or_refused(shop):
     good = shop.with_history()
     shop.git("tag", "v1", good)

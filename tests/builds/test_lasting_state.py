@@ -1,5 +1,7 @@
 """State that outlives a replay must not make a needed step look needless, and a dead app is no failure."""
 
+import json
+import socketserver
 import threading
 
 import pytest
@@ -118,6 +120,41 @@ def test_state_in_a_file_is_named_and_no_step_is_deleted(shop, tmp_path, where):
     assert (report["status"], len(report["keptStepIds"])) == ("unconfirmed", 4)
     assert report["message"].startswith("State leaks")
     assert "projects.json" in report["message"]
+
+
+IN_A_SERVER = """
+import socket
+
+def ask(line):
+    with socket.create_connection(("127.0.0.1", {port})) as connection:
+        connection.sendall(line.encode() + b"\\n")
+        return json.loads(connection.makefile().readline())
+
+def load():
+    return ask("{{}}")
+
+def save(projects):
+    ask(json.dumps(projects))
+"""
+
+
+def test_state_in_a_database_server_is_named_and_no_step_is_deleted(shop):
+    projects = {}
+
+    class Database(socketserver.StreamRequestHandler):
+        def handle(self):
+            projects.update(json.loads(self.rfile.readline() or "{}"))
+            self.wfile.write(json.dumps(projects).encode() + b"\n")
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Database) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        break_archiving(shop, IN_A_SERVER.format(port=(port := server.server_address[1])))
+        shop.minimize()
+        server.shutdown()
+    report = shop.report()
+    assert (report["status"], len(report["keptStepIds"])) == ("unconfirmed", 4)
+    assert report["message"].startswith("State leaks")
+    assert f"127.0.0.1:{port}" in report["message"]
 
 
 def test_a_log_file_is_no_state(shop):

@@ -291,6 +291,34 @@ def test_only_a_test_that_asserts_no_more_than_that_there_is_no_5xx_needs_no_goo
     assert is_red_then_green(shop)
 
 
+def test_fewer_steps_may_not_reach_another_crash_with_the_same_status(shop):
+    """Without its pear, the cart crashes at another line, and does so after the fix too."""
+    server = """
+    import logging
+    from types import SimpleNamespace
+
+    from cart import FIXED
+
+    def post(cart):
+        try:
+            cart.items[0]
+            assert FIXED
+        except Exception:
+            logging.exception("Internal error")
+            return SimpleNamespace(status_code=500)
+        return SimpleNamespace(status_code=201)
+"""
+    write(
+        shop,
+        'cart.add("pear")\ncart.note("decoy")\nreply = post(cart)\nassert reply.status_code < 500',
+        server,
+    )
+    shop.minimize()
+    assert (shop.report()["status"], shop.report()["control"]) == ("verified-one-minimal", "crash")
+    assert kept(shop)[:-2] == ['cart.add("pear")']
+    assert is_red_then_green(shop)
+
+
 def test_an_exception_in_python_is_no_crash(shop):
     write(shop, 'cart.add("pear")\ncart.remove("pear")\n["empty"][len(cart.items)]')
     unconfirmed(shop)

@@ -11,6 +11,7 @@ from pytest_reproseed.engine.ledger import Budget
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.pipeline.checkpoint import Checkpoint
 from pytest_reproseed.pipeline.driver import Driver
+from pytest_reproseed.pipeline.file_check import FileChecks
 from pytest_reproseed.pipeline.reproduce import Reproducer
 from pytest_reproseed.pipeline.settings import Settings
 from pytest_reproseed.provoke.faults import SlowCpu
@@ -56,6 +57,7 @@ def minimized(request, tmp_path):
             settings,
             runner=SimpleNamespace(item=request.node),
             children=None,
+            checks=FileChecks(None),
             good_builds=SimpleNamespace(named=nothing, from_history=nothing),
             checkpoint=Checkpoint(tmp_path, request.node.nodeid, resume=False),
             progress=SimpleNamespace(begin=nothing, before_replay=nothing),

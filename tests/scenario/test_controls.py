@@ -118,6 +118,18 @@ def test_only_a_crash_needs_no_good_build(served, app, minimize, answer, is_cras
     assert_red_then_green(served, app)
 
 
+def test_fewer_steps_may_not_reach_a_crash_with_another_reply(served, app, minimize):
+    def people(handler):
+        if not json.loads(handler.body)["name"]:
+            handler.answer(500, {"error": "name is null"})
+        else:
+            handler.answer(*((201, {}) if app.fixed else (500, {"error": "table is locked"})))
+
+    app.routes["POST /api/people"] = people
+    assert minimize("note name send", NO_ERRORS) == (VERIFIED, "name send")
+    assert_red_then_green(served, app)
+
+
 @pytest.mark.slow
 def test_a_step_that_breaks_does_not_stand_in_for_the_wait_before_a_late_crash(served, app, minimize):
     assert minimize("slow more inner wait", NO_ERRORS) == (VERIFIED, "slow wait")
