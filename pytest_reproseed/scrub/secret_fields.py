@@ -73,8 +73,9 @@ _NAME_END = re.compile(
 )
 _IN_NAMES = string.ascii_letters + string.digits + "_.-"
 _LOOK_BACK = 200
+RANDOM_PART = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)[A-Za-z0-9]{12,}")
 _STRING = (
-    r"""[br]?(?:"((?:[^"\\\n]|\\.){1,4096})"|'((?:[^'\\\n]|\\.){1,4096})'"""
+    r"""[br]?(?:"{2}(?=")|'{2}(?='))?(?:"((?:[^"\\\n]|\\.){1,4096})"|'((?:[^'\\\n]|\\.){1,4096})'"""
     r"""|\\"((?:[^"\\\n]|\\\\\\"|\\[^"]){1,4096})\\")"""
 )
 _CLOSING = r"""(?:\\?["'])?\]?[ \t]{0,40}"""
@@ -128,10 +129,16 @@ def fields(text: str, lower: str) -> Iterator[Field]:
         line = line_before(text, place)
         before = line.rstrip(_IN_NAMES)
         name = line[len(before) :]
-        if is_secret_name(name) and (found := _value_after(name, before, lower, place)):
+        is_a_constant_key = name.isupper() and name.endswith("_KEY")
+        if (is_secret_name(name) or is_a_constant_key) and (
+            found := _value_after(name, before, lower, place)
+        ):
             form, start, end = found
             field = Field(name, text[start:end], start, form, before)
-            if not _is_closing_quote(field, text):
+            # A `CACHE_KEY` is a name, and a `STRIPE_KEY` is not.
+            if (is_secret_name(name) or RANDOM_PART.search(field.value)) and not _is_closing_quote(
+                field, text
+            ):
                 place = end if form is Form.JOINED else place
                 yield field
 

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from pytest_reproseed.scrub.secret_fields import (
+    RANDOM_PART,
     UNQUOTED,
     Syntax,
     fields,
@@ -45,7 +46,6 @@ _VENDORS = (
     "square_oauth stripe telegram_token twilio"
 )
 _LONG_RUN = re.compile(r"(?<![\w:=+/.-])[\w:=+/.-]{20,1200}(?![\w:=+/.-])", re.ASCII)
-_RANDOM_PART = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)[A-Za-z0-9]{12,}")
 _DIGEST = re.compile(r"[0-9a-f]+")
 # These are the tokens that detect-secrets lacks, or finds only at one exact length.
 # A token may also follow an escape, as in "\nghp_…" or "%20ghp_…".
@@ -71,7 +71,11 @@ _PRIVATE_KEY = re.compile(
     r"|(?:(?:\s|\\{1,2}[nr]){1,40}[A-Za-z0-9+/=]{16,})+)"
 )
 # The rest are searched for in lower case, which is several times faster than ignoring case.
-_USER_INFO = re.compile(r":\\?/\\?/([^\s/?#\"'<>\\]{1,512})@")
+_USER_INFO = re.compile(
+    r":\\?/\\?/([^\s/?#\"'<>\\]{1,512}"
+    # People leave `/`, `?` and `#` in a password unescaped. Before one of those, a number or a blank is a port.
+    r"|[^\s/?#\"'<>\\:@\[]{0,100}:(?!(?:\d*|[{$%*:][^/?#\s]{0,40})[/?#])[^\s\"'<>\\@]{1,200})@"
+)
 _BEARER = re.compile(r"bearer(?: |%20)([\w.~+/-]{12,}=*)")
 _AUTHORIZATION = re.compile(
     r"authorization(?:\\?[\"'])?: {0,4}(?:\\?[\"'])?(?:(?:bearer|basic|token|negotiate|ntlm|apikey) +([^\s\"'\\]+)"
@@ -84,6 +88,14 @@ _COOKIE = re.compile(
 _SIGNED = re.compile(
     r"[?&](?:sig|signature|x-amz-signature|x-goog-signature|auth|pwd|pass)=([^\s&#\"'<>\\]+)"
 )
+# In these, the name of a secret is not the word before it.
+_PAIRS = [
+    re.compile(pattern)
+    for pattern in (
+        r"""auth(?: ?= ?)?\([^,()\n]{1,100}, ?["']([^"'\n]{1,200})["']\)""",
+        r"""sess(?:ion)?(?:_?id)?["'](?:, ?["']?value["']?)?: ?["']((?=[^"'\d]{0,200}\d)[\w.%=+/:-]{16,4096})["']""",
+    )
+]
 _ALLOWED = re.compile(r"(?:[^\n\\]|\\[^n]){0,200}?pragma: ?allowlist[ -]secret")
 _WORD = rf"""(?:"([^"\n]{{1,200}})"|'([^'\n]{{1,200}})'|(<redacted>|{UNQUOTED}))"""
 # A one-letter option means something else in each program, so the program or the value must tell.
@@ -111,6 +123,7 @@ def shapes(text: str) -> Iterator[Span]:
         if not says_nothing(password) if colon else len(user) >= 16 and not says_nothing(user):
             yield Span(*found.span(1), SecretKind.URL)
     yield from _headers(lower)
+    yield from _pairs(text, lower)
     yield from _short_options(text)
     for field in fields(text, lower):
         if is_secret_for_readers(field):
@@ -133,8 +146,9 @@ def _written_out(text: str, path: str) -> Iterator[Span]:
     for found in _USER_INFO.finditer(text):
         user, colon, password = found[1].partition(":")
         secret = password if colon else user
-        if is_written_out(secret) and (password != user if colon else _RANDOM_PART.search(user)):
+        if is_written_out(secret) and (password != user if colon else RANDOM_PART.search(user)):
             yield Span(found.end(1) - len(secret), found.end(1), SecretKind.URL)
+    yield from _pairs(text, lower)
     for span in (*_headers(lower), *_short_options(text)):
         value = text[span.start : span.end]
         is_text = syntax is not Syntax.PROGRAM or is_in_comment_or_string(line_before(text, span.start))
@@ -160,7 +174,7 @@ def tokens(text: str) -> Iterator[Span]:
             yield Span(*found.span(), kind)
     # Some of the library's patterns go back over a long text, and loading them takes a while.
     for run in _LONG_RUN.finditer(text):
-        if _RANDOM_PART.search(run[0]) and not _DIGEST.fullmatch(run[0]):
+        if RANDOM_PART.search(run[0]) and not _DIGEST.fullmatch(run[0]):
             for found in _vendor_tokens().finditer(text, *run.span()):
                 yield Span(*found.span(), SecretKind.TOKEN)
 
@@ -190,6 +204,12 @@ def _headers(lower: str) -> Iterator[Span]:
         for found in pattern.finditer(lower):
             if not says_nothing(found[found.lastindex or 0]):
                 yield Span(*found.span(found.lastindex or 0), kind)
+
+
+def _pairs(text: str, lower: str) -> Iterator[Span]:
+    for found in (found for pattern in _PAIRS for found in pattern.finditer(lower)):
+        if is_written_out(text[found.start(1) : found.end(1)]):
+            yield Span(*found.span(1), SecretKind.FIELD)
 
 
 def _short_options(text: str) -> Iterator[Span]:
