@@ -25,7 +25,7 @@ from pytest_reproseed.extras.bundle.text import Portable
 from pytest_reproseed.extras.bundle.writing import Draft
 from pytest_reproseed.extras.github.text import NOT_SEEN_TO_PASS
 from pytest_reproseed.extras.sandbox.model import WORKSPACE
-from pytest_reproseed.report.folder import REPORT, SCREENSHOT, our_files
+from pytest_reproseed.report.folder import FAILED_STATE, REPORT, SCREENSHOT, our_files
 from pytest_reproseed.report.model import Report
 from pytest_reproseed.report.summary import printable
 from pytest_reproseed.scrub.redaction import find_secrets, redact_code
@@ -147,7 +147,8 @@ class Export:
         portable = Portable.of_project(self.root)
         for path in [self._folder / REPORT, *our_files(self._folder)]:
             name, is_trace = RUN + path.name, path.suffix == ".zip"
-            if path.name == RECIPE or path.is_symlink() or (is_trace and path not in traces):
+            # The state that failed holds uncommitted files, also those that the user leaves out.
+            if path.name in (RECIPE, FAILED_STATE) or path.is_symlink() or (is_trace and path not in traces):
                 continue
             if is_trace or path.name == SCREENSHOT:
                 draft.add(name, traces[path] if is_trace else path.read_bytes())

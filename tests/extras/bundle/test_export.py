@@ -181,6 +181,16 @@ def test_an_unconfirmed_run_is_exported_and_said_not_to_have_passed(capsys):
         assert "verified" not in text
 
 
+def test_a_file_that_is_left_out_does_not_come_along_in_the_state_that_failed():
+    made_up_run(status=Status.UNCONFIRMED)
+    Path("customers.csv").write_text("Ann,12 High Street")
+    Path(RUN, "failed-state.json").write_text(
+        '{"files": {"customers.csv": {"lines": ["Ann,12 High Street"]}}}'
+    )
+    assert cli.main(["export", RUN, "-o", "bug", "--exclude", "customers.csv"]) == 0
+    assert [path for path in Path("bug").rglob("*.*") if b"High Street" in path.read_bytes()] == []
+
+
 def test_a_run_that_was_copied_from_ci_is_exported_in_its_project(capsys, tmp_path):
     made_up_run()
     write(Path(), {".gitignore": "*_minimized.py"})
