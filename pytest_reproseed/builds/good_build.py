@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -56,6 +57,8 @@ class GoodBuild:
         self._can_fail = False
         self._passed_while_staying: set[str] = set()
         self._is_repeatable = False
+        self.in_use_since = time.time() - (passed[1].seconds if passed else 0)
+        """Its files were laid out and built before this time of day."""
 
     def replay(self, source: str) -> Outcome:
         if source == self._has_passed:
@@ -78,9 +81,14 @@ class GoodBuild:
         return Outcome.broken(detail=f"`{self._command or 'pytest'}` {ending}:\n{run.output}")
 
     @property
+    def tree(self) -> Build | None:
+        """Return its files, unless a command decides which ones it has."""
+        return None if self._command else self._build
+
+    @property
     def is_apart(self) -> bool:
         """Return whether it has a folder of its own, and was not seen to read what this session wrote."""
-        return bool(self._build and not self._command and self._first_pass and not self._first_pass.leftovers)
+        return bool(self.tree and self._first_pass and not self._first_pass.leftovers)
 
     def needs_a_new_pytest(self) -> bool:
         """End the pytest that has stayed, and return whether any verdict rests on it."""

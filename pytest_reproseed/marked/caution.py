@@ -1,4 +1,4 @@
-"""Which statements of a marked test must stay where no control vouches for them, and when it needs none."""
+"""Which statements of a marked test must stay where no control vouches for them."""
 
 import ast
 import builtins
@@ -12,7 +12,6 @@ from types import FrameType
 
 from pytest_reproseed.browser.calls import CallKind, WatchedCall
 from pytest_reproseed.engine.problem import Problem, Steps
-from pytest_reproseed.marked.failure import Failure
 from pytest_reproseed.marked.helpers import Callee
 from pytest_reproseed.marked.instrument import Place
 from pytest_reproseed.marked.names import names_of
@@ -26,9 +25,6 @@ _ONLY_LOCATES = re.compile(
 )
 _NOT_THE_APP = ("_pytest", "pluggy", "pytest_reproseed", "unittest")
 _STANDARD = sysconfig.get_path("stdlib")
-_NONE_COLLECTED = re.compile(r"assert (?:not (\w+)|(\w+) == \[\]|len\((\w+)\) == 0)(?:,.*)?")
-_COLLECTS = r"""\w+(\.context)?\.on\(["'](pageerror|weberror)["'], (lambda \w+: )?{}\.append\b.*"""
-_NO_SERVER_ERROR = re.compile(r"assert [^,]*\.status(_code)? (< 500|!= 500)(,.*)?")
 
 
 @dataclass(frozen=True)
@@ -208,26 +204,3 @@ def wait_for_a_read(run: Visits) -> list[Place]:
     if any(call.error and call.place == run.place for call in run.calls):
         return []
     return sorted(waits_before(run), key=run.seconds.__getitem__)[-1:]
-
-
-def asserts_no_crash(failure: Failure, statements: Collection[Statement]) -> bool:
-    """Return whether the failing statement says only that there is no 5xx, or no uncaught exception in the page."""
-    text = failure.fact("statement")
-    if failure.code != "AssertionError":
-        return False
-    if (
-        _NO_SERVER_ERROR.fullmatch(text)
-        and failure.place
-        and isinstance(node := failure.place.statement.node, ast.Assert)
-    ):
-        return isinstance(node.test, ast.Compare) and bool(re.fullmatch(r"5\d\d", failure.fact("actual")))
-    if not (found := _NONE_COLLECTED.fullmatch(text)):
-        return False
-    name = found[1] or found[2] or found[3]
-    uses = [
-        other.text for other in statements if re.search(rf"\b{name}\b", other.text) and other.text != text
-    ]
-    listens = [use for use in uses if re.fullmatch(_COLLECTS.format(name), use)]
-    return bool(listens) and all(
-        use in listens or re.fullmatch(rf"{name}(: .*)? = \[\]", use) for use in uses
-    )

@@ -17,7 +17,7 @@ from pytest_reproseed.engine.result import Stop
 from pytest_reproseed.marked.failure import Failure
 from pytest_reproseed.marked.instrument import Place, Selection
 from pytest_reproseed.marked.outline import Outline
-from pytest_reproseed.marked.record import Ending, crash_in, ending_of, outcome_of
+from pytest_reproseed.marked.record import Ending, ending_of, outcome_of
 from pytest_reproseed.marked.replay import BodyRunner
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.runner.spare_workers import SpareWorkers
@@ -204,7 +204,7 @@ def carry_out(task: Task, runner: BodyRunner) -> str:
         code=failure.code,
         facts=[(name, str(value).encode(errors="replace").decode()) for name, value in failure.facts],
         anomalies=sorted(failure.anomalies),
-        crash=crash_in(run.failure, runner.outline, run.exchanges, run.output),
+        crash=run.crash,
         secrets=list(learned_secrets()),
     )
     return _ANSWER.dump_json(answer).decode()

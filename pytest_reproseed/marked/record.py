@@ -1,7 +1,6 @@
 """Turn what was seen of a marked test's run, here or in a child pytest, into the record of a replay."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
@@ -12,17 +11,16 @@ from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.errors import Overdue
-from pytest_reproseed.marked.caution import Visits, asserts_no_crash
+from pytest_reproseed.marked.caution import Visits
+from pytest_reproseed.marked.crash import asserts_no_crash
 from pytest_reproseed.marked.failure import Failure, statement_key
 from pytest_reproseed.marked.instrument import Place
-from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.replay import BodyRun, reads_unwatched
 from pytest_reproseed.marked.same_failure import failure_in_words
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.runner.item import error_text
 from pytest_reproseed.runner.messages import End, FileRun
-from pytest_reproseed.runtime.traffic import Exchange
-from pytest_reproseed.subject.crashes import signs_of_a_crash
+from pytest_reproseed.subject.crashes import signs_in_output
 from pytest_reproseed.subject.protocol import Replay, ReplayOptions, StepSpan, Waiting, WaitPoint
 
 _SEVERAL_INPUTS = ("dblclick", "type", "press_sequentially")
@@ -71,7 +69,7 @@ def record_of_run(run: BodyRun, table: StepTable, steps: Steps, options: ReplayO
         run.seconds,
         in_words=_in_words(run),
         hung=isinstance(run.error, Overdue),
-        crash=crash_in(run.failure, table.outline, run.exchanges, run.output),
+        crash=run.crash,
         route=run.route,
         seam=selectors[-1][1] if selectors else "",
         spans=spans,
@@ -121,15 +119,9 @@ def record_of_file(run: FileRun, table: StepTable, steps: Steps, options: Replay
         failure = Failure(run.error, (("statement", statement.text), *run.facts.items()), place)
         broken = Outcome.broken(table.index(statement), f"the test {failure_in_words(failure)}")
         outcome = Outcome.failed(failure) if _target_place(options) in (None, place) else broken
-    crash = crash_in(failure, table.outline, (), run.output)
+    is_a_crash = failure and asserts_no_crash(failure, table.outline.statements)
+    crash = signs_in_output(run.whole_output) if is_a_crash else None
     return Replay(replace(outcome, hasty=run.cut_short), options, run.seconds, crash=crash)
-
-
-def crash_in(
-    failure: Failure | None, outline: Outline, exchanges: Sequence[Exchange], output: str
-) -> frozenset[str] | None:
-    is_a_crash = failure and asserts_no_crash(failure, outline.statements)
-    return signs_of_a_crash(exchanges, output) if is_a_crash else None
 
 
 def _got_past(run: BodyRun, options: ReplayOptions) -> bool:

@@ -22,6 +22,7 @@ from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.result import Status, Stop
 from pytest_reproseed.errors import Overdue
 from pytest_reproseed.marked.caution import Checks
+from pytest_reproseed.marked.crash import asserts_no_crash, replies_judged_by
 from pytest_reproseed.marked.failure import Comparisons, Failure, anomaly, first_failure
 from pytest_reproseed.marked.helpers import Callee, callee_of
 from pytest_reproseed.marked.instrument import Instrumented, Loop, Place, Selection, Tracker
@@ -33,6 +34,7 @@ from pytest_reproseed.runtime.network import Network, Routing
 from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scrub.volatile import portable
+from pytest_reproseed.subject.crashes import signs_in_output, signs_in_replies
 from pytest_reproseed.subject.protocol import ReplayOptions, Waiting, blocked_hint
 
 _NOT_FAILURES = (
@@ -53,7 +55,8 @@ class BodyRun:
     failure: Failure | None = None
     """It is None also if the error is no failure: a skip, an exit or a hang."""
     route: str = ""
-    output: str = ""
+    crash: frozenset[str] | None = None
+    """These are its signs, if the failure is no more than a crash."""
     calls: list[WatchedCall[Place]] = field(default_factory=list)
     entered: dict[Place, float] = field(default_factory=dict)
     visited: dict[Place, float] = field(default_factory=dict)
@@ -132,6 +135,7 @@ class BodyRunner:
         items: list[pytest.Function] = []
         fixtures: list[object] = []
         troubles: list[str | None] = []
+        replies: list[str] = []
         calls_at: Counter[Place] = Counter()
         # A fault, a wait of ours or an inlined call makes the same statements another way to a call.
         way = hash(
@@ -201,6 +205,10 @@ class BodyRunner:
             if run.failure:
                 # An assertion on `page.title()` or on a database row has no locator, but the page has a path.
                 run.route = urlsplit(page.url).path if (page := self._last_page()) else ""
+                with calls.unwatched():
+                    replies.extend(
+                        replies_judged_by(place.statement, tracker.frame.f_locals if tracker.frame else {})
+                    )
                 look_last()
             if not isinstance(error, KeyboardInterrupt):
                 # Now, since the teardown may stop the app.
@@ -245,7 +253,6 @@ class BodyRunner:
         finally:
             calls.place = lambda: None
         run.visited, run.loops, run.seconds = tracker.visited, tracker.loops, ending.seconds
-        run.output = ending.output
         self._has_worked |= {
             at: not call.error and self._has_worked.get(at, True) for call, at in ways.items()
         }
@@ -268,6 +275,8 @@ class BodyRunner:
             run.error = run.place = run.failure = None
         elif not run.error:
             run.error = first_failure(ending.call)
+        if run.failure and asserts_no_crash(run.failure, self.outline.statements):
+            run.crash = signs_in_replies(run.exchanges, replies) | signs_in_output(ending.output)
         # A fixture may check at its end what the test did, and a candidate may have left that out.
         run.error = run.error or ending.teardown
         return run

@@ -21,12 +21,12 @@ from pytest_reproseed.engine.result import Misled, NotReliable, Result, Stop, Un
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.pipeline.artifacts import make_artifacts
 from pytest_reproseed.pipeline.checkpoint import Checkpoint
-from pytest_reproseed.pipeline.confirm import confirmed, crash_control
 from pytest_reproseed.pipeline.export import PendingExport
 from pytest_reproseed.pipeline.file_check import EmittedTest, FileChecks
 from pytest_reproseed.pipeline.findings import diagnosed, repaired, tuned
 from pytest_reproseed.pipeline.inlining import inline_helpers
-from pytest_reproseed.pipeline.leaks import despite_a_leak, lasting_state, may_rest_on_a_leak
+from pytest_reproseed.pipeline.leaks import Files, despite_a_leak, lasting_state, may_rest_on_a_leak
+from pytest_reproseed.pipeline.no_control import confirmed, crash_control, shows_another_crash
 from pytest_reproseed.pipeline.reporting import Remarks, report_of
 from pytest_reproseed.pipeline.reproduce import Reproducer, Reproduction
 from pytest_reproseed.pipeline.settings import Settings
@@ -237,14 +237,18 @@ class Driver:
         if not (run.as_expected or result.rate or replays.real_time or self._fails_in_full(result)):
             replays.real_time = True
             raise Misled("The short test fails only if its waits end when the page seems to be at rest.")
+        if shows_another_crash(replays, result, run, self._runner.item.path):
+            run = replace(run, checks=[])
         if not run.as_expected and self._reproducer.can_use_new_processes(reproduction):
             raise Unstable("The short test did not fail in a pytest of its own.")
         whole = (*reproduction.target.start, *(step for step in result.kept if step in replays.faults))
         # The long test has its calls as they were.
         inlined, replays.inlined = replays.inlined, {}
-        long = partial(self._source, whole, test.runs)
-        if leak := lasting_state(self._runner.item, self._children, replays, run, test.failing_file, long):
-            return despite_a_leak(result, whole, leak)
+        files = Files(test.failing_file, partial(self._source, whole, test.runs))
+        if leak := lasting_state(self._runner.item, self._children, replays, run, files, self._good_build):
+            # The fingerprint is not to depend on steps that only caution keeps.
+            replays.scene = (scene.route, scene.seam) if (scene := replays.scene_of(result)) else None
+            return despite_a_leak(result, whole, leak, reproduction.target)
         replays.inlined = inlined
         return result
 

@@ -1,26 +1,34 @@
 """Find state that outlives a replay. What an earlier one left behind can stand in for a step that was deleted."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
 import pytest
 
-from pytest_reproseed.builds.copy import Copy, walk
+from pytest_reproseed.builds.copy import Build, Copy, walk
+from pytest_reproseed.builds.good_build import GoodBuild
 from pytest_reproseed.builds.repository import Repository
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result, Status
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.runner.child import Children
-from pytest_reproseed.runner.messages import End, FileRun, Instructions
+from pytest_reproseed.runner.child import Children, ports_of_others
+from pytest_reproseed.runner.messages import End, ExpectedException, FileRun, Instructions
 from pytest_reproseed.runtime.origins import is_listening, is_loopback
-from pytest_reproseed.subject.protocol import Reset
+from pytest_reproseed.subject.protocol import Reset, Target
 from pytest_reproseed.subject.replays import Replays, records_of
 
 # What runs write there is no state of the app's.
 _NOT_STATE = frozenset({"node_modules", "test-results", ".hypothesis"})
-_RESET = "Reset that state in a function-scoped fixture, or give a scenario a reset."
+
+
+@dataclass(frozen=True)
+class Files:
+    short: str
+    whole: Callable[[], str]
 
 
 def may_rest_on_a_leak(replays: Replays, result: Result) -> bool:
@@ -30,10 +38,12 @@ def may_rest_on_a_leak(replays: Replays, result: Result) -> bool:
     return not (target.reset is Reset.SURE or has_every_action)
 
 
-def despite_a_leak(result: Result, whole: Steps, leak: str) -> Result:
+def despite_a_leak(result: Result, whole: Steps, leak: str, target: Target) -> Result:
     """The search may have leant on what earlier replays left, so nothing that it found is used."""
     message = f"State leaks between replays, so a needed step can look needless, and none was deleted. {leak}"
-    return Result(Status.UNCONFIRMED, f"{message} {_RESET}", whole, result.signature, rate=result.rate)
+    is_marked = isinstance(target.expected, ExpectedException)
+    advice = "Reset that state in a function-scoped fixture." if is_marked else "Give the scenario a reset."
+    return Result(Status.UNCONFIRMED, f"{message} {advice}", whole, result.signature, rate=result.rate)
 
 
 def lasting_state(
@@ -41,17 +51,18 @@ def lasting_state(
     children: Children,
     replays: Replays,
     run: FileRun,
-    short: str,
-    whole: Callable[[], str],
+    files: Files,
+    good_build: GoodBuild | None,
 ) -> str | None:
-    """Return in words what earlier replays may have left to `run`, which ran the `short` test in a new pytest.
+    """Return in words what earlier replays may have left to `run`, which ran the short test in a new pytest.
 
     A new process clears neither files nor another process, though a fixture may.
     """
     target, exchanges = replays.target, records_of(replays.baseline())[0].exchanges
     assert target
     is_reset = target.reset is not Reset.NONE
-    writes = bool(run.client_ports) or any(sent.is_write for sent in exchanges)
+    written_to = {sent.server for sent in exchanges if sent.is_write and sent.server}
+    writes = bool(run.client_ports or written_to)
     if not run.as_expected:
         # A child may be unable to start beside this session. The check of the emitted file then has the say.
         has_run = run.end in (End.PASSED, End.FAILED)
@@ -60,30 +71,79 @@ def lasting_state(
             if has_run or (writes and not is_reset)
             else None
         )
-    if run.foreign_ports and writes and not is_reset:
-        return f"The app on port {run.foreign_ports[0]} outlives the tests, and nothing resets it."
-    if not is_reset and (server := next(filter(_outlives_the_test, run.servers), None)):
-        return f"The test uses the server {server}, which outlives the tests, and nothing resets it."
     repository = Repository.around(item.path.parent)
     home = repository.top if repository else item.config.rootpath.resolve()
-    outside = [path for path in run.leftovers if not Path(path).is_relative_to(home)]
-    if outside and not is_reset:
-        return f"The test reads {outside[0]}, which earlier replays wrote."
+    if not is_reset and (leak := _outside_the_project(run, written_to, home)):
+        return leak
     # Where a fixture resets, a file that the test's process never reads is most likely a log.
-    if (is_reset and not run.leftovers) or not (written := _written(home, since=children.own_run.began)):
+    if is_reset and not run.leftovers:
         return None
-    named = next((name for name in written if str(home / name) in run.leftovers), written[0])
-    with suppress(ReproseedError), Copy.of(home, repository) as copy:
+    written = _written(home, since=children.own_run.began)
 
-        def fails_without_them(source: str) -> bool:
+    def fails(source: str, build: Build) -> bool:
+        return children.run(source, Instructions(expected=target.expected), build).as_expected
+
+    def passes(source: str, build: Build) -> bool:
+        return children.run(source, None, build).end is End.PASSED
+
+    def named(names: Sequence[str]) -> str:
+        return next((name for name in names if str(home / name) in run.leftovers), names[0])
+
+    needs = _who_needs(written, Build(home, home), repository, files, fails)
+    if needs is _Needs.SHORT:
+        return f"The shortest steps fail only with what earlier replays left in {named(written)}."
+    if is_reset:
+        return None
+    if needs is _Needs.WHOLE:
+        return f"The test needs {named(written)}, which earlier replays wrote."
+    # An action that the bug ignores is missed only by the control, and there too a file can stand in for it.
+    if good_build and (tree := good_build.tree):
+        written = sorted({*written, *_written(tree.folder, good_build.in_use_since)})
+        is_in_doubt = _who_needs(written, tree, repository, files, passes) is not _Needs.NEITHER
+    else:
+        is_in_doubt = bool(written and (run.leftovers or (good_build and writes)))
+    return f"The control may rest on what earlier replays left in {named(written)}." if is_in_doubt else None
+
+
+def _outside_the_project(run: FileRun, written_to: Collection[tuple[str, int]], home: Path) -> str | None:
+    ports = ports_of_others((port for host, port in written_to if is_loopback(host)), os.getpid())
+    if ports := ports.union(run.foreign_ports if written_to or run.client_ports else ()):
+        return f"The app on port {min(ports)} outlives the tests, and nothing resets it."
+    if server := next(filter(_outlives_the_test, run.servers), None):
+        return f"The test uses the server {server}, which outlives the tests, and nothing resets it."
+    if outside := [path for path in run.leftovers if not Path(path).is_relative_to(home)]:
+        return f"The test reads {outside[0]}, which earlier replays wrote."
+    return None
+
+
+class _Needs(Enum):
+    NEITHER = auto()
+    SHORT = auto()
+    WHOLE = auto()
+    """The whole test needs them too, or nothing could be tried."""
+
+
+def _who_needs(
+    written: Sequence[str],
+    tree: Build,
+    repository: Repository | None,
+    files: Files,
+    ends_well: Callable[[str, Build], bool],
+) -> _Needs:
+    """Run the tests in a copy of that tree which lacks the written files."""
+    if not written:
+        return _Needs.NEITHER
+    with suppress(ReproseedError), Copy.of(tree.folder, repository) as copy:
+
+        def does_without_them(source: str) -> bool:
             copy.show(dict.fromkeys(written))
-            return children.run(source, Instructions(expected=target.expected), copy.build).as_expected
+            return ends_well(source, Build(tree.home, copy.build.folder))
 
-        if fails_without_them(short):
-            return None
-        if fails_without_them(whole()):
-            return f"The shortest steps fail only with what earlier replays left in {named}."
-    return None if is_reset else f"The test needs {named}, which earlier replays wrote."
+        if does_without_them(files.short):
+            return _Needs.NEITHER
+        if does_without_them(files.whole()):
+            return _Needs.SHORT
+    return _Needs.WHOLE
 
 
 def _outlives_the_test(server: str) -> bool:

@@ -70,6 +70,7 @@ _NEUTRAL: dict[str, object] = {
     # The short summary repeats the error, cut off at the terminal's edge and perhaps inside a secret.
     "reportchars": "N",
     "showlocals": False,
+    "showcapture": "all",
 }
 
 

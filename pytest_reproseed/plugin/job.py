@@ -3,7 +3,6 @@
 import os
 import time
 import traceback
-from collections.abc import Callable
 from datetime import datetime, timezone
 
 from playwright.sync_api import Browser
@@ -16,6 +15,8 @@ from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.files import keep_out_of_git
+from pytest_reproseed.marked.failure import Comparisons
+from pytest_reproseed.marked.subject import MarkedSubject
 from pytest_reproseed.pipeline.checkpoint import Checkpoint
 from pytest_reproseed.pipeline.driver import Driver
 from pytest_reproseed.pipeline.export import PendingExport
@@ -32,6 +33,8 @@ from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.progress import Progress
 from pytest_reproseed.runner.spare_workers import SpareWorkers
 from pytest_reproseed.runtime.blocking import blocking
+from pytest_reproseed.scenario.collector import ScenarioModule
+from pytest_reproseed.scenario.subject import ScenarioSubject
 from pytest_reproseed.subject.emitted import choose_path, origin_of_item
 from pytest_reproseed.subject.protocol import Subject
 
@@ -41,17 +44,22 @@ _PASSES_THERE = (
     "started by hand, and files that git ignores, are the same in every version."
 )
 
-MakeSubject = Callable[[ItemRunner, Children], Subject]
-
 
 class Job:
     def __init__(
-        self, runner: ItemRunner, own_run: ItemRun, history: History, settings: Settings, ctrl_c: CtrlC
+        self,
+        runner: ItemRunner,
+        own_run: ItemRun,
+        history: History,
+        comparisons: Comparisons,
+        settings: Settings,
+        ctrl_c: CtrlC,
     ) -> None:
         self._item = item = runner.item
         self._runner = runner
         self._passes_here = own_run.passed
         self._history = history
+        self._comparisons = comparisons
         self._settings = settings
         self._ctrl_c = ctrl_c
         self._folder = settings.report_dir / folder_name(item.nodeid)
@@ -85,7 +93,7 @@ class Job:
         """Return what stays of this run if it is killed now."""
         return self._ended(self._checkpoint.report())
 
-    def run(self, make_subject: MakeSubject) -> PendingExport:
+    def run(self) -> PendingExport:
         began, started_at = time.monotonic(), datetime.now(timezone.utc).replace(microsecond=0)
         environment = self._environment()
         try:
@@ -96,7 +104,7 @@ class Job:
                 self._children.spare_workers.borrowed(),
                 self._runner.stack,
             ):
-                minimized = self._minimize_where_it_fails(make_subject)
+                minimized = self._minimize_where_it_fails()
         except KeyboardInterrupt:
             self._ctrl_c.pressed = True
             minimized = self.unfinished()
@@ -111,14 +119,14 @@ class Job:
         self._ctrl_c.pressed |= bool(minimized.test and minimized.test.survives_ctrl_c)
         return PendingExport(folder=self._folder, report=report.redacted(), test=minimized.test)
 
-    def _minimize_where_it_fails(self, make_subject: MakeSubject) -> PendingExport:
+    def _minimize_where_it_fails(self) -> PendingExport:
         bad, versions = self._settings.bad, self._versions
         if instructions_of(self._item.config).minimize:
             if self._passes_here:
                 return self._ended(
                     Report(node_id=self._item.nodeid, status=Status.NO_FAILURE, message=_PASSES_THERE)
                 )
-            return self._minimize(make_subject)
+            return self._minimize()
         if bad and not versions:
             raise ReproseedError("--reproseed-bad needs the test to be in a git repository.")
         if bad and not self._passes_here:
@@ -128,7 +136,7 @@ class Job:
         if versions and self._passes_here and (bad or (self._folder / FAILED_STATE).exists()):
             minimized, tip = versions.minimize_where_it_failed()
         else:
-            minimized, tip = self._minimize(make_subject), "HEAD"
+            minimized, tip = self._minimize(), "HEAD"
             if minimized.test and not minimized.report.was_seen_to_pass:
                 why_none = self._good_builds.why_none * (minimized.report.status is Status.UNCONFIRMED)
                 kept = versions.keep_failed_state(minimized.report, minimized.test) if versions else ""
@@ -137,9 +145,9 @@ class Job:
             self._bisect(minimized.report, minimized.test, tip)
         return minimized
 
-    def _minimize(self, make_subject: MakeSubject) -> PendingExport:
+    def _minimize(self) -> PendingExport:
         item, settings = self._item, self._settings
-        subject = make_subject(self._runner, self._children)
+        subject = self._subject()
         # These would otherwise come out only after minutes of replays.
         if not os.access(item.path.parent, os.W_OK):
             raise ReproseedError(f"The test is written into {item.path.parent}, which is not writable.")
@@ -175,6 +183,14 @@ class Job:
             return minimized
         report = order.run(minimized.report.counts.replay_executions)
         return self._ended(report) if report else minimized
+
+    def _subject(self) -> Subject:
+        runner, children, settings = self._runner, self._children, self._settings
+        if isinstance(parent := self._item.parent, ScenarioModule):
+            return ScenarioSubject(parent.file, runner, children.own_run, settings.style, settings.instances)
+        return MarkedSubject(
+            runner, children, settings.style, self._comparisons, real_time=settings.real_time
+        )
 
     def _fails_alone(self, minimized: PendingExport, test: EmittedTest) -> bool:
         """This is the check that the emitted test would get at the end of the session, so it costs no child more."""

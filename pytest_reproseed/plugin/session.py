@@ -9,7 +9,6 @@ from typing import Any
 import pytest
 
 from pytest_reproseed.marked.failure import Comparisons
-from pytest_reproseed.marked.subject import MarkedSubject
 from pytest_reproseed.pipeline.export import PendingExport, export
 from pytest_reproseed.pipeline.file_check import EmittedTest
 from pytest_reproseed.plugin.ci import Ci
@@ -23,14 +22,12 @@ from pytest_reproseed.report.folder import FAILED_STATE, REPAIR, folder_name, pr
 from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.patch import apply_patches
 from pytest_reproseed.report.summary import flags_to_repeat, groups_summary, summary, table_of
-from pytest_reproseed.runner.child import Children, instructions_of, options_given
+from pytest_reproseed.runner.child import instructions_of, options_given
 from pytest_reproseed.runner.internals import wider_fixtures_kept
 from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.spare_workers import Lender
 from pytest_reproseed.scenario.collector import ScenarioModule
-from pytest_reproseed.scenario.subject import ScenarioSubject
-from pytest_reproseed.subject.protocol import Subject
 
 
 class Minimizing:
@@ -90,19 +87,16 @@ class Minimizing:
 
     def _run_job(self, item: pytest.Function, own_run: ItemRun) -> None:
         job = Job(
-            ItemRunner(item, self._ctrl_c, ExitStack()), own_run, self._history, self._settings, self._ctrl_c
+            ItemRunner(item, self._ctrl_c, ExitStack()),
+            own_run,
+            self._history,
+            self._comparisons,
+            self._settings,
+            self._ctrl_c,
         )
         self._workers.leave(job.unfinished(), has_ended=False)
-        self._minimized.append(job.run(self._subject_of))
+        self._minimized.append(job.run())
         self._workers.leave(self._minimized[-1], has_ended=True)
-
-    def _subject_of(self, runner: ItemRunner, children: Children) -> Subject:
-        parent, settings = runner.item.parent, self._settings
-        if isinstance(parent, ScenarioModule):
-            return ScenarioSubject(parent.file, runner, children.own_run, settings.style, settings.instances)
-        return MarkedSubject(
-            runner, children, settings.style, self._comparisons, real_time=settings.real_time
-        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

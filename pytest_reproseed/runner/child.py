@@ -206,6 +206,20 @@ def _with_foreign_ports(run: FileRun) -> FileRun:
     return replace(run, foreign_ports=[port for port in _ports_of(run) if is_listening("localhost", port)])
 
 
+def ports_of_others(ports: Iterable[int], pid: int) -> set[int]:
+    """Return the ports on which something listens that is not that process or one of its descendants."""
+    import psutil
+
+    listening = {port for port in ports if is_listening("localhost", port)}
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.Error):
+                sockets = process.net_connections("tcp") if listening else ()
+                listening -= {socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN}
+    return listening
+
+
 class Child:
     """A child pytest that has been started."""
 
@@ -240,22 +254,7 @@ class Child:
         return self.ask(Instructions(), _TEARDOWN_SECONDS) if self._is_waiting else FileRun(End.HUNG)
 
     def owns(self, ports: Iterable[int]) -> bool:
-        """Return whether no other process listens on any of these ports."""
-        import psutil
-
-        if not (listening := {port for port in ports if is_listening("localhost", port)}):
-            return True
-        with suppress(psutil.Error):
-            root = psutil.Process(self._tree.process.pid)
-            for process in (root, *root.children(recursive=True)):
-                with suppress(psutil.Error):
-                    sockets = process.net_connections("tcp")
-                    listening -= {
-                        socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN
-                    }
-                if not listening:
-                    return True
-        return False
+        return not ports_of_others(ports, self._tree.process.pid)
 
     def _read(self) -> FileRun:
         answer = self._scratch / ANSWER
@@ -264,7 +263,7 @@ class Child:
         )
         for secret in run.secrets:
             learn_secret(secret)
-        return replace(run, seconds=time.monotonic() - self._began)
+        return replace(run, whole_output=self._tree.news(), seconds=time.monotonic() - self._began)
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """Run a test item again and again inside its own session, with fresh function fixtures each time."""
 
 import inspect
+import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from io import StringIO
 from typing import Any
 
 import pytest
@@ -54,7 +56,7 @@ class ItemRunner:
         item = internals.fresh_copy(self.item)
         prepare(item)
         call = None
-        with deadline(limit):
+        with _uncaptured_errors(item.config) as printed, deadline(limit):
             if not (setup := internals.run_stage(item, "setup")):
                 call = internals.run_stage(item, "call")
         self._ctrl_c.check()
@@ -65,7 +67,12 @@ class ItemRunner:
         internals.release(item)
         self._ctrl_c.check()
         return ItemRun(
-            setup, call, teardown, time.monotonic() - began, died, output=internals.output_of(item)
+            setup,
+            call,
+            teardown,
+            time.monotonic() - began,
+            died,
+            output=internals.output_of(item) + printed.getvalue(),
         )
 
     def time_limit(self) -> AbstractContextManager[None]:
@@ -163,6 +170,19 @@ class SharedPages:
 
     def _open(self) -> list[BrowserContext | Page]:
         return [*self._network.contexts, *self._network.pages]
+
+
+@contextmanager
+def _uncaptured_errors(config: pytest.Config) -> Iterator[StringIO]:
+    """Under -s, keep a copy of what goes to stderr, so that a stack tells as much as it does otherwise."""
+    printed = StringIO()
+    if config.getoption("capture", "no") != "no":
+        yield printed
+        return
+    with pytest.MonkeyPatch.context() as patch:
+        write = sys.stderr.write
+        patch.setattr(sys.stderr, "write", lambda text: (printed.write(text), write(text))[1])
+        yield printed
 
 
 def shares_a_page(item: pytest.Function) -> bool:

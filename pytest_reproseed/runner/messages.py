@@ -183,6 +183,8 @@ class FileRun:
     foreign_ports: list[int] = field(default_factory=list)
     """These of its ports still listened after it had ended."""
     output: str = ""
+    """These are its last lines."""
+    whole_output: str = field(default="", repr=False)
     seconds: float = 0.0
 
     @property

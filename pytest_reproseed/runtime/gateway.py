@@ -105,7 +105,9 @@ class Relay:
         if method == "CONNECT":
             return self._open_tunnel(target, address)
         request.words[1] = target[len(f"{url.scheme}://{url.netloc}") :] or "/"
-        exchange = Exchange(method, request.words[1], request.get("sec-fetch-mode") == "navigate")
+        exchange = Exchange(
+            method, request.words[1], request.get("sec-fetch-mode") == "navigate", server=address
+        )
         with traffic.changed:
             traffic.update(exchange)
             faults = [fault for fault in self.gateway.faults if fault.match.picks(exchange)]

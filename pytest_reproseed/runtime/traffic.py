@@ -36,6 +36,7 @@ class Exchange:
     """When a request that was held went on to the server."""
     arrived: float | None = None
     """When a message came, by the clock that holds go by."""
+    server: tuple[str, int] | None = None
 
     def __str__(self) -> str:
         return f"{self.method} {self.target}"

@@ -32,7 +32,7 @@ from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.script import Line, script
 from pytest_reproseed.scenario.secrets import conceal
 from pytest_reproseed.scenario.steps import AnyStep, Click, Need, Role, Wait
-from pytest_reproseed.subject.crashes import signs_of_a_crash
+from pytest_reproseed.subject.crashes import signs_in_output, signs_in_replies
 from pytest_reproseed.subject.protocol import Replay, ReplayOptions, StepSpan, Waiting, WaitPoint
 
 _INPUTS = (Role.TRIGGER, Role.CHOICE, Role.ENTRY, Role.POINT)
@@ -158,7 +158,9 @@ class Player:
             else f"broke: {outcome.detail}"
             if is_broken
             else "passed",
-            crash=signs_of_a_crash(exchanges, self._scope.reproseed_app.news()) if crashed else None,
+            crash=signs_in_replies(exchanges) | signs_in_output(self._scope.reproseed_app.news())
+            if crashed
+            else None,
             has_a_broken_step=bool(seen.breakage),
             route=urlsplit(url).path,
             seam=before[-1] if before else "",

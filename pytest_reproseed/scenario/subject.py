@@ -37,7 +37,7 @@ from pytest_reproseed.scenario.steps import (
     Role,
     Wait,
 )
-from pytest_reproseed.subject.crashes import signs_of_a_crash
+from pytest_reproseed.subject.crashes import signs_in_output
 from pytest_reproseed.subject.emitted import xfail_marker
 from pytest_reproseed.subject.protocol import (
     Fault,
@@ -131,13 +131,10 @@ class ScenarioSubject:
         if error or PLAYED not in items[0].stash:
             raise ReplayError(error_text(error or ending.call or RuntimeError("the scenario did not run")))
         played = items[0].stash[PLAYED]
+        if played.crash is None:
+            return played
         # An app that a fixture has started prints its stacks here.
-        is_a_crash = played.crash is not None
-        return (
-            replace(played, crash=signs_of_a_crash((), ending.output).union(played.crash or ()))
-            if is_a_crash
-            else played
-        )
+        return replace(played, crash=played.crash | signs_in_output(ending.output))
 
     def _replay_at_once(self, asked: Sequence[tuple[Steps, ReplayOptions]]) -> list[Replay | ReplayError]:
         steps, options = asked[0]

@@ -64,7 +64,7 @@ class Replays:
         self.inlined: dict[int, str] = {}
         self.target: Target | None = None
         self.scene: tuple[str, str] | None = None
-        """An earlier run has named the bug by this route and seam."""
+        """The bug has already been named by this route and seam."""
         self._in_new_process = False
         self._times: dict[int, float] = {}
         self.real_time = real_time

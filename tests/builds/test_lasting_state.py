@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.builds.shop import Shop
-from tests.project import EMAIL, OPEN, SAVE
+from tests.project import EMAIL, ON_THE_FIX, OPEN, SAVE, SHORTEST
 
 ARCHIVE = """
 import json, os
@@ -120,6 +120,54 @@ def test_state_in_a_file_is_named_and_no_step_is_deleted(shop, tmp_path, where):
     assert (report["status"], len(report["keptStepIds"])) == ("unconfirmed", 4)
     assert report["message"].startswith("State leaks")
     assert "projects.json" in report["message"]
+
+
+COUPONS = """
+import json, os
+
+def coupon(percent):
+    json.dump({kept}, open("coupon.json", "w"))
+
+def total(price):
+    return price - (json.load(open("coupon.json")) if os.path.exists("coupon.json") else 0)
+"""
+
+
+@pytest.mark.parametrize("control", [[], [ON_THE_FIX]], ids=["from git", "by a command"])
+def test_a_file_does_not_stand_in_for_an_ignored_action_on_the_good_build(shop, control):
+    test = "import pytest, app\n@pytest.mark.reproseed\ndef test_it():\n    app.coupon(2)\n    assert app.total(10) == 8\n"
+    app = COUPONS.format(kept="percent if {} else 0")
+    if control:
+        # Both builds share the file here, so only the good one may heed it.
+        app = COUPONS.format(kept="percent").replace("price - (", "price - ({}) * (")
+    shop.commit("Add coupons", {"app.py": app.format(True), ".gitignore": "__pycache__/\n*.json\n"})
+    shop.commit("Tidy up", {"app.py": app.format('"FIXED" in os.environ'), "test_it.py": test})
+    shop.minimize(*control)
+    assert (shop.report()["status"], len(shop.kept())) == ("unconfirmed", 2)
+    assert "The control may rest on what earlier replays left in coupon.json" in shop.report()["message"]
+
+
+def test_a_server_that_only_playwrights_own_client_writes_to_is_seen_to_outlive_the_tests(project, app):
+    app.routes["POST /flag"] = lambda handler: (
+        app.records.clear(),
+        app.records.append({}),
+        handler.answer(204),
+    )
+    project.write(
+        "test_flag.py",
+        f"""
+        import pytest
+
+        @pytest.mark.reproseed
+        def test_it(playwright):
+            client = playwright.request.new_context(base_url="{app.origin}")
+            client.post("/flag")
+            assert client.get("/api/records").json() == []
+        """,
+    )
+    project.minimize(SHORTEST)
+    assert len(project.report()["keptStepIds"]) == 3
+    assert f"port {app.origin.rpartition(':')[2]} outlives the tests" in project.report()["message"]
 
 
 IN_A_SERVER = """

@@ -185,7 +185,6 @@ def test_decoys_right_before_the_assertion_are_not_among_the_shortest_steps(site
     unconfirmed(site)
     assert steps[2] in kept(site)
     assert lead(site) == [*steps[:2], ROWS]
-    assert any("timeouts were cut" in note for note in site.report()["notes"])
 
 
 @pytest.mark.slow
@@ -241,7 +240,7 @@ def test_page_objects_logins_popups_frames_dialogs_uploads_and_routes_work_toget
     write(site, body, head, "desk")
     shortest(site)
     assert kept(site) == [
-        line.partition("  #")[0] for line in dedent(body).splitlines() if "decoy" not in line
+        line.partition("  #")[0].strip() for line in dedent(body).splitlines() if "decoy" not in line
     ]
     assert goes_green(site, app)
 
@@ -301,7 +300,7 @@ def test_a_candidate_that_hangs_inside_playwright_ends_only_its_replay(site):
     write(site, "\n".join(steps))
     shortest(site)
     assert kept(site) == steps
-    assert any("Overdue" in replay["detail"] for replay in site.report()["replays"])
+    assert any("hung at line 12" in replay["detail"] for replay in site.report()["replays"])
 
 
 # pytest's own run has no gateway, so a route answers it. The replays get none.

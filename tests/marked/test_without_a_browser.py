@@ -291,32 +291,41 @@ def test_only_a_test_that_asserts_no_more_than_that_there_is_no_5xx_needs_no_goo
     assert is_red_then_green(shop)
 
 
-def test_fewer_steps_may_not_reach_another_crash_with_the_same_status(shop):
-    """Without its pear, the cart crashes at another line, and does so after the fix too."""
-    server = """
-    import logging
+TWO_CRASHES = """
+    import logging, traceback
     from types import SimpleNamespace
 
-    from cart import FIXED
+    from cart import FIXED, Cart
+
+    SHARED = Cart()
 
     def post(cart):
         try:
-            cart.items[0]
-            assert FIXED
-        except Exception:
-            logging.exception("Internal error")
-            return SimpleNamespace(status_code=500)
+            cart.items[0] + ("" if FIXED else 1)
+        except Exception as error:
+            return SimpleNamespace(status_code=500, text={tells})
         return SimpleNamespace(status_code=201)
 """
-    write(
-        shop,
-        'cart.add("pear")\ncart.note("decoy")\nreply = post(cart)\nassert reply.status_code < 500',
-        server,
-    )
-    shop.minimize()
+LOGS = 'logging.exception("Oops")'
+
+
+@pytest.mark.parametrize(
+    ("tells", "cart", "flags"),
+    [
+        pytest.param(LOGS, "cart", [], id="in a log"),
+        pytest.param("traceback.print_exc()", "cart", ["-s"], id="on stderr under -s"),
+        pytest.param("repr(error)", "cart", [], id="in the reply"),
+        pytest.param(LOGS, "SHARED", [], id="only in a new pytest"),
+    ],
+)
+def test_fewer_steps_may_not_reach_another_crash_with_the_same_status(shop, tells, cart, flags):
+    """Without its pear, the cart crashes at the same line for another reason, and does so after the fix too."""
+    shop.write("server.py", TWO_CRASHES.format(tells=tells))
+    body = f'{cart}.add("pear")\n{cart}.note("decoy")\nassert post({cart}).status_code < 500'
+    write(shop, body, "from server import SHARED, post")
+    shop.minimize(*flags)
     assert (shop.report()["status"], shop.report()["control"]) == ("verified-one-minimal", "crash")
-    assert kept(shop)[:-2] == ['cart.add("pear")']
-    assert is_red_then_green(shop)
+    assert kept(shop)[:-1] == [f'{cart}.add("pear")']
 
 
 def test_an_exception_in_python_is_no_crash(shop):

@@ -7,12 +7,15 @@ test keeps every action.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from pytest_reproseed.engine.control import Control, ControlKind, SameCrash
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Reason, Result, Status, Unstable, Why
-from pytest_reproseed.subject.crashes import has_the_same_crash
+from pytest_reproseed.runner.messages import ExpectedException, FileRun
+from pytest_reproseed.subject.crashes import has_the_same_crash, has_the_same_stack, signs_in_output
+from pytest_reproseed.subject.protocol import Replay
 from pytest_reproseed.subject.replays import Replays
 
 _RUNS = 2
@@ -29,10 +32,26 @@ def crash_control(replays: Replays) -> list[Control]:
 
     def is_the_same(steps: Steps) -> bool:
         # A list that was only cut off after its failure has no replay before it is verified.
-        failures = list(replays.failures_of(steps))
+        failures = _failures_of(replays, steps)
         return not failures or has_the_same_crash(failures, target.failures)
 
     return [SameCrash(is_the_same)] if has_the_same_crash(target.failures, target.failures) else []
+
+
+def _failures_of(replays: Replays, steps: Steps) -> list[Replay]:
+    """Once replays need new processes, the earlier ones may have owed their crash to state that leaked."""
+    assert replays.target
+    any_counts = not replays.target.failures[0].options.in_new_process
+    return [failure for failure in replays.failures_of(steps) if any_counts or failure.options.in_new_process]
+
+
+def shows_another_crash(replays: Replays, result: Result, run: FileRun, test: Path) -> bool:
+    """Return whether a marked test's file met another crash in its own pytest. A scenario's app starts anew anyway."""
+    target = replays.target
+    assert target
+    if result.control is not ControlKind.CRASH or not isinstance(target.expected, ExpectedException):
+        return False
+    return not has_the_same_stack(signs_in_output(run.whole_output), target.failures, test)
 
 
 def confirmed(replays: Replays, result: Result, *, emit_shortest: bool) -> Result:
@@ -40,7 +59,7 @@ def confirmed(replays: Replays, result: Result, *, emit_shortest: bool) -> Resul
     target, shortest = replays.target, result.kept
     assert target
     # A step that breaks after the crash may break after the fix too.
-    sound = (failure for failure in replays.failures_of(shortest) if not failure.has_a_broken_step)
+    sound = (failure for failure in _failures_of(replays, shortest) if not failure.has_a_broken_step)
     if result.control is ControlKind.CRASH and not has_the_same_crash(sound, target.failures):
         result = replace(result, control=ControlKind.NONE)
     if result.control is not ControlKind.NONE or not result.status.verified:
