@@ -12,6 +12,8 @@ from pytest_reproseed.engine.problem import Steps
 
 ControlReplay = Callable[[Steps], Outcome]
 
+_TRIES_A_FAILURE = 4
+
 
 class ControlKind(str, Enum):
     WITHOUT_FAULT = "passes-without-fault"
@@ -45,7 +47,7 @@ class Control(Protocol):
     def holds(self, steps: Steps, runs: int = 1) -> bool: ...
 
     def wavers(self, steps: Steps, runs: int) -> bool:
-        """Return whether a control that did not hold passes in any of `runs` replays, earlier ones included."""
+        """Return whether a control that did not hold will not fail `runs` times, the earlier ones included."""
 
 
 class NoGoodBuild(Exception):
@@ -91,6 +93,13 @@ class _Passes:
     def ever(self, steps: Steps, runs: int) -> bool:
         return self._gives(True, steps, runs)
 
+    def seldom_fails(self, steps: Steps, failures: int) -> bool:
+        """A list that has lost a wait races with a correct app, and so fails again soon. A hiccup does not come back."""
+        passes = self._passes.setdefault(steps, [])
+        while passes.count(False) < failures and len(passes) < _TRIES_A_FAILURE * failures:
+            passes.append(self._replay(steps).verdict is Verdict.PASSED)
+        return passes.count(False) < failures
+
     def _gives(self, wanted: bool, steps: Steps, runs: int) -> bool:
         passes = self._passes.setdefault(steps, [])
         while len(passes) < runs and wanted not in passes:
@@ -127,7 +136,7 @@ class WithoutFault:
         return self._passes.always(self.without_faults(steps), runs)
 
     def wavers(self, steps: Steps, runs: int) -> bool:
-        return self._tries == 1 and self._passes.ever(self.without_faults(steps), runs)
+        return self._tries == 1 and self._passes.seldom_fails(self.without_faults(steps), runs)
 
 
 class Passing:
@@ -144,7 +153,7 @@ class Passing:
         return self.passes.always(steps, runs)
 
     def wavers(self, steps: Steps, runs: int) -> bool:
-        return self.passes.ever(steps, runs)
+        return self.passes.seldom_fails(steps, runs)
 
 
 class SameCrash:

@@ -198,7 +198,7 @@ class Trials:
         """Return why a candidate that reproduces is not adopted."""
         if not self.check_controls or self.controlled(candidate):
             return None
-        # A step stays on this evidence, so it needs as many replays as a miss does.
+        # A step stays on this evidence, so the control must fail as often as a miss has to come.
         lost = next(control for control in self.controls if not control.holds(candidate))
         if not self.rules.keep_steadying_steps and lost.wavers(candidate, confirm_runs):
             raise Unstable(f"Replays of the control for the same {len(candidate)} steps disagreed.")

@@ -1,5 +1,7 @@
 """A result must be able to pass."""
 
+from itertools import cycle
+
 import pytest
 
 from pytest_reproseed.engine.control import ControlKind
@@ -99,6 +101,15 @@ def test_a_step_that_steadies_the_control_can_be_kept_instead():
     app = scripted({(3,): [PASS, BUG]}, needs(FAULT, 3))
     result = Rig(faulty(4), app, keep_steadying_steps=True).run()
     assert (result.status, whys(result)) == (Status.VERIFIED, {1: Why.NEEDED, 2: Why.CONTROL, 3: Why.NEEDED})
+
+
+def test_a_step_stays_if_the_control_passes_only_sometimes_without_it():
+    luck = cycle([BUG, PASS, PASS])
+    rig = Rig(
+        4, needs(1), good_build=lambda steps: PASS if 2 in steps else next(luck) if steps == (1,) else BUG
+    )
+    result = rig.run()
+    assert (result.status, whys(result)) == (Status.VERIFIED, {1: Why.NEEDED, 2: Why.CONTROL})
 
 
 def test_one_hiccup_of_the_control_does_not_verify_a_needless_step():
