@@ -172,7 +172,7 @@ class DomText(OfElements):
         return Constant(" ").call("join", self.element().call("text_content").call("split"))
 
     def need(self) -> Need:
-        return Need(self.element(), visible=False)
+        return Need(self.element())
 
     def read(self, scope: Scope, anomalies: Anomalies | None) -> str:
         return scope.reproseed_app.scrub(super().read(scope, anomalies))

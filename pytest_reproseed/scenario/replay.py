@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import Error, Page, Response
 
 from pytest_reproseed.browser.activity import WATCH_ACTIVITY, activities_in
-from pytest_reproseed.browser.idle import Idleness, Needs, is_obstruction
+from pytest_reproseed.browser.idle import Idleness, is_obstruction
 from pytest_reproseed.browser.liveness import Liveness
 from pytest_reproseed.browser.skipped_time import LEAST_MS, SkippedTime, may_be_forced
 from pytest_reproseed.engine.outcome import Outcome, Verdict
@@ -353,8 +353,7 @@ class _Timeouts:
             return
         locator = need.locator.evaluate(self._scope)
         began = time.monotonic()
-        needs = Needs.VISIBLE if need.visible else Needs.NOTHING
-        if (timeout := Idleness(network).timeout_for(locator, needs, allowed, cut_by_ms)) < allowed:
+        if (timeout := Idleness(network).timeout_for(locator, need.needs, allowed, cut_by_ms)) < allowed:
             self.cut_short &= (time.monotonic() - began) * 1000 >= allowed
             self.gave_up = True
             self._set(timeout)

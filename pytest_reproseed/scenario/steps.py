@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from pytest_reproseed.browser.idle import Needs
 from pytest_reproseed.scenario.expressions import (
     NETWORK,
     PAGE,
@@ -61,7 +62,7 @@ class Need:
     """This is an element that a call waits for."""
 
     locator: Expression
-    visible: bool = True
+    needs: Needs = Needs.NOTHING
 
 
 class BaseStep(Section):
@@ -128,7 +129,7 @@ class Travel(Action):
 
 
 class OnElement(Action):
-    needs_to_see: ClassVar[bool] = True
+    needs: ClassVar[Needs] = Needs.VISIBLE | Needs.UNCOVERED
 
     selector: Name
 
@@ -137,7 +138,7 @@ class OnElement(Action):
         return self.selector
 
     def need(self) -> Need:
-        return Need(self.element(), self.needs_to_see)
+        return Need(self.element(), self.needs)
 
     def element(self) -> Call:
         return self.locate(self.selector)
@@ -184,6 +185,7 @@ class Hover(OnElement):
 
 class Fill(OnElement):
     role = Role.ENTRY
+    needs = Needs.VISIBLE
 
     kind: Literal["fill"]
     value: Typed
@@ -197,6 +199,7 @@ class Fill(OnElement):
 
 class Select(OnElement):
     role = Role.CHOICE
+    needs = Needs.VISIBLE
 
     kind: Literal["select"]
     value: TypedOrSeveral = Field(description="An option's value or label, or a list of them.")
@@ -211,7 +214,7 @@ class Select(OnElement):
 
 class Upload(OnElement):
     role = Role.ENTRY
-    needs_to_see = False
+    needs = Needs.NOTHING
 
     kind: Literal["upload"]
     files: Texts = Field(description="A path from this file's folder, or a list of them.")
@@ -232,7 +235,7 @@ class OnKeyboard(Action):
         return self.selector
 
     def need(self) -> Need | None:
-        return Need(self.locate(self.selector), visible=False) if self.selector else None
+        return Need(self.locate(self.selector)) if self.selector else None
 
 
 class Type(OnKeyboard):
@@ -285,7 +288,7 @@ class WaitFor(Action):
 
     def need(self) -> Need | None:
         if self.selector and self.state in ("visible", "attached"):
-            return Need(self.call().on, self.state == "visible")
+            return Need(self.call().on, Needs.VISIBLE if self.state == "visible" else Needs.NOTHING)
         return None
 
 

@@ -12,7 +12,7 @@ from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.scenario.emitter import as_test
 from pytest_reproseed.scenario.loader import load
 from pytest_reproseed.scenario.replay import Plan, Player
-from pytest_reproseed.subject.protocol import ReplayOptions, Style
+from pytest_reproseed.subject.protocol import ReplayOptions, Style, Waiting
 from tests.project import OPEN, SHORTEST
 
 HEAD = """<!doctype html><link rel="icon" href="data:,">
@@ -149,6 +149,14 @@ def test_each_oracle_agrees_with_its_assertion_and_its_defect_form(play, loaded,
         assert not eval(bad.assertion(), names)
         assert eval(bad.defect(failing.details.actual), names)
         assert not eval(bad.defect(failing.details.actual), names | {"actual": wrong})
+
+
+def test_a_click_on_a_covered_element_gives_up_once_the_page_is_at_rest(play, loaded, app):
+    app.routes["GET /"] = HEAD + "<button>Go</button><b style='position: fixed; inset: 0'></b>"
+    steps = [OPEN, {"kind": "click", "selector": "button"}]
+    file = loaded(steps=steps, oracle={"id": "no-errors"}, budget={"stepTimeoutMs": 3_000_000})
+    outcome = play(file, waiting=Waiting.UNTIL_IDLE).outcome
+    assert (outcome.verdict, outcome.index, outcome.obstructed) == (Verdict.BROKEN, 1, True)
 
 
 def test_a_frame_that_is_not_there_is_not_an_empty_one(play, loaded):
