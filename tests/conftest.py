@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.project import Project
+from tests.project import FOR_CHILDREN, Project
 from tests.tiny_app import TinyApp
 
 
@@ -25,6 +25,7 @@ def _clean_environment() -> Iterator[None]:
         # With no bytecode kept, each of the hundreds of child processes would compile the plugins again.
         for name in ("FIXED", "PORT", "PYTHONDONTWRITEBYTECODE"):
             patch.delenv(name, raising=False)
+        patch.setenv("PYTHONPATH", str(FOR_CHILDREN), prepend=os.pathsep)
         yield
 
 

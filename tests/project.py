@@ -21,6 +21,7 @@ import pytest
 from pytest_reproseed.report.model import Report
 
 ROOT = Path(__file__).parent.parent
+FOR_CHILDREN = ROOT / "tests" / "for_children"
 # Reached only when something hangs.
 PATIENCE = 240
 
@@ -90,6 +91,10 @@ class Project:
         """Artifacts cost a replay, so a test that wants them asks for them."""
         keys = {"reproseed_artifacts": "false", **keys}
         self.write("pytest.ini", "[pytest]\n" + "".join(f"{key} = {value}\n" for key, value in keys.items()))
+
+    def make_few_runs(self) -> None:
+        """A marked test's replays are repeated less often, since each takes long in a browser."""
+        self.env["PYTEST_PLUGINS"] = "few_runs"
 
     def scenario(self, name: str = "save.scenario.json", **changes: Any) -> Path:
         """With `target=LAUNCHED`, the tiny app is put beside it."""

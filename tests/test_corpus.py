@@ -52,6 +52,7 @@ def test_the_emitted_test_is_red_on_the_bug_and_green_once_fixed(tmp_path, case,
     buggy = (shop.path / "app.py").read_text()
     if "def handle(" in buggy:
         shop.use_a_browser()
+        shop.make_few_runs()
         for shared in CORPUS.glob("*.py"):
             shutil.copy(shared, shop.path)
     assert SWITCH in buggy

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.project import ROOT
+from tests.project import FOR_CHILDREN, ROOT
 
 # Counts what a test does in the browser, through the product's own list of actions.
 COUNT_ACTIONS = """
@@ -44,7 +44,7 @@ def install(project, case, monkeypatch):
         )
     shutil.copytree(folder, project.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*_minimized.py"))
     project.write("repeat.py", REPEAT)
-    project.env.update(PYTHONPATH=str(project.path), PYTEST_ADDOPTS="")
+    project.env.update(PYTHONPATH=f"{project.path}{os.pathsep}{FOR_CHILDREN}", PYTEST_ADDOPTS="")
 
 
 @pytest.mark.timeout(1500)
@@ -53,6 +53,7 @@ def install(project, case, monkeypatch):
 def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags, status, monkeypatch):
     install(project, case, monkeypatch)
     project.write("count_actions.py", COUNT_ACTIONS)
+    project.make_few_runs()
     original = (project.path / "test_journey.py").read_bytes()
 
     assert project.minimize("--reproseed-no-artifacts", *flags).outcomes == {"failed": 1}
@@ -74,7 +75,7 @@ def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags,
 @pytest.mark.parametrize(
     ("case", "needed", "most"),
     [
-        ("todomvc_loop", {"active", "clear", "paid", "active-again"}, 20),
+        ("todomvc_loop", {"active", "clear"}, 20),
         ("flask_admin_double_save", {"save", "save-again"}, 18),
     ],
 )

@@ -79,6 +79,7 @@ def site(project, app):
     serve_list(app)
     project.ini(base_url=app.origin, pythonpath=".")
     project.write("conftest.py", CONFTEST)
+    project.make_few_runs()
     return project
 
 
