@@ -53,6 +53,8 @@ class Anomalies:
     def __init__(self, ignore: Iterable[str] = ()) -> None:
         """An anomaly is ignored if one of those texts is in its kind and message, URL or source."""
         self.found: list[Anomaly] = []
+        self.error_replies = 0
+        """So many have been heard of, those that do not count included."""
         self.listeners: list[Callable[[Anomaly], object]] = []
         self._ignore = list(ignore)
         self._contexts: list[BrowserContext] = []
@@ -105,6 +107,7 @@ class Anomalies:
 
     def _answered(self, response: Response) -> None:
         status, url, method = response.status, urlsplit(response.url), response.request.method
+        self.error_replies += status >= 400
         if status < 400 or url.path == "/favicon.ico" or FAULT_HEADER in response.headers:
             return
         try:
@@ -113,7 +116,14 @@ class Anomalies:
             page = None
         message = f"{status} from {method} {url.path}{'?' * bool(url.query)}{url.query}"
         more = {"method": method, "url": response.url, "status": status, "response": response}
-        self._add(AnomalyKind.RESPONSE, message, page, **more)
+        self._add(AnomalyKind.RESPONSE, message, page, at=_arrival_of(response), **more)
+
+
+def _arrival_of(response: Response) -> float:
+    """On a busy machine the browser tells of a reply long after a script has acted on it."""
+    timing = response.request.timing
+    arrival = (timing["startTime"] + timing["responseStart"]) / 1000
+    return time.monotonic() - (max(0, time.time() - arrival) if timing["responseStart"] > 0 else 0)
 
 
 def linger(network: Network, is_over: Callable[[], object]) -> None:

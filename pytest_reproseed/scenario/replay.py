@@ -18,13 +18,14 @@ from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.anomalies import (
     LINGER_SECONDS,
     OUT_OF_ORDER_SECONDS,
+    Anomalies,
     Anomaly,
     AnomalyKind,
     linger,
 )
 from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.faults import Hold
-from pytest_reproseed.runtime.network import Network
+from pytest_reproseed.runtime.network import BROWSER_SECONDS, Network
 from pytest_reproseed.runtime.user import User
 from pytest_reproseed.scenario.errors import quoted
 from pytest_reproseed.scenario.expressions import Scope
@@ -286,10 +287,7 @@ class Player:
         if not self._has_anomaly():
             self._come_to_rest()
         elif self._anomalies:
-            # The reply that caused it may not have been heard of yet.
-            end = self._anomalies.found[0].at + OUT_OF_ORDER_SECONDS
-            while self._network.under_way() and time.monotonic() < end:
-                self._network.pause()
+            self._hear_of_error_replies(self._anomalies)
         began = time.monotonic()
         if not self._has_anomaly():
             self._timeouts.set_for(oracle.need())
@@ -304,6 +302,21 @@ class Player:
         seen.anomaly = anomaly = self._anomalies.found[0]
         begun = [span.step for span in self._spans if span.began <= anomaly.at]
         return Outcome.failed(signature, begun[-1] if begun else None)
+
+    def _hear_of_error_replies(self, anomalies: Anomalies) -> None:
+        """The reply that caused an anomaly may not have been heard of yet, though the gateway has seen it."""
+        first, network = anomalies.found[0].at, self._network
+        since = self._spans[0].began if self._spans else first
+
+        def is_awaited() -> bool:
+            sent = [exchange for exchange in network.gateway.traffic.requests if exchange.began >= since]
+            errors = sum(bool(exchange.delivered) and (exchange.status or 0) >= 400 for exchange in sent)
+            is_soon = time.monotonic() < first + OUT_OF_ORDER_SECONDS
+            return errors > anomalies.error_replies or (is_soon and bool(network.under_way()))
+
+        end = time.monotonic() + BROWSER_SECONDS
+        while is_awaited() and time.monotonic() < end:
+            network.pause()
 
     def _come_to_rest(self) -> None:
         network = self._network
