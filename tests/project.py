@@ -42,7 +42,7 @@ ON_THE_FIX = "--reproseed-control=FIXED=1 pytest {}"
 SHORTEST = "--reproseed-shortest"
 
 # Plugins that are installed for other tests, and would only slow each start.
-_UNWANTED = "-p no:anyio -p no:asyncio -p no:django -p no:hypothesispytest"
+UNWANTED = "-p no:anyio -p no:asyncio -p no:django -p no:hypothesispytest"
 
 
 def scenario(**changes: Any) -> dict[str, Any]:
@@ -127,7 +127,7 @@ class Project:
     ) -> Iterator["subprocess.Popen[str]"]:
         """A program of this environment, leading its own process group as a shell's job does."""
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
-        ours = {"PYTEST_ADDOPTS": _UNWANTED, "COLUMNS": "120", "NO_COLOR": "1", "PY_COLORS": "0"}
+        ours = {"PYTEST_ADDOPTS": UNWANTED, "COLUMNS": "120", "NO_COLOR": "1", "PY_COLORS": "0"}
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(
             [str(Path(sys.executable).with_name(program)), *map(str, args)],

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from importlib.metadata import version
 
@@ -10,7 +9,7 @@ import pytest
 
 from pytest_reproseed.runtime.browsers import FULL_NAMES, HEADLESS_NAMES
 from tests.project import LAUNCHED, ROOT
-from tests.test_packaging import Venv
+from tests.test_packaging import Venv, uv
 
 SUITE = """
 import pytest
@@ -23,10 +22,6 @@ def browser_type_launch_args():
 async def test_async(page):
     assert await page.evaluate("1 + 1") == 2
 """
-
-
-def uv(*arguments):
-    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
 
 
 @pytest.fixture(scope="module")

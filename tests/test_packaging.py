@@ -19,19 +19,21 @@ ROOT = Path(__file__).resolve().parent.parent
 RED = {"duplicate_submit": "assert 2 == 1", "stale_search": "assert 'Results for"}
 
 
+def uv(*arguments: object) -> None:
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *map(str, arguments)], check=True)
+
+
 @dataclass(frozen=True)
 class Venv:
     path: Path
 
     @classmethod
     def holding(cls, requirement: str, path: Path) -> "Venv":
-        subprocess.run([sys.executable, "-m", "venv", path], check=True)
-        venv = cls(path)
+        uv("venv", "--python", sys.executable, path)
         # A browser that Playwright downloaded serves only the release that asked for it.
         pinned = f"playwright=={version('playwright')}"
-        install = venv.run("python", "-m", "pip", "install", "--quiet", requirement, pinned, cwd=path)
-        assert install.returncode == 0, install.stdout
-        return venv
+        uv("pip", "install", "--python", path, "--reinstall-package", "pytest-reproseed", requirement, pinned)
+        return cls(path)
 
     def run(self, program: str, *arguments: str, cwd: Path, **env: str) -> subprocess.CompletedProcess[str]:
         inherited = {
@@ -114,7 +116,7 @@ def test_an_installed_wheel_does_the_main_job(wheel: Path, tmp_path: Path) -> No
 @pytest.mark.slow
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
 def test_an_install_from_a_git_url_does_the_main_job(tmp_path: Path) -> None:
-    """pip clones the repository, so this sees only what is committed."""
+    """The installer clones the repository, so this sees only what is committed."""
     assert_does_the_main_job(Venv.holding(f"git+{ROOT.as_uri()}", tmp_path / "venv"), tmp_path)
 
 

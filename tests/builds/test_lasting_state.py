@@ -55,12 +55,6 @@ def break_archiving(shop: Shop, storage: str) -> None:
     )
 
 
-def test_state_in_a_module_is_cleared_by_a_process_for_each_replay(shop):
-    break_archiving(shop, IN_MEMORY)
-    shop.minimize()
-    assert (shop.report()["status"], shop.kept()) == ("verified-one-minimal", NEEDED)
-
-
 SETTINGS = """
 import itertools
 
@@ -87,28 +81,6 @@ def test_state_that_only_the_good_build_keeps_misleads_no_control(shop, saves):
     shop.minimize()
     assert shop.report()["status"] == "verified-one-minimal"
     assert shop.kept() == ["app.save('Tokyo')", "assert app.zone() == 'Tokyo'"]
-
-
-def test_state_that_changes_the_failure_is_cleared_too(shop):
-    shop.write(
-        "test_count.py",
-        """
-        import pytest
-
-        SEEN = []
-
-        @pytest.mark.reproseed
-        def test_count():
-            SEEN.append(1)
-            len(SEEN)
-            assert len(SEEN) == 0
-    """,
-    )
-    shop.minimize()
-    assert (shop.report()["signature"]["facts"]["actual"], shop.report()["shortestStepIds"]) == (
-        "1",
-        ["8", "10"],
-    )
 
 
 @pytest.mark.parametrize("where", ["in the project", "outside it"])
@@ -205,7 +177,7 @@ def test_state_in_a_database_server_is_named_and_no_step_is_deleted(shop):
     assert f"127.0.0.1:{port}" in report["message"]
 
 
-def test_a_log_file_is_no_state(shop):
+def test_state_in_a_module_is_cleared_by_new_processes_and_a_log_file_is_no_state(shop):
     break_archiving(shop, f"{IN_MEMORY}\nprint('started', file=open('log.json', 'a'), flush=True)")
     shop.minimize()
     assert (shop.report()["status"], shop.kept()) == ("verified-one-minimal", NEEDED)

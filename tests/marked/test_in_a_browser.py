@@ -246,7 +246,7 @@ def test_page_objects_logins_popups_frames_dialogs_uploads_and_routes_work_toget
     assert goes_green(site, app)
 
 
-@pytest.mark.parametrize("scope", ["module", pytest.param("session", id="session")])
+@pytest.mark.parametrize("scope", ["module", "session"])
 def test_a_shared_page_is_fresh_and_behind_the_gateway_in_each_replay_and_still_serves_later_tests(
     site, app, scope
 ):

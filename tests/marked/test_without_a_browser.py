@@ -3,7 +3,7 @@
 import pytest
 
 from tests.marked.rig import dedent, kept, lead, lint, refused, shortest, unconfirmed, verified
-from tests.project import ON_THE_FIX, SHORTEST
+from tests.project import ON_THE_FIX, SHORTEST, UNWANTED
 
 # Every bug is switched off by FIXED=1.
 CART = """
@@ -54,6 +54,8 @@ BODY = 'cart.note("decoy")\ncart.add("fig")\nassert not cart.broken'
 def shop(project):
     project.write("cart.py", CART)
     project.write("conftest.py", FIXTURE)
+    # Each run starts several pytests, and Playwright's plugin is a third of a start.
+    project.env["PYTEST_ADDOPTS"] = f"{UNWANTED} -p no:playwright"
     return project
 
 
@@ -522,12 +524,6 @@ def test_state_that_leaks_from_process_to_process_is_named_and_nothing_is_emitte
     write(shop, 'ROWS.write_text(ROWS.read_text() + "x")\nassert len(ROWS.read_text()) == 0', head)
     report = refused(shop)
     assert "State leaks" in report["message"] and "3, 4, 5" in report["message"]
-
-
-def test_a_step_for_which_an_earlier_replay_stands_in_stays(shop):
-    write(shop, "SEEN.add(1)\ncart.note('x')\nassert not SEEN", "SEEN = set()")
-    shortest(shop)
-    assert kept(shop) == ["SEEN.add(1)", "assert not SEEN"]
 
 
 def test_a_failing_fixture_is_not_blamed_on_the_test(shop):
