@@ -288,7 +288,10 @@ class Reproducer:
                 Status.NO_FAILURE, f"There is no failure to minimize: each replay {baseline[0].in_words}."
             )
         if self._steady() and self._listing.own_run and not self._listing.own_run.is_like(target):
-            raise self._unlike_its_own_run()
+            # A test that passed may have won a race which its quicker replays all lose.
+            if own or not self.loses_a_race(Reproduction(target, self._measured(), self._rules)):
+                raise self._unlike_its_own_run()
+            return
         if target.never_repeats:
             told = "; ".join(replay.in_words for replay in baseline[:3])
             raise Stop(

@@ -149,6 +149,21 @@ def test_an_action_during_a_hold_gets_a_repair_that_is_applied_only_to_the_same_
     assert path.read_text() == original.replace('    page.click("#apply")', wait + '    page.click("#apply")')
 
 
+def test_a_race_that_only_the_tests_own_run_wins_is_not_taken_for_leaking_state(project):
+    body = """
+        page.goto("/")
+        page.evaluate("void setTimeout(() => result.textContent = 'b', 1500)")
+        page.wait_for_timeout(0 if "has_run" in vars(pytest) else 3000)
+        pytest.has_run = True
+        assert page.inner_text("#result") == "b"
+    """
+    head = "import pytest\n@pytest.mark.reproseed\ndef test_it(page):\n"
+    project.write("test_shop.py", head + textwrap.indent(textwrap.dedent(body).lstrip("\n"), "    "))
+    assert project.minimize("--reproseed-max-replays=12").outcomes == {"passed": 1}
+    report = project.report()
+    assert (report["status"], report["replays"][-1]["phase"]) == ("budget-exhausted", "provoke")
+
+
 @pytest.mark.slow
 def test_a_test_that_always_loses_its_race_is_repaired_too(project):
     _, report = minimized(
