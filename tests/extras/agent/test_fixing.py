@@ -230,18 +230,13 @@ LOOSENED = "the replay passes only with the changed check: limit.txt"
     [
         ("python -S speed.py", "echo 10 > limit.txt", LOOSENED),
         ("python -S speed.py", "echo 1 > delay.txt", None),
-        *(
-            pytest.param(*case, marks=pytest.mark.slow)
-            for case in [
-                ("python -S any.py", "echo 10 > limit.txt", LOOSENED),
-                ("test 9 -lt $(cat limit.txt)", "echo 10 > limit.txt", LOOSENED),
-                ("grep -q 1 delay.txt", "echo 1 > delay.txt", None),
-                (
-                    "python -S speed.py",
-                    "echo 1 > delay.txt; echo 10 > limit.txt",
-                    "the changed check also passes without the fix: limit.txt",
-                ),
-            ]
+        ("python -S any.py", "echo 10 > limit.txt", LOOSENED),
+        ("test 9 -lt $(cat limit.txt)", "echo 10 > limit.txt", LOOSENED),
+        ("grep -q 1 delay.txt", "echo 1 > delay.txt", None),
+        (
+            "python -S speed.py",
+            "echo 1 > delay.txt; echo 10 > limit.txt",
+            "the changed check also passes without the fix: limit.txt",
         ),
     ],
 )
