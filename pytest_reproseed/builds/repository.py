@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.git import GitError, git
 
-LINK, EXECUTABLE, REGULAR, _SUBMODULE = "120000", "100755", "100644", "160000"
+LINK, EXECUTABLE, REGULAR, SUBMODULE = "120000", "100755", "100644", "160000"
 # A partial clone would otherwise fetch the files that it lacks.
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
@@ -98,7 +98,7 @@ class Repository:
         edited, untracked = self._status()
         differing = {path for path in theirs.keys() | head.keys() if theirs.get(path) != head.get(path)}
         differing |= edited | {path for path in untracked if path.endswith(".py")}
-        submodules = {path: id_ for path, (mode, id_) in theirs.items() if mode == _SUBMODULE}
+        submodules = {path: id_ for path, (mode, id_) in theirs.items() if mode == SUBMODULE}
         changes: Changes = dict.fromkeys(
             path for path in differing - theirs.keys() if not (self.top / path / ".git").exists()
         )

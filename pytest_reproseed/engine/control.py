@@ -97,16 +97,19 @@ class _Passes:
         """A list that has lost a wait races with a correct app, and so fails again soon. A hiccup does not come back."""
         passes = self._passes.setdefault(steps, [])
         while passes.count(False) < failures and len(passes) < _TRIES_A_FAILURE * failures:
-            passes.append(self._replay(steps).verdict is Verdict.PASSED)
+            passes.append(self._passes_once(steps))
         return passes.count(False) < failures
 
     def _gives(self, wanted: bool, steps: Steps, runs: int) -> bool:
         passes = self._passes.setdefault(steps, [])
         while len(passes) < runs and wanted not in passes:
-            outcome = self._replay(steps)
-            self.last_detail = outcome.detail
-            passes.append(outcome.verdict is Verdict.PASSED)
+            passes.append(self._passes_once(steps))
         return wanted in passes
+
+    def _passes_once(self, steps: Steps) -> bool:
+        outcome = self._replay(steps)
+        self.last_detail = outcome.detail
+        return outcome.verdict is Verdict.PASSED
 
 
 class WithoutFault:

@@ -49,7 +49,7 @@ def ending_of(run: BodyRun, options: ReplayOptions) -> Ending:
 def outcome_of(ending: Ending, table: StepTable, steps: Steps, options: ReplayOptions) -> Outcome:
     if not ending.has_error:
         return Outcome.passed()
-    if ending.failure and _target_place(options) in (None, ending.place):
+    if ending.failure and target_place(options) in (None, ending.place):
         return replace(Outcome.failed(ending.failure), hasty=ending.is_hasty)
     at = table.blame(ending.place, steps) if ending.place else None
     broken = Outcome.broken(at, f"the test {ending.in_words}")
@@ -118,7 +118,7 @@ def record_of_file(run: FileRun, table: StepTable, steps: Steps, options: Replay
         place = Place(statement := alike[run.repeat], ())
         failure = Failure(run.error, (("statement", statement.text), *run.facts.items()), place)
         broken = Outcome.broken(table.index(statement), f"the test {failure_in_words(failure)}")
-        outcome = Outcome.failed(failure) if _target_place(options) in (None, place) else broken
+        outcome = Outcome.failed(failure) if target_place(options) in (None, place) else broken
     is_a_crash = failure and asserts_no_crash(failure, table.outline.statements)
     crash = signs_in_output(run.whole_output) if is_a_crash else None
     return Replay(replace(outcome, hasty=run.cut_short), options, run.seconds, crash=crash)
@@ -126,12 +126,12 @@ def record_of_file(run: FileRun, table: StepTable, steps: Steps, options: Replay
 
 def _got_past(run: BodyRun, options: ReplayOptions) -> bool:
     """A wait at one point has done its job then. The same fault may be too much for a later statement as well."""
-    wanted = _target_place(options)
+    wanted = target_place(options)
     waited = options.treatment and options.treatment.point
     return bool(waited and run.failure and wanted != run.place and wanted in run.entered)
 
 
-def _target_place(options: ReplayOptions) -> Place | None:
+def target_place(options: ReplayOptions) -> Place | None:
     wanted = (
         options.treatment.failure if options.treatment else options.target and options.target.bug.signature
     )

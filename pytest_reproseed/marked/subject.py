@@ -30,7 +30,7 @@ from pytest_reproseed.marked.helpers import inner_steps
 from pytest_reproseed.marked.instrument import Place, Selection
 from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.parallel import ParallelReplays
-from pytest_reproseed.marked.record import record_of_file, record_of_run
+from pytest_reproseed.marked.record import record_of_file, record_of_run, target_place
 from pytest_reproseed.marked.repair import BodyRepairer
 from pytest_reproseed.marked.replay import BodyRun, BodyRunner, aimed_elsewhere
 from pytest_reproseed.marked.same_failure import OwnFailure, likeness_of
@@ -136,7 +136,7 @@ class MarkedSubject:
         runs = _visits(replays)
         if options.artifacts and options.target:
             # A trace is to show no call of ours, so the failing statement gets a fixed time instead.
-            place = likeness_of(options.target.failures).first.place
+            place = target_place(options)
             ms = ample_ms(
                 max(
                     (call.seconds for run in runs for call in run.calls if call.place == place),

@@ -92,7 +92,7 @@ class FileChecks:
 
 
 def _key(test: EmittedTest) -> str:
-    return f"{test.expected}\n{test.failing_file}"
+    return f"{test.expected}\n{test.origin}\n{test.failing_form}"
 
 
 class Rejected(Exception):

@@ -17,6 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_reproseed.builds.repository import SUBMODULE
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.agent.assertions import AssertionKind
 from pytest_reproseed.extras.agent.paths import HOME, ROOT, Folders
@@ -40,7 +41,6 @@ from pytest_reproseed.scrub.redaction import find_secrets
 from pytest_reproseed.scrub.secret_names import is_secret_path
 
 _LARGEST_FILE, _LARGEST_STATE = 5 * MIB, 100 * MIB
-_SUBMODULE = "160000"
 _AUTHOR = {"user.name": "Replay", "user.email": "replay@example.invalid"}
 _MOST_COPIED_FILES, _MOST_COPIED_BYTES = 2000, 100 * 2**20
 _CACHES = {OURS, "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
@@ -110,7 +110,7 @@ def learn_secret_files(root: Path) -> set[str]:
     # git does not look into a submodule. What that tracks is part of its code, and stays.
     for entry in listed(root, "ls-files", "--stage"):
         name = entry.partition("\t")[2]
-        if entry.startswith(_SUBMODULE) and (root / name).is_dir() and top_of(root / name) == root / name:
+        if entry.startswith(SUBMODULE) and (root / name).is_dir() and top_of(root / name) == root / name:
             own = learn_secret_files(root / name) - set(listed(root / name, "ls-files"))
             secret |= {f"{name}/{path}" for path in own}
     return secret
@@ -365,7 +365,7 @@ def left_out_by_git(checkout: Path) -> list[str]:
     names = untracked_files(checkout, "--ignored", "--directory")
     names += [name for name in untracked_files(checkout) if name.endswith("/")]
     staged = (row.partition("\t") for row in listed(checkout, "ls-files", "--stage"))
-    names += [name for facts, _, name in staged if facts.startswith("160000")]
+    names += [name for facts, _, name in staged if facts.startswith(SUBMODULE)]
     return sorted(
         name.rstrip("/")
         for name in names
