@@ -33,6 +33,7 @@ from pytest_reproseed.marked.parallel import ParallelReplays
 from pytest_reproseed.marked.record import record_of_file, record_of_run, target_place
 from pytest_reproseed.marked.repair import BodyRepairer
 from pytest_reproseed.marked.replay import BodyRun, BodyRunner, aimed_elsewhere
+from pytest_reproseed.marked.reset import is_reset_by
 from pytest_reproseed.marked.same_failure import OwnFailure, likeness_of
 from pytest_reproseed.marked.source import Source, locate
 from pytest_reproseed.marked.steps import StepTable
@@ -84,12 +85,12 @@ class MarkedSubject:
             raise ReproseedError(aimed_elsewhere(host))
         self._children = children
         self._style = style
-        self._reset = Reset.PROBABLE if runner.may_reset() else Reset.NONE
         self._emitter = Emitter(item, self._located)
         self._body_runner = BodyRunner(runner, self._located, comparisons, style.allow)
         own = OwnFailure.of(item, ending.call, self._body_runner.outline, comparisons)
         options = ReplayOptions(waiting=Waiting.UNTIL_IDLE if own.failed and not real_time else Waiting.FULL)
         run = _first_run(self._body_runner, options)
+        self._reset = Reset.PROBABLE if is_reset_by(runner.fixtures_used, item) else Reset.NONE
         self._table = StepTable(self._body_runner.outline, run.loops)
         problem = self._table.problem()
         first = record_of_run(run, self._table, problem.everything, options)

@@ -18,11 +18,15 @@ from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runner.child import Children, ports_of_others
 from pytest_reproseed.runner.messages import End, ExpectedException, FileRun, Instructions
 from pytest_reproseed.runtime.origins import is_listening, is_loopback
+from pytest_reproseed.runtime.traffic import MESSAGE_METHODS
 from pytest_reproseed.subject.protocol import Reset, Target
 from pytest_reproseed.subject.replays import Replays, records_of
 
 # What runs write there is no state of the app's.
 _NOT_STATE = frozenset({"node_modules", "test-results", ".hypothesis"})
+_RESET_IN_A_FIXTURE = (
+    "Reset that state in a function-scoped fixture. If one does so already, put the word `reset` in its name."
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ def despite_a_leak(result: Result, whole: Steps, leak: str, target: Target) -> R
     """The search may have leant on what earlier replays left, so nothing that it found is used."""
     message = f"State leaks between replays, so a needed step can look needless, and none was deleted. {leak}"
     is_marked = isinstance(target.expected, ExpectedException)
-    advice = "Reset that state in a function-scoped fixture." if is_marked else "Give the scenario a reset."
+    advice = _RESET_IN_A_FIXTURE if is_marked else "Give the scenario a reset."
     return Result(Status.UNCONFIRMED, f"{message} {advice}", whole, result.signature, rate=result.rate)
 
 
@@ -61,7 +65,9 @@ def lasting_state(
     target, exchanges = replays.target, records_of(replays.baseline())[0].exchanges
     assert target
     is_reset = target.reset is not Reset.NONE
-    written_to = {sent.server for sent in exchanges if sent.is_write and sent.server}
+    # What a page sends through a WebSocket can write too.
+    talks = any(sent.method == MESSAGE_METHODS["out"] for sent in exchanges)
+    written_to = {sent.server for sent in exchanges if (sent.is_write or talks) and sent.server}
     writes = bool(run.client_ports or written_to)
     if not run.as_expected:
         # A child may be unable to start beside this session. The check of the emitted file then has the say.
@@ -75,9 +81,7 @@ def lasting_state(
     home = repository.top if repository else item.config.rootpath.resolve()
     if not is_reset and (leak := _outside_the_project(run, written_to, home)):
         return leak
-    # Where a fixture resets, a file that the test's process never reads is most likely a log.
-    if is_reset and not run.leftovers:
-        return None
+    # A fixture may reset too little, which files can show.
     written = _written(home, since=children.own_run.began)
 
     def fails(source: str, build: Build) -> bool:
@@ -155,10 +159,10 @@ def _outlives_the_test(server: str) -> bool:
 
 
 def _written(home: Path, since: float) -> list[str]:
-    """Return the project's files that have changed since that time of day, apart from its code."""
+    """Return the project's files that have changed since that time of day, apart from its code and logs."""
     written = []
     for path in walk(home, _NOT_STATE):
         with suppress(OSError):
-            if path.suffix != ".py" and os.path.isfile(path) and path.lstat().st_mtime >= since:
+            if path.suffix not in (".py", ".log") and os.path.isfile(path) and path.lstat().st_mtime >= since:
                 written.append(path.relative_to(home).as_posix())
     return sorted(written)

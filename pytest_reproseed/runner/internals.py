@@ -56,6 +56,11 @@ def fixture_definitions(item: pytest.Function) -> Mapping[str, Sequence[pytest.F
     return item._fixtureinfo.name2fixturedefs
 
 
+def fixtures_used(item: pytest.Function) -> list[pytest.FixtureDef[Any]]:
+    """Call this before the teardown."""
+    return list(item._request._fixture_defs.values())
+
+
 def is_overridden(item: pytest.Function, fixture: str) -> bool:
     return len(item.session._fixturemanager.getfixturedefs(fixture, item) or ()) > 1
 

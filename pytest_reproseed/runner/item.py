@@ -18,8 +18,7 @@ from pytest_reproseed.runner.interrupts import CtrlC, deadline
 from pytest_reproseed.runtime.blocking import blocking
 from pytest_reproseed.runtime.network import Network
 
-_HOLD_NO_APP = ("_pytest", "pytest_playwright", "pytest_base_url", "pytest_asyncio", "anyio")
-_SET_UP_METHODS = ("setUp", "setup_method", "setup_function")
+HOLD_NO_APP = ("_pytest", "pytest_playwright", "pytest_base_url", "pytest_asyncio", "anyio")
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,8 @@ class ItemRunner:
         """`stack` is closed when the minimization ends, however it does."""
         self.item = item
         self.stack = stack
+        self.fixtures_used: list[pytest.FixtureDef[Any]] = []
+        """The latest run had these, including those that it asked for while it ran."""
         self._ctrl_c = ctrl_c
 
     def rerun(self, prepare: Callable[[pytest.Function], None], seconds: float | None) -> ItemRun:
@@ -60,6 +61,7 @@ class ItemRunner:
             if not (setup := internals.run_stage(item, "setup")):
                 call = internals.run_stage(item, "call")
         self._ctrl_c.check()
+        self.fixtures_used = internals.fixtures_used(item)
         browser = blocking(item.funcargs.get("browser"))
         died = isinstance(browser, Browser) and not browser.is_connected()
         with deadline(limit and limit + 30):
@@ -97,17 +99,6 @@ class ItemRunner:
         # It is asked for at run time, so it is not among those.
         return own | ({"reproseed_reset"} if internals.is_overridden(self.item, "reproseed_reset") else set())
 
-    def may_reset(self) -> bool:
-        """Return whether any code of the user's or of another plugin runs anew for each replay."""
-        for *_, fixture in internals.fixture_definitions(self.item).values():
-            module = fixture.func.__module__
-            # pytest-django's autouse fixtures are there in every project that has it installed.
-            is_plumbing = fixture.argname.startswith("_") and module.startswith("pytest_")
-            if fixture.scope == "function" and not (is_plumbing or module.startswith(_HOLD_NO_APP)):
-                return True
-        owners = filter(None, [self.item.cls, self.item.module])
-        return any(name in vars(owner) for owner in owners for name in _SET_UP_METHODS)
-
     def end_servers(self) -> bool:
         """End the wider fixtures that may hold a port or a database, and return whether there were any.
 
@@ -119,7 +110,7 @@ class ItemRunner:
             for fixture in definitions:
                 tears_down = inspect.isgeneratorfunction(fixture.func) or "request" in fixture.argnames
                 # A child's Django database has another name, and making ours anew would take long.
-                is_spared = fixture.func.__module__.startswith(_HOLD_NO_APP) or fixture.argname.startswith(
+                is_spared = fixture.func.__module__.startswith(HOLD_NO_APP) or fixture.argname.startswith(
                     ("django_", "_django_", "_reproseed_routing")
                 )
                 if tears_down and not is_spared:

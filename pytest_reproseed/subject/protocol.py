@@ -277,7 +277,7 @@ class Reset(Enum):
 
     SURE = auto()
     PROBABLE = auto()
-    """A fixture runs anew for each replay."""
+    """A fixture that runs anew for each replay erases something."""
     NONE = auto()
 
 

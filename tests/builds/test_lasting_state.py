@@ -142,6 +142,62 @@ def test_a_server_that_only_playwrights_own_client_writes_to_is_seen_to_outlive_
     assert f"port {app.origin.rpartition(':')[2]} outlives the tests" in project.report()["message"]
 
 
+FLAG = """
+import pytest
+from urllib.request import urlopen
+
+def post(path):
+    urlopen("{origin}" + path, b"").close()
+
+@pytest.fixture
+def prepared():
+    post("{path}")
+
+@pytest.mark.reproseed
+def test_it(prepared):
+    post("/flag")
+    post("/login")
+    assert urlopen("{origin}/api/records").read() == b"[]"
+"""
+
+
+@pytest.mark.parametrize(("path", "kept"), [("/login", 3), ("/reset", 2)])
+def test_a_fixture_that_only_signs_in_is_not_taken_for_the_reset(shop, app, path, kept):
+    def holding(*records):
+        return lambda handler: (app.records.__setitem__(slice(None), records), handler.answer(204))
+
+    app.routes |= {"POST /flag": holding({}), "POST /reset": holding(), "POST /login": "Welcome"}
+    shop.write("test_flag.py", FLAG.format(origin=app.origin, path=path))
+    shop.minimize(SHORTEST)
+    assert len(shop.kept()) == kept and 'post("/flag")' in shop.kept()
+    assert ("outlives the tests" in shop.report()["message"]) == (path == "/login")
+
+
+def test_a_fixture_that_resets_too_little_is_found_out_by_the_files_of_another_process(shop):
+    break_archiving(shop, ON_DISK.format(path="'projects.json'"))
+    test = """
+        import subprocess, sys
+        import pytest
+
+        def call(code):
+            return subprocess.check_output([sys.executable, "-Sc", f"import projects; print(projects.{code})"]).strip()
+
+        @pytest.fixture
+        def reset():
+            pass
+
+        @pytest.mark.reproseed
+        def test_archive(reset):
+            call("create('Apollo')")
+            call("archive('Apollo')")
+            assert call("listed()") == b"[]"
+    """
+    shop.write("test_projects.py", test)
+    shop.minimize()
+    assert (shop.report()["status"], len(shop.kept())) == ("unconfirmed", 3)
+    assert "projects.json" in shop.report()["message"]
+
+
 IN_A_SERVER = """
 import socket
 
