@@ -18,8 +18,10 @@ import pytest
 
 from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.marked.instrument import Place
+from pytest_reproseed.marked.operators import Compared, reading_of
 from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.source import Function, Source
+from pytest_reproseed.report.comparison import READING, SEPARATOR, as_read
 from pytest_reproseed.runner.messages import ExpectedException
 from pytest_reproseed.scrub.patterns import Pattern
 from pytest_reproseed.scrub.redaction import redact_learned
@@ -32,6 +34,7 @@ _EXPECT = re.compile(
     r"(?P<expected>.*?)\nActual value: (?P<actual>.*?) ?(\nError: |\nCall log:|\nAria snapshot:|\Z)",
     re.DOTALL,
 )
+_UNITTEST = {"assertNotEqual": "!=", "assertAlmostEqual": "about", "assertNotAlmostEqual": "not about"}
 _STANDARD = sysconfig.get_path("stdlib")
 
 
@@ -51,12 +54,26 @@ class Failure(Signature):
     def fact(self, name: str) -> str:
         return str(dict(self.facts).get(name, ""))
 
+    @property
+    def message(self) -> str:
+        """Fingerprints are made of this and stored in issues, so it has the bare operands."""
+        return Signature(self.code, tuple(fact for fact in self.facts if fact[0] != READING)).message
+
+    def __str__(self) -> str:
+        return str(self._as_read())
+
+    def spread_out(self, width: int) -> str:
+        return self._as_read().spread_out(width)
+
+    def _as_read(self) -> Signature:
+        return Signature(self.code, tuple(as_read(self.facts).items()))
+
 
 class Comparisons:
     """A pytest plugin that remembers the operands of the last failed `assert`, which its message cuts short."""
 
     def __init__(self) -> None:
-        self._last: tuple[tuple[int, int], dict[int, tuple[str, str]]] | None = None
+        self._last: tuple[tuple[int, int], dict[int, Compared]] | None = None
         """Where the assertion is, and the operands of each comparison that it made."""
         self._test = ""
 
@@ -67,11 +84,10 @@ class Comparisons:
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
         frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
         asserting = next(frame for frame in frames if not _is_in(frame, "_pytest", "pluggy"))
-        actual, expected = (right, left) if op in ("in", "not in") else (left, right)
         where = (id(asserting), asserting.f_lineno)
         if not self._last or self._last[0] != where:
             self._last = (where, {})
-        self._last[1][asserting.f_lasti] = (_in_full(actual), _in_full(expected))
+        self._last[1][asserting.f_lasti] = Compared(op, _in_full(left), _in_full(right))
 
     def facts_of(self, error: BaseException) -> Facts:
         facts = self._values_of(error)
@@ -100,14 +116,13 @@ class Comparisons:
                 expected = re.sub(r"^(Locator|Page)( [\w ]+?)? expected ", "", found["expected"])
                 return {"expected": expected, "actual": found["actual"]}
             if last and frames and last[0] == (id(frames[-1][0]), frames[-1][1]):
-                actual, expected = map("; ".join, zip(*last[1].values(), strict=True))
-                return {"actual": actual, "expected": expected}
+                made = list(last[1].values())
+                actual, expected = map(SEPARATOR.join, zip(*(pair.operands for pair in made), strict=True))
+                return _operands(actual, expected, reading_of(made, *frames[-1]))
             for frame, _ in frames:
                 if _is_in(frame, "unittest") and {"first", "second"} <= set(frame.f_locals):
-                    return {
-                        "actual": _in_full(frame.f_locals["first"]),
-                        "expected": _in_full(frame.f_locals["second"]),
-                    }
+                    actual, expected = (_in_full(frame.f_locals[name]) for name in ("first", "second"))
+                    return _operands(actual, expected, _UNITTEST.get(frame.f_code.co_name, "=="))
             # pytest goes on to print every object involved, with state that has nothing to do with it.
             message = message.partition("\n + ")[0]
         elif _is_playwrights(error):
@@ -115,6 +130,11 @@ class Comparisons:
             # Only some versions of Playwright name such a call.
             message = re.sub(r"^\w+\.expect_\w+: ", "", message)
         return {"error": message.strip()}
+
+
+def _operands(actual: str, expected: str, reading: str) -> Facts:
+    is_plain = set(reading.split(SEPARATOR)) == {"=="}
+    return {"actual": actual, "expected": expected} | ({} if is_plain else {READING: reading})
 
 
 def first_failure(error: BaseException) -> BaseException:
@@ -166,7 +186,7 @@ def difference_from(
     facts = comparisons.facts_of(error)
     for name, variants in expected.values.items():
         texts = _plain_and_masked(portable(facts.get(name, "")))
-        if not any(Pattern(tuple(variants)).accepts(text, any_id=True) for text in texts):
+        if name != READING and not any(Pattern(tuple(variants)).accepts(text, any_id=True) for text in texts):
             return f"the {name} value was {facts.get(name)!r}, not {variants[0]!r}"
     return None
 

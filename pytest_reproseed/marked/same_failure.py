@@ -16,6 +16,7 @@ from pytest_reproseed.marked.failure import (
     statement_key,
 )
 from pytest_reproseed.marked.outline import Outline, Statement
+from pytest_reproseed.report.comparison import READING, as_read
 from pytest_reproseed.runner.messages import ExpectedException
 from pytest_reproseed.scrub.patterns import drift, learn, tokens
 from pytest_reproseed.scrub.volatile import portable
@@ -29,7 +30,7 @@ class Likeness:
         self.first = failures[0]
         self._failures = failures
         own_data = _own_data(failures)
-        names = dict.fromkeys(name for failure in failures for name, _ in failure.facts)
+        names = dict.fromkeys(name for failure in failures for name, _ in failure.facts if name != READING)
         self.values = {
             name: learn(
                 [failure.fact(name) for failure in failures],
@@ -70,6 +71,7 @@ class Likeness:
 
         # Sorted, so that the emitted file does not depend on which value happened to come first.
         facts = [(name, " or ".join(sorted(pattern.variants))) for name, pattern in self.values.items()]
+        facts += [(READING, reading)] if (reading := self.first.fact(READING)) else []
         facts += [("anomalies", "; ".join(sorted(self.anomalies)))] if self.anomalies else []
         return Bug(Failure(self.first.code, tuple(facts), self.first.place), accepts)
 
@@ -139,6 +141,7 @@ class OwnFailure:
         return self.is_at(likeness.first) and all(
             name in likeness.values and likeness.values[name].accepts(text)
             for name, text in self.facts.items()
+            if name != READING
         )
 
     def __str__(self) -> str:
@@ -151,7 +154,8 @@ def failure_in_words(failure: Failure) -> str:
 
 
 def _in_words(statement: Statement | None, code: str, facts: Facts) -> str:
-    value = (facts.get("actual") or facts.get("error") or "").partition("\n")[0][:120]
+    shown = as_read(facts.items())
+    value = str(shown.get("actual") or shown.get("error") or "").partition("\n")[0][:120]
     return f"failed{f' at line {statement.line}' if statement else ''} with {code}" + (
         f" ({value})" if value else ""
     )

@@ -19,6 +19,7 @@ from pytest_reproseed.engine.outcome import Fact, Signature
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Status, Why
 from pytest_reproseed.files import write_atomically
+from pytest_reproseed.report.comparison import as_read
 from pytest_reproseed.scrub.redaction import redact
 
 
@@ -59,7 +60,7 @@ class SignatureRecord(_Record):
     def of(cls, signature: object) -> "SignatureRecord | None":
         if not isinstance(signature, Signature):
             return None
-        return cls(code=signature.code, facts=dict(signature.facts))
+        return cls(code=signature.code, facts=as_read(signature.facts))
 
     def signature(self) -> Signature:
         return Signature(self.code, tuple(self.facts.items()))

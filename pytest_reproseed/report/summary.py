@@ -244,7 +244,7 @@ def plain_selector(selector: str) -> str:
 
 
 def plain_signature(record: SignatureRecord) -> Signature:
-    """Return the signature as it is shown. The record stays as it is, since fingerprints are made of it."""
+    """Return the signature as it is shown. The record keeps the selector as Playwright spells it."""
     signature = record.signature()
     facts = (
         (name, plain_selector(str(fact)) if name == "locator" else fact) for name, fact in signature.facts
