@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_reproseed.extras.github.api import Api, Refused, RepositoryIssues
 from pytest_reproseed.extras.github.text import Sighting, read_run, sighting_of
-from pytest_reproseed.extras.github.tracker import NO_FAILURE, Checkout, Filed, IssueTracker
+from pytest_reproseed.extras.github.tracker import NO_FAILURE, Filed, IssueTracker
 
 _DETAILS = """\
 A line of --json has fingerprint, title, body, action, dryRun, issue, url and
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     code = 0
     with closing(Api.from_environment(_wait)) as api:
-        tracker = IssueTracker(RepositoryIssues(api, arguments.github), Checkout.of_runs(arguments.runs))
+        tracker = IssueTracker(RepositoryIssues(api, arguments.github))
         done: dict[str | None, Filed] = {None: NO_FAILURE}
         if arguments.dry_run and not api.token:
             print("GITHUB_TOKEN is not set, so no issue was looked for.", file=sys.stderr)

@@ -18,6 +18,7 @@ from pytest_reproseed.plugin.options import read_settings
 from pytest_reproseed.plugin.order import History
 from pytest_reproseed.plugin.secrets import Secrets
 from pytest_reproseed.plugin.workers import Workers
+from pytest_reproseed.report.checkout import checkout_at
 from pytest_reproseed.report.folder import FAILED_STATE, REPAIR, folder_name, prune
 from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.patch import apply_patches
@@ -44,6 +45,7 @@ class Minimizing:
         config.pluginmanager.register(self._history)
         self._workers = Workers(config)
         config.pluginmanager.register(self._workers)
+        self._checkout = None if self._workers.is_worker else checkout_at(config.rootpath)
         self._ctrl_c = CtrlC(self._workers.are_told_to_stop)
         self._helping = Helping(self._comparisons, self._settings.style.allow, self._ctrl_c)
         config.pluginmanager.register(self._helping if self._workers.is_worker else Lender())
@@ -138,6 +140,7 @@ class Minimizing:
         if config.option.reproseed_repair and not self._ctrl_c.pressed:
             self._apply_repairs()
         for minimized in self._minimized:
+            minimized.report.checkout = self._checkout
             finished = export(config, minimized, self._ctrl_c, force=settings.force)
             self.finished.append(finished)
             if minimized.test and "Test" in finished.paths:

@@ -198,6 +198,20 @@ class EnvironmentRecord(_Record):
     platform: str = ""
 
 
+class CheckoutRecord(_Record):
+    """The session began in this state of the project."""
+
+    commit: str | None = None
+    clean: bool | None = Field(default=None, description="No tracked file was changed. Null without git.")
+    branches: list[str] | None = Field(
+        default=None, description="The commit was known under these names. Null if nothing told."
+    )
+    default_branch: str | None = Field(default=None, description="The remote's, as the clone knew it.")
+    doubt: str | None = Field(
+        default=None, description="Why the files may not be that branch's on the server."
+    )
+
+
 class Report(_Record):
     """This describes one run of pytest-reproseed on one scenario or marked test."""
 
@@ -237,6 +251,7 @@ class Report(_Record):
     started_at: datetime | None = None
     elapsed_ms: int = 0
     environment: EnvironmentRecord | None = None
+    checkout: CheckoutRecord | None = None
     test_path: str | None = Field(default=None, description="Relative to pytest's rootdir.")
     test_source: str | None = Field(default=None, description="The emitted test, without its support code.")
     artifacts: list[str] = Field(default=[], description="Names of files in the run's folder.")

@@ -5,14 +5,16 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from importlib.metadata import version
 from itertools import islice
 from typing import Any, Literal, TypeVar
+from urllib.parse import quote
 
 import httpx
-from pydantic import AwareDatetime, BaseModel, ValidationError, field_validator
+from pydantic import AliasPath, AwareDatetime, BaseModel, Field, ValidationError, field_validator
 
 from pytest_reproseed.errors import ReproseedError, Secret
 from pytest_reproseed.runtime.origins import is_loopback
@@ -235,7 +237,25 @@ class Issue(_Post):
     url: str = ""
 
 
-_Model = TypeVar("_Model", bound=_Post)
+class _Commit(BaseModel):
+    date: AwareDatetime = Field(validation_alias=AliasPath("commit", "committer", "date"))
+
+
+class Gap(BaseModel):
+    """This lies between a commit and the tip of a branch."""
+
+    commits: list[_Commit] | None
+    """The branch has these, and the commit lacks them."""
+    total_commits: int
+    behind_by: int = 0
+    """The branch lacks so many of the commit's history. Gitea does not tell."""
+
+    def may_begin_by(self, moment: datetime) -> bool:
+        listed = self.commits or []
+        return len(listed) < self.total_commits or any(commit.date <= moment for commit in listed)
+
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def repository_name(text: str) -> str:
@@ -259,6 +279,14 @@ class RepositoryIssues:
         """Return None if the server does not tell, as Gitea does not to a token that is only for issues."""
         data = self._if_told(lambda: self.api.call("GET", f"/repos/{self.name}"))
         return data.get("default_branch") if isinstance(data, dict) else None
+
+    def gap_to_default_branch(self, commit: str) -> Gap | None:
+        """Return None if the server does not tell, as it does not to a token that may not read the code."""
+        if not (self.default_branch and re.fullmatch("[0-9a-f]{40,64}", commit)):
+            return None
+        path = f"/repos/{self.name}/compare/{commit}...{quote(self.default_branch)}"
+        data = self._if_told(lambda: self.api.call("GET", path))
+        return None if data is None else self._parsed(Gap, data)
 
     def is_ours(self, post: Issue | Comment) -> bool:
         """Tell whether its author is a bot, has rights in the repository, or is the token's own account."""

@@ -21,7 +21,8 @@ from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.github.api import Api, Refused, RepositoryIssues, repository_name
 from pytest_reproseed.extras.github.text import Sighting, sighting_of
-from pytest_reproseed.extras.github.tracker import Checkout, Filed, IssueTracker
+from pytest_reproseed.extras.github.tracker import Filed, IssueTracker
+from pytest_reproseed.report.checkout import checkout_at
 from pytest_reproseed.subject.emitted import bug_of
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Filing:
             raise pytest.UsageError(f"--reproseed-github: {error}") from None
         self._config = config
         # Before the tests, which may change files, as writing an emitted test does.
-        self._checkout = None if hasattr(config, "workerinput") else Checkout.at(config.rootpath)
+        self._checkout = None if hasattr(config, "workerinput") else checkout_at(config.rootpath)
         self._lines: list[tuple[str, bool]] = []
         """Each line comes with whether it tells of an error."""
         self._interrupted = False

@@ -6,103 +6,27 @@ once, the later is closed, and its run is counted on the earlier one.
 
 Anybody can copy a marker, so a stranger's issues and comments are passed over.
 
-The default branch is the one that the server names, or else origin/HEAD, or else main or master. A detached
-HEAD counts if it is the tip of the remote's default branch. `scrub.volatile` defines the fingerprint.
+The default branch is the one that the server names, or else origin/HEAD, or else main or master. A run is
+judged by the checkout that its report names, never by the one in which it is filed. `scrub.volatile` defines the fingerprint.
 """
 
-import os
 import re
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from pathlib import Path
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.github.api import ATTEMPTS, Issue, Refused, RepositoryIssues, Unanswered
 from pytest_reproseed.extras.github.markdown import IssueTally, Marked, code, moment
 from pytest_reproseed.extras.github.text import Sighting, ci_run
-from pytest_reproseed.git import nearest_git_root, try_git
+from pytest_reproseed.report.checkout import UNCOMMITTED, objection_to
+from pytest_reproseed.report.model import CheckoutRecord
+from pytest_reproseed.report.summary import printable
 
 _SIGHTING = re.compile(r"<!-- reproseed-sighting: (\w+) -->")
 """Its word is the ids of the runs that it counts, joined by underscores."""
 _GONE = (404, 410)
-_USUAL_DEFAULTS = ("main", "master")
-
-
-@dataclass(frozen=True)
-class Checkout:
-    """A session ran here. What happens off the default branch is neither a fix nor a regression."""
-
-    branches: Collection[str] | None = None
-    """Its commit is known under these names. It is None if nothing tells."""
-    flaw: str = ""
-    """It says why its files are not those of that branch on the server."""
-    defaults: Collection[str] = _USUAL_DEFAULTS
-    """The default branch may have one of these names, if the server does not tell."""
-    since: int = 0
-    """HEAD last moved at this Unix time, so an earlier run saw other files."""
-
-    @classmethod
-    def of_runs(cls, folders: Iterable[Path]) -> "Checkout":
-        """Return where finished runs took place. A workflow files its own, and others lie where they ran."""
-        if os.environ.get("GITHUB_REF"):
-            return cls.at(Path.cwd())
-        root, *others = {nearest_git_root(folder.resolve()) for folder in folders}
-        if others or not root:
-            return cls()
-        moved = re.search(r"\d+", try_git(root, "log", "-g", "-1", "--format=%gd", "--date=unix") or "")
-        return replace(cls.at(root), since=int(moved[0])) if moved else cls()
-
-    @classmethod
-    def at(cls, folder: Path) -> "Checkout":
-        root = nearest_git_root(folder)
-        if ref := os.environ.get("GITHUB_REF"):
-            return cls([ref.removeprefix("refs/heads/")], _flaw_in_workflow(root), _defaults(root))
-        if not root:
-            return cls()
-        if branch := try_git(root, "symbolic-ref", "--short", "HEAD"):
-            return cls([branch], _local_flaw(root, branch), _defaults(root))
-        # Other CI systems check out a commit, and keep the remote's branch that points at it.
-        listed = try_git(
-            root, "for-each-ref", "--points-at=HEAD", "--format=%(refname:lstrip=3)", "refs/remotes"
-        )
-        return cls((listed or "").split(), _local_flaw(root, None), _defaults(root))
-
-    def objection(self, default: str | None) -> str | None:
-        """Return why this is not the default branch, whose name is given if the server tells it."""
-        if self.branches is None:
-            return "no git checkout tells on which branch this ran. Name it in GITHUB_REF"
-        defaults = [default] if default else self.defaults
-        if not any(name in defaults for name in self.branches):
-            here = min(self.branches, default="a detached commit")
-            return f"this ran on {here}, and not on the default branch"
-        return self.flaw or None
-
-
-def _flaw_in_workflow(root: Path | None) -> str:
-    """Doubt GITHUB_REF, which for some events is the default branch, whatever the job checks out."""
-    if os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request"):
-        return "this ran for a pull request"
-    commit = os.environ.get("GITHUB_SHA")
-    if root and commit and try_git(root, "rev-parse", "HEAD") not in (None, commit):
-        return "the job checked out another commit than that of the default branch"
-    return ""
-
-
-def _local_flaw(root: Path, branch: str | None) -> str:
-    if try_git(root, "status", "--porcelain", "--untracked-files=no"):
-        return "the checkout has uncommitted changes"
-    for name in (f"{branch}@{{upstream}}", f"refs/remotes/origin/{branch}") if branch else ():
-        if pushed := try_git(root, "rev-parse", "--verify", name):
-            is_level = pushed == try_git(root, "rev-parse", "HEAD")
-            return "" if is_level else f"{branch} is ahead of the remote's, or behind it"
-    return ""
-
-
-def _defaults(root: Path | None) -> Collection[str]:
-    head = root and try_git(root, "symbolic-ref", "refs/remotes/origin/HEAD")
-    return [head.removeprefix("refs/remotes/origin/")] if head else _USUAL_DEFAULTS
 
 
 class IssueAction(str, Enum):
@@ -147,9 +71,9 @@ NO_FAILURE = Filed(IssueAction.NOTHING, why="the run ended without a test")
 
 
 class IssueTracker:
-    """`checkout` is where the tests ran. Without one, their branch is not asked for."""
+    """`checkout` is where the tests that close issues have passed. Without one, their branch is not asked for."""
 
-    def __init__(self, repository: RepositoryIssues, checkout: Checkout | None = None) -> None:
+    def __init__(self, repository: RepositoryIssues, checkout: CheckoutRecord | None = None) -> None:
         self._repository = repository
         self._checkout = checkout
         self._issues: dict[int, Issue] = {}
@@ -198,13 +122,28 @@ class IssueTracker:
             return Filed(
                 IssueAction.LEFT_CLOSED, issue, why="this run is from before it was closed"
             ), sighting
-        if objection := self._not_on_default_branch():
-            return Filed(IssueAction.LEFT_CLOSED, issue, why=objection), sighting
-        since = self._checkout.since if self._checkout else 0
-        if not (later := [run for run in later if run.when.timestamp() >= since]):
-            why = "the checkout has moved since this run, so its branch is unknown. Name it in GITHUB_REF"
-            return Filed(IssueAction.LEFT_CLOSED, issue, why=why), sighting
-        return Filed(IssueAction.REOPENED, issue, count + 1), _as_one(later)
+        objections = [self._why_no_regression(run.report.checkout, issue) for run in later]
+        if regressions := [run for run, why in zip(later, objections, strict=True) if not why]:
+            return Filed(IssueAction.REOPENED, issue, count + 1), _as_one(regressions)
+        return Filed(IssueAction.LEFT_CLOSED, issue, why=objections[0]), sighting
+
+    def _why_no_regression(self, checkout: CheckoutRecord | None, issue: Issue) -> str:
+        """Return nothing if a failure in that checkout shows that the default branch has the bug again."""
+        if not checkout:
+            return "this run does not say where it was made. Minimize again on the default branch"
+        if objection := objection_to(checkout, self._repository.default_branch):
+            # A report may be a stranger's.
+            return printable(objection)
+        if checkout.clean is False:
+            return UNCOMMITTED
+        # A clone that was not fetched and a workflow that is run again take an old commit for the branch.
+        if not (checkout.commit and (gap := self._repository.gap_to_default_branch(checkout.commit))):
+            return ""
+        if gap.behind_by:
+            return f"this ran at {checkout.commit[:7]}, which is not on the default branch"
+        if issue.closed_at and gap.may_begin_by(issue.closed_at):
+            return f"this ran at {checkout.commit[:7]}, which lacks commits from before the issue was closed"
+        return ""
 
     def _uncounted(self, sightings: Sequence[Sighting], issue: Issue) -> list[Sighting]:
         counted = {run for word in self._sightings_on(issue.number) for run in word.split("_")}
@@ -221,7 +160,7 @@ class IssueTracker:
         issue = self._find(fingerprint)
         if not issue or issue.state == "closed":
             return Filed(IssueAction.NOTHING, why="it has no open issue")
-        if objection := self._not_on_default_branch():
+        if self._checkout and (objection := objection_to(self._checkout, self._repository.default_branch)):
             return Filed(IssueAction.LEFT_OPEN, issue, why=objection)
         tally = Marked(issue.body).tally
         if browsers and tally and (missed := sorted(set(tally.browsers) - browsers)):
@@ -232,9 +171,6 @@ class IssueTracker:
         text += "\n\nThis issue is reopened if a later run shows the bug again."
         self._comment(issue.number, f"passed: {secrets.token_hex(8)}", text)
         return Filed(IssueAction.CLOSED, issue)
-
-    def _not_on_default_branch(self) -> str | None:
-        return self._checkout.objection(self._repository.default_branch) if self._checkout else None
 
     def _require_token(self) -> None:
         if not self._repository.api.token:

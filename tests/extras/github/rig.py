@@ -14,13 +14,14 @@ from tests.project import ROOT
 SAMPLE = ROOT / "tests" / "samples" / "v1"
 DATA = json.loads((SAMPLE / "report.json").read_text())
 FINGERPRINT = DATA["fingerprint"]
+ON_MAIN = {"commit": "c0" * 20, "clean": True, "branches": ["main"]}
 _RUNS = count()
 
 
 def sighting(day=1, **changes):
     """Each is another run, unless `elapsedMs` is given."""
     when = datetime(2026, 3, day, 12, tzinfo=timezone.utc)
-    changes = {"startedAt": when, "elapsedMs": next(_RUNS), **changes}
+    changes = {"startedAt": when, "elapsedMs": next(_RUNS), "checkout": ON_MAIN, **changes}
     return sighting_of(Report.model_validate(DATA | changes), Path("runs", "save"), when)
 
 

@@ -62,12 +62,11 @@ def test_a_copy_of_a_run_that_was_filed_is_not_counted_again(github, project, re
     assert out.startswith("Nothing to do: this run is on issue 1 already.")
 
 
-def test_the_job_of_a_pull_request_reopens_nothing(github, project, report, monkeypatch):
+def test_a_run_that_does_not_say_where_it_was_made_reopens_nothing(github, project, report):
     report(SAMPLE, "--github", REPO)
     github.issues[1].update(state="closed", state_reason="completed")
-    monkeypatch.setenv("GITHUB_REF", "refs/pull/7/merge")
     other = project.write("run/report.json", json.dumps(DATA | {"elapsedMs": 1}))
-    assert report(other, "--github", REPO)[1].startswith("Left issue 1 closed: this ran on refs/pull/7/merge")
+    assert report(other, "--github", REPO)[1].startswith("Left issue 1 closed: this run does not say where")
 
 
 def test_without_a_token_nothing_is_contacted(github, report, monkeypatch):

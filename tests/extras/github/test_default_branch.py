@@ -1,15 +1,13 @@
 """From where an issue may be closed or reopened, in real git checkouts."""
 
-import json
-from datetime import datetime, timedelta, timezone
-
 import pytest
 
 from pytest_reproseed.cli import main
-from pytest_reproseed.extras.github.tracker import Checkout, IssueAction, IssueTracker
+from pytest_reproseed.extras.github.tracker import IssueAction, IssueTracker
+from pytest_reproseed.report.checkout import checkout_at
 from tests.extras.bundle.rig import git
 from tests.extras.github.fake import REPO
-from tests.extras.github.rig import DATA, FINGERPRINT, sighting
+from tests.extras.github.rig import FINGERPRINT, ON_MAIN, sighting
 
 COMMIT = "commit -q --allow-empty -m More"
 PUSH = {"GITHUB_REF": "refs/heads/main", "GITHUB_EVENT_NAME": "push"}
@@ -29,7 +27,7 @@ def clone(tmp_path, github, monkeypatch):
 
 def close(repository, clone):
     IssueTracker(repository).file(sighting())
-    return IssueTracker(repository, Checkout.at(clone)).close(FINGERPRINT, ["test_a.py"], set())
+    return IssueTracker(repository, checkout_at(clone)).close(FINGERPRINT, ["test_a.py"], set())
 
 
 @pytest.mark.parametrize(
@@ -68,33 +66,74 @@ def test_the_server_names_the_default_branch_or_else_the_clone(named, action, cl
     assert close(repository, clone).action is action
 
 
-def test_a_failure_on_a_branch_that_lacks_the_fix_reopens_nothing(clone, repository):
+@pytest.mark.parametrize(
+    ("commands", "env", "why"),
+    [
+        ([], {}, ""),
+        ([], PUSH, ""),
+        (["checkout -qb old HEAD~"], {}, "ran on old"),
+        (["checkout -q HEAD~"], {}, "a detached commit"),
+        (["rm -q app.py"], {}, "uncommitted changes"),
+        (["rm -q app.py"], PUSH, "uncommitted changes"),
+        ([], {"GITHUB_REF": "refs/pull/7/merge"}, "ran on refs/pull/7/merge"),
+    ],
+)
+def test_a_run_is_judged_by_where_it_was_made_and_not_by_where_it_is_filed(
+    commands, env, why, clone, github, repository, monkeypatch, capsys
+):
     close(repository, clone)
-    git(clone, "checkout", "-qb", "old", "HEAD~")
-    assert IssueTracker(repository, Checkout.at(clone)).file(sighting(2)).action is IssueAction.LEFT_CLOSED
-    git(clone, "checkout", "-q", "main")
-    assert IssueTracker(repository, Checkout.at(clone)).file(sighting(3)).action is IssueAction.REOPENED
+    git(clone.parent, "clone", "-q", "origin", "elsewhere")
+    for command in commands:
+        git(clone.with_name("elsewhere"), *command.split())
+    with monkeypatch.context() as there:
+        for name, value in env.items():
+            there.setenv(name, value)
+        run = sighting(2, checkout=checkout_at(clone.with_name("elsewhere")))
+    run.report.write(clone / "downloaded")
+    monkeypatch.chdir(clone)
+    monkeypatch.setenv("GITHUB_REF", "refs/heads/main" if why else "refs/heads/other")
+    assert main(["report", "downloaded", "--github", REPO]) == 0
+    assert why in capsys.readouterr().out
+    assert github.issues[1]["state"] == ("closed" if why else "open")
 
 
 @pytest.mark.parametrize(
-    ("branch", "folder", "hours", "state"),
+    ("days", "gap", "action"),
     [
-        ("main", "clone", 1, "open"),
-        ("old", "clone", 1, "closed"),
-        ("main", "clone", -1, "closed"),
-        ("main", "downloaded", 1, "closed"),
+        ([], {}, IssueAction.REOPENED),
+        ([5], {}, IssueAction.REOPENED),
+        ([2, 5], {}, IssueAction.LEFT_CLOSED),
+        ([5], {"total_commits": 300}, IssueAction.LEFT_CLOSED),
+        ([], {"behind_by": 1}, IssueAction.LEFT_CLOSED),
     ],
-    ids=["default branch", "other branch", "before the checkout", "no checkout"],
+    ids=["the tip", "overtaken since", "before the fix", "far behind", "a fork's"],
 )
-def test_a_run_that_is_filed_later_reopens_only_from_the_default_branch(
-    branch, folder, hours, state, clone, github, repository
-):
-    close(repository, clone)
-    git(clone, "checkout", "-qB", branch)
-    began = datetime.now(timezone.utc) + timedelta(hours=hours)
-    (path := clone.with_name(folder) / "run/report.json").parent.mkdir(parents=True)
-    path.write_text(json.dumps(DATA | {"startedAt": began.isoformat()}))
-    assert (main(["report", str(path), "--github", REPO]), github.issues[1]["state"]) == (0, state)
+def test_a_commit_that_may_lack_the_fix_reopens_nothing(days, gap, action, github, repository):
+    IssueTracker(repository).file(sighting())
+    github.issues[1].update(state="closed", state_reason="completed", closed_at="2026-03-03T00:00:00Z")
+    lacking = [{"commit": {"committer": {"date": f"2026-03-0{day}T00:00:00Z"}}} for day in days]
+    path = f"/repos/{REPO}/compare/{ON_MAIN['commit']}...main"
+    github.told[path] = {"commits": lacking, "total_commits": len(days), **gap}
+    assert IssueTracker(repository).file(sighting(6)).action is action
+
+
+def test_a_report_names_the_checkout_as_it_was_before_the_tests(project):
+    test = """
+        import pytest
+
+
+        @pytest.mark.reproseed
+        def test_it(request):
+            request.path.with_name("log.txt").write_text("ran")
+    """
+    project.write("test_it.py", test)
+    project.write("log.txt", "")
+    for command in ["init -qb main", "add -A", COMMIT]:
+        git(project.path, *command.split())
+    project.minimize(env={"GITHUB_REF": ""})
+    checkout = project.report()["checkout"]
+    assert checkout["commit"] == git(project.path, "rev-parse", "HEAD")
+    assert (checkout["clean"], checkout["branches"], checkout["doubt"]) == (True, ["main"], None)
 
 
 @pytest.mark.parametrize(("ref", "state"), [("", "open"), ("refs/heads/main", "closed")])
