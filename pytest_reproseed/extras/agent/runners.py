@@ -37,8 +37,9 @@ from pytest_reproseed.extras.agent.sandbox_mounts import (
     outermost,
     programs_in,
 )
+from pytest_reproseed.extras.agent.secret_files import secret_files_in
 from pytest_reproseed.extras.agent.store import AgentSettings, Store
-from pytest_reproseed.extras.agent.worktree import StartingFiles, prepare_worktree
+from pytest_reproseed.extras.agent.worktree import Linked, StartingFiles, prepare_worktree, to_hide
 from pytest_reproseed.extras.bundle.workspace import ReplayOptions
 from pytest_reproseed.extras.processes import Ending, Scratch
 from pytest_reproseed.extras.sandbox.box import Sandbox
@@ -318,11 +319,10 @@ class OwnRunSandboxRunner(SandboxRunner):
         root: Path,
         scratch: Path,
         checkout: Path,
-        linked: Sequence[Path],
+        linked: Linked,
         *,
         live: bool,
     ) -> None:
-        """`linked` are the folders of the checkout to which the worktree has links."""
         super().__init__(run, settings, sandbox, root, scratch)
         self.folders = Folders(str(self._inside), _HOME, str(checkout))
         self._checkout = checkout
@@ -349,7 +349,7 @@ class OwnRunSandboxRunner(SandboxRunner):
         found += () if program.is_relative_to(self.root) else installation_of(program)
         return found + [Path(name) for name in libraries if name and not Path.home().is_relative_to(name)]
 
-    def _lend(self, paths: Sequence[Path], linked: Sequence[Path]) -> None:
+    def _lend(self, paths: Sequence[Path], linked: Linked) -> None:
         checkout = self._checkout
         outside = outermost(path for path in paths if not path.is_relative_to(checkout))
         # What the worktree has must come from there, since it may differ from the checkout's.
@@ -361,7 +361,22 @@ class OwnRunSandboxRunner(SandboxRunner):
             links = self._door.with_name("checkout")
             mirror(self.root, self._inside, links, [path.relative_to(checkout) for path in within])
             self._mounts |= {str(checkout): links} | {str(path): path for path in within}
+            for folder in (folder for folder in within if folder not in self._settings.lent):
+                self._cover(linked[folder] if folder in linked else self._secrets_in(folder))
         link_into_home(outside, self.home)
+
+    def _secrets_in(self, folder: Path) -> list[Path]:
+        name = folder.relative_to(self._checkout).as_posix()
+        return to_hide(self._checkout, secret_files_in(self._checkout, name))
+
+    def _cover(self, secrets: Sequence[Path]) -> None:
+        """The worktree has no link to them, but their folder is mounted whole at its own path."""
+        empty_file, empty_folder = self._put("empty", ""), self._door / "nothing"
+        empty_folder.mkdir(exist_ok=True)
+        empty_folder.chmod(0o755)
+        # A mount would follow a link, and what that leads to is covered or absent by itself.
+        for path in (path for path in secrets if not path.is_symlink()):
+            self._mounts[str(path)] = empty_folder if path.is_dir() else empty_file
 
     def _keep_login_shell(self) -> None:
         """Give the sandbox's user the same shell in /etc/passwd, since agents run their commands in it."""

@@ -7,9 +7,11 @@ could not be checked out a second time. Ignored files are not stored, so a repla
 A virtual environment, or an ignored folder over 2,000 files or 100 MiB, is linked instead of copied, and so
 is read-only in the sandbox. It is copied after all if the recording saw a change in it, a forbidden path
 covers a file in it, or the setting `copy` names it. Caches and what the recorded run created are left out.
+Copied or linked, the files in it that look secret are empty or missing.
 """
 
 import os
+import posixpath
 import shutil
 import stat
 from collections.abc import Callable, Collection, Iterable
@@ -32,6 +34,7 @@ from pytest_reproseed.extras.agent.run_format import (
 )
 from pytest_reproseed.extras.agent.sandbox_mounts import can_be_lent
 from pytest_reproseed.extras.agent.scrubbing import learn_environment, learn_secret_file, without_secrets
+from pytest_reproseed.extras.agent.secret_files import secret_files_in
 from pytest_reproseed.extras.agent.store import Store
 from pytest_reproseed.extras.bundle.source import notice_secrets
 from pytest_reproseed.extras.sandbox.contents import walk
@@ -43,7 +46,13 @@ from pytest_reproseed.scrub.secret_names import is_secret_path
 _LARGEST_FILE, _LARGEST_STATE = 5 * MIB, 100 * MIB
 _AUTHOR = {"user.name": "Replay", "user.email": "replay@example.invalid"}
 _MOST_COPIED_FILES, _MOST_COPIED_BYTES = 2000, 100 * 2**20
+# Each takes a mount, and a sandbox's command line has room for only so many.
+_MOST_HIDDEN = 100
 _CACHES = {OURS, "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+
+
+Linked = dict[Path, list[Path]]
+"""It has each folder of the checkout to which a worktree has links, and the secret files and folders in it."""
 
 
 @dataclass
@@ -66,7 +75,7 @@ def capture(root: Path, *, stored: bool = True) -> StartingFiles:
     staged = set(listed(root, *differing, "--cached")) if commit else tracked
     changed = staged | set(listed(root, *differing, "HEAD", "--") if commit else ())
     untracked = set(untracked_files(root))
-    secret = learn_secret_files(root)
+    secret = learn_secret_files(root, bulky=stored)
     withheld = secret if stored else secret - tracked
     tree.warnings += [
         f"{name} looks secret. A replay lacks its content."
@@ -96,22 +105,29 @@ def untracked_files(root: Path, *flags: str) -> list[str]:
     return listed(root, "ls-files", "--others", "--exclude-standard", *flags)
 
 
-def learn_secret_files(root: Path) -> set[str]:
-    """Hide the values in a checkout's secret files from now on, and return the files' names."""
+def learn_secret_files(root: Path, *, bulky: bool = True) -> set[str]:
+    """Hide the values in a checkout's secret files from now on, and return the files' names.
+
+    Those in bulky folders are not returned, since a stand-in for one would keep its folder from being linked.
+    """
     names = untracked_files(root, "--cached") + untracked_files(root, "--ignored", "--directory")
+    secret = set(filter(is_secret_path, names))
+    unnamed: list[str] = []
     # git names only the top of a folder that it ignores as a whole.
     for folder in [name for name in names if name.endswith("/") and not is_secret_path(name)]:
-        if _CACHES.isdisjoint(folder.split("/")) and not is_bulky(root / folder):
-            entries = walk(root / folder, {".git", *_CACHES})
-            names += [folder + name for name, facts in entries if not stat.S_ISDIR(facts.st_mode)]
-    secret = set(filter(is_secret_path, names))
-    for name in secret:
+        if not _CACHES.isdisjoint(folder.split("/")):
+            continue
+        if not is_bulky(root / folder):
+            found = secret_files_in(root, folder.rstrip("/"))
+            secret.update(name for name in found if _CACHES.isdisjoint(name.split("/")))
+        elif bulky:
+            unnamed += secret_files_in(root, folder.rstrip("/"))[:_MOST_HIDDEN]
+    for name in [*secret, *unnamed]:
         _learn_from(root / name)
     # git does not look into a submodule. What that tracks is part of its code, and stays.
-    for entry in listed(root, "ls-files", "--stage"):
-        name = entry.partition("\t")[2]
-        if entry.startswith(SUBMODULE) and (root / name).is_dir() and top_of(root / name) == root / name:
-            own = learn_secret_files(root / name) - set(listed(root / name, "ls-files"))
+    for name in _submodules(root):
+        if (root / name).is_dir() and top_of(root / name) == root / name:
+            own = learn_secret_files(root / name, bulky=bulky) - set(listed(root / name, "ls-files"))
             secret |= {f"{name}/{path}" for path in own}
     return secret
 
@@ -193,8 +209,8 @@ def prepare_worktree(
     *,
     alone: bool = False,
     bulky: bool = True,
-) -> list[Path]:
-    """Make `root` what the agent found. Return the bulky folders of the checkout, to which it has links."""
+) -> Linked:
+    """Make `root` what the agent found."""
     run, foreign = recording.run, store.is_foreign(recording)
     lay_out(tree, store.root, root, alone=alone, anonymous=foreign)
     if tree.start is run.start and not run.start.commit and run.untracked is not None:
@@ -207,14 +223,14 @@ def prepare_worktree(
             ours.parent.mkdir(parents=True, exist_ok=True)
             ours.write_text("*\n")
         copy_ignored(store.settings.copied, store.project, root / run.project)
-        return [] if foreign else _add_ignored(store, recording, tree, root, bulky=bulky)
+        return {} if foreign else _add_ignored(store, recording, tree, root, bulky=bulky)
     except OSError as error:
         raise ReproseedError(f"The worktree of {recording.id} cannot be completed: {error}") from None
 
 
 def _add_ignored(
     store: Store, recording: Recording, tree: StartingFiles, root: Path, *, bulky: bool
-) -> list[Path]:
+) -> Linked:
     run, checkout = recording.run, store.root_for(recording)
     forbidding = [
         assertion
@@ -364,13 +380,17 @@ def left_out_by_git(checkout: Path) -> list[str]:
     """Return the ignored files and folders, the submodules and the other repositories in a checkout."""
     names = untracked_files(checkout, "--ignored", "--directory")
     names += [name for name in untracked_files(checkout) if name.endswith("/")]
-    staged = (row.partition("\t") for row in listed(checkout, "ls-files", "--stage"))
-    names += [name for facts, _, name in staged if facts.startswith(SUBMODULE)]
+    names += _submodules(checkout)
     return sorted(
         name.rstrip("/")
         for name in names
         if _CACHES.isdisjoint(name.split("/")) and not is_secret_path(name) and name.strip("./")
     )
+
+
+def _submodules(checkout: Path) -> list[str]:
+    staged = (row.partition("\t") for row in listed(checkout, "ls-files", "--stage"))
+    return [name for facts, _, name in staged if facts.startswith(SUBMODULE)]
 
 
 def make_way_for_large_files(start: Start, checkout: Path, worktree: Path) -> list[str]:
@@ -393,11 +413,11 @@ def bring_ignored(
     *,
     without: Collection[str],
     may_link: Callable[[str], bool],
-) -> list[Path]:
-    """Copy them into the worktree, or link what is bulky. Return the folders that were linked."""
-    linked: list[Path] = []
+) -> Linked:
+    """Copy them into the worktree, or link what is bulky."""
+    linked: Linked = {}
 
-    def copy(name: str) -> None:
+    def copy(name: str, secret: Collection[str]) -> None:
         source, target = checkout / name, inner(worktree, name)
         if name in without or source.name in _CACHES or not os.path.lexists(source):
             return
@@ -406,7 +426,9 @@ def bring_ignored(
             if not os.path.lexists(target) or (target.is_dir() and not target.is_symlink()):
                 target.mkdir(exist_ok=True)
                 for entry in set(os.listdir(source)) - {".git"}:
-                    copy(f"{name}/{entry}")
+                    copy(f"{name}/{entry}", secret)
+        elif not os.path.lexists(target) and name in secret:
+            target.touch()
         elif not os.path.lexists(target) and (source.is_symlink() or source.is_file()):
             shutil.copy2(source, target, follow_symlinks=False)
 
@@ -414,15 +436,45 @@ def bring_ignored(
         source, target = checkout / name, inner(worktree, name)
         if not set(linked).isdisjoint(source.parents):
             continue
-        if not os.path.lexists(target) and is_bulky(source) and may_link(name):
-            # The folder itself is no link, since a pattern that ends in a slash would not ignore one.
-            target.mkdir(parents=True)
-            for entry in source.iterdir():
-                (target / entry.name).symlink_to(entry)
-            linked.append(source)
+        secret = set() if source.is_symlink() else set(secret_files_in(checkout, name))
+        if secret and top_of(source) == source and name in _submodules(checkout):
+            # What a submodule tracks is part of its code.
+            secret -= {f"{name}/{path}" for path in listed(source, "ls-files", "--recurse-submodules")}
+        hidden = to_hide(checkout, secret)
+        is_linkable = not os.path.lexists(target) and len(hidden) <= _MOST_HIDDEN
+        if is_linkable and is_bulky(source) and may_link(name):
+            _link(source, target, hidden)
+            linked[source] = hidden
         else:
-            copy(name)
+            copy(name, secret)
     return linked
+
+
+def to_hide(checkout: Path, secret: Collection[str]) -> list[Path]:
+    """Return the files' paths. A folder such as `secrets/` stands for its files, if none of them is to stay."""
+    hidden = set(secret)
+    for folder in sorted({posixpath.dirname(name) for name in secret}):
+        if not hidden.isdisjoint(map(str, Path(folder).parents)) or not is_secret_path(f"{folder}/"):
+            continue
+        entries = walk(checkout / folder)
+        if all(f"{folder}/{name}" in hidden for name, facts in entries if not stat.S_ISDIR(facts.st_mode)):
+            hidden = {folder, *(name for name in hidden if not name.startswith(f"{folder}/"))}
+    return [checkout / name for name in sorted(hidden)]
+
+
+def _link(source: Path, target: Path, hidden: Collection[Path]) -> None:
+    # The folder itself is no link, since a pattern that ends in a slash would not ignore one.
+    target.mkdir(parents=True)
+    on_the_way = {folder for path in hidden for folder in path.parents}
+    for entry in source.iterdir():
+        if entry in on_the_way:
+            _link(entry, target / entry.name, hidden)
+        elif entry not in hidden:
+            (target / entry.name).symlink_to(entry)
+        elif entry.is_dir():
+            (target / entry.name).mkdir()
+        else:
+            (target / entry.name).touch()
 
 
 def is_bulky(folder: Path) -> bool:

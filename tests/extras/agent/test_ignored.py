@@ -86,6 +86,54 @@ def test_a_secret_file_in_an_ignored_folder_is_neither_stored_nor_given_to_a_rep
     assert repo.json("run", "run")["verdict"] == "passed"
 
 
+SITE = ".venv/lib/python3.12/site-packages"
+CERTIFICATE = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+SECRET = [
+    *(".venv/.env", f"{SITE}/certifi/own.pem", "node_modules/.cache/token.json", "node_modules/left/.npmrc"),
+    *("data/deep/er/prod.env", "data/secrets/db", "data/with-key.pem", "data/vendor/acme/credentials.json"),
+]
+NEEDED = [
+    *(f"{SITE}/certifi/cacert.pem", f"{SITE}/vault/secrets/__init__.py", "node_modules/secrets/index.js"),
+    *("node_modules/@aws/sdk/secrets/client.js", "node_modules/left/test.key", "data/deep/rows.csv"),
+]
+
+
+@pytest.mark.parametrize(
+    ("how", "most_hidden"),
+    [([], 100), (["--trust"], 100), pytest.param([], 0, marks=pytest.mark.slow)],
+    ids=["sandbox", "trusted", "too many to cover"],
+)
+def test_a_large_ignored_folder_keeps_its_packages_and_loses_its_secrets(repo, monkeypatch, how, most_hidden):
+    monkeypatch.setattr(worktree, "_MOST_COPIED_FILES", 0)
+    repo.write(".gitignore", ".venv/\nnode_modules/\ndata/\n")
+    for name in SECRET + NEEDED:
+        repo.write(name, CERTIFICATE + "-----BEGIN KEY-----\n" if name.endswith(".pem") else "x\n")
+    repo.write(".venv/.env", "STRIPE_KEY=Zq83kfLw02mmXa\n")
+    repo.write(".venv/pyvenv.cfg", "")
+    repo.write(f"{SITE}/both-1.dist-info/RECORD", "certifi/cacert.pem,,\nvault/secrets/__init__.py,,\n")
+    repo.write("data/ca.pem", CERTIFICATE)
+    repo.record(Say("I saw Zq83kfLw02mmXa."))
+    assert "Zq83kfLw02mmXa" not in repo.stored()
+    monkeypatch.setattr(worktree, "_MOST_HIDDEN", most_hidden)
+    # A large folder is also mounted at its own path, to which the links lead.
+    roots = ["."] if how or not most_hidden else [".", "$(dirname $(readlink data/ca.pem))/.."]
+    checks = [f"! test -s {root}/{name}" for root in roots for name in SECRET]
+    checks += [f"test -s {root}/{name}" for root in roots for name in [*NEEDED, "data/ca.pem"]]
+    checks += ["test -L data/ca.pem"] * bool(most_hidden)
+    repo.save("command:" + " && ".join(f"({check} || ! echo '{check}')" for check in checks))
+    (found,) = repo.json("run", "run", *how)["assertions"]
+    assert found["holds"], found["failure"]
+    assert all((repo.path / name).stat().st_size for name in SECRET)
+
+
+def test_a_secret_file_that_came_after_the_recording_is_not_given_to_a_replay(repo):
+    repo.write("build/tool.cfg", "x")
+    repo.record()
+    repo.write("build/.env", "MODE=on\n")
+    repo.save("command:! test -s build/.env && test -s build/tool.cfg")
+    assert repo.json("run", "run")["verdict"] == "passed"
+
+
 def test_a_secret_file_in_a_submodule_is_neither_stored_nor_given_to_a_replay(repo, make_repo):
     repo.git(
         "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(make_repo("library").path), "lib"
