@@ -13,7 +13,6 @@ from pytest_reproseed.engine.outcome import Bug, Signature, Verdict
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Counts, Reason, Result, Status, Why
-from pytest_reproseed.provoke.faults import Provocation
 from pytest_reproseed.report.model import (
     ActivityRecord,
     AnomalyRecord,
@@ -31,6 +30,7 @@ from pytest_reproseed.report.model import (
     TimelineRecord,
     UnreplayedRecord,
 )
+from pytest_reproseed.runtime.faults import Fault as Provocation
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scrub.volatile import fingerprint
 from pytest_reproseed.subject.protocol import Replay, StepLabel, Waiting

@@ -14,9 +14,10 @@ from pytest_reproseed.engine.problem import Problem, Rules
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Misled, NotReliable, Status, Stop, Unstable
 from pytest_reproseed.provoke.diagnosis import patience
-from pytest_reproseed.provoke.faults import Provocation, SlowAnimations, activities_of
 from pytest_reproseed.provoke.provoker import Provoked, Provoker
-from pytest_reproseed.provoke.suspects import Suspects, raced_at
+from pytest_reproseed.provoke.suspects import Suspects, activities_of, raced_at
+from pytest_reproseed.runtime.faults import Fault as Provocation
+from pytest_reproseed.runtime.faults import SlowAnimations
 from pytest_reproseed.subject.protocol import Flakiness, OwnRun, Replay, Target, blocked_hint
 from pytest_reproseed.subject.replays import Replays, records_of
 

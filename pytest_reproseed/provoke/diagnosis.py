@@ -10,11 +10,12 @@ from pytest_reproseed.browser.idle import Idleness
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.outcome import Verdict
 from pytest_reproseed.engine.problem import Steps
-from pytest_reproseed.provoke.faults import Provocation, activities_of, arrival
+from pytest_reproseed.provoke.suspects import activities_of, as_activity
 from pytest_reproseed.report.model import Finding
-from pytest_reproseed.runtime.faults import OVERTAKE_SECONDS, Hold, Match
+from pytest_reproseed.runtime.faults import Fault, PageFault
+from pytest_reproseed.runtime.holds import OVERTAKE_SECONDS, Hold, Match
 from pytest_reproseed.runtime.network import Network
-from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.runtime.traffic import Exchange, arrival
 from pytest_reproseed.subject.protocol import Replay, Treatment, WaitPoint
 from pytest_reproseed.subject.replays import Replays
 
@@ -39,19 +40,13 @@ class Diagnosis:
     raced_with: str = ""
 
 
-def patience(failure: Hashable, faults: Sequence[Provocation] = ()) -> Treatment:
+def patience(failure: Hashable, faults: Sequence[Fault] = ()) -> Treatment:
     """Let the page come to rest before each read and each action."""
-    return Treatment(
-        failure,
-        None,
-        _leave_alone,
-        partial(_come_to_rest, slow=any(fault.slows_the_page for fault in faults)),
-    )
+    slow = [fault for fault in faults if isinstance(fault, PageFault) and fault.slows_the_page]
+    return Treatment(failure, None, _leave_alone, partial(_come_to_rest, slow=slow))
 
 
-def diagnose(
-    replays: Replays, steps: Steps, faults: Sequence[Provocation], failing: Replay
-) -> Diagnosis | None:
+def diagnose(replays: Replays, steps: Steps, faults: Sequence[Fault], failing: Replay) -> Diagnosis | None:
     """Return None if the fault is merely too harsh: it took more time than the test allows, and no more."""
     if any(fault.breaks_a_request for fault in faults):
         text = (
@@ -62,7 +57,7 @@ def diagnose(
     return _Examination(replays, steps, faults, failing).diagnose() if failing.reads else None
 
 
-def is_forced(failing: Replay, faults: Sequence[Provocation], diagnosis: Diagnosis) -> bool:
+def is_forced(failing: Replay, faults: Sequence[Fault], diagnosis: Diagnosis) -> bool:
     """Return whether, at the point where waiting helps, the only things under way were those that the faults delay.
 
     Then the failure owes nothing to luck, however often it comes by itself.
@@ -81,9 +76,7 @@ def is_forced(failing: Replay, faults: Sequence[Provocation], diagnosis: Diagnos
 
 
 class _Examination:
-    def __init__(
-        self, replays: Replays, steps: Steps, faults: Sequence[Provocation], failing: Replay
-    ) -> None:
+    def __init__(self, replays: Replays, steps: Steps, faults: Sequence[Fault], failing: Replay) -> None:
         self._replays = replays
         self._steps = steps
         self._faults = faults
@@ -186,8 +179,13 @@ def _passed(replay: Replay | None) -> bool:
     return bool(replay and replay.outcome.verdict is Verdict.PASSED)
 
 
-def _late_in(replay: Replay, faults: Sequence[Provocation]) -> list[Activity]:
-    return [activity for fault in faults for activity in fault.late_in(replay)]
+def _late_in(replay: Replay, faults: Sequence[Fault]) -> list[Activity]:
+    """Return what those faults have delayed in that replay."""
+    return [
+        activity
+        for fault in faults
+        for activity in [*map(as_activity, fault.held_in(replay.exchanges)), *fault.late_in(replay)]
+    ]
 
 
 def _came_while_pending(action: tuple[float, float], held: Sequence[Activity], replay: Replay) -> bool:
@@ -204,12 +202,13 @@ def _came_while_pending(action: tuple[float, float], held: Sequence[Activity], r
     return any(late.began < ended < late.ended and has_another_cause(late) for late in held)
 
 
-def _come_to_rest(network: Network, *, slow: bool) -> None:
+def _come_to_rest(network: Network, *, slow: Sequence[PageFault]) -> None:
     (idleness := Idleness(network, quiet_ms=0)).come_to_rest()
     if slow:
         # Speeding up at once would decide a race that is still on, and make it look like mere slowness.
         time.sleep(_CPU_REST_SECONDS)
-        network.throttle(1)
+        for fault in slow:
+            fault.lift(network)
         time.sleep(_CPU_REST_SECONDS)
         idleness.come_to_rest()
 

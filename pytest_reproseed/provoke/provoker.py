@@ -10,9 +10,9 @@ from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.rate import Rate
 from pytest_reproseed.engine.result import Unstable
 from pytest_reproseed.provoke.diagnosis import Diagnosis, diagnose, is_forced
-from pytest_reproseed.provoke.faults import Provocation
-from pytest_reproseed.provoke.suspects import Suspect, Suspects
+from pytest_reproseed.provoke.suspects import Suspects
 from pytest_reproseed.report.model import Finding
+from pytest_reproseed.runtime.faults import Fault, Suspect
 from pytest_reproseed.subject.protocol import Replay, Waiting
 from pytest_reproseed.subject.replays import Replays
 
@@ -39,7 +39,7 @@ _BLAME = (
 
 @dataclass(frozen=True)
 class Provoked:
-    faults: dict[int, Provocation]
+    faults: dict[int, Fault]
     failures: list[Replay]
     diagnosis: Diagnosis
     is_forced: bool = False
@@ -59,7 +59,7 @@ class Provoked:
 
 class Provoker:
     def __init__(
-        self, replays: Replays, rate: Rate, is_wanted: Callable[[Replay, Sequence[Provocation]], bool]
+        self, replays: Replays, rate: Rate, is_wanted: Callable[[Replay, Sequence[Fault]], bool]
     ) -> None:
         """`rate` is how often the failure comes with no fault."""
         self.sporadic = False
@@ -93,7 +93,7 @@ class Provoker:
             if provoked := self._try({self._replays.add(fault): fault for fault in faults}):
                 self._needs_force = True
                 return provoked
-        self._untried += suspects.left_out
+        self._untried += 0 if self._always_fails else suspects.left_out
         return None
 
     def account(self) -> str:
@@ -104,7 +104,7 @@ class Provoker:
         untried = f" {self._untried} more were left out to save time." if self._untried else ""
         return f"Tried, one at a time: {tried}.{harsh}{untried}"
 
-    def _try(self, added: dict[int, Provocation]) -> Provoked | None:
+    def _try(self, added: dict[int, Fault]) -> Provoked | None:
         steps, faults = (*self._replays.whole, *added), list(added.values())
         failures: list[Replay] = []
         diagnosis, forced = None, False

@@ -1,42 +1,39 @@
-"""Which faults to try, and in which order, going by what the replays of the whole test have shown."""
+"""Gather clues from the replays of the whole test, and put in order the faults that each kind then offers."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, combinations, islice
+from collections.abc import Iterator, Sequence
+from itertools import combinations, islice
 
 from pytest_reproseed.browser.activity import Activity
-from pytest_reproseed.provoke.faults import (
-    HOLD_MS,
-    HeldMessages,
-    HeldRequest,
-    HeldResponse,
-    Provocation,
-    RepeatedError,
-    SlowAnimations,
-    SlowCpu,
-    StretchedTimers,
-    arrival,
-    as_activity,
-)
-from pytest_reproseed.runtime.traffic import Exchange
+from pytest_reproseed.runtime.clues import Clues, NamedRequest
+from pytest_reproseed.runtime.faults import KINDS, RACED_TURN, Suspect, all_delaying
+from pytest_reproseed.runtime.traffic import Exchange, arrival
 from pytest_reproseed.scrub.volatile import is_volatile_part, normalize
 from pytest_reproseed.subject.protocol import Replay
 
-Suspect = tuple[Provocation, ...]
-
-_SLOWDOWNS = (6, 16)
 _LEAST_HOLD_MS = 300
 _UNTIL_CAP_MS = 2500
-_PAGE_MS = 700
 # Requests to one path that follow each other this closely come from one burst of input.
 _BURST_SECONDS = 0.5
-_MOST_RACED, _MOST_OBSERVED, _MOST_GUESSED, _MOST_HELD, _MOST_OF_A_KIND, _MOST_PAIRS = 4, 4, 6, 24, 4, 6
+_MOST_RACED, _MOST_OBSERVED, _MOST_GUESSED, _MOST_HELD, _MOST_OF_A_KIND = 4, 4, 6, 24, 4
 _NOT_HELD = ("image/", "audio/", "video/", "text/event-stream")
 _LOOKS = re.compile(r"text/css|font/|application/(x-)?font|.*\.(css|woff2?|ttf|otf)$")
 _SCRIPT = re.compile(r".*(javascript|ecmascript|\.m?js$)")
 _PART = re.compile(r"[^/?&=]+")
+
+
+def as_activity(exchange: Exchange) -> Activity:
+    if exchange.is_message:
+        way = "from" if exchange.method == "WS-IN" else "to"
+        return Activity(
+            "message", f"a WebSocket message {way} {exchange.target}", exchange.began, arrival(exchange)
+        )
+    return Activity("request", f"the request {exchange}", exchange.began, arrival(exchange))
+
+
+def activities_of(replay: Replay) -> list[Activity]:
+    return [*map(as_activity, replay.exchanges), *replay.activities]
 
 
 def raced_at(replay: Replay, activity: Activity) -> float | None:
@@ -45,18 +42,6 @@ def raced_at(replay: Replay, activity: Activity) -> float | None:
     moments = [*(began for began, _ in replay.actions), *(read.moment for read in replay.reads)]
     waited = replay.reads[-1].moment if replay.reads and replay.failed_waiting else None
     return max((at for at in moments if activity.began < at < activity.ended and at != waited), default=None)
-
-
-@dataclass(frozen=True)
-class _NamedRequest:
-    """An exchange, named so that it can be found again in another replay."""
-
-    method: str
-    url: str
-    nth: int
-
-    def __str__(self) -> str:
-        return f"{self.method} {self.url}"
 
 
 class Suspects:
@@ -73,43 +58,31 @@ class Suspects:
         # What is requested only after the failure has no part in it.
         fullest = max(range(len(replays)), key=lambda run: (failed[run], len(self._runs[run])))
         self._replay, self._run = replays[fullest], self._runs[fullest]
+        holdable = sorted(self._holdable(), key=lambda request: not self._is(_SCRIPT, request))
+        looks = [request for request in holdable if self._is(_LOOKS, request)]
+        requests = list({str(request): request for request in holdable if request not in looks}.values())
+        observed = self._observed()[:_MOST_OBSERVED]
         least_timeout_ms = min(replay.least_timeout_ms for replay in replays)
-        self._patience_ms = min(_UNTIL_CAP_MS, max(_LEAST_HOLD_MS, least_timeout_ms / 2))
-        self.left_out = 0
+        self._clues = Clues(
+            patience_ms=min(_UNTIL_CAP_MS, max(_LEAST_HOLD_MS, least_timeout_ms / 2)),
+            has_pages=bool(self._replay.exchanges or self._replay.actions),
+            exchanges=self._replay.exchanges,
+            activities={activity.kind for replay in replays for activity in replay.activities},
+            early={str(named) for named, sent in self._run.items() if sent.began < self._replay.body_began},
+            repeated={str(request) for run in self._runs for request in run if request.nth > 1},
+            errors=list(self._errors()),
+            stale=[pair for pair in observed if _share_a_path(*pair)],
+            overtakings=[*observed, *islice(self._guessed(), _MOST_GUESSED)],
+            requests=requests[:_MOST_HELD],
+            writes=[request for request in holdable if self._run[request].is_write][:_MOST_OF_A_KIND],
+            looks=looks[:_MOST_OF_A_KIND],
+        )
+        self.left_out = len(requests[_MOST_HELD:])
 
     def __iter__(self) -> Iterator[Suspect]:
-        observed = self._observed()[:_MOST_OBSERVED]
-        stale = [(self._hold(*pair),) for pair in observed if _share_a_path(*pair)]
-        overtakings = [(self._hold(*pair),) for pair in [*observed, *islice(self._guessed(), _MOST_GUESSED)]]
-        requests = sorted(self._holdable(), key=lambda request: not self._is(_SCRIPT, request))
-        holds = list(
-            dict.fromkeys(self._hold(request) for request in requests if not self._is(_LOOKS, request))
-        )
-        self.left_out = max(0, len(holds) - _MOST_HELD)
-        writes = [self._hold_before(request) for request in requests if self._run[request].is_write]
-        looks = [self._hold(request) for request in requests if self._is(_LOOKS, request)]
-        # Shorter, so that two holds in a row still fit into one of the test's timeouts.
-        shorter = [
-            replace(hold, ms=min(hold.ms, round(self._patience_ms / 2))) for hold in holds[:_MOST_HELD]
-        ]
-        pairs = sorted(combinations(range(len(shorter)), 2), key=lambda pair: pair[1])[:_MOST_PAIRS]
-        has_pages = bool(self._replay.exchanges or self._replay.actions)
-        kinds = {activity.kind for replay in self._replays for activity in replay.activities}
-        yield from dict.fromkeys(
-            chain(
-                self._errors(),
-                stale,
-                self.raced(),
-                overtakings,
-                ((hold,) for hold in holds[:_MOST_HELD]),
-                ((hold,) for hold in self._held_messages(self._replay.exchanges)),
-                ((hold,) for hold in writes[:_MOST_OF_A_KIND]),
-                filter(None, [self._on_pages(kinds)]),
-                ((hold,) for hold in looks[:_MOST_OF_A_KIND]),
-                ((SlowCpu(slowdown, early=self._is_early()),) for slowdown in _SLOWDOWNS if has_pages),
-                ((shorter[first], shorter[second]) for first, second in pairs),
-            )
-        )
+        turns = [(RACED_TURN, suspect) for suspect in self.raced()]
+        turns += [turn for kind in KINDS.values() for turn in kind.suspects(self._clues)]
+        return iter(dict.fromkeys(suspect for _, suspect in sorted(turns, key=lambda turn: turn[0])))
 
     def raced(self) -> list[Suspect]:
         """Return faults for what was under way when a failing replay went on, by how much more often than in others."""
@@ -124,11 +97,11 @@ class Suspects:
             seen_failing, key=lambda suspect: (round(scores[suspect][0], 1), scores[suspect][1]), reverse=True
         )[:_MOST_RACED]
 
-    def _raced_in(self, replay: Replay, run: dict[_NamedRequest, Exchange]) -> dict[Suspect, float]:
+    def _raced_in(self, replay: Replay, run: dict[NamedRequest, Exchange]) -> dict[Suspect, float]:
         found: dict[Suspect, float] = {}
         for request, exchange in run.items():
             if not exchange.navigates and (moment := raced_at(replay, as_activity(exchange))):
-                found[self._hold(request),] = moment
+                found[all_delaying(self._clues, [request])] = moment
         raced = {activity: at for activity in replay.activities if (at := raced_at(replay, activity))}
         # A library may end its animation by a timer or by the browser's event, whichever comes first.
         kinds = {
@@ -138,11 +111,10 @@ class Suspects:
             if other.began < activity.ended and activity.began < other.ended
         }
         if raced:
-            found[self._on_pages(kinds)] = max(raced.values())
+            found[all_delaying(self._clues, kinds)] = max(raced.values())
         return found
 
-    def _errors(self) -> Iterator[Suspect]:
-        """An error that was never seen would be another bug, and is not tried."""
+    def _errors(self) -> Iterator[tuple[NamedRequest, int]]:
         replies = [
             {
                 (request, sent.status)
@@ -159,37 +131,12 @@ class Suspects:
         )
         for (request, status), _ in failing.most_common() if not all(self._failed) else ():
             if status and (request, status) not in passing:
-                nth = request.nth if self._is_repeated(request) else None
-                yield (
-                    RepeatedError(request.method, request.url, nth, status, early=self._is_early(request)),
-                )
+                yield request, status
 
-    def _held_messages(self, exchanges: Sequence[Exchange]) -> Iterator[HeldMessages]:
-        methods, ms = {exchange.method for exchange in exchanges}, round(min(self._patience_ms, HOLD_MS))
-        if "WS-IN" in methods:
-            yield HeldMessages("in", ms, early=self._is_early())
-        if "WS-OUT" in methods:
-            yield HeldMessages("out", ms, early=self._is_early())
-
-    def _on_pages(self, kinds: Collection[str]) -> Suspect:
-        ms, early = round(min(self._patience_ms, _PAGE_MS)), self._is_early()
-        faults = {"timer": StretchedTimers(ms, early=early), "animation": SlowAnimations(ms, early=early)}
-        return tuple(fault for kind, fault in faults.items() if kind in kinds)
-
-    def _is(self, kind: re.Pattern[str], request: _NamedRequest) -> bool:
+    def _is(self, kind: re.Pattern[str], request: NamedRequest) -> bool:
         return bool(kind.match(self._run[request].content_type) or kind.match(request.url.partition("?")[0]))
 
-    def _is_early(self, request: _NamedRequest | None = None) -> bool:
-        """Return whether a fixture makes that request, or any."""
-        return any(
-            exchange.began < self._replay.body_began and (not request or str(other) == str(request))
-            for other, exchange in self._run.items()
-        )
-
-    def _is_repeated(self, request: _NamedRequest) -> bool:
-        return any(other.nth > 1 and str(other) == str(request) for run in self._runs for other in run)
-
-    def _named(self, replay: Replay) -> Iterator[tuple[_NamedRequest, Exchange]]:
+    def _named(self, replay: Replay) -> Iterator[tuple[NamedRequest, Exchange]]:
         seen: Counter[tuple[str, str]] = Counter()
         for exchange in replay.exchanges:
             key = (exchange.method, _PART.sub(self._masked, exchange.target))
@@ -198,16 +145,16 @@ class Suspects:
             if not (
                 exchange.is_message or exchange.content_type.startswith(_NOT_HELD) or "favicon" in key[1]
             ):
-                yield _NamedRequest(*key, seen[key]), exchange
+                yield NamedRequest(*key, seen[key]), exchange
 
     def _masked(self, found: re.Match[str]) -> str:
         """A part is volatile if no other replay had it, or if it is a token that this process may have made."""
         part = found[0]
         return "*" if is_volatile_part(part) or self._parts[part] < self._enough else part
 
-    def _observed(self) -> list[tuple[_NamedRequest, _NamedRequest]]:
+    def _observed(self) -> list[tuple[NamedRequest, NamedRequest]]:
         """Return the overtakings, by how much more often they came in failing replays than in passing ones."""
-        scores: dict[tuple[_NamedRequest, _NamedRequest], float] = {}
+        scores: dict[tuple[NamedRequest, NamedRequest], float] = {}
         for run, failed in zip(self._runs, self._failed, strict=True):
             share = (1 if failed else -1) / self._failed.count(failed)
             logic = {request: sent for request, sent in run.items() if not _LOOKS.match(sent.content_type)}
@@ -218,7 +165,7 @@ class Suspects:
         # Parallel loads overtake each other all the time. Two answers from one path usually share a place.
         return sorted(suspicious, key=lambda pair: (not _share_a_path(*pair), -scores[pair]))
 
-    def _guessed(self) -> Iterator[tuple[_NamedRequest, _NamedRequest]]:
+    def _guessed(self) -> Iterator[tuple[NamedRequest, NamedRequest]]:
         """A timed hold can hide a stale answer, since the test may be over before it comes."""
         requests = [
             request
@@ -235,7 +182,7 @@ class Suspects:
             if last is not held:
                 yield held, last
 
-    def _holdable(self) -> list[_NamedRequest]:
+    def _holdable(self) -> list[NamedRequest]:
         """Return the latest first, since they are the closest to the failure."""
         loads = self._replay.loads
         return [
@@ -244,19 +191,8 @@ class Suspects:
             if not (exchange.navigates and any(start <= exchange.began <= end for start, end in loads))
         ]
 
-    def _hold(self, request: _NamedRequest, until: _NamedRequest | None = None) -> HeldResponse:
-        ms = round(self._patience_ms if until else min(self._patience_ms, HOLD_MS))
-        nth = request.nth if until and self._is_repeated(request) else None
-        return HeldResponse(
-            request.method, request.url, nth, str(until) if until else None, ms, early=self._is_early(request)
-        )
 
-    def _hold_before(self, request: _NamedRequest) -> HeldRequest:
-        hold = self._hold(request)
-        return HeldRequest(hold.method, hold.url, ms=hold.ms, early=hold.early)
-
-
-def _share_a_path(first: _NamedRequest, second: _NamedRequest) -> bool:
+def _share_a_path(first: NamedRequest, second: NamedRequest) -> bool:
     """/search?q=a and /search?q=ab do, and so do /users/1 and /users/2."""
     return (
         len({(request.method, normalize(request.url.partition("?")[0])) for request in (first, second)}) == 1

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import BrowserContext, ConsoleMessage, Error, Page, Response, WebError
 
-from pytest_reproseed.runtime.faults import FAULT_HEADER
+from pytest_reproseed.runtime.holds import FAULT_HEADER
 from pytest_reproseed.runtime.network import Network
 
 # Between the delays that timers commonly have, so that none of them ends just as this does.

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from pytest_reproseed.runtime.faults import FAULT_HEADER, Hold, Refusal, RequestHold
+from pytest_reproseed.runtime.holds import FAULT_HEADER, Hold, Refusal, RequestHold
 from pytest_reproseed.runtime.messages import Channel
 from pytest_reproseed.runtime.origins import open_socket
 from pytest_reproseed.runtime.tls import TLS_HANDSHAKE, TlsPolicy, decrypt_client, decrypt_server

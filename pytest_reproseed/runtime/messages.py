@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pytest_reproseed.runtime.faults import Hold, Refusal
+from pytest_reproseed.runtime.holds import Hold, Refusal
 from pytest_reproseed.runtime.traffic import Exchange, Traffic
 from pytest_reproseed.runtime.wire import Wire
 

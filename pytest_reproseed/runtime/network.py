@@ -13,18 +13,16 @@ from playwright.sync_api import APIRequest, Browser, BrowserContext, BrowserType
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.blocking import patch_both_apis
 from pytest_reproseed.runtime.browsers import UNPROVEN
-from pytest_reproseed.runtime.faults import Hold, Match, Refusal, RequestHold
+from pytest_reproseed.runtime.faults import KINDS, PageFaults
 from pytest_reproseed.runtime.gateway import Gateway
+from pytest_reproseed.runtime.holds import Hold, Match, require_number
 from pytest_reproseed.runtime.origins import Origin, is_loopback
-from pytest_reproseed.runtime.page_faults import PageFaults
-from pytest_reproseed.runtime.traffic import MESSAGE_METHODS
 
 QUIET_SECONDS = 0.05
 # How long a request that the gateway does not see as pending is believed to be on its way.
 BROWSER_SECONDS = 1.0
 # How long to wait for an answer that we are not holding. A long poll never ends.
 PATIENCE_SECONDS = 5.0
-DAY_MS = 86_400_000
 
 
 class GatewayProxy(dict[str, str]):
@@ -39,99 +37,18 @@ class Network:
         self.watchers: list[Callable[[BrowserContext], object]] = []
         self._allow = [Origin.parse(text, "reproseed_allow") for text in allow]
         self._requests: dict[Request, float] = {}
-        self._offline = False
-        self._slowdown = 1.0
         self.page_faults = PageFaults()
         self.gateway = Gateway(self._allows)
 
     def __repr__(self) -> str:
         return "<reproseed_network>"
 
-    def delay(
-        self,
-        url_includes: str | None = None,
-        *,
-        url: str | None = None,
-        method: str | None = None,
-        nth: int | None = None,
-        ms: float | None = None,
-        until: str | None = None,
-    ) -> Hold:
-        """From now on, hold matching responses: for `ms`, `until` another has arrived, or until released."""
-        require_number("ms", ms, 0)
-        awaited = None
-        if until:
-            verb, _, path = ("", "", until) if until.startswith("/") else until.partition(" ")
-            if not path.startswith("/"):
-                raise ReproseedError(f'until takes a request such as "GET /b" or "/b", not {until!r}.')
-            awaited = self._match(None, path, verb, None)
-        hold = Hold(self._match(url_includes, url, method, nth), self.gateway.traffic, ms, awaited)
-        self.gateway.faults.append(hold)
-        return hold
-
-    def delay_request(
-        self,
-        url_includes: str | None = None,
-        *,
-        url: str | None = None,
-        method: str | None = None,
-        nth: int | None = None,
-        ms: float | None = None,
-    ) -> Hold:
-        """From now on, hold matching requests before the app sees them: for `ms`, or until released."""
-        require_number("ms", ms, 0)
-        hold = RequestHold(self._match(url_includes, url, method, nth), self.gateway.traffic, ms)
-        self.gateway.faults.append(hold)
-        return hold
-
-    def delay_messages(
-        self, direction: str, ms: float | None = 1000, url_includes: str | None = None
-    ) -> Hold:
-        """From now on, deliver WebSocket messages `ms` later and in order. "in" is towards the page."""
-        require_number("ms", ms, 0)
-        if direction not in MESSAGE_METHODS:
-            raise ReproseedError(f'direction must be "in" (to the page) or "out", not {direction!r}.')
-        self._require_readable()
-        hold = Hold(Match(url_includes or "", MESSAGE_METHODS[direction]), self.gateway.traffic, ms)
-        self.gateway.faults.append(hold)
-        return hold
-
-    def fail(
-        self,
-        url_includes: str | None = None,
-        *,
-        url: str | None = None,
-        method: str | None = None,
-        nth: int | None = None,
-        status: int | None = None,
-    ) -> None:
-        """From now on, answer matching requests with `status`, or else drop their connection."""
-        require_number("status", status, 200, 599)
-        self.gateway.faults.append(Refusal(self._match(url_includes, url, method, nth), status))
-
-    def offline(self, on: bool = True) -> None:
-        self._offline = on
-        for context in self.contexts:
-            context.set_offline(on)
-
-    def throttle(self, cpu: float) -> None:
-        """Make every page's CPU that many times slower. Chromium only."""
-        require_number("cpu", cpu, 1)
-        self._slowdown = cpu
-        for page in self.pages:
-            self._slow(page)
-
-    def stretch_timers(self, ms: float = 700) -> None:
-        """From now on, every `setTimeout` of 15 ms or more takes `ms` longer."""
-        require_number("ms", ms, 0, DAY_MS)
-        self.page_faults.timers_ms = float(ms)
-        self.page_faults.apply(self.contexts)
-
-    def slow_animations(self, ms: float = 700) -> None:
-        """Every finite transition and animation that starts from now on lasts `ms` longer."""
-        require_number("ms", ms, 0, DAY_MS)
-        self.page_faults.animations_ms = float(ms)
-        self.page_faults.apply(self.contexts)
+    def __getattr__(self, name: str) -> Callable[..., Hold | None]:
+        """Each kind of fault is a method, which causes it from now on."""
+        if not (kind := KINDS.get(name)):
+            raise AttributeError(f"reproseed_network has no {name!r}. Its faults are {', '.join(KINDS)}.")
+        # These two are for provoking to set, so a test that passes one is refused.
+        return lambda *args, **options: kind(*args, **options, id="", early=False).apply(self)
 
     def settle(self) -> None:
         """Wait until no request or held message has been pending for 50 ms. Open streams do not count."""
@@ -164,7 +81,7 @@ class Network:
         self, url_includes: str | None = None, *, url: str | None = None, method: str | None = None
     ) -> int:
         """Count the matching requests that the pages have sent so far."""
-        return sum(map(self._match(url_includes, url, method, None).fits, self.gateway.traffic.requests))
+        return sum(map(self.match(url_includes, url, method, None).fits, self.gateway.traffic.requests))
 
     def under_way(self) -> int:
         """Count the browser's recent unfinished requests, which the gateway may not know of yet."""
@@ -208,18 +125,20 @@ class Network:
             self._requests.pop(request, None)
             self.gateway.traffic.last_change = time.monotonic()
 
+        def on_page(page: Page) -> None:
+            for fault in list(self.page_faults.values()):
+                fault.set_in_page(page)
+
         self._contexts.append(context)
         self.gateway.tls.add(context, options)
         context.on("close", lambda _: self.gateway.tls.remove(context))
         context.on("close", lambda _: self._contexts.remove(context) if context in self._contexts else None)
-        context.on("page", lambda page: self._slow(page) if self._slowdown > 1 else None)
+        context.on("page", on_page)
         context.on("request", on_request)
         context.on("requestfinished", on_end)
         context.on("requestfailed", on_end)
-        if self._offline:
-            context.set_offline(True)
-        if self.page_faults.extra_ms:
-            self.page_faults.apply([context])
+        for fault in list(self.page_faults.values()):
+            fault.set_in_context(context)
         for watch in self.watchers:
             watch(context)
 
@@ -240,48 +159,31 @@ class Network:
 
     def clear(self) -> None:
         """Lift every fault, also from contexts that outlive the test."""
-        with suppress(Error):
-            if self._offline:
-                self.offline(False)
-            if self._slowdown > 1:
-                self.throttle(1)
         self.app = None
         self._requests.clear()
         self.gateway.clear()
         # This comes last, because a document answers no call while its successor is held.
-        if self.page_faults.extra_ms:
-            self.page_faults = PageFaults()
-            self.page_faults.apply(self.contexts)
-
-    def _slow(self, page: Page) -> None:
-        if "_reproseed_cdp" not in vars(page):
-            vars(page)["_reproseed_cdp"] = page.context.new_cdp_session(page)
-        vars(page)["_reproseed_cdp"].send("Emulation.setCPUThrottlingRate", {"rate": self._slowdown})
+        for fault in list(self.page_faults.values()):
+            with suppress(Error):
+                fault.lift(self)
 
     def _allows(self, host: str, port: int) -> bool:
         named = [*self._allow, self.app] if self.app else self._allow
         listed = any((origin.host, origin.port) == (host, port) for origin in named)
         return listed or (not self.app and is_loopback(host))
 
-    def _match(self, part: str | None, url: str | None, method: str | None, nth: int | None) -> Match:
+    def match(self, part: str | None, url: str | None, method: str | None, nth: int | None) -> Match:
         require_number("nth", nth, 1)
         if bool(part) == bool(url) or (url and not url.startswith("/")):
             raise ReproseedError("A fault takes either a part of a URL, or url= with a whole path and query.")
-        self._require_readable()
+        self.require_readable()
         return Match(part or url or "", method.upper() if method else None, bool(url), nth)
 
-    def _require_readable(self) -> None:
+    def require_readable(self) -> None:
         if self.app and self.app.scheme == "https" and (objection := self.gateway.tls.objection()):
             raise ReproseedError(
                 f"Requests to {self.app} cannot be picked or counted. They stay encrypted because {objection}."
             )
-
-
-def require_number(name: str, value: object, least: float, most: float = float("inf")) -> None:
-    """Refuse a wrong value, which would otherwise show only in the gateway's thread, as a lost request."""
-    if value is not None and not (isinstance(value, int | float) and least <= value <= most):
-        span = f"of {least} or more" if most == float("inf") else f"from {least} to {most}"
-        raise ReproseedError(f"{name} must be a number {span}, not {value!r}.")
 
 
 class Routing:

@@ -59,6 +59,10 @@ class Exchange:
         return not (self.open_ended and self.delivered and time.monotonic() - self.delivered > STREAM_SECONDS)
 
 
+def arrival(exchange: Exchange) -> float:
+    return exchange.delivered or float("inf")
+
+
 class Traffic:
     def __init__(self) -> None:
         self.changed = threading.Condition()

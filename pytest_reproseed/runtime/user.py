@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from playwright.sync_api import Dialog, Error, Locator, Page
 
-from pytest_reproseed.runtime.faults import Hold
+from pytest_reproseed.runtime.holds import Hold
 from pytest_reproseed.runtime.network import Network
 
 

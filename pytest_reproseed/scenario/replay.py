@@ -24,7 +24,7 @@ from pytest_reproseed.runtime.anomalies import (
     linger,
 )
 from pytest_reproseed.runtime.app import App
-from pytest_reproseed.runtime.faults import Hold
+from pytest_reproseed.runtime.holds import Hold
 from pytest_reproseed.runtime.network import BROWSER_SECONDS, Network
 from pytest_reproseed.runtime.user import User
 from pytest_reproseed.scenario.errors import quoted

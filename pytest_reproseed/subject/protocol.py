@@ -1,11 +1,10 @@
 """What the pipeline asks of a subject: to list its steps, to replay some of them, and to write some out."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 from pytest_reproseed.browser.activity import Activity, Change
 from pytest_reproseed.browser.artifacts import ArtifactRecorder
@@ -14,9 +13,10 @@ from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.result import Result
 from pytest_reproseed.runner.messages import Expected
+from pytest_reproseed.runtime.faults import Fault as Fault  # noqa: PLC0414
+from pytest_reproseed.runtime.faults import Timed as Timed  # noqa: PLC0414
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.traffic import Exchange
-from pytest_reproseed.subject.python_source import arguments
 
 
 class Subject(Protocol):
@@ -101,15 +101,6 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Timed:
-    """A step whose milliseconds can be tuned."""
-
-    name: str
-    ms: float
-    is_hold: bool
-
-
-@dataclass(frozen=True)
 class StepLabel:
     id: str
     source: str
@@ -117,34 +108,6 @@ class StepLabel:
 
 
 # Replaying some of them
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fault(ABC):
-    """A call of `reproseed_network` that we add before the steps. The kinds are in `provoke/faults.py`."""
-
-    id: str = field(default="", compare=False)
-    early: bool = False
-    """It must be in place before the test's fixtures run."""
-
-    acts_on_pages: ClassVar[bool] = False
-    """It changes the pages themselves, and not what passes the gateway."""
-
-    @abstractmethod
-    def call(self) -> tuple[str, dict[str, object]]:
-        """Return the name of the method, which is also the kind of a scenario's step, and its options."""
-
-    def timed(self) -> Timed | None:
-        return None
-
-    def apply(self, network: Network) -> None:
-        name, options = self.call()
-        getattr(network, name)(**options)
-
-    @property
-    def source(self) -> str:
-        name, options = self.call()
-        return f"{name}({arguments((), options)})"
 
 
 @dataclass(frozen=True)

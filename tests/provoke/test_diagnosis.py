@@ -4,13 +4,13 @@ import pytest
 
 from pytest_reproseed.browser.activity import Activity
 from pytest_reproseed.provoke.diagnosis import diagnose, is_forced, keep_in_order
-from pytest_reproseed.provoke.faults import HeldResponse, SlowCpu, StretchedTimers
 from pytest_reproseed.report.model import Finding
+from pytest_reproseed.runtime.faults import HeldResponse, SlowCpu, StretchedTimers
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.subject.protocol import WaitPoint
 from tests.provoke.fakes import BROKEN, FAILED, LAST_READ, PASSED, FakeSubject, exchange, replay
 
-HOLD = HeldResponse("GET", "/a", ms=1000)
+HOLD = HeldResponse(method="GET", url="/a", ms=1000)
 HELD = exchange("/a", 1, 10)
 OVERTAKER = exchange("/b", 3, 4)
 EARLIER_READ = WaitPoint("line 7", 7)

@@ -14,8 +14,8 @@ from pytest_reproseed.pipeline.driver import Driver
 from pytest_reproseed.pipeline.file_check import FileChecks
 from pytest_reproseed.pipeline.reproduce import Reproducer
 from pytest_reproseed.pipeline.settings import Settings
-from pytest_reproseed.provoke.faults import SlowCpu
 from pytest_reproseed.report.model import Finding
+from pytest_reproseed.runtime.faults import SlowCpu
 from pytest_reproseed.subject.protocol import Style
 from tests.provoke.fakes import FAILED, PASSED, FakeSubject, exchange, failure, replay
 

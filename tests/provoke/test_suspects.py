@@ -2,16 +2,16 @@ import pytest
 
 from pytest_reproseed.browser.activity import Activity
 from pytest_reproseed.engine.outcome import Verdict
-from pytest_reproseed.provoke.faults import (
+from pytest_reproseed.provoke.suspects import Suspects
+from pytest_reproseed.runtime.faults import (
+    FailedRequest,
     HeldMessages,
     HeldRequest,
     HeldResponse,
-    RepeatedError,
     SlowAnimations,
     SlowCpu,
     StretchedTimers,
 )
-from pytest_reproseed.provoke.suspects import Suspects
 from tests.provoke.fakes import FAILED, exchange, replay
 
 
@@ -39,7 +39,7 @@ def searches(first, second, third, **changes):
 
 def test_the_overtaking_that_only_failing_replays_show_comes_first():
     first, *_ = suspects(searches(2, 1, 3), searches(2, 1, 3), searches(1, 3, 2, outcome=FAILED))
-    assert first == (HeldResponse("GET", "/search?q=ab", until="GET /search?q=abc", ms=2500),)
+    assert first == (HeldResponse(method="GET", url="/search?q=ab", until="GET /search?q=abc", ms=2500),)
 
 
 def test_an_answer_that_never_came_in_the_failing_replay_counts_as_overtaken():
@@ -138,7 +138,7 @@ def test_an_error_is_repeated_only_if_failing_replays_had_it_and_passing_ones_di
         )
 
     errors = [fault for fault, *_ in suspects(run(200), run(503, outcome=FAILED)) if fault.breaks_a_request]
-    assert errors == [RepeatedError("POST", "/save", status=503)]
+    assert errors == [FailedRequest(method="POST", url="/save", status=503)]
     assert not any(fault.breaks_a_request for fault, *_ in suspects(run(200), run(503)))
 
 

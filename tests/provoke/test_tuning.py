@@ -1,14 +1,14 @@
 import pytest
 
 from pytest_reproseed.engine.outcome import Bug
-from pytest_reproseed.provoke.faults import HeldResponse
 from pytest_reproseed.provoke.tuning import tune
+from pytest_reproseed.runtime.faults import HeldResponse
 from tests.provoke.fakes import FAILED, PASSED, FakeSubject, replay
 
 
 def tuned(fails, *, control=lambda: True, max_replays=100):
     subject = FakeSubject(lambda asked: replay(outcome=FAILED if fails(asked.faults[0].ms) else PASSED))
-    replays, hold = subject.replays(max_replays), HeldResponse("GET", "/a", ms=2000)
+    replays, hold = subject.replays(max_replays), HeldResponse(method="GET", url="/a", ms=2000)
     step = replays.add(hold)
     replays.ledger.best, replays.ledger.bug = (0, step), Bug(FAILED.signature)
     notes = tune(replays, {step: hold.timed()}, control, 5)

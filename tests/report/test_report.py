@@ -11,11 +11,11 @@ from pytest_reproseed.engine.result import Status
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.pipeline.reporting import Remarks, report_of
 from pytest_reproseed.provoke.diagnosis import patience
-from pytest_reproseed.provoke.faults import StretchedTimers
 from pytest_reproseed.report.model import Report, SignatureRecord, StepRecord
 from pytest_reproseed.report.page import page_of
 from pytest_reproseed.report.step_summary import MOST_BYTES, step_summary
 from pytest_reproseed.report.summary import flags_to_repeat, groups_summary, kept_steps, summary
+from pytest_reproseed.runtime.faults import StretchedTimers
 from pytest_reproseed.scenario.replay import _mishap
 from pytest_reproseed.subject.protocol import StepSpan
 from tests.provoke.fakes import FAILED, PASSED, FakeSubject, exchange, replay

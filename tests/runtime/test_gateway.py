@@ -11,7 +11,7 @@ import pytest
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime import gateway
-from pytest_reproseed.runtime.faults import Match
+from pytest_reproseed.runtime.holds import Match
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.runtime.traffic import Exchange

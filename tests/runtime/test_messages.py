@@ -10,7 +10,7 @@ from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.pipeline.reporting import _timeline
 from pytest_reproseed.runtime import network as network_module
-from pytest_reproseed.runtime.faults import Hold, Match
+from pytest_reproseed.runtime.holds import Hold, Match
 from pytest_reproseed.runtime.messages import Frames
 from pytest_reproseed.runtime.traffic import Exchange
 from tests.project import eventually

@@ -9,7 +9,7 @@ import warnings
 import pytest
 from playwright.sync_api import CDPSession, Error
 
-from pytest_reproseed.runtime import faults
+from pytest_reproseed.runtime import holds
 from pytest_reproseed.runtime import network as network_module
 from tests.project import eventually
 
@@ -106,7 +106,7 @@ def test_until_lets_another_response_overtake_the_held_one(network, page):
 
 
 def test_settling_waits_for_a_response_that_has_been_overtaken(network, page, app, monkeypatch):
-    monkeypatch.setattr(faults, "OVERTAKE_SECONDS", 0.4)
+    monkeypatch.setattr(holds, "OVERTAKE_SECONDS", 0.4)
     network.delay("/a", until="/b")
     send(page, "/a")
     wait_until_held(network)
