@@ -1,11 +1,12 @@
 """Run a test on revisions from git, with today's test files and that revision's app."""
 
 import time
+from functools import partial
 
 from pytest_reproseed.builds.copy import Build, Copy
 from pytest_reproseed.builds.history import AtRevision, Bisected, bisect, find_good
 from pytest_reproseed.builds.repository import Changes, Repository
-from pytest_reproseed.builds.suite import Suite
+from pytest_reproseed.builds.suite import Suite, without_prose
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runner.child import Children
 from pytest_reproseed.runner.item import ItemRunner
@@ -119,14 +120,16 @@ class Revisions:
         known: list[tuple[Changes, AtRevision]] = [({}, here)]
         tried: dict[str, list[str]] = {}
 
-        def probe(commit: str) -> AtRevision:
+        def probe(commit: str, *, heeds_prose: bool) -> AtRevision:
             try:
                 changes = self.app_at(commit)
             except ReproseedError as error:
                 tried.setdefault(str(error).rstrip("."), []).append(commit[:7])
                 return AtRevision.CANNOT_RUN
-            if verdict := next((verdict for other, verdict in known if other == changes), None):
-                return verdict
+            for other, verdict in known:
+                may_guess = not heeds_prose and verdict is not AtRevision.PASSES
+                if other == changes or (may_guess and without_prose(other) == without_prose(changes)):
+                    return verdict
             if tried and (time.monotonic() > deadline or self._count >= most):
                 raise _GiveUp(
                     "the search's share of the budget ran out. Name an older one with --reproseed-good"
@@ -138,12 +141,14 @@ class Revisions:
             return verdict
 
         try:
-            if good := find_good(self.repository, tip, probe):
-                return good
+            # A commit that changes only documents seldom matters, so it gets its turn last.
+            for heeds_prose in (False, True):
+                if good := find_good(self.repository, tip, partial(probe, heeds_prose=heeds_prose)):
+                    return good
             ending = ""
         except _GiveUp as reason:
             ending = str(reason)
-        parts = [f"at {', '.join(commits)} {why}" for why, commits in tried.items()]
+        parts = [f"at {', '.join(dict.fromkeys(commits))} {why}" for why, commits in tried.items()]
         parts += filter(None, [ending] if ending or tried else ["no revision has another version of the app"])
         hints = (
             []

@@ -16,6 +16,7 @@ from pytest_reproseed.builds.repository import Changes
 _TEST_FOLDER = re.compile(r"tests?|e2e|testing|specs?", re.IGNORECASE)
 _LIKE_A_TEST_FOLDER = re.compile(r".*[_-](tests?|e2e)|(tests?|e2e)[_-].*", re.IGNORECASE)
 _TOOLS = {"pytest", "playwright"}
+_PROSE = re.compile(r".*\.(md|rst|adoc)|(.*/)?[A-Z_]+(\.txt)?|(docs?|\.github)/.*")
 _MOST_GUESSES = 3
 
 
@@ -85,6 +86,11 @@ class Suite:
 
     def _relative(self, path: Path) -> PurePosixPath:
         return PurePosixPath(path.relative_to(self.top).as_posix())
+
+
+def without_prose(changes: Changes) -> Changes:
+    """Leave out what is probably written for people, or for CI."""
+    return {name: file for name, file in changes.items() if not _PROSE.fullmatch(name)}
 
 
 def _is_in(name: str, module: str) -> bool:

@@ -136,6 +136,24 @@ def test_a_shallow_clone_is_told_the_way_out_and_is_not_deepened(shop, tmp_path)
     assert shop.files() == before
 
 
+def test_a_revision_that_differs_only_in_documents_is_not_run(shop):
+    good = shop.with_history()
+    documents = shop.commit("Write a guide", {"README.md": "Buy"})
+    shop.commit("Reword the guide", {"README.md": "Sell", "docs/index.html": "Sell"})
+    shop.commit("Thank people", {"AUTHORS": "All"})
+    output = shop.minimize().output
+    assert shop.verified_on() == good
+    assert f"at {good[:7]}" in output and f"at {documents[:7]}" not in output
+    assert output.count("running the test at") == 1
+
+
+def test_an_app_that_is_made_of_documents_still_gets_its_good_build(shop):
+    good = shop.commit("Add the shop", {"shop.py": "exec(open('shop.md').read())", "shop.md": GOOD})
+    shop.commit("Tidy the shop", {"shop.md": BAD, "test_shop.py": TEST})
+    shop.minimize()
+    assert shop.verified_on() == good
+
+
 def test_a_revision_that_skips_the_test_is_no_good_build(shop):
     shop.commit("Add the shop", {"shop.py": GOOD + "READY = False\n"})
     skipping = TEST.replace(
