@@ -57,7 +57,7 @@ def fixture_definitions(item: pytest.Function) -> Mapping[str, Sequence[pytest.F
 
 
 def fixtures_used(item: pytest.Function) -> list[pytest.FixtureDef[Any]]:
-    """Call this before the teardown."""
+    """Return the fixtures of its latest run, including those that it asked for while it ran."""
     return list(item._request._fixture_defs.values())
 
 
@@ -122,6 +122,18 @@ def output_of(item: pytest.Item) -> str:
 
 
 def release(item: pytest.Function) -> None:
+    """Let go of a copy that has been torn down. A wider fixture would hold it, in order to end its fixtures again."""
+
+    def is_spent(finalizer: object) -> bool:
+        request = finalizer.keywords.get("request") if isinstance(finalizer, partial) else None
+        return (
+            isinstance(request, pytest.FixtureRequest)
+            and request.scope == "function"
+            and request.node is item
+        )
+
+    for fixture in fixtures_used(item):
+        fixture._finalizers[:] = [finalizer for finalizer in fixture._finalizers if not is_spent(finalizer)]
     vars(item).update(_request=False, funcargs=None)
 
 

@@ -1,5 +1,7 @@
 """Whole minimizations of tests that need no browser, each in a pytest of its own."""
 
+import re
+
 import pytest
 
 from tests.marked.rig import dedent, kept, lead, lint, refused, shortest, unconfirmed, verified
@@ -534,3 +536,32 @@ def test_a_failing_fixture_is_not_blamed_on_the_test(shop):
 def test_a_test_that_always_hangs_is_not_blamed_on_a_leak(shop):
     write(shop, "time.sleep(300)", "import time\n@pytest.mark.timeout(1)")
     assert refused(shop)["message"].startswith("Each replay hung at line")
+
+
+def test_a_wider_fixture_does_not_keep_the_replays_alive(project):
+    project.write(
+        "test_it.py",
+        """
+        import gc
+        import pytest
+
+        @pytest.fixture(scope="session")
+        def server():
+            yield
+            gc.collect()
+            print("alive:", sum(isinstance(found, pytest.Function) for found in gc.get_objects()))
+
+        @pytest.fixture
+        def client(server):
+            pass
+
+        @pytest.mark.reproseed
+        def test_it(client):
+            numbers = [1]
+            numbers.append(2)
+            assert numbers == []
+        """,
+    )
+    alive = [int(count) for count in re.findall(r"alive: (\d+)", project.minimize("-s").output)]
+    assert project.report()["counts"]["replayExecutions"] >= 8
+    assert alive and max(alive) <= 4
