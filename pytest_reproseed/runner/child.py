@@ -156,7 +156,7 @@ class Children:
 
     def start(self, source: str, instructions: Instructions) -> Callable[[], FileRun] | None:
         """Run a file while other work goes on, and return what waits for it. The children of workers would meet."""
-        if hasattr(self._runner.item.config, "workerinput"):
+        if not self.spare_workers.is_alone():
             return None
         stack = self._runner.stack.enter_context(ExitStack())
         child = stack.enter_context(self._started(source, instructions, role="beside"))
