@@ -4,12 +4,15 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from pytest_reproseed.marked.emit_defect_support import SUPPORT
+from pytest_reproseed.marked.emit_values import LONGEST_SPELLED, OPEN, escaped, opened, pinning, raw
 from pytest_reproseed.marked.failure import statement_key
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import Source
+from pytest_reproseed.report.comparison import SEPARATOR, UNCUT
 from pytest_reproseed.runner.messages import ExpectedException
-from pytest_reproseed.scrub.patterns import MASK, tokens
-from pytest_reproseed.scrub.volatile import ANY_MASK, looks_like_id
+from pytest_reproseed.scrub.patterns import MASK
+from pytest_reproseed.scrub.volatile import ANY_MASK
 from pytest_reproseed.subject.python_source import literal
 
 Values = Mapping[str, Sequence[str]]
@@ -17,6 +20,10 @@ Values = Mapping[str, Sequence[str]]
 _RAISED = {"AssertionError": "AssertionError", "Failed": "pytest.fail.Exception"}
 # Beyond this pytest shortens an operand in its message, by an amount that depends on -v.
 _SHOWN_IN_FULL = 28
+_CUT_SHORT = re.compile(r"(?m)^assert .*\.\.\..*\Z")
+_READABLE = 120
+_PLAYWRIGHTS = ("Error", "TimeoutError", "TargetClosedError")
+_STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
 
 
 def asserting_the_bug(source: Source, expected: ExpectedException) -> Source:
@@ -30,10 +37,17 @@ def asserting_the_bug(source: Source, expected: ExpectedException) -> Source:
     # What came after the failure never ran, and may need what the failing statement would have done.
     lines = range(outermost.lines.start, outline.top.statements[-1].lines.stop)
     if pinned:
-        text = f"{source.indent(lines.start)}{pinned}\n"
-    else:
-        text = "".join(_raising(source, failing, outermost, expected.type, values))
-    return source.edited([source.dropping(lines, text)])
+        return source.edited([source.dropping(lines, f"{source.indent(lines.start)}{pinned}\n")])
+    names = _Names(source)
+    pattern, checks = _message(expected.type, values), list(_place_checks(source, failing, expected, names))
+    code = [*_origins(values), _first_line(source, failing)][0]
+    checks += () if pattern else _value_checks(expected.type, code, values, names)
+    arguments = _RAISED.get(expected.type, "Exception") + (f", match={raw(pattern)}" if pattern else "")
+    is_read = re.search(rf"\b{names['raised']}\b", _STRING.sub("", "\n".join(checks)))
+    opening = f"with pytest.raises({arguments})" + f" as {names['raised']}" * bool(is_read)
+    text = "".join(_inside(opening, source, failing, outermost, checks))
+    edited = source.edited([source.dropping(lines, text)])
+    return Source("\n".join([edited.text, *_support("\n".join(checks), values, names)]))
 
 
 def _pinned(source: Source, failing: Statement, values: Values) -> str | None:
@@ -44,7 +58,7 @@ def _pinned(source: Source, failing: Statement, values: Values) -> str | None:
     seen = [values.get(name, ()) for name in ("actual", "expected")]
     if [type(operator) for operator in node.test.ops] != [ast.Eq] or "origin" in values:
         return None
-    if not all(len(texts) == 1 and _is_literal(texts[0]) and not _may_vary(texts[0]) for texts in seen):
+    if not all(len(texts) == 1 and _can_be_spelled(texts[0]) for texts in seen):
         return None
     # Either side may be the app's, so each one that is computed is held to its value.
     sides = [
@@ -57,17 +71,27 @@ def _pinned(source: Source, failing: Statement, values: Values) -> str | None:
     return f"\n{source.indent(failing.line)}".join(f"assert {side} == {value}" for side, value in sides)
 
 
-def _raising(
-    source: Source, failing: Statement, outermost: Statement, kind: str, values: Values
+def _origins(values: Values) -> list[str]:
+    return [origin.partition(": ")[2] for origin in values.get("origin", ())[:1]]
+
+
+def _place_checks(
+    source: Source, failing: Statement, expected: ExpectedException, names: "_Names"
+) -> Iterator[str]:
+    raised = names["raised"]
+    if expected.type not in _RAISED:
+        yield f"assert {raised}.typename == {literal(expected.type)}"
+    is_in_a_block = len(list(failing.lineage())) > 1
+    places = [_first_line(source, failing)] * is_in_a_block + _origins(expected.values)
+    for place in filter(None, map(_hard, places)):
+        yield f"assert any({literal(place)} in str(entry.statement) for entry in {raised}.traceback)"
+
+
+def _inside(
+    opening: str, source: Source, failing: Statement, outermost: Statement, checks: Sequence[str]
 ) -> Iterator[str]:
     indent = source.indent(outermost.line)
-    checks = [] if kind in _RAISED else [f"raised.typename == {literal(kind)}"]
-    places = [] if failing is outermost else [_first_line(source, failing)]
-    places += [origin.partition(": ")[2] for origin in values.get("origin", ())[:1]]
-    for place in filter(None, map(_hard, places)):
-        checks.append(f"any({literal(place)} in str(entry.statement) for entry in raised.traceback)")
-    match = f", match={_raw(pattern)}" if (pattern := _message(values)) else ""
-    yield f"{indent}with pytest.raises({_RAISED.get(kind, 'Exception')}{match}){' as raised' * bool(checks)}:\n"
+    yield f"{indent}{opening}:\n"
     for number in outermost.lines:
         line = source.line(number)
         # A line inside a string must stay as it is.
@@ -75,7 +99,7 @@ def _raising(
         yield ("\t" if "\t" in indent else "    ") * bool(deeper) + (
             _hard(line) if number in failing.lines else line
         )
-    yield from (f"{indent}assert {check}\n" for check in checks)
+    yield from (f"{indent}{check}\n" for check in checks)
 
 
 def _first_line(source: Source, statement: Statement) -> str:
@@ -87,43 +111,93 @@ def _hard(code: str) -> str:
     return code.replace("expect.soft(", "expect(")
 
 
-def _message(values: Values) -> str | None:
-    """Return a pattern for what the exception says of the values, whatever pytest's options."""
-    if "error" in values:
-        first_lines = [text.partition("\n")[0] for text in values["error"]]
-        plain = all(line and not line.startswith("assert ") for line in first_lines)
-        return _any_of(first_lines) if plain else None
+def _message(kind: str, values: Values) -> str | None:
+    """Return a pattern for the exception's message, if that says all of the values whatever pytest's options."""
+    if UNCUT in values:
+        return None
+    if errors := values.get("error"):
+        if any(map(_CUT_SHORT.search, errors)):
+            return f"^{_any_of([_cut_short(text) for text in errors])}"
+        # Playwright goes on with a log.
+        return rf"{_any_of(errors)}\s*(\n|$)" if kind in _PLAYWRIGHTS and all(errors) else None
     actual, expected = values.get("actual", ()), values.get("expected", ())
     if actual and all(re.match(r"(not )?to ", text) for text in expected):
-        return rf"Actual value: {_any_of(actual)} ?(\n|$)"
+        return rf"Actual value: {_any_of(actual)} ?(\n|$)" if max(map(len, actual)) <= _READABLE else None
     if actual and all(len(text) <= _SHOWN_IN_FULL and _is_scalar(text) for text in [*actual, *expected]):
         left, right = _any_of(actual), _any_of(expected)
         return rf"(?<![\w.-])({left} ([!=<>]+|is( not)?) {right}|{right} (not )?in {left})(?![\w.])"
     return None
 
 
-def _any_of(texts: Sequence[str]) -> str:
-    def pattern(text: str) -> str:
-        words = tokens(ANY_MASK.sub(MASK, text))
-        return "".join(".+" if _may_vary(word) else _escaped(word) for word in words)
+def _cut_short(message: str) -> str:
+    """How much of the middle pytest leaves out depends on -v."""
+    start, word, values = message.rpartition("assert ")
+    return start + word + re.sub(r"\w*\.\.\.\w*", MASK, values)
 
-    patterns = sorted(set(map(pattern, texts)))
+
+def _value_checks(kind: str, code: str, values: Values, names: "_Names") -> Iterator[str]:
+    """Yield the lines that pin what no pattern can. `code` is the statement that raised."""
+    actual, expected, raised = names["actual"], names["expected"], names["raised"]
+    if UNCUT in values:
+        named = re.match(r"assert not (\w+)\s*(,|#|$)", code)
+        yield f"{actual} = {names['negated_value']}({raised}{f', {literal(named[1])}' if named else ''})"
+        pinned = {actual: values[UNCUT]}
+    elif any(values.get("error", ())):
+        # pytest goes on to print every object involved.
+        explained = '.partition("\\n + ")[0]' * (kind == "AssertionError")
+        yield f"{names['message']} = str({raised}.value){explained}.strip()"
+        pinned = {names["message"]: values["error"]}
+    elif "actual" not in values:
+        return
+    elif "origin" not in values and not re.search(r"^assert\b|\bassert[A-Z]", code):
+        yield f"{actual} = {names['actual_value_in']}({raised})"
+        pinned = {actual: values["actual"]}
+    else:
+        yield f"{actual}, {expected} = {_operands(code, values, names)}"
+        pinned = {actual: values["actual"], expected: values["expected"]}
+    for name, variants in pinned.items():
+        yield from pinning(name, variants, names["masked"], names["digest"])
+
+
+def _operands(code: str, values: Values, names: "_Names") -> str:
+    if not re.match(r"assert\b", code) and re.search(r"\bassert[A-Z]", code):
+        return f"{names['operands_of']}({names['raised']})"
+    made = 1 + min(_STRING.sub("", values[name][0]).count(SEPARATOR) for name in ("actual", "expected"))
+    kept = names["failed_comparisons"]
+    return f"{kept}[-1]" if made == 1 else f"map({literal(SEPARATOR)}.join, zip(*{kept}[-{made}:]))"
+
+
+class _Names(dict[str, str]):
+    """It has a spelling for each name that we add, which the module does not use."""
+
+    def __init__(self, source: Source) -> None:
+        nodes = list(ast.walk(source.tree))
+        self._taken = {
+            str(getattr(node, key, "")) for node in nodes for key in ("id", "arg", "name", "asname")
+        }
+
+    def __missing__(self, name: str) -> str:
+        return next(free for free in (name + "_" * count for count in range(99)) if free not in self._taken)
+
+
+def _support(checks: str, values: Values, names: _Names) -> Iterator[str]:
+    """Yield the definitions that those checks need."""
+    code = _STRING.sub("", checks)
+    texts = [text for name, text in SUPPORT.items() if re.search(rf"\b{names[name]}[(\[]", code)]
+    shown = (_STRING.sub("", text) for name in ("actual", "expected", UNCUT) for text in values.get(name, ()))
+    if any(re.search(r"\{[^:]+\}", text) for text in shown) and "repr(" in "".join(texts):
+        texts = [*(text.replace("repr(", "ordered_repr(") for text in texts), SUPPORT["ordered_repr"]]
+    for text in texts:
+        yield re.sub(rf"\b(?:{'|'.join(SUPPORT)})\b", lambda found: names[found[0]], text)
+
+
+def _any_of(texts: Sequence[str]) -> str:
+    patterns = sorted({".+".join(map(escaped, opened(text).split(OPEN))) for text in texts})
     return patterns[0] if len(patterns) == 1 else f"({'|'.join(patterns)})"
 
 
-def _escaped(word: str) -> str:
-    """Escape less than `re.escape` does, so that people can read it."""
-    word = re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", word)
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in word)
-
-
-def _may_vary(text: str) -> bool:
-    """An id may vary even if all replays shared it, since another process may make another."""
-    return bool(ANY_MASK.search(text)) or any(map(looks_like_id, tokens(text)))
-
-
-def _raw(pattern: str) -> str:
-    return 'r"' + pattern.replace('"', r"\"") + '"'
+def _can_be_spelled(text: str) -> bool:
+    return len(text) <= LONGEST_SPELLED and _is_literal(text) and OPEN not in opened(text)
 
 
 def _spelled(text: str) -> str:

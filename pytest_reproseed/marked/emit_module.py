@@ -28,6 +28,8 @@ from pytest_reproseed.subject.protocol import Fault, Style
 from pytest_reproseed.subject.python_source import formatted, literal, span
 from pytest_reproseed.subject.standalone import FIXTURES, MARK, runtime_copy
 
+_DEFINED = re.compile(r"(?m)^def (\w+)")
+
 
 @dataclass(frozen=True)
 class Extras:
@@ -51,15 +53,16 @@ class Emitter:
         """Return the module, and the parameters that could not be narrowed to one value."""
         item, path = self._item, self._path
         source = Source(source.text.partition(MARK)[0])
+        users = set(_DEFINED.findall(source.text))
         if extras.defect:
             source = asserting_the_bug(source, extras.defect)
+        ours = (set(_DEFINED.findall(source.text)) - users).union(*map(_DEFINED.findall, extras.appended))
         source = without_other_methods(source, path, self._is_test)
         source, unnarrowed = one_parameter_set(source, path, item)
         unwanted = (*RETRIES_AND_OURS, *(["xfail"] if extras.drop_xfail else []))
         source = without_markers(source, unwanted, vars(item.module))
         source = with_decorators(self._without_inherited_tests(source), path, extras.decorators)
         classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-        ours = re.findall(r"(?m)^def (\w+)", "".join(extras.appended))
         source = Source("\n\n".join([source.text, *extras.appended]))
         roots = {path[0], *classes[:1], *self._fixtures(), *ours}
         source = pruned(_importing_pytest(source), roots, self._is_test)

@@ -18,10 +18,10 @@ import pytest
 
 from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.marked.instrument import Place
-from pytest_reproseed.marked.operators import Compared, reading_of
+from pytest_reproseed.marked.operators import Compared, negated_value, reading_of
 from pytest_reproseed.marked.outline import Outline
 from pytest_reproseed.marked.source import Function, Source
-from pytest_reproseed.report.comparison import READING, SEPARATOR, as_read
+from pytest_reproseed.report.comparison import READING, SEPARATOR, UNCUT, as_read
 from pytest_reproseed.runner.messages import ExpectedException
 from pytest_reproseed.scrub.patterns import Pattern
 from pytest_reproseed.scrub.redaction import redact_learned
@@ -35,6 +35,8 @@ _EXPECT = re.compile(
     re.DOTALL,
 )
 _UNITTEST = {"assertNotEqual": "!=", "assertAlmostEqual": "about", "assertNotAlmostEqual": "not about"}
+# pytest's message leaves out parts of a value that is long, deep or has many items.
+_NEVER_CUT = 12
 _STANDARD = sysconfig.get_path("stdlib")
 
 
@@ -57,7 +59,8 @@ class Failure(Signature):
     @property
     def message(self) -> str:
         """Fingerprints are made of this and stored in issues, so it has the bare operands."""
-        return Signature(self.code, tuple(fact for fact in self.facts if fact[0] != READING)).message
+        bare = tuple((name, fact) for name, fact in self.facts if name not in (READING, UNCUT))
+        return Signature(self.code, bare).message
 
     def __str__(self) -> str:
         return str(self._as_read())
@@ -125,6 +128,8 @@ class Comparisons:
                     return _operands(actual, expected, _UNITTEST.get(frame.f_code.co_name, "=="))
             # pytest goes on to print every object involved, with state that has nothing to do with it.
             message = message.partition("\n + ")[0]
+            if frames and len(uncut := _in_full(negated_value(*frames[-1]))) > _NEVER_CUT:
+                return {"error": message.strip(), UNCUT: uncut}
         elif _is_playwrights(error):
             message = re.split(r"\n(Call log:|=+ logs|\s+at |\s+1\) )", message)[0]
             # Only some versions of Playwright name such a call.

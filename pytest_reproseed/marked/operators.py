@@ -29,7 +29,7 @@ class Compared(NamedTuple):
 
 def reading_of(made: Sequence[Compared], frame: FrameType, line: int) -> str:
     """Return the fact that `report.comparison` reads, for the comparisons of the assertion on that line."""
-    test = _test_at("".join(linecache.getlines(frame.f_code.co_filename)), line)
+    test = _test_at(frame, line)
     written = list(_comparisons(test, True)) if test else []
     # Nested `and` and `or` can skip a comparison in the middle, so that those made cannot be told apart.
     nested = test and sum(isinstance(node, ast.BoolOp) for node in ast.walk(test)) > 1
@@ -38,8 +38,26 @@ def reading_of(made: Sequence[Compared], frame: FrameType, line: int) -> str:
     return SEPARATOR.join(_reading(compared, *place) for compared, place in zip(made, written, strict=False))
 
 
+def negated_value(frame: FrameType, line: int) -> object:
+    """Return the value of `assert not value`, or None if the assertion on that line is another."""
+    match _test_at(frame, line):
+        case ast.UnaryOp(ast.Not(), ast.Name(name)):
+            return {**frame.f_globals, **frame.f_locals}.get(name)
+        case ast.UnaryOp(ast.Not(), operand) if not isinstance(operand, ast.BoolOp):
+            # pytest keeps each part of the assertion in a numbered variable, and the whole in the last.
+            variables = frame.f_locals.items()
+            parts = {int(name[10:]): part for name, part in variables if name.startswith("@py_assert")}
+            values = [parts[number] for number in sorted(parts) if parts[number] is not None]
+            return values[-2] if len(values) > 1 else None
+    return None
+
+
+def _test_at(frame: FrameType, line: int) -> ast.expr | None:
+    return _test_in("".join(linecache.getlines(frame.f_code.co_filename)), line)
+
+
 @lru_cache(maxsize=8)
-def _test_at(source: str, line: int) -> ast.expr | None:
+def _test_in(source: str, line: int) -> ast.expr | None:
     try:
         asserts = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Assert)]
     except (SyntaxError, ValueError):

@@ -10,6 +10,8 @@ from pytest_reproseed.engine.outcome import Fact
 
 READING = "reading of the operands"
 """For each comparison, this fact has what must hold of the actual value, such as `<`."""
+UNCUT = "uncut asserted"
+"""This fact has the value of an `assert not`, which its message may cut short. It is compared, and not shown."""
 SWAPPED = "swapped "
 """This goes before an operator if the operand that is stored as the actual one is the test's constant."""
 UNKNOWN = "unknown"
@@ -17,7 +19,7 @@ SEPARATOR = "; "
 
 
 def as_read(facts: Iterable[tuple[str, Fact]]) -> dict[str, Fact]:
-    shown = dict(facts)
+    shown = {name: fact for name, fact in facts if name != UNCUT}
     if READING not in shown:
         return shown
     readings = str(shown.pop(READING)).split(SEPARATOR)

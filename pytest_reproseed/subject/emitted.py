@@ -14,7 +14,7 @@ from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.outcome import Signature
 from pytest_reproseed.engine.result import Result
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.scrub.redaction import redact_learned
+from pytest_reproseed.scrub.redaction import redact
 from pytest_reproseed.scrub.volatile import fingerprint
 from pytest_reproseed.subject.python_source import docstring, literal, without_layout
 
@@ -39,7 +39,7 @@ def describe(
     """Return the docstring of an emitted test."""
     signature = result.signature
     assert isinstance(signature, Signature)
-    failure = redact_learned(signature.spread_out(120))
+    failure = redact(signature.spread_out(120))
     paragraphs = [f"{'Passes while the app shows' if defect else 'Fails with'} {failure}"]
     if defect:
         paragraphs.append(
@@ -70,7 +70,7 @@ def bug_of(text: str) -> tuple[str, bool] | None:
 
 
 def xfail_marker(result: Result, raises: str | None, reason: str | None = None) -> str:
-    reason = literal(reason or f"known bug: {redact_learned(str(result.signature))[:200]}")
+    reason = literal(reason or f"known bug: {redact(str(result.signature))[:200]}")
     # Some repeats of a flaky test pass, and a strict marker would fail those.
     strict = f"strict={not result.rate}, "
     return f"@pytest.mark.xfail({strict}{f'raises={raises}, ' if raises else ''}reason={reason})"

@@ -1,12 +1,16 @@
 """A marked test that is emitted to assert its bug."""
 
+import json
+import re
 import sys
+import uuid
 
 import pytest
 
 from pytest_reproseed.marked.emit_defect import asserting_the_bug
 from pytest_reproseed.marked.source import Source
 from pytest_reproseed.runner.messages import ExpectedException
+from pytest_reproseed.subject.python_source import formatted
 from tests.marked.rig import dedent, lint, refused, unconfirmed, verified
 
 DEFECT = ("--reproseed-emit", "defect")
@@ -94,6 +98,105 @@ def test_each_kind_of_failure_passes_on_its_bug_and_fails_on_a_fix_and_on_anothe
         }
 
 
+LONG = """
+    import json
+    import os
+    import time
+    import unittest
+    import uuid
+
+    import pytest
+
+    APP = os.environ["APP"]
+    expected = []
+
+
+    def rows(count, **more):
+        middle = count // 2 if APP == "other" else -1
+        return [{"n": n, "total": 8 if n == middle else 7, **more} for n in range(count)]
+
+
+    def varying(count):
+        when = time.strftime("%Y-%m-%d %H:%M:%S")
+        return [{"id": str(uuid.uuid4()), **row, "at": when, "token": os.environ["KEY"]} for row in rows(count)]
+
+
+    def check(found):
+        assert found == expected
+
+
+    def check_none(found):
+        assert not found, "some were found"
+
+
+    def refuse(text):
+        raise ValueError(text)
+
+
+    def test_it():
+        {}
+"""
+LONG_CASES = [
+    "check(rows(5))",
+    "check(rows(500))",
+    "check(varying(2))",
+    "check(varying(200))",
+    "check([[str(uuid.uuid4()) for _ in range(9)], [1, 2], rows(3), object()])",
+    "check(rows(3, tags={'a', 'b', 'c', 'd'}))",
+    "assert rows(500) == []",
+    "assert rows(3, token=os.environ['KEY']) == []",
+    "assert 'paid' in json.dumps(rows(9), indent=1)",
+    "assert len(rows(3)) == 3 and rows(9) == []",
+    "assert not (found := rows(3)) and found",
+    "check_none(rows(90))",
+    "assert not rows(90)",
+    "assert False, json.dumps(varying(20), indent=1)",
+    "unittest.TestCase().assertEqual(rows(90), [])",
+    "refuse('refused:' + json.dumps(rows(3), indent=1))",
+]
+NOTING = """
+    import json
+
+    from pytest_reproseed.marked.failure import Comparisons
+    from pytest_reproseed.scrub.volatile import portable
+
+    COMPARISONS = Comparisons()
+
+
+    def pytest_configure(config):
+        config.pluginmanager.register(COMPARISONS)
+
+
+    def pytest_runtest_makereport(item, call):
+        if call.excinfo:
+            facts = COMPARISONS.facts_of(call.excinfo.value)
+            values = {name: [portable(text)] for name, text in facts.items()}
+            item.path.with_suffix(".json").write_text(json.dumps([call.excinfo.typename, values]))
+"""
+
+
+def test_a_long_value_is_pinned_without_its_secrets_and_ids(project):
+    def outcomes(app, *options):
+        env = {"APP": app, "KEY": f"ghp_{uuid.uuid4().hex}abcd"}
+        return project.pytest("-p", "no:playwright", *options, env=env).outcomes
+
+    paths = [
+        project.write(f"test_{number}.py", LONG.replace("{}\n", f"{code}\n"))
+        for number, code in enumerate(LONG_CASES)
+    ]
+    noting = project.write("conftest.py", NOTING)
+    outcomes("bug", "--tb=no")
+    noting.unlink()
+    for path, code in zip(paths, LONG_CASES, strict=True):
+        expected = ExpectedException(code, *json.loads(path.with_suffix(".json").read_text()), ["test_it"])
+        path.write_text(text := formatted(asserting_the_bug(Source(path.read_text()), expected).text))
+        assert "ghp_" not in text and len(text) < 3000 and max(map(len, text.splitlines())) < 100, text
+    # Unused imports are pruned later.
+    assert set(re.findall(r"(?m)^[A-Z]+\d+(?= )", lint(project.path))) <= {"F401"}
+    assert outcomes("bug", "-vv") == {"passed": len(paths)}
+    assert outcomes("other", "--tb=no") == {"failed": len(paths)}
+
+
 TEST = """
     import os
 
@@ -117,6 +220,32 @@ def test_a_defect_test_is_checked_here_and_on_the_good_build(project):
     assert f"\nDefect fingerprint: {report['fingerprint']}\n" in text
     assert (report["control"], report["counts"]["exportRuns"]) == ("passes-on-good-build", 2)
     assert lint(project.emitted()[0]) == ""
+
+
+@pytest.mark.slow
+def test_a_defect_test_with_a_long_value_is_tidy_and_holds_no_secret(project):
+    test = """
+        import os
+        import uuid
+
+        import pytest
+
+
+        def cart():
+            lines = [{"id": str(uuid.uuid4()), "total": 7} for _ in range(40)]
+            lines[20]["total"] = int(os.environ.get("TOTAL", "8"))
+            return ["ghp_" + "a1B2" * 9, lines]
+
+
+        @pytest.mark.reproseed
+        def test_total(request):
+            assert cart() == []
+    """
+    project.write("test_cart.py", test)
+    text = unconfirmed(project, *DEFECT)
+    (emitted,) = project.emitted()
+    assert (lint(emitted), formatted(text)) == ("", text) and "a1B2a1B2" not in text
+    assert project.pytest(emitted, env={"TOTAL": "9"}).outcomes == {"failed": 1}
 
 
 @pytest.mark.slow
@@ -159,6 +288,7 @@ def test_a_defect_test_cannot_be_an_xfail(project):
     [
         'expect(page.locator("#status")).to_have_text("Saved", timeout=1000)',
         'expect.soft(page.locator("#status")).to_have_text("Saved", timeout=1000)',
+        'expect(page.locator("#status"), "not saved").to_have_text("Saved", timeout=1000)',
         'page.get_by_text("Saved").click(timeout=1000)',
     ],
 )
