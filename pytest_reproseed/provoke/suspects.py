@@ -7,11 +7,12 @@ from itertools import combinations, islice
 
 from pytest_reproseed.browser.activity import Activity
 from pytest_reproseed.runtime.clues import Clues, NamedRequest
-from pytest_reproseed.runtime.faults import KINDS, RACED_TURN, Suspect, all_delaying
+from pytest_reproseed.runtime.faults import KINDS, Suspect, all_delaying
 from pytest_reproseed.runtime.traffic import Exchange, arrival
 from pytest_reproseed.scrub.volatile import is_volatile_part, normalize
 from pytest_reproseed.subject.protocol import Replay
 
+_RACED_TURN = 30
 _LEAST_HOLD_MS = 300
 _UNTIL_CAP_MS = 2500
 # Requests to one path that follow each other this closely come from one burst of input.
@@ -80,7 +81,7 @@ class Suspects:
         self.left_out = len(requests[_MOST_HELD:])
 
     def __iter__(self) -> Iterator[Suspect]:
-        turns = [(RACED_TURN, suspect) for suspect in self.raced()]
+        turns = [(_RACED_TURN, suspect) for suspect in self.raced()]
         turns += [turn for kind in KINDS.values() for turn in kind.suspects(self._clues)]
         return iter(dict.fromkeys(suspect for _, suspect in sorted(turns, key=lambda turn: turn[0])))
 

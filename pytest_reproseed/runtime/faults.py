@@ -21,10 +21,7 @@ from pytest_reproseed.runtime.traffic import MESSAGE_METHODS, Exchange, arrival
 
 HOLD_MS = 1000
 DAY_MS = 86_400_000
-# Faults are tried by turns, the lowest first. At this one come those for what a failing replay raced with.
-RACED_TURN = 30
 
-KINDS: dict[str, type["Fault"]] = {}
 Suspect = tuple["Fault", ...]
 """These faults are tried together."""
 Turns = Iterator[tuple[int, Suspect]]
@@ -100,7 +97,10 @@ class Fault(ABC):
 
     @classmethod
     def suspects(cls, clues: Clues) -> Turns:
-        """Yield the faults of this kind that are worth a try, each with its turn."""
+        """Yield the faults of this kind that are worth a try, each with its turn.
+
+        The lowest turn comes first. At 30 come the faults `delaying` what a failing replay raced with.
+        """
         yield from ()
 
     @classmethod
@@ -127,6 +127,10 @@ class Fault(ABC):
     def timed(self) -> Timed | None:
         """Return None unless its `ms` is to be tuned."""
         return None
+
+
+KINDS: dict[str, type[Fault]] = {}
+"""Each class with a `name` enters itself here."""
 
 
 def all_delaying(clues: Clues, raced: Collection[NamedRequest | str]) -> Suspect:
