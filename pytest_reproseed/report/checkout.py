@@ -10,7 +10,6 @@ from pytest_reproseed.git import nearest_git_root, try_git
 from pytest_reproseed.report.model import CheckoutRecord
 
 _USUAL_DEFAULTS = ("main", "master")
-UNCOMMITTED = "the checkout has uncommitted changes"
 
 
 def checkout_at(folder: Path) -> CheckoutRecord:
@@ -27,14 +26,13 @@ def checkout_at(folder: Path) -> CheckoutRecord:
             here.commit, here.clean = os.environ.get("GITHUB_SHA") or None, None
         here.branches, here.doubt = [ref.removeprefix("refs/heads/")], _doubt_in_workflow(here.commit)
     elif root and (branch := try_git(root, "symbolic-ref", "--short", "HEAD")):
-        here.branches = [branch]
-        here.doubt = _doubt_beside_remote(root, branch, here.commit) if here.clean else UNCOMMITTED
+        here.branches, here.doubt = [branch], _doubt_beside_remote(root, branch, here.commit)
     elif root:
         # Other CI systems check out a commit, and keep the remote's branch that points at it.
         tips = try_git(
             root, "for-each-ref", "--points-at=HEAD", "--format=%(refname:lstrip=3)", "refs/remotes"
         )
-        here.branches, here.doubt = (tips or "").split(), None if here.clean else UNCOMMITTED
+        here.branches = (tips or "").split()
     return here
 
 
@@ -46,7 +44,7 @@ def objection_to(checkout: CheckoutRecord, default: str | None) -> str | None:
     if set(checkout.branches).isdisjoint([default] if default else _USUAL_DEFAULTS):
         here = min(checkout.branches, default="a detached commit")
         return f"this ran on {here}, and not on the default branch"
-    return checkout.doubt
+    return "the checkout had uncommitted changes" if checkout.clean is False else checkout.doubt
 
 
 def _doubt_in_workflow(commit: str | None) -> str | None:

@@ -14,13 +14,14 @@ import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from enum import Enum
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.github.api import ATTEMPTS, Issue, Refused, RepositoryIssues, Unanswered
 from pytest_reproseed.extras.github.markdown import IssueTally, Marked, code, moment
 from pytest_reproseed.extras.github.text import Sighting, ci_run
-from pytest_reproseed.report.checkout import UNCOMMITTED, objection_to
+from pytest_reproseed.report.checkout import objection_to
 from pytest_reproseed.report.model import CheckoutRecord
 from pytest_reproseed.report.summary import printable
 
@@ -122,27 +123,30 @@ class IssueTracker:
             return Filed(
                 IssueAction.LEFT_CLOSED, issue, why="this run is from before it was closed"
             ), sighting
-        objections = [self._why_no_regression(run.report.checkout, issue) for run in later]
+        objections = [
+            self._why_it_proves_nothing(run.report.checkout, issue.closed_at, "the issue was closed")
+            for run in later
+        ]
         if regressions := [run for run, why in zip(later, objections, strict=True) if not why]:
             return Filed(IssueAction.REOPENED, issue, count + 1), _as_one(regressions)
         return Filed(IssueAction.LEFT_CLOSED, issue, why=objections[0]), sighting
 
-    def _why_no_regression(self, checkout: CheckoutRecord | None, issue: Issue) -> str:
-        """Return nothing if a failure in that checkout shows that the default branch has the bug again."""
+    def _why_it_proves_nothing(
+        self, checkout: CheckoutRecord | None, since: datetime | None, event: str
+    ) -> str:
+        """Return nothing if that checkout was the default branch, as it stood at that event or later."""
         if not checkout:
             return "this run does not say where it was made. Minimize again on the default branch"
         if objection := objection_to(checkout, self._repository.default_branch):
             # A report may be a stranger's.
             return printable(objection)
-        if checkout.clean is False:
-            return UNCOMMITTED
         # A clone that was not fetched and a workflow that is run again take an old commit for the branch.
         if not (checkout.commit and (gap := self._repository.gap_to_default_branch(checkout.commit))):
             return ""
         if gap.behind_by:
             return f"this ran at {checkout.commit[:7]}, which is not on the default branch"
-        if issue.closed_at and gap.may_begin_by(issue.closed_at):
-            return f"this ran at {checkout.commit[:7]}, which lacks commits from before the issue was closed"
+        if since and gap.may_begin_by(since):
+            return f"this ran at {checkout.commit[:7]}, which lacks commits from before {event}"
         return ""
 
     def _uncounted(self, sightings: Sequence[Sighting], issue: Issue) -> list[Sighting]:
@@ -160,9 +164,12 @@ class IssueTracker:
         issue = self._find(fingerprint)
         if not issue or issue.state == "closed":
             return Filed(IssueAction.NOTHING, why="it has no open issue")
-        if self._checkout and (objection := objection_to(self._checkout, self._repository.default_branch)):
-            return Filed(IssueAction.LEFT_OPEN, issue, why=objection)
         tally = Marked(issue.body).tally
+        seen = tally.last if tally else issue.created_at
+        if self._checkout and (
+            why := self._why_it_proves_nothing(self._checkout, seen, "the bug was last seen")
+        ):
+            return Filed(IssueAction.LEFT_OPEN, issue, why=why)
         if browsers and tally and (missed := sorted(set(tally.browsers) - browsers)):
             return Filed(IssueAction.LEFT_OPEN, issue, why=f"the test did not run in {', '.join(missed)}")
         # First, or each run that may comment but not close would leave another comment.

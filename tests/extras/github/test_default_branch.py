@@ -42,6 +42,7 @@ def close(repository, clone):
         (["reset -q HEAD~"], {}, "or behind it"),
         (["rm -q app.py"], {}, "uncommitted changes"),
         ([], {"GITHUB_REF": "refs/pull/7/merge"}, "ran on refs/pull/7/merge"),
+        (["rm -q app.py"], PUSH, "uncommitted changes"),
         ([], {"GITHUB_REF": "refs/tags/main"}, "ran on refs/tags/main"),
         ([], PUSH | {"GITHUB_EVENT_NAME": "pull_request_target"}, "a pull request"),
         ([COMMIT], PUSH | {"GITHUB_EVENT_NAME": "workflow_run"}, "another commit"),
@@ -115,6 +116,15 @@ def test_a_commit_that_may_lack_the_fix_reopens_nothing(days, gap, action, githu
     path = f"/repos/{REPO}/compare/{ON_MAIN['commit']}...main"
     github.told[path] = {"commits": lacking, "total_commits": len(days), **gap}
     assert IssueTracker(repository).file(sighting(6)).action is action
+
+
+@pytest.mark.parametrize(("month", "state"), [(2, "open"), (4, "closed")])
+def test_a_pass_at_a_commit_that_may_lack_the_bug_closes_nothing(month, state, clone, github, repository):
+    lacking = {"commit": {"committer": {"date": f"2026-0{month}-01T00:00:00Z"}}}
+    path = f"/repos/{REPO}/compare/{git(clone, 'rev-parse', 'HEAD')}...main"
+    github.told[path] = {"commits": [lacking], "total_commits": 1}
+    close(repository, clone)
+    assert github.issues[1]["state"] == state
 
 
 def test_a_report_names_the_checkout_as_it_was_before_the_tests(project):
