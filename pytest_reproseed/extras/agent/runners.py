@@ -37,7 +37,7 @@ from pytest_reproseed.extras.agent.sandbox_mounts import (
     outermost,
     programs_in,
 )
-from pytest_reproseed.extras.agent.secret_files import secret_files_in
+from pytest_reproseed.extras.agent.secret_files import secret_files_in, secret_files_of_library
 from pytest_reproseed.extras.agent.store import AgentSettings, Store
 from pytest_reproseed.extras.agent.worktree import Linked, StartingFiles, prepare_worktree, to_hide
 from pytest_reproseed.extras.bundle.workspace import ReplayOptions
@@ -336,7 +336,13 @@ class OwnRunSandboxRunner(SandboxRunner):
         # In a container this machine's programs may be built for another system.
         self._has_programs = self._sandbox.backend.startswith("bubblewrap")
         if self._has_programs:
-            self._lend([*lent, *self._programs(env)], linked)
+            libraries = self._libraries(env)
+            self._lend([*lent, *self._programs(env), *libraries], linked)
+            for folder in outermost(path for path in libraries if not path.is_relative_to(checkout)):
+                secrets = to_hide(folder, secret_files_of_library(folder))
+                # The checkout may lie in such a folder, and has its own stand-ins.
+                kept = (checkout, *settings.lent)
+                self._cover([path for path in secrets if not any(map(path.is_relative_to, kept))])
             self._keep_login_shell()
         else:
             self._lend(lent, linked)
@@ -344,10 +350,13 @@ class OwnRunSandboxRunner(SandboxRunner):
 
     def _programs(self, env: dict[str, str]) -> list[Path]:
         program = Path(require_program(self._run, self.root, self._checkout))
-        libraries = [*env.get("PYTHONPATH", "").split(os.pathsep), *environment.editable_folders()]
         found = programs_in(env["PATH"].split(os.pathsep), self._checkout)
         found += () if program.is_relative_to(self.root) else installation_of(program)
-        return found + [Path(name) for name in libraries if name and not Path.home().is_relative_to(name)]
+        return found
+
+    def _libraries(self, env: dict[str, str]) -> list[Path]:
+        names = [*env.get("PYTHONPATH", "").split(os.pathsep), *environment.editable_folders()]
+        return [Path(name) for name in names if name and not Path.home().is_relative_to(name)]
 
     def _lend(self, paths: Sequence[Path], linked: Linked) -> None:
         checkout = self._checkout
@@ -370,7 +379,7 @@ class OwnRunSandboxRunner(SandboxRunner):
         return to_hide(self._checkout, secret_files_in(self._checkout, name))
 
     def _cover(self, secrets: Sequence[Path]) -> None:
-        """The worktree has no link to them, but their folder is mounted whole at its own path."""
+        """Hide these, whose folder is mounted whole at its own path."""
         empty_file, empty_folder = self._put("empty", ""), self._door / "nothing"
         empty_folder.mkdir(exist_ok=True)
         empty_folder.chmod(0o755)

@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from pytest_reproseed.extras.sandbox.model import MIB
+from pytest_reproseed.git import try_git
 from pytest_reproseed.scrub.secret_names import is_secret_path
 
 _SITES = ("site-packages", "dist-packages")
@@ -49,7 +50,21 @@ def secret_files_in(checkout: Path, folder: str) -> list[str]:
     return sorted(name for name in names if not any(spares(checkout / name) for spares in spared))
 
 
-def _named_like_secrets(checkout: Path, top: str) -> Iterator[str]:
+def secret_files_of_library(folder: Path) -> list[str]:
+    """Return those of another project that Python imports from, by their paths from its folder.
+
+    Its modules and tracked files are its code. Its installed packages are not searched, as that would slow each replay.
+    """
+    if _is_a_store(folder):
+        return []
+    names = _named_like_secrets(folder, ".", skips_packages=True)
+    found = {name[2:] for name in names if "/." in name or not name.endswith(_CODE)}
+    if found:
+        found -= set((try_git(folder, "ls-files", "-z") or "").split("\0"))
+    return sorted(name for name in found if not _has_only_certificates(folder / name))
+
+
+def _named_like_secrets(checkout: Path, top: str, *, skips_packages: bool = False) -> Iterator[str]:
     """Each replay does this for all of `node_modules`, so it asks for no file's status and judges few names."""
     folders = [top]
     while folders:
@@ -58,7 +73,8 @@ def _named_like_secrets(checkout: Path, top: str) -> Iterator[str]:
         with suppress(OSError), os.scandir(f"{checkout}/{folder}") as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
-                    folders += [f"{folder}/{entry.name}"] * (entry.name != ".git")
+                    is_skipped = entry.name == ".git" or (skips_packages and _is_a_store(Path(entry)))
+                    folders += [] if is_skipped else [f"{folder}/{entry.name}"]
                 elif is_secret or entry.name[0] == "." or not entry.name.endswith(_CODE):
                     name = f"{folder}/{entry.name}"
                     if is_secret_path(name) and os.path.isfile(entry):

@@ -126,6 +126,19 @@ def test_a_large_ignored_folder_keeps_its_packages_and_loses_its_secrets(repo, m
     assert all((repo.path / name).stat().st_size for name in SECRET)
 
 
+def test_another_project_on_the_python_path_lends_its_code_and_not_its_secrets(repo, make_repo, monkeypatch):
+    library = make_repo("library")
+    library.write("test.key", "x")
+    library.commit()
+    for name in (".env", "secrets/new.py", "secrets/db"):
+        library.write(name, "x = 1\n")
+    monkeypatch.setenv("PYTHONPATH", str(library.path))
+    repo.record()
+    names = (".env", "secrets/db", "secrets/new.py", "test.key")
+    repo.save(*(f"command:test -s $PYTHONPATH/{name}" for name in names))
+    assert [found["holds"] for found in repo.json("run", "run")["assertions"]] == [False, False, True, True]
+
+
 def test_a_secret_file_that_came_after_the_recording_is_not_given_to_a_replay(repo):
     repo.write("build/tool.cfg", "x")
     repo.record()
