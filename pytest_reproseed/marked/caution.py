@@ -17,6 +17,7 @@ from pytest_reproseed.marked.instrument import Place
 from pytest_reproseed.marked.names import names_of
 from pytest_reproseed.marked.outline import Statement
 from pytest_reproseed.marked.steps import StepTable
+from pytest_reproseed.runtime.faults import KINDS
 
 _PURE = set(vars(builtins)) - {"next", "exec", "eval", "open", "input", "setattr", "delattr"}
 _ONLY_COMPARES = re.compile(r"self\.assert(?!Raises|Warns|Logs|NoLogs)[A-Z]\w*|(pytest\.)?approx")
@@ -172,7 +173,8 @@ def waits_in(run: Visits) -> set[Place]:
 def after_a_broken_request(table: StepTable, steps: Steps) -> list[int]:
     """A correct app fails too while its requests do, so passing without that fault vouches for no later step."""
     faults = {step: table.steps[step].statement.fault for step in steps}
-    broken = min((step for step in steps if faults[step] in ("fail", "offline")), default=len(table.steps))
+    breaking = {name for name, kind in KINDS.items() if kind.breaks_a_request}
+    broken = min((step for step in steps if faults[step] in breaking), default=len(table.steps))
     return [step for step in steps if step > broken and faults[step] in (None, "offline")]
 
 

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pytest_reproseed.marked.source import Function, Source, is_docstring
+from pytest_reproseed.runtime.faults import KINDS
 from pytest_reproseed.subject.python_source import span
 
 _KEEP = re.compile(r"#\s*reproseed:\s*keep\b")
-_FAULT = re.compile(
-    r"reproseed_network\.(delay|delay_request|delay_messages|fail|offline|throttle"
-    r"|stretch_timers|slow_animations)\("
-)
+_NETWORK_CALL = re.compile(r"reproseed_network\.(\w+)\(")
 _TRY = (ast.Try, getattr(ast, "TryStar", ast.Try))
 
 
@@ -64,8 +62,8 @@ class Statement:
     @property
     def fault(self) -> str | None:
         """Return the name of the fault that it adds, such as `delay`."""
-        found = _FAULT.match(self.text) if self.call else None
-        return found[1] if found else None
+        found = _NETWORK_CALL.match(self.text) if self.call else None
+        return found[1] if found and found[1] in KINDS else None
 
     @property
     def milliseconds(self) -> ast.Constant | None:

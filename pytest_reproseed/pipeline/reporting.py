@@ -30,7 +30,6 @@ from pytest_reproseed.report.model import (
     TimelineRecord,
     UnreplayedRecord,
 )
-from pytest_reproseed.runtime.faults import Fault as Provocation
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scrub.volatile import fingerprint
 from pytest_reproseed.subject.protocol import Replay, StepLabel, Waiting
@@ -246,7 +245,7 @@ def _is_raced(activity: Activity, replay: Replay) -> bool:
 
 def _activities(replay: Replay, raced: set[str]) -> list[ActivityRecord]:
     """If there are too many, those that a fault slowed come first, and then the latest."""
-    faults = [fault for fault in replay.options.faults.values() if isinstance(fault, Provocation)]
+    faults = replay.options.faults.values()
     slowed = {activity for fault in faults for activity in fault.late_in(replay)}
     telling = [
         activity

@@ -16,8 +16,7 @@ from pytest_reproseed.engine.result import Misled, NotReliable, Status, Stop, Un
 from pytest_reproseed.provoke.diagnosis import patience
 from pytest_reproseed.provoke.provoker import Provoked, Provoker
 from pytest_reproseed.provoke.suspects import Suspects, activities_of, raced_at
-from pytest_reproseed.runtime.faults import Fault as Provocation
-from pytest_reproseed.runtime.faults import SlowAnimations
+from pytest_reproseed.runtime.faults import Fault
 from pytest_reproseed.subject.protocol import Flakiness, OwnRun, Replay, Target, blocked_hint
 from pytest_reproseed.subject.replays import Replays, records_of
 
@@ -57,7 +56,7 @@ class Reproduction:
         return self.is_reliable and not self.provoked
 
     @property
-    def faults(self) -> Mapping[int, Provocation]:
+    def faults(self) -> Mapping[int, Fault]:
         """Return the faults that we have added, by their steps."""
         return self.provoked.faults if self.provoked else {}
 
@@ -308,14 +307,12 @@ class Reproducer:
         status = Status.FLAKY_BASELINE if self._measured().bug else Status.NO_FAILURE
         return Stop(status, f"{difference} Probably state leaks from one run into the next. {_RESET}")
 
-    def _is_wanted(self, replay: Replay, faults: Sequence[Provocation]) -> bool:
+    def _is_wanted(self, replay: Replay, faults: Sequence[Fault]) -> bool:
         """Return whether a failure under those faults is the one that the test has by itself."""
         signature = replay.outcome.signature
         if not (target := self._target()):
             return self._own_failure.is_at(signature) if self._own_failure else True
-        # Which answer comes last decides the value, and a few replays do not show every order.
-        # Likewise, what is read from a slowed animation is not what was read from the plain one.
-        reorders = any(fault.reorders or isinstance(fault, SlowAnimations) for fault in faults)
+        reorders = any(fault.reorders for fault in faults)
         return kind_of(signature) == kind_of(target.bug.signature) and (
             reorders or target.has_values(signature)
         )

@@ -81,7 +81,7 @@ class Provoker:
         seconds = _PROBING_SECONDS + _PROBING_RUNS * seconds_a_run if seconds_a_run else float("inf")
         deadline = ledger.elapsed + seconds
         for faults in suspects.raced()[:_MOST_IF_IT_ALWAYS_FAILS] if self._always_fails else suspects:
-            if faults in self._seen:
+            if faults in self._seen or not all(map(self._replays.subject.listing.can_add, faults)):
                 continue
             self._seen.add(faults)
             # A page with many requests would otherwise never get to its timers, or to the slow CPU.

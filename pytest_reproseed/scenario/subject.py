@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import get_args
 
 import pytest
 from pydantic import ConfigDict, TypeAdapter
@@ -96,6 +97,7 @@ class ScenarioSubject:
             >= _WORTH_SKIPPING_SECONDS,
             replay_at_once=self._replay_at_once if wants_copies and not why_not else None,
             is_isolated=scenario.target.isolated,
+            can_add=_has_a_step,
             notes=[f"No copies of the app were run side by side, because {why_not}."] if why_not else [],
         )
 
@@ -255,6 +257,11 @@ def _as_step(fault: Fault) -> AnyStep:
     method, options = fault.call()
     keys = {to_camel(name): value for name, value in options.items()}
     return _STEP.validate_python({"id": fault.id, "kind": to_camel(method), **keys})
+
+
+def _has_a_step(fault: Fault) -> bool:
+    kinds = (get_args(step.model_fields["kind"].annotation) for step in get_args(AnyStep))
+    return any(to_camel(fault.name) in names for names in kinds)
 
 
 def _timed(step: AnyStep) -> Timed | None:

@@ -97,6 +97,8 @@ class Listing:
     is_isolated: bool = False
     """Another process can run its test while this one replays."""
     repairer: "Repairer | None" = None
+    can_add: Callable[[Fault], bool] = lambda fault: True
+    """It says whether the subject can be replayed and written with that fault."""
     notes: Sequence[str] = ()
 
 
