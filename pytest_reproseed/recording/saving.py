@@ -30,6 +30,7 @@ from pytest_reproseed.runtime.target import Launched
 from pytest_reproseed.scenario.loader import load, require_scenario_name
 from pytest_reproseed.scenario.model import seen_from
 from pytest_reproseed.scrub.redaction import redact, redact_unmistakable
+from pytest_reproseed.scrub.secret_names import is_secret_path
 
 _WAYS_TO_RESET = (
     "add our middleware, a reset.command or a reproseed_reset fixture (docs/preparing-an-app.md)."
@@ -247,6 +248,10 @@ def save(draft: ScenarioDraft, path: Path, setup: AppSetup | None = None) -> Sav
             place = path.parent / uploads[name]
             if content is None:
                 draft.warn(f"the uploaded file is not in the recording. Put it at {place}.")
+            elif _is_secret_upload(name, content):
+                draft.warn(
+                    f"an uploaded file looks secret, and was not copied. Put it or a stand-in at {place}."
+                )
             else:
                 write_atomically(place, content)
         _require_loads(text, path)
@@ -266,6 +271,12 @@ def save(draft: ScenarioDraft, path: Path, setup: AppSetup | None = None) -> Sav
     ]
     warnings = [_printable(redact(warning)) for warning in draft.warnings]
     return Saved(path, len(steps), draft.oracle["id"], variables, warnings, advice)
+
+
+def _is_secret_upload(key: str, content: bytes) -> bool:
+    """The copy would lie beside the scenario, and be committed with it."""
+    text = content.decode(errors="replace")
+    return is_secret_path(re.split(r"[/\\]", key)[-1]) or redact_unmistakable(text) != text
 
 
 def _upload_places(draft: ScenarioDraft, path: Path) -> dict[str, str]:

@@ -291,6 +291,23 @@ def test_an_upload_is_kept_and_a_drag_is_named(studio):
     assert studio.saved.warnings == ["a drag from #from was left out."]
 
 
+def test_an_upload_that_looks_secret_is_not_copied(studio):
+    files = {
+        ".env": "MODE=on",
+        "notes.txt": "ghp_" + "a1B2" * 9,
+        "deploy": "-----BEGIN PRIVATE KEY-----\n" + "MIIa1B2c" * 8 + "\n-----END PRIVATE KEY-----\n",
+        "cv.txt": "Ada",
+    }
+    page = studio.show('<input type="file" id="cv" multiple>')
+    payloads = [
+        {"name": name, "mimeType": "text/plain", "buffer": text.encode()} for name, text in files.items()
+    ]
+    page.set_input_files("#cv", payloads)
+    assert len(studio.steps()[0][2]) == 4
+    assert [path.name for path in studio.path.with_name("visit.files").iterdir()] == ["cv.txt"]
+    assert ["looks secret" in warning for warning in studio.saved.warnings] == [True] * 3
+
+
 def test_a_clean_visit_to_an_open_page_says_so_and_replaces_nothing(tab, tmp_path):
     tab.goto("/?a=1")
     with Recorder(tab) as recorder:
