@@ -67,14 +67,16 @@ class Emitter:
         roots = {path[0], *classes[:1], *self._fixtures(), *ours}
         source = pruned(_importing_pytest(source), roots, self._is_test)
         source = others_switched_off(source, item, self._is_test)
+        # Only a result has a docstring. Nobody reads a candidate, so it is not worth the formatter's time.
+        laid_out = self._laid_out if extras.docstring else str
         # Laid out first, so that a noqa comment lands on the line where its name stays.
-        source = excusing_unused_names(Source(self._laid_out(source.text)), path, self._function)
-        text = self._laid_out(_documented(source, extras.docstring))
+        source = excusing_unused_names(Source(laid_out(source.text)), path, self._function)
+        text = laid_out(_documented(source, extras.docstring))
         uses_ours = any(name in item.fixturenames or name in source.text for name in FIXTURES)
         if not (style.standalone and uses_ours):
             return text, unnarrowed
         if style.allow and "REPROSEED_TARGET" not in source.text:
-            text = self._laid_out(f'{text}\n\nREPROSEED_TARGET = {{"allow": {literal(style.allow)}}}\n')
+            text = laid_out(f'{text}\n\nREPROSEED_TARGET = {{"allow": {literal(style.allow)}}}\n')
         return f"{text}\n\n{runtime_copy()}", unnarrowed
 
     def _laid_out(self, text: str) -> str:
