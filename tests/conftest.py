@@ -16,7 +16,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _clean_environment() -> Iterator[None]:
+def _clean_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     """A developer's own settings and keys must not reach the tests. The browser that they chose may."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
@@ -25,6 +25,8 @@ def _clean_environment() -> Iterator[None]:
         # With no bytecode kept, each of the hundreds of child processes would compile the plugins again.
         for name in ("FIXED", "PORT", "PYTHONDONTWRITEBYTECODE"):
             patch.delenv(name, raising=False)
+        # The same goes for Playwright's driver.
+        patch.setenv("NODE_COMPILE_CACHE", str(tmp_path_factory.mktemp("node")))
         patch.setenv("PYTHONPATH", str(FOR_CHILDREN), prepend=os.pathsep)
         yield
 

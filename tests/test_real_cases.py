@@ -70,6 +70,23 @@ def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags,
     assert 0 < actions_when_fixed(emitted) <= actions_when_fixed(most)
 
 
+@pytest.mark.timeout(1500)
+def test_a_race_in_a_third_party_widget_is_brought_out(project, monkeypatch):
+    install(project, "autocomplete_stale_response", monkeypatch)
+    project.make_few_runs()
+    # With no dice in the server, the failure comes by the fault alone.
+    server = (project.path / "conftest.py").read_text()
+    project.write("conftest.py", server.replace("dice.uniform(*LATENCY_SECONDS)", "0"))
+
+    project.minimize("--reproseed-no-artifacts")
+    report = project.report()
+    assert (report["status"], report["finding"]) == ("verified-one-minimal", "app-race")
+    assert len(report["keptStepIds"]) <= 8
+    repeated = (*project.emitted(), "-p", "repeat")
+    assert project.pytest(*repeated).outcomes == {"failed": 5}
+    assert project.pytest(*repeated, env={"FIXED": "1"}).outcomes == {"passed": 5}
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize(
