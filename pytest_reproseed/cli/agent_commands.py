@@ -52,7 +52,7 @@ from pytest_reproseed.extras.bundle.checks import passed
 from pytest_reproseed.extras.bundle.export import Severity, scan
 from pytest_reproseed.extras.bundle.format import SOURCE
 from pytest_reproseed.extras.bundle.reading import open_bundle
-from pytest_reproseed.extras.bundle.text import some
+from pytest_reproseed.extras.bundle.sanitizing import some
 from pytest_reproseed.scrub.redaction import redact, redact_code
 
 _SHOWN = 10

@@ -19,9 +19,9 @@ from pytest_reproseed.extras.bundle.export import Export, Severity, scan
 from pytest_reproseed.extras.bundle.format import ONLY_DAMAGE, is_bundle
 from pytest_reproseed.extras.bundle.reading import read_bundle
 from pytest_reproseed.extras.bundle.replay import ReplaySummary, replay_bundle, verify
+from pytest_reproseed.extras.bundle.sanitizing import some
 from pytest_reproseed.extras.bundle.snapshot import take_snapshot
 from pytest_reproseed.extras.bundle.source import root_for, take_source
-from pytest_reproseed.extras.bundle.text import some
 from pytest_reproseed.extras.bundle.workspace import Replayed, ReplayOptions, Verdict
 from pytest_reproseed.extras.bundle.writing import Draft, check_destination
 from pytest_reproseed.extras.sandbox.model import MIB, Limits

@@ -11,7 +11,7 @@ from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.writing import check_destination
 from pytest_reproseed.extras.from_issue.bundled import PATCH, CandidateReport, facts
 from pytest_reproseed.extras.from_issue.candidate import FEWEST_RUNS, MOST_RUNS
-from pytest_reproseed.extras.from_issue.commits import Clone
+from pytest_reproseed.extras.from_issue.commit_tree import Clone
 from pytest_reproseed.extras.from_issue.generators import PROVIDERS, CommandGenerator, Generator, GivenFile
 from pytest_reproseed.extras.from_issue.reproduction import Pinned, Reproduction, default_place
 from pytest_reproseed.extras.from_issue.request import LinkedIssue

@@ -24,7 +24,8 @@ from pytest_reproseed.marked.names import names_of, parameters
 from pytest_reproseed.marked.source import Function, Located, Source, is_docstring
 from pytest_reproseed.runner.internals import fixture_definitions
 from pytest_reproseed.runner.messages import ExpectedException
-from pytest_reproseed.subject.protocol import Fault, Style
+from pytest_reproseed.runtime.faults import Fault
+from pytest_reproseed.subject.protocol import Style
 from pytest_reproseed.subject.python_source import formatted, literal, span
 from pytest_reproseed.subject.standalone import FIXTURES, MARK, runtime_copy
 

@@ -8,6 +8,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from pytest_reproseed.report.comparison import SEPARATOR, SWAPPED, UNKNOWN
+from pytest_reproseed.runner.internals import parts_of_the_assertion
 
 _OPPOSITES = {"==": "!=", "is": "is not", "in": "not in"}
 _OPPOSITES |= {opposite: operator for operator, opposite in _OPPOSITES.items()}
@@ -44,10 +45,7 @@ def negated_value(frame: FrameType, line: int) -> object:
         case ast.UnaryOp(ast.Not(), ast.Name(name)):
             return {**frame.f_globals, **frame.f_locals}.get(name)
         case ast.UnaryOp(ast.Not(), operand) if not isinstance(operand, ast.BoolOp):
-            # pytest keeps each part of the assertion in a numbered variable, and the whole in the last.
-            variables = frame.f_locals.items()
-            parts = {int(name[10:]): part for name, part in variables if name.startswith("@py_assert")}
-            values = [parts[number] for number in sorted(parts) if parts[number] is not None]
+            values = parts_of_the_assertion(frame)
             return values[-2] if len(values) > 1 else None
     return None
 

@@ -11,9 +11,10 @@ from pytest_reproseed.marked.names import names_of
 from pytest_reproseed.marked.outline import Statement
 from pytest_reproseed.marked.source import Edit, Located, Source
 from pytest_reproseed.marked.steps import StepTable
+from pytest_reproseed.runtime.faults import Fault
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scrub.volatile import is_volatile_part
-from pytest_reproseed.subject.protocol import Fault, Replay, WaitPoint
+from pytest_reproseed.subject.protocol import Replay, WaitPoint
 from pytest_reproseed.subject.python_source import formatted, literal, span
 
 _STATES = {

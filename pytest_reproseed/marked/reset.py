@@ -1,102 +1,113 @@
-"""Tell whether a test's fixtures reset its app.
+"""Find out whether a test's fixtures reset its app, by watching what they send.
 
-A server cannot be asked whether it is clean, and a fixture that signs in or seeds data talks to it just as a reset
-does. So a fixture counts only if its code erases something, or its name says "reset". In doubt the result is `unconfirmed`.
+A server cannot be asked whether it is clean, and a fixture that signs in or seeds data talks to it just as a reset does.
+So only a request, a query or a command that erases data counts. In doubt the result is `unconfirmed`.
 """
 
-import inspect
+import os
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
 
-import pytest
-
-from pytest_reproseed.runner.item import HOLD_NO_APP
+from pytest_reproseed.subject.protocol import Reset
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_ERASING = frozenset(
-    [
-        "clean",
-        "clear",
-        "delete",
-        "drop",
-        "flushall",
-        "flushdb",
-        "purge",
-        "reset",
-        "restore",
-        "truncate",
-        "wipe",
-    ]
+_ERASING = frozenset(["clean", "cleanup", "clear", "flush", "purge", "reset", "restore", "truncate", "wipe"])
+_SIGNING_IN = re.compile(r"session|token|auth|password|(log|sign)[_-]?(in|out)", re.IGNORECASE)
+_QUERY = re.compile(
+    r"(?im)(^|;)\s*(truncate\b|drop\s+(table|schema|database)\b|delete\s+from\s+(?P<table>\S+?)\s*(;|\Z)|flush(db|all)\Z)"
 )
-# `clear` alone empties a field or a list. The others name what lives in the browser or in the test, or a form.
-_NOT_THE_APP = re.compile(
-    r"^clear$|cookie|storage|indexeddb|permission|cache|mock|drag|password|dropdown", re.IGNORECASE
-)
-_METHODS = (
-    "setUp", "tearDown", "asyncSetUp", "asyncTearDown",
-    "setup_method", "teardown_method", "setup_function", "teardown_function",
-)  # fmt: skip
+_AROUND_THE_PATH = re.compile(r"^\w+://[^/]*|\?.*")
+_ONE_RECORD = re.compile(r"(?<!/)/[^/]*\d[^/]*/?$|\?")
+# Each client's requests pass through one of these functions.
+_HTTP_CLIENTS = {
+    "http": ("putrequest",),
+    "httpx": ("build_request",),
+    "aiohttp": ("_request",),
+    "playwright": ("fetch", "get", "post", "put", "delete"),
+}
+_DEFAULT_PORTS = ("5432", "3306", "1521", "mysqld.sock", "mysql.sock")
 
 
-def is_reset_by(fixtures: Iterable[pytest.FixtureDef[Any]], item: pytest.Function) -> bool:
-    """Return whether anything that runs anew for each replay erases data. `fixtures` are those that a replay used."""
-    fresh = [fixture for fixture in fixtures if fixture.scope == "function"]
-    # Django empties its test database, or rolls it back.
-    if hasattr(item.cls, "_fixture_teardown") or any(
-        fixture.argname == "_django_db_helper" for fixture in fresh
-    ):
-        return True
-    own = [fixture for fixture in fresh if not _is_plumbing(fixture)]
-    methods = [getattr(owner, name, None) for owner in (item.cls, item.module) for name in _METHODS]
-    texts = _texts([*(fixture.func for fixture in own), *methods], item.config.rootpath)
-    names = [fixture.argname for fixture in own if "reset" in fixture.argname.split("_")]
-    return any(map(_says_it_erases, [*names, *texts]))
+class ResetWatch:
+    def __init__(self) -> None:
+        self.reset: Reset | None = None
+        """Django's own does not count here, since it clears less."""
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """No audit event tells of a query, and a driver may be written in C, so every call is looked at."""
+        profiler = sys.getprofile()
+        sys.setprofile(self._hear)
+        try:
+            yield
+        finally:
+            sys.setprofile(profiler if callable(profiler) else None)
+
+    def note_request(self, method: str, url: str) -> None:
+        path = _AROUND_THE_PATH.sub("", url)
+        is_a_collection = bool(path) and not _ONE_RECORD.search(url)
+        if (
+            (method.upper() == "DELETE" and is_a_collection) or _says_it_erases(path)
+        ) and not _SIGNING_IN.search(path):
+            self.reset = Reset(f"{method.upper()} {path}")
+
+    def _hear(self, frame: FrameType, event: str, called: object) -> None:
+        if event == "c_call" and getattr(called, "__name__", "").startswith("execute"):
+            # The arguments of a C function cannot be seen, but its caller holds them.
+            code = frame.f_code
+            self._note_queries(
+                frame, [*frame.f_locals.values(), *code.co_consts, *map(frame.f_globals.get, code.co_names)]
+            )
+        elif event == "call":
+            name, package = frame.f_code.co_name, _module_of(frame).partition(".")[0]
+            if name in _HTTP_CLIENTS.get(package, ()):
+                given = frame.f_locals
+                url = given.get("url") or given.get("str_or_url") or given.get("url_or_request") or ""
+                self.note_request(str(given.get("method") or name), str(url))
+            elif (package, name) == ("subprocess", "_execute_child"):
+                self._note_command(list(_texts([frame.f_locals["args"]])))
+            elif package == "pymongo" and name in ("drop", "drop_collection", "drop_database", "delete_many"):
+                self.reset = Reset(name)
+            elif "execute" in name:
+                self._note_queries(frame, list(frame.f_locals.values()))
+
+    def _note_command(self, arguments: list[str]) -> None:
+        # A folder can have any name, such as that of the test.
+        words = [os.path.basename(word) for argument in arguments for word in argument.split()]
+        if any(map(_says_it_erases, words)) or any(map(_QUERY.search, arguments)):
+            self.reset = Reset(" ".join(words[:6]))
+
+    def _note_queries(self, frame: FrameType, values: list[object]) -> None:
+        for query in filter(None, map(_QUERY.search, _texts(values))):
+            is_djangos = any(
+                _module_of(caller).startswith("django.test") for caller, _ in traceback.walk_stack(frame)
+            )
+            if not (is_djangos or _SIGNING_IN.search(query["table"] or "")):
+                self.reset = Reset(" ".join(query.string[query.start(2) :].split()[:3]))
 
 
-def _is_plumbing(fixture: pytest.FixtureDef[Any]) -> bool:
-    """A plugin's private autouse fixtures are there in every project that has it installed."""
-    module = fixture.func.__module__
-    return module.startswith(HOLD_NO_APP) or (
-        fixture.argname.startswith("_") and module.startswith("pytest_")
+def by_django() -> Reset:
+    """Django clears its own databases, and no other server."""
+    databases = sys.modules["django.conf"].settings.DATABASES.values()
+    return Reset(
+        "Django", (*_DEFAULT_PORTS, *(str(port) for found in databases if (port := found.get("PORT"))))
     )
 
 
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
 def _says_it_erases(text: str) -> bool:
-    words = {word.lower() for word in _WORD.findall(text)}
-    return not _ERASING.isdisjoint(words) and not _NOT_THE_APP.search(text)
+    return not _ERASING.isdisjoint(word.lower() for word in _WORD.findall(text))
 
 
-def _texts(functions: list[object], root: Path) -> Iterator[str]:
-    """Yield the names and strings in those functions, and in the project's functions and constants that they use."""
-    seen: set[FunctionType] = set()
-    while functions:
-        function = inspect.unwrap(getattr(found := functions.pop(), "__func__", found))  # type: ignore[arg-type]
-        if not isinstance(function, FunctionType) or function in seen:
-            continue
-        seen.add(function)
-        names = [name for code in _code_in(function.__code__) for name in code.co_names]
-        used = [function.__globals__.get(name) for name in names]
-        used += [
-            vars(module).get(name) for module in used if isinstance(module, ModuleType) for name in names
-        ]
-        used += [value for code in _code_in(function.__code__) for value in code.co_consts]
-        # A list or tuple of constants is compiled into one.
-        used += [part for value in used if isinstance(value, tuple) for part in value]
-        yield from names
-        yield from (value for value in used if isinstance(value, str) and value != function.__doc__)
-        functions += [value for value in used if isinstance(value, FunctionType) and _is_own(value, root)]
-
-
-def _code_in(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_in(constant)
-
-
-def _is_own(function: FunctionType, root: Path) -> bool:
-    path = Path(function.__code__.co_filename)
-    return path.is_relative_to(root) and "site-packages" not in path.parts
+def _texts(values: list[object]) -> Iterator[str]:
+    """A command and Redis's queries come as lists of words."""
+    for value in values:
+        parts = value if type(value) in (list, tuple) else [value]
+        yield from (part for part in parts if type(part) is str)  # type: ignore[attr-defined]

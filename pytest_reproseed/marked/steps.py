@@ -9,7 +9,8 @@ from pytest_reproseed.marked.instrument import Loop, Place, Selection
 from pytest_reproseed.marked.names import Providers
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import is_plain_display
-from pytest_reproseed.subject.protocol import StepLabel, Timed
+from pytest_reproseed.runtime.faults import Timed
+from pytest_reproseed.subject.protocol import StepLabel
 
 # Beyond this a loop is a load generator, and is kept or deleted whole.
 _MOST_ITERATIONS = 1000

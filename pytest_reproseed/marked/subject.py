@@ -4,7 +4,7 @@ import inspect
 import unittest
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from urllib.parse import urlsplit
 
 from pytest_reproseed.browser.calls import CallKind, Caps
@@ -33,17 +33,18 @@ from pytest_reproseed.marked.parallel import ParallelReplays
 from pytest_reproseed.marked.record import record_of_file, record_of_run, target_place
 from pytest_reproseed.marked.repair import BodyRepairer
 from pytest_reproseed.marked.replay import BodyRun, BodyRunner, aimed_elsewhere
-from pytest_reproseed.marked.reset import is_reset_by
+from pytest_reproseed.marked.reset import ResetWatch, by_django
 from pytest_reproseed.marked.same_failure import OwnFailure, likeness_of
 from pytest_reproseed.marked.source import Source, locate
 from pytest_reproseed.marked.steps import StepTable
 from pytest_reproseed.runner.child import Children
+from pytest_reproseed.runner.internals import is_reset_by_django
 from pytest_reproseed.runner.item import ItemRunner, error_text
 from pytest_reproseed.runner.messages import ExpectedException, Instructions
+from pytest_reproseed.runtime.faults import Fault
 from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.subject.emitted import xfail_marker
 from pytest_reproseed.subject.protocol import (
-    Fault,
     Flakiness,
     InnerStep,
     Listing,
@@ -90,7 +91,7 @@ class MarkedSubject:
         own = OwnFailure.of(item, ending.call, self._body_runner.outline, comparisons)
         options = ReplayOptions(waiting=Waiting.UNTIL_IDLE if own.failed and not real_time else Waiting.FULL)
         run = _first_run(self._body_runner, options)
-        self._reset = Reset.PROBABLE if is_reset_by(runner.fixtures_used, item) else Reset.NONE
+        self._is_reset_by_django = is_reset_by_django(item, runner.fixtures_used)
         self._table = StepTable(self._body_runner.outline, run.loops)
         problem = self._table.problem()
         first = record_of_run(run, self._table, problem.everything, options)
@@ -105,7 +106,22 @@ class MarkedSubject:
             replay_at_once=parallel.run if workers.are_possible else None,
             lanes=parallel.lanes if workers.are_possible else None,
             repairer=BodyRepairer(self._located, self._table, self._whole_test),
+            find_reset=cache(self._find_reset),
         )
+
+    def _find_reset(self) -> Reset | None:
+        watch = ResetWatch()
+        no_steps = partial(
+            self._body_runner.run, Selection(frozenset(), {}), ReplayOptions(), is_candidate=True
+        )
+        # Wider fixtures may have been ended for a child, and what they do once is no reset.
+        no_steps()
+        with watch.watching():
+            exchanges = no_steps().exchanges
+        for sent in exchanges:
+            if sent.is_write or sent.navigates:
+                watch.note_request(sent.method, sent.target)
+        return watch.reset or (by_django() if self._is_reset_by_django else None)
 
     def labels(self, times: Mapping[int, float]) -> list[StepLabel]:
         return self._table.labels(times)
@@ -188,7 +204,7 @@ class MarkedSubject:
             helpers={step: inner for run in failing for step, inner in self._helpers(run)},
             never_repeats=likeness.never_repeats(),
             growth=f"at line {place.statement.line}, {how}" if (how := likeness.leak()) else None,
-            reset=self._reset,
+            is_surely_reset=False,
             waits=frozenset(pinned(wait for run in failing for wait in caution.waits_in(run))) & set(start),
             pins=pins,
             good_build_pins=pinned(wait for run in failing for wait in caution.wait_for_a_read(run)),

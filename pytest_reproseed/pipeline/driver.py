@@ -36,7 +36,7 @@ from pytest_reproseed.runner.item import ItemRunner
 from pytest_reproseed.runner.progress import Progress
 from pytest_reproseed.scrub.redaction import redact_known
 from pytest_reproseed.subject.emitted import describe, origin_of_item, repeats_for
-from pytest_reproseed.subject.protocol import Subject, Waiting, WriteOptions, Written
+from pytest_reproseed.subject.protocol import Reset, Subject, Waiting, WriteOptions, Written
 from pytest_reproseed.subject.replays import Replays
 
 _NO_DEFECT_TEST = "A failure that comes only sometimes cannot be asserted, so this is a regression test and not a defect test."
@@ -245,12 +245,20 @@ class Driver:
         # The long test has its calls as they were.
         inlined, replays.inlined = replays.inlined, {}
         files = Files(test.failing_file, partial(self._source, whole, test.runs))
-        if leak := lasting_state(self._runner.item, self._children, replays, run, files, self._good_build):
+        state = lasting_state(
+            self._runner.item, self._children, replays, run, files, self._good_build, self._find_reset
+        )
+        if state.leak:
             # The fingerprint is not to depend on steps that only caution keeps.
             replays.scene = (scene.route, scene.seam) if (scene := replays.scene_of(result)) else None
-            return despite_a_leak(result, whole, leak, reproduction.target)
+            return despite_a_leak(result, whole, state.leak, reproduction.target)
         replays.inlined = inlined
+        self._remarks += Remarks(notes=[*state.notes])
         return result
+
+    def _find_reset(self) -> Reset | None:
+        is_declared = self._settings.starts_clean
+        return Reset("your word in reproseed_starts_clean") if is_declared else self._listing.find_reset()
 
     def _fails_in_full(self, result: Result) -> bool:
         return self._replays.shows_the_bug(self._replays.run(Phase.VERIFY, result.kept, waiting=Waiting.FULL))

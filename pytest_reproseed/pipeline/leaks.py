@@ -1,10 +1,11 @@
 """Find state that outlives a replay. What an earlier one left behind can stand in for a step that was deleted."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,15 +19,14 @@ from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runner.child import Children, ports_of_others
 from pytest_reproseed.runner.messages import End, ExpectedException, FileRun, Instructions
 from pytest_reproseed.runtime.origins import is_listening, is_loopback
-from pytest_reproseed.runtime.traffic import MESSAGE_METHODS
+from pytest_reproseed.runtime.traffic import MESSAGE_METHODS, Exchange
 from pytest_reproseed.subject.protocol import Reset, Target
 from pytest_reproseed.subject.replays import Replays, records_of
 
 # What runs write there is no state of the app's.
 _NOT_STATE = frozenset({"node_modules", "test-results", ".hypothesis"})
-_RESET_IN_A_FIXTURE = (
-    "Reset that state in a function-scoped fixture. If one does so already, put the word `reset` in its name."
-)
+_RESET_IN_A_FIXTURE = "Reset that state in a function-scoped fixture. If each test starts clean already, set reproseed_starts_clean = true."
+_ACTED = (204, 302, 303)
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,18 @@ class Files:
     whole: Callable[[], str]
 
 
+@dataclass(frozen=True)
+class LastingState:
+    leak: str = ""
+    """This says what earlier replays may have left."""
+    notes: Sequence[str] = ()
+
+
 def may_rest_on_a_leak(replays: Replays, result: Result) -> bool:
     target = replays.target
     assert target
     has_every_action = set(target.cautious[0]).issubset(result.kept) and not replays.inlined
-    return not (target.reset is Reset.SURE or has_every_action)
+    return not (target.is_surely_reset or has_every_action)
 
 
 def despite_a_leak(result: Result, whole: Steps, leak: str, target: Target) -> Result:
@@ -57,35 +64,30 @@ def lasting_state(
     run: FileRun,
     files: Files,
     good_build: GoodBuild | None,
-) -> str | None:
-    """Return in words what earlier replays may have left to `run`, which ran the short test in a new pytest.
+    find_reset: Callable[[], Reset | None],
+) -> LastingState:
+    """Find what earlier replays may have left to `run`, which ran the short test in a new pytest.
 
     A new process clears neither files nor another process, though a fixture may.
     """
-    target, exchanges = replays.target, records_of(replays.baseline())[0].exchanges
-    assert target
-    is_reset = target.reset is not Reset.NONE
-    # What a page sends through a WebSocket can write too.
-    talks = any(sent.method == MESSAGE_METHODS["out"] for sent in exchanges)
-    written_to = {sent.server for sent in exchanges if (sent.is_write or talks) and sent.server}
+    written_to = _servers_written_to(records_of(replays.baseline())[0].exchanges)
     writes = bool(run.client_ports or written_to)
     if not run.as_expected:
         # A child may be unable to start beside this session. The check of the emitted file then has the say.
-        has_run = run.end in (End.PASSED, End.FAILED)
-        return (
-            "The shortest steps do not fail in a pytest of their own."
-            if has_run or (writes and not is_reset)
-            else None
-        )
+        is_telling = run.end in (End.PASSED, End.FAILED) or (writes and not find_reset())
+        return LastingState("The shortest steps do not fail in a pytest of their own." * is_telling)
     repository = Repository.around(item.path.parent)
     home = repository.top if repository else item.config.rootpath.resolve()
-    if not is_reset and (leak := _outside_the_project(run, written_to, home)):
-        return leak
-    # A fixture may reset too little, which files can show.
+    notes = []
+    for store, is_cleared_by in _stores_outside(run, written_to, home):
+        if not ((reset := find_reset()) and is_cleared_by(reset)):
+            return LastingState(f"{store} outlives the tests, and nothing was seen to reset it.")
+        notes.append(f"{store} outlives the tests. The result rests on its reset by {reset.name}.")
     written = _written(home, since=children.own_run.began)
 
     def fails(source: str, build: Build) -> bool:
-        return children.run(source, Instructions(expected=target.expected), build).as_expected
+        assert replays.target
+        return children.run(source, Instructions(expected=replays.target.expected), build).as_expected
 
     def passes(source: str, build: Build) -> bool:
         return children.run(source, None, build).end is End.PASSED
@@ -93,31 +95,50 @@ def lasting_state(
     def named(names: Sequence[str]) -> str:
         return next((name for name in names if str(home / name) in run.leftovers), names[0])
 
+    # A fixture may reset too little, which files can show.
     needs = _who_needs(written, Build(home, home), repository, files, fails)
     if needs is _Needs.SHORT:
-        return f"The shortest steps fail only with what earlier replays left in {named(written)}."
-    if is_reset:
-        return None
-    if needs is _Needs.WHOLE:
-        return f"The test needs {named(written)}, which earlier replays wrote."
-    # An action that the bug ignores is missed only by the control, and there too a file can stand in for it.
-    if good_build and (tree := good_build.tree):
+        return LastingState(
+            f"The shortest steps fail only with what earlier replays left in {named(written)}."
+        )
+    tree = good_build.tree if good_build else None
+    if good_build and tree:
         written = sorted({*written, *_written(tree.folder, good_build.in_use_since)})
+    if not written or find_reset():
+        return LastingState(notes=notes)
+    if needs is _Needs.WHOLE:
+        return LastingState(f"The test needs {named(written)}, which earlier replays wrote.")
+    # An action that the bug ignores is missed only by the control, and there too a file can stand in for it.
+    if tree:
         is_in_doubt = _who_needs(written, tree, repository, files, passes) is not _Needs.NEITHER
     else:
-        is_in_doubt = bool(written and (run.leftovers or (good_build and writes)))
-    return f"The control may rest on what earlier replays left in {named(written)}." if is_in_doubt else None
+        is_in_doubt = bool(run.leftovers or (good_build and writes))
+    return LastingState(
+        f"The control may rest on what earlier replays left in {named(written)}." * is_in_doubt
+    )
 
 
-def _outside_the_project(run: FileRun, written_to: Collection[tuple[str, int]], home: Path) -> str | None:
+def _servers_written_to(exchanges: Sequence[Exchange]) -> set[tuple[str, int]]:
+    """A message through a WebSocket can write too, and so can a link that is answered as a form is."""
+    talks = any(sent.method == MESSAGE_METHODS["out"] for sent in exchanges)
+    return {
+        sent.server
+        for sent in exchanges
+        if sent.server and (sent.is_write or talks or (sent.navigates and sent.status in _ACTED))
+    }
+
+
+def _stores_outside(
+    run: FileRun, written_to: Collection[tuple[str, int]], home: Path
+) -> Iterator[tuple[str, Callable[[Reset], bool]]]:
+    """Yield each in words, and how to tell whether a reset clears it."""
     ports = ports_of_others((port for host, port in written_to if is_loopback(host)), os.getpid())
-    if ports := ports.union(run.foreign_ports if written_to or run.client_ports else ()):
-        return f"The app on port {min(ports)} outlives the tests, and nothing resets it."
-    if server := next(filter(_outlives_the_test, run.servers), None):
-        return f"The test uses the server {server}, which outlives the tests, and nothing resets it."
+    for port in sorted(ports.union(run.foreign_ports if written_to or run.client_ports else ())):
+        yield f"The app on port {port}", lambda reset: reset.only_databases is None
+    for server in filter(_outlives_the_test, run.servers):
+        yield f"The server {server}", partial(Reset.clears, server=server)
     if outside := [path for path in run.leftovers if not Path(path).is_relative_to(home)]:
-        return f"The test reads {outside[0]}, which earlier replays wrote."
-    return None
+        yield f"The file {outside[0]}", lambda reset: True
 
 
 class _Needs(Enum):
@@ -159,10 +180,10 @@ def _outlives_the_test(server: str) -> bool:
 
 
 def _written(home: Path, since: float) -> list[str]:
-    """Return the project's files that have changed since that time of day, apart from its code and logs."""
+    """Return the project's files that have changed since that time of day, apart from its code."""
     written = []
     for path in walk(home, _NOT_STATE):
         with suppress(OSError):
-            if path.suffix not in (".py", ".log") and os.path.isfile(path) and path.lstat().st_mtime >= since:
+            if path.suffix != ".py" and os.path.isfile(path) and path.lstat().st_mtime >= since:
                 written.append(path.relative_to(home).as_posix())
     return sorted(written)

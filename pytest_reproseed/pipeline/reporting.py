@@ -156,8 +156,8 @@ def _shortcuts_taken(ledger: Ledger, result: Result) -> Iterator[str]:
         yield "The failure did not come with time skipped, so the search ran in real time."
     if parallel := [event for event in ledger.replays if event.outcome and event.pace is Pace.PARALLEL]:
         aside = sum(event.set_aside for event in parallel)
-        again = f" Some disagreed, so {aside} were set aside and their lists replayed alone." if aside else ""
-        yield f"{len(parallel)} replays ran side by side, on copies of the app.{again}"
+        again = f" {aside} did not end as foreseen, so their lists were replayed alone." if aside else ""
+        yield f"{len(parallel)} replays ran side by side.{again}"
 
 
 def _phase(phase: Phase, *, skips_time: bool) -> Phase:
@@ -246,7 +246,7 @@ def _is_raced(activity: Activity, replay: Replay) -> bool:
 def _activities(replay: Replay, raced: set[str]) -> list[ActivityRecord]:
     """If there are too many, those that a fault slowed come first, and then the latest."""
     faults = replay.options.faults.values()
-    slowed = {activity for fault in faults for activity in fault.late_in(replay)}
+    slowed = {activity for fault in faults for activity in replay.activities if activity.kind == fault.delays}
     telling = [
         activity
         for activity in replay.activities

@@ -31,6 +31,8 @@ class Settings:
     """0 keeps every run."""
     select: str = "marked"
     """With `failed` or `all`, tests without the marker are taken too."""
+    starts_clean: bool = False
+    """The user vouches that no test sees what an earlier one wrote to a server."""
 
     def budget(self, own: Budget) -> Budget:
         """Flags override the subject's own budget, and ini keys fill it in."""

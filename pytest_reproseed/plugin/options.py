@@ -128,6 +128,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("reproseed_allow", "Further origins that the gateway lets through, such as a CDN.", "args")
     text = "Emitted tests carry a copy of the fixtures, and so run without this plugin."
     parser.addini("reproseed_standalone", text, "bool", default=False)
+    text = "Each test starts clean, although no fixture is seen to reset the app or its database."
+    parser.addini("reproseed_starts_clean", text, "bool", default=False)
 
 
 def read_settings(config: pytest.Config) -> "Settings":
@@ -154,6 +156,7 @@ def read_settings(config: pytest.Config) -> "Settings":
         real_time = option.reproseed_real_time or _switch(config, "reproseed_real_time")
         style = Style(_switch(config, "reproseed_standalone"), xfail and not defect, allow, defect)
         artifacts = not option.reproseed_no_artifacts and _switch(config, "reproseed_artifacts")
+        starts_clean = _switch(config, "reproseed_starts_clean")
     except (ReproseedError, ValueError) as error:
         raise pytest.UsageError(f"A reproseed_* ini key is wrong: {error}") from None
     instances = option.reproseed_instances or _parsed(config, "reproseed_instances", count_or_auto)
@@ -183,6 +186,7 @@ def read_settings(config: pytest.Config) -> "Settings":
         artifacts,
         _parsed(config, "reproseed_keep_days", days) or 0,
         option.reproseed_select or _parsed(config, "reproseed_select", kind_of_selection) or "marked",
+        starts_clean,
     )
 
 

@@ -181,11 +181,11 @@ def _passed(replay: Replay | None) -> bool:
 
 def _late_in(replay: Replay, faults: Sequence[Fault]) -> list[Activity]:
     """Return what those faults have delayed in that replay."""
-    return [
-        activity
-        for fault in faults
-        for activity in [*map(as_activity, fault.held_in(replay.exchanges)), *fault.late_in(replay)]
-    ]
+    late: list[Activity] = []
+    for fault in faults:
+        late += map(as_activity, fault.held_in(replay.exchanges))
+        late += (activity for activity in replay.activities if activity.kind == fault.delays)
+    return late
 
 
 def _came_while_pending(action: tuple[float, float], held: Sequence[Activity], replay: Replay) -> bool:

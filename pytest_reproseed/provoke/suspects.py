@@ -76,7 +76,7 @@ class Suspects:
             overtakings=[*observed, *islice(self._guessed(), _MOST_GUESSED)],
             requests=requests[:_MOST_HELD],
             writes=[request for request in holdable if self._run[request].is_write][:_MOST_OF_A_KIND],
-            looks=looks[:_MOST_OF_A_KIND],
+            styles_and_fonts=looks[:_MOST_OF_A_KIND],
         )
         self.left_out = len(requests[_MOST_HELD:])
 

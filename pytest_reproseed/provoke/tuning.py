@@ -5,7 +5,8 @@ from math import ceil
 
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.result import Status, Stop
-from pytest_reproseed.subject.protocol import Timed, Waiting
+from pytest_reproseed.runtime.faults import Timed
+from pytest_reproseed.subject.protocol import Waiting
 from pytest_reproseed.subject.replays import Replays
 
 _RESOLUTION_MS = 30

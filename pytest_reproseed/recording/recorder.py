@@ -19,8 +19,8 @@ from playwright.sync_api import Browser, Error, Frame, Page, Playwright, Request
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.draft import Fetch, ScenarioDraft, origin_of
+from pytest_reproseed.recording.events_to_steps import Tab, Visit, draft_of
 from pytest_reproseed.recording.saving import Saved, require_free, save
-from pytest_reproseed.recording.visit import Tab, Visit, draft_of
 from pytest_reproseed.runtime.anomalies import Anomalies
 from pytest_reproseed.runtime.browsers import patch_launch
 from pytest_reproseed.runtime.origins import is_loopback

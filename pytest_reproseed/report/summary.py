@@ -175,11 +175,10 @@ def table_of(reports: Sequence[Report]) -> Iterator[str]:
         rows.append(
             (report.node_id, report.status.value, steps, finding, f"{report.elapsed_ms / 1000:.0f} s")
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield printable(
-            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        )
+    columns = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    for row in zip(*padded, strict=True):
+        yield printable("  ".join(row).rstrip())
 
 
 def repair_in_words(repair: RepairRecord) -> str:

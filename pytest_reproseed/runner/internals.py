@@ -2,10 +2,10 @@
 
 import ast
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any, Literal
 
 import pytest
@@ -82,6 +82,19 @@ def rewrite_asserts(tree: ast.Module, text: str, function: FunctionType, config:
     """Rewrite the asserts in a function's module, if pytest did so when it imported that."""
     if "@pytest_ar" in function.__globals__:
         rewrite.rewrite_asserts(tree, text.encode(), function.__code__.co_filename, config)
+
+
+def parts_of_the_assertion(frame: FrameType) -> list[object]:
+    """Return the values that pytest has kept of the assertion which failed in that frame. The whole comes last."""
+    parts = {int(name[10:]): part for name, part in frame.f_locals.items() if name.startswith("@py_assert")}
+    return [parts[number] for number in sorted(parts) if parts[number] is not None]
+
+
+def is_reset_by_django(item: pytest.Function, fixtures: Iterable[pytest.FixtureDef[Any]]) -> bool:
+    """Return whether Django empties its test database after that test, or rolls it back."""
+    return hasattr(item.cls, "_fixture_teardown") or any(
+        used.argname == "_django_db_helper" for used in fixtures
+    )
 
 
 def end_all_fixtures(item: pytest.Item) -> None:

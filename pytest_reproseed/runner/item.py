@@ -18,7 +18,7 @@ from pytest_reproseed.runner.interrupts import CtrlC, deadline
 from pytest_reproseed.runtime.blocking import blocking
 from pytest_reproseed.runtime.network import Network
 
-HOLD_NO_APP = ("_pytest", "pytest_playwright", "pytest_base_url", "pytest_asyncio", "anyio")
+_PLUGINS_WITHOUT_AN_APP = ("_pytest", "pytest_playwright", "pytest_base_url", "pytest_asyncio", "anyio")
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,9 @@ class ItemRunner:
             for fixture in definitions:
                 tears_down = inspect.isgeneratorfunction(fixture.func) or "request" in fixture.argnames
                 # A child's Django database has another name, and making ours anew would take long.
-                is_spared = fixture.func.__module__.startswith(HOLD_NO_APP) or fixture.argname.startswith(
-                    ("django_", "_django_", "_reproseed_routing")
-                )
+                is_spared = fixture.func.__module__.startswith(
+                    _PLUGINS_WITHOUT_AN_APP
+                ) or fixture.argname.startswith(("django_", "_django_", "_reproseed_routing"))
                 if tears_down and not is_spared:
                     ended |= _end_fixture(self.item, fixture)
         return ended

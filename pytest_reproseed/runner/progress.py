@@ -11,6 +11,8 @@ from pytest_reproseed.engine.ledger import Ledger
 
 # CI services end a job that is silent for long.
 _HEARTBEAT_SECONDS = 30
+_LEAST_PAUSE_SECONDS = 2
+_WORTH_SAYING_SECONDS = 5
 # The artifacts and the runs in new pytests take about as long as so many replays.
 _LAST_REPLAYS = 8
 
@@ -29,6 +31,9 @@ class Progress:
 
     def begin(self, steps: int) -> None:
         self._total = steps
+        if self._worker:
+            # The controller may be in the middle of its row of letters.
+            print(file=sys.stderr)
         self.say(f"minimizing {steps} steps" + ("" if self._worker else f" of {self._name}"))
 
     def before_replay(self, phase: Phase, ledger: Ledger) -> None:
@@ -39,7 +44,9 @@ class Progress:
         )
         if self._live:
             self._rewrite(f"reproseed: {text}")
-        elif (phase, left) != self._said or now - self._said_at > _HEARTBEAT_SECONDS:
+        elif not self._said or now - self._said_at > (
+            _HEARTBEAT_SECONDS if (phase, left) == self._said else _LEAST_PAUSE_SECONDS
+        ):
             self._said, self._said_at = (phase, left), now
             self.say(text)
 
@@ -76,4 +83,5 @@ def _time_left(phase: Phase, ledger: Ledger, steps: int) -> str:
     replays = (
         searching + (0 if verified else max(0, 2 * kept - proved)) + max(0, 5 - verified) + _LAST_REPLAYS
     )
-    return f", about {replays * sum(latest) / len(latest):.0f} s to go"
+    seconds = replays * sum(latest) / len(latest)
+    return f", about {seconds:.0f} s to go" if seconds >= _WORTH_SAYING_SECONDS else ""

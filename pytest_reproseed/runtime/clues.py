@@ -42,5 +42,5 @@ class Clues:
     requests: Sequence[NamedRequest]
     """These are for scripts and data."""
     writes: Sequence[NamedRequest]
-    looks: Sequence[NamedRequest]
+    styles_and_fonts: Sequence[NamedRequest]
     """These are for styles and fonts."""

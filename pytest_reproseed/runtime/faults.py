@@ -1,4 +1,4 @@
-"""The kinds of fault. Each is one class here, and nothing else lists them.
+"""The kinds of fault. Each is one class here.
 
 A class with a `name` is that method of `reproseed_network`, and its fields are the method's arguments.
 """
@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import combinations
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 from playwright.sync_api import BrowserContext, Error, Page
 
@@ -111,10 +111,6 @@ class Fault(ABC):
     def held_in(self, exchanges: Sequence[Exchange]) -> list[Exchange]:
         return []
 
-    def late_in(self, replay: Any) -> list[Any]:
-        """Return the activities of that replay's pages which it has delayed."""
-        return [activity for activity in replay.activities if activity.kind == self.delays]
-
     def came_about(self, exchanges: Sequence[Exchange]) -> bool:
         """Return whether a replay went as this fault's words say."""
         return self.acts_on_pages or bool(self.held_in(exchanges))
@@ -188,7 +184,7 @@ class HeldResponse(RequestFault):
         yield from ((40, (cls._on(clues, *pair),)) for pair in clues.overtakings)
         holds = [cls._on(clues, request) for request in clues.requests]
         yield from ((50, (hold,)) for hold in holds)
-        yield from ((90, (cls._on(clues, request),)) for request in clues.looks)
+        yield from ((90, (cls._on(clues, request),)) for request in clues.styles_and_fonts)
         # Shorter, so that two holds in a row still fit into one of the test's timeouts.
         shorter = [replace(hold, ms=round(min(clues.patience_ms / 2, HOLD_MS))) for hold in holds[:4]]
         for pair in sorted(combinations(shorter, 2), key=lambda pair: shorter.index(pair[1])):

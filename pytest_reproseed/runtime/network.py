@@ -43,12 +43,24 @@ class Network:
     def __repr__(self) -> str:
         return "<reproseed_network>"
 
-    def __getattr__(self, name: str) -> Callable[..., Hold | None]:
+    def __getattr__(self, name: str) -> Callable[..., Any]:
         """Each kind of fault is a method, which causes it from now on."""
         if not (kind := KINDS.get(name)):
             raise AttributeError(f"reproseed_network has no {name!r}. Its faults are {', '.join(KINDS)}.")
-        # These two are for provoking to set, so a test that passes one is refused.
-        return lambda *args, **options: kind(*args, **options, id="", early=False).apply(self)
+
+        def cause(*args: Any, **options: Any) -> Hold | None:
+            try:
+                # These two are for provoking to set, so a test that passes one is refused.
+                fault = kind(*args, **options, id="", early=False)
+            except TypeError as error:
+                raise TypeError(str(error).replace(f"{kind.__qualname__}.__init__", name)) from None
+            return fault.apply(self)
+
+        cause.__doc__ = kind.__doc__
+        return cause
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *KINDS]
 
     def settle(self) -> None:
         """Wait until no request or held message has been pending for 50 ms. Open streams do not count."""

@@ -19,6 +19,7 @@ from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.report.folder import SCENARIO
 from pytest_reproseed.runner.item import ItemRun, ItemRunner, error_text
 from pytest_reproseed.runner.messages import ExpectedValue
+from pytest_reproseed.runtime.faults import Fault, Timed
 from pytest_reproseed.scenario import emitter
 from pytest_reproseed.scenario.app_pool import AppPool, obstacle, width_for
 from pytest_reproseed.scenario.collector import PLAN, PLAYED, name_for, require_inputs
@@ -41,16 +42,13 @@ from pytest_reproseed.scenario.steps import (
 from pytest_reproseed.subject.crashes import signs_in_output
 from pytest_reproseed.subject.emitted import xfail_marker
 from pytest_reproseed.subject.protocol import (
-    Fault,
     Flakiness,
     Listing,
     Replay,
     ReplayOptions,
-    Reset,
     StepLabel,
     Style,
     Target,
-    Timed,
     Waiting,
     WriteOptions,
     Written,
@@ -200,7 +198,7 @@ class ScenarioSubject:
             agreed=len(signatures) == 1,
             start=problem.everything,
             cautious=[problem.up_to(problem.everything, last), problem.everything],
-            reset=Reset.NONE if self._writes_unreset([*failures, *baseline]) else Reset.SURE,
+            is_surely_reset=not self._writes_unreset([*failures, *baseline]),
             waits=frozenset(index for index, step in steps if step.role in (Role.PAUSE, Role.AWAIT)),
             same_build_pins={} if seen[0].anomaly else dict.fromkeys(recovery, "it follows a broken request"),
         )

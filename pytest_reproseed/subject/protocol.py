@@ -13,8 +13,7 @@ from pytest_reproseed.engine.outcome import Bug, Outcome
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.engine.result import Result
 from pytest_reproseed.runner.messages import Expected
-from pytest_reproseed.runtime.faults import Fault as Fault  # noqa: PLC0414
-from pytest_reproseed.runtime.faults import Timed as Timed  # noqa: PLC0414
+from pytest_reproseed.runtime.faults import Fault, Timed
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.traffic import Exchange
 
@@ -99,7 +98,25 @@ class Listing:
     repairer: "Repairer | None" = None
     can_add: Callable[[Fault], bool] = lambda fault: True
     """It says whether the subject can be replayed and written with that fault."""
+    find_reset: "Callable[[], Reset | None]" = lambda: None
+    """This runs the fixtures with no steps, to see whether they erase data."""
     notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Reset:
+    """Something that erases data before or after each replay."""
+
+    name: str
+    only_databases: tuple[str, ...] | None = None
+    """If this is given, it clears files, and those database servers whose addresses end so."""
+
+    def clears(self, server: str) -> bool:
+        return (
+            self.only_databases is None
+            or server.startswith("behind ")
+            or server.endswith(self.only_databases)
+        )
 
 
 @dataclass(frozen=True)
@@ -237,15 +254,6 @@ def blocked_hint(blocked: Sequence[str]) -> str:
     )
 
 
-class Reset(Enum):
-    """What is known to clear the state between two replays."""
-
-    SURE = auto()
-    PROBABLE = auto()
-    """A fixture that runs anew for each replay erases something."""
-    NONE = auto()
-
-
 @dataclass(frozen=True, eq=False)
 class InnerStep:
     """This is one statement of a helper."""
@@ -282,7 +290,8 @@ class Target:
     never_repeats: bool = False
     growth: str | None = None
     """If a value grows from each replay to the next, this says how."""
-    reset: Reset = Reset.SURE
+    is_surely_reset: bool = True
+    """Otherwise an earlier replay may have left state."""
     waits: frozenset[int] = frozenset()
     """These steps waited for something."""
     pins: Mapping[int, str] = field(default_factory=dict)

@@ -16,8 +16,8 @@ from pytest_reproseed.engine.ledger import Ledger, Limits, Replayer, ReplayError
 from pytest_reproseed.engine.outcome import Outcome
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result
+from pytest_reproseed.runtime.faults import Fault
 from pytest_reproseed.subject.protocol import (
-    Fault,
     Replay,
     ReplayOptions,
     StepLabel,

@@ -83,15 +83,15 @@ def test_state_that_only_the_good_build_keeps_misleads_no_control(shop, saves):
     assert shop.kept() == ["app.save('Tokyo')", "assert app.zone() == 'Tokyo'"]
 
 
-@pytest.mark.parametrize("where", ["in the project", "outside it"])
+@pytest.mark.parametrize("where", ["projects.json", "projects.log", "outside it"])
 def test_state_in_a_file_is_named_and_no_step_is_deleted(shop, tmp_path, where):
-    path = "projects.json" if where == "in the project" else str(tmp_path / "projects.json")
+    path = str(tmp_path / "projects.json") if where == "outside it" else where
     break_archiving(shop, ON_DISK.format(path=repr(path)))
     shop.minimize()
     report = shop.report()
     assert (report["status"], len(report["keptStepIds"])) == ("unconfirmed", 4)
     assert report["message"].startswith("State leaks")
-    assert "projects.json" in report["message"]
+    assert path in report["message"]
 
 
 COUPONS = """
@@ -149,9 +149,10 @@ from urllib.request import urlopen
 def post(path):
     urlopen("{origin}" + path, b"").close()
 
-@pytest.fixture
+@pytest.fixture(scope="{scope}")
 def prepared():
     post("{path}")
+    yield
 
 @pytest.mark.reproseed
 def test_it(prepared):
@@ -159,24 +160,48 @@ def test_it(prepared):
     post("/login")
     assert urlopen("{origin}/api/records").read() == b"[]"
 """
+FIXTURES = {
+    "signs in": ("/login", "function", [], None),
+    "resets once": ("/reset", "session", [], None),
+    "resets": ("/reset", "function", [], "POST /reset"),
+    "is vouched for": ("/anew", "function", ["-o", "reproseed_starts_clean=true"], "reproseed_starts_clean"),
+}
 
 
-@pytest.mark.parametrize(("path", "kept"), [("/login", 3), ("/reset", 2)])
-def test_a_fixture_that_only_signs_in_is_not_taken_for_the_reset(shop, app, path, kept):
+@pytest.fixture
+def flagging(app):
     def holding(*records):
         return lambda handler: (app.records.__setitem__(slice(None), records), handler.answer(204))
 
-    app.routes |= {"POST /flag": holding({}), "POST /reset": holding(), "POST /login": "Welcome"}
-    shop.write("test_flag.py", FLAG.format(origin=app.origin, path=path))
+    app.routes |= {"POST /flag": holding({}), "POST /login": "Welcome"}
+    app.routes |= dict.fromkeys(["POST /reset", "POST /anew"], holding())
+    return app
+
+
+@pytest.mark.parametrize("case", FIXTURES)
+def test_a_step_is_deleted_beside_a_lasting_app_only_if_each_replay_resets_it(shop, flagging, case):
+    path, scope, options, reset = FIXTURES[case]
+    shop.write("test_flag.py", FLAG.format(origin=flagging.origin, path=path, scope=scope))
+    shop.minimize(SHORTEST, *options)
+    assert len(shop.kept()) == (2 if reset else 3) and 'post("/flag")' in shop.kept()
+    assert reset in shop.notes() if reset else "outlives the tests" in shop.report()["message"]
+
+
+def test_django_resets_only_its_own_databases(shop, flagging):
+    shop.env["PYTEST_ADDOPTS"] += " -p pytest_django.plugin --ds=settings"
+    shop.write("settings.py", "DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3'}}")
+    shop.write("conftest.py", "")
+    shop.ini(pythonpath=".")
+    test = FLAG.format(origin=flagging.origin, path="/login", scope="function")
+    shop.write("test_flag.py", test.replace("test_it(prepared)", "test_it(transactional_db)"))
     shop.minimize(SHORTEST)
-    assert len(shop.kept()) == kept and 'post("/flag")' in shop.kept()
-    assert ("outlives the tests" in shop.report()["message"]) == (path == "/login")
+    assert len(shop.kept()) == 3 and "outlives the tests" in shop.report()["message"]
 
 
 def test_a_fixture_that_resets_too_little_is_found_out_by_the_files_of_another_process(shop):
     break_archiving(shop, ON_DISK.format(path="'projects.json'"))
     test = """
-        import subprocess, sys
+        import sqlite3, subprocess, sys
         import pytest
 
         def call(code):
@@ -184,7 +209,7 @@ def test_a_fixture_that_resets_too_little_is_found_out_by_the_files_of_another_p
 
         @pytest.fixture
         def reset():
-            pass
+            sqlite3.connect(":memory:").execute("drop table if exists notes")
 
         @pytest.mark.reproseed
         def test_archive(reset):

@@ -1,66 +1,70 @@
-"""Only a fixture that erases data is taken for the reset of a server."""
+"""Only what erases data is taken for the reset of a server."""
 
+import contextvars
+import sqlite3
+import subprocess
+from contextlib import closing, suppress
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import httpx
 import pytest
 
-from pytest_reproseed.marked.reset import is_reset_by
-from pytest_reproseed.runner import internals
+from pytest_reproseed.marked.reset import ResetWatch
 
-HELPERS = """
-import pytest, helpers
-from unittest.mock import MagicMock
-
-EMPTY = "TRUNCATE orders"
-page = context = http = database = run = MagicMock()
-
-def start_over():
-    database.execute("delete from orders")
-"""
+EMPTY = "DELETE FROM orders"
 
 
-def fixture(body, name="prepared", options="autouse=True"):
-    return f"@pytest.fixture({options})\ndef {name}(request):\n    {body}\ndef test_it(): pass"
+class Fixture:
+    """What a fixture can do, with real clients."""
+
+    def __init__(self, origin, database):
+        self.origin, self.database = origin, database
+
+    def send(self, method, path):
+        with suppress(HTTPError):
+            urlopen(Request(self.origin + path, method=method)).close()
+
+    def query(self, text):
+        with suppress(sqlite3.Error):
+            self.database.execute(text)
+
+    def run(self, *arguments):
+        subprocess.run(["true", *arguments], check=True)
 
 
-RESETS = {
-    "an endpoint": fixture("http.post('/api/test/reset')"),
-    "a method": fixture("http.delete('/api/orders')"),
-    "SQL in a constant": fixture("database.execute(EMPTY)"),
-    "a command": fixture("run(['npm', 'run', 'db:reset'])"),
-    "a teardown": fixture("yield; database.drop_all()"),
-    "a finalizer": fixture("request.addfinalizer(lambda: database.flushall())"),
-    "a helper": fixture("start_over()"),
-    "a helper in another module": fixture("helpers.start_over()"),
-    "a name": fixture("http.post('/api/users')", name="reset_by_a_new_user"),
-    "a fixture that is asked for late": fixture("start_over()", options="").replace(
-        "test_it(): pass", "test_it(request): request.getfixturevalue('prepared')"
-    ),
-    "a set-up method": "class TestIt:\n    def setup_method(self): start_over()\n    def test_it(self): pass",
-    "unittest's tearDown": "import unittest\nclass TestIt(unittest.TestCase):\n"
-    "    def tearDown(self): start_over()\n    def test_it(self): pass",
+CASES = {
+    "POST /api/test/reset": lambda it: it.send("POST", "/api/test/reset?all=1"),
+    "POST /flushAll": lambda it: httpx.post(f"{it.origin}/flushAll", trust_env=False),
+    "DELETE /api/v2/orders": lambda it: it.send("DELETE", "/api/v2/orders"),
+    "DELETE FROM orders": lambda it: it.database.execute(EMPTY),
+    "TRUNCATE users, sessions": lambda it: it.query("TRUNCATE users, sessions"),
+    "drop table orders": lambda it: it.query("pragma foreign_keys = off;\n  drop table orders"),
+    "true run db:reset": lambda it: it.run("run", "db:reset"),
 }
 OTHERS = {
-    "signing in": fixture("page.goto('/login'); page.locator('#user').clear(); page.click('Reset password')"),
-    "seeding": fixture("http.post('/api/orders'); database.flush()"),
-    "clearing the browser": fixture("context.clear_cookies(); page.evaluate('localStorage.clear()')"),
-    "prose": fixture('"""This does not reset anything."""  # It does not delete.'),
-    "a hopeful name": fixture("page.goto('/')", name="clean_page"),
-    "once a session": fixture("start_over()", options="autouse=True, scope='session'"),
-    "a fixture that the test does not use": fixture("start_over()", options=""),
-    "pytest's own fixtures": "def test_it(tmp_path, monkeypatch, caplog, capsys): pass",
+    "signing in": lambda it: it.send("POST", "/login"),
+    "signing out": lambda it: (it.send("DELETE", "/sessions"), it.query("delete from sessions")),
+    "a forgotten password": lambda it: it.send("POST", "/password/reset"),
+    "seeding": lambda it: it.query("insert into orders values ('Clean the kitchen, and truncate nothing')"),
+    "removing one record": lambda it: (
+        it.send("DELETE", "/api/orders/7"),
+        it.send("DELETE", "/api/orders?name=tea"),
+        it.query("delete from orders where name = 'tea'"),
+    ),
+    "a folder's name": lambda it: it.run("/tmp/test_reset0/seed.py"),
+    "code that sends nothing": lambda it: (
+        (who := contextvars.ContextVar("who")).reset(who.set("/reset")),
+        [].clear(),
+    ),
 }
 
 
-@pytest.mark.parametrize("case", [*RESETS, *OTHERS])
-def test_a_fixture_is_the_reset_only_if_it_erases_data(pytester, monkeypatch, case):
-    found = []
-
-    class Asking:
-        @pytest.hookimpl(tryfirst=True)
-        def pytest_runtest_teardown(self, item):
-            found.append(is_reset_by(internals.fixtures_used(item), item))
-
-    pytester.makepyfile(helpers="def start_over(): return 'DROP TABLE orders'")
-    pytester.makepyfile(test_it=HELPERS + (RESETS | OTHERS)[case])
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    pytester.inline_run(plugins=[Asking()]).assertoutcome(passed=1)
-    assert found == [case in RESETS]
+@pytest.mark.parametrize("case", [*CASES, *OTHERS])
+def test_only_erasing_is_a_reset(app, case):
+    watch = ResetWatch()
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("create table orders (name)")
+        with watch.watching():
+            (CASES | OTHERS)[case](Fixture(app.origin, database))
+    assert (watch.reset and watch.reset.name) == (case if case in CASES else None)

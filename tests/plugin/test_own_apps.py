@@ -55,7 +55,7 @@ def test_the_whole_setting_reaches_the_copies_the_emitted_test_and_the_minimized
     ran = project.minimize(SHORTEST, "--reproseed-instances=2", "--device=Desktop Chrome")
     report = project.report()
     assert (report["status"], report["keptStepIds"]) == (UNCONFIRMED, ["open", "save"])
-    assert ran.says("ran side by side") and not ran.says("disagreed")
+    assert ran.says("ran side by side") and not ran.says("as foreseen")
     assert set(map(int, (project.path / "resets.log").read_text().split())) == set(project.launches())
     assert {str(one) for one in other.requests} == {"GET /ready.js"}
     assert not any("reproseed" in str(one.headers).lower() for one in other.requests)
@@ -105,7 +105,7 @@ def test_with_no_reset_a_server_that_takes_writes_keeps_every_step(project, app,
         UNCONFIRMED,
         ["open", "decoy", "arm", "save"],
     )
-    assert ran.says("outlives the tests, and nothing resets it")
+    assert ran.says("outlives the tests, and nothing was seen to reset it")
     assert app.seen("GET /__reproseed") == app.seen("POST /__reproseed") == []
 
 

@@ -8,10 +8,9 @@ from pytest_reproseed.engine.outcome import Bug, Outcome, Signature
 from pytest_reproseed.engine.problem import Problem, Steps
 from pytest_reproseed.provoke.diagnosis import keep_in_order
 from pytest_reproseed.runner.messages import ExpectedValue
-from pytest_reproseed.runtime.faults import HeldResponse
+from pytest_reproseed.runtime.faults import Fault, HeldResponse
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.subject.protocol import (
-    Fault,
     Flakiness,
     Listing,
     Replay,

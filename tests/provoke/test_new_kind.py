@@ -17,8 +17,9 @@ KIND = """
 
         @classmethod
         def suspects(cls, clues):
-            for request in clues.requests:
-                yield 15, (cls(method=request.method, url=request.url),)
+            for request, status in clues.errors:
+                if status == 429:
+                    yield 5, (cls(method=request.method, url=request.url),)
 
         def __str__(self):
             return f"{self.request} is over its rate limit"
@@ -42,6 +43,7 @@ TEST = """
 
 
 def test_a_kind_that_one_class_defines_is_tried_and_the_emitted_test_causes_it(project, app):
+    app.routes["GET /"] = lambda handler: handler.answer(200 if len(app.seen("GET /")) % 3 else 429)
     project.write("conftest.py", KIND)
     project.write("test_home.py", TEST.replace("ORIGIN", app.origin))
     project.minimize()

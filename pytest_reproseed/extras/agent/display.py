@@ -25,7 +25,7 @@ from pytest_reproseed.extras.agent.model_calls import (
     usage,
 )
 from pytest_reproseed.extras.agent.run_format import Recording
-from pytest_reproseed.extras.bundle.text import uncolored
+from pytest_reproseed.extras.bundle.sanitizing import uncolored
 from pytest_reproseed.report import summary
 from pytest_reproseed.scrub.redaction import redact
 

@@ -41,9 +41,9 @@ from pytest_reproseed.extras.bundle.format import (
     objection_to,
 )
 from pytest_reproseed.extras.bundle.reading import Bundle
+from pytest_reproseed.extras.bundle.sanitizing import Portable, last_lines, some, uncolored
 from pytest_reproseed.extras.bundle.snapshot import take_snapshot
 from pytest_reproseed.extras.bundle.source import ProjectSource
-from pytest_reproseed.extras.bundle.text import Portable, last_lines, some, uncolored
 from pytest_reproseed.extras.bundle.workspace import (
     Replayed,
     ReplayOptions,

@@ -8,8 +8,8 @@ from typing import Any
 
 from pytest_reproseed.extras.bundle.format import CARD, SOURCE_INDEX, STDERR, STDOUT, VERSION, sha256
 from pytest_reproseed.extras.bundle.reading import Bundle, Damaged
+from pytest_reproseed.extras.bundle.sanitizing import some
 from pytest_reproseed.extras.bundle.snapshot import Snapshot, this_platform, version_of
-from pytest_reproseed.extras.bundle.text import some
 from pytest_reproseed.report.summary import printable
 
 

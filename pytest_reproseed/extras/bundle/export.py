@@ -19,9 +19,9 @@ from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.captured_command import Command
 from pytest_reproseed.extras.bundle.format import COMMAND, MB, MOST_BYTES, Kind, objection_to
 from pytest_reproseed.extras.bundle.recipe import RECIPE, Recipe, learn_again
+from pytest_reproseed.extras.bundle.sanitizing import Portable
 from pytest_reproseed.extras.bundle.snapshot import repository_of, take_snapshot
 from pytest_reproseed.extras.bundle.source import ProjectSource, add_file, take_source
-from pytest_reproseed.extras.bundle.text import Portable
 from pytest_reproseed.extras.bundle.writing import Draft
 from pytest_reproseed.extras.github.text import NOT_SEEN_TO_PASS
 from pytest_reproseed.extras.sandbox.model import WORKSPACE

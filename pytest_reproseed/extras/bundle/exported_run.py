@@ -9,7 +9,7 @@ from pytest_reproseed.extras.bundle.checks import Check, State, machine_checks
 from pytest_reproseed.extras.bundle.export import RUN
 from pytest_reproseed.extras.bundle.format import COMMAND, Record
 from pytest_reproseed.extras.bundle.reading import Bundle, Damaged
-from pytest_reproseed.extras.bundle.text import last_lines
+from pytest_reproseed.extras.bundle.sanitizing import last_lines
 from pytest_reproseed.extras.bundle.workspace import (
     Replayed,
     ReplayOptions,

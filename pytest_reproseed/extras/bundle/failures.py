@@ -18,7 +18,7 @@ from pathlib import Path
 from pydantic import Field
 
 from pytest_reproseed.extras.bundle.format import Record, sha256
-from pytest_reproseed.extras.bundle.text import Portable, some, uncolored
+from pytest_reproseed.extras.bundle.sanitizing import Portable, some, uncolored
 from pytest_reproseed.extras.sandbox.model import WORKSPACE
 from pytest_reproseed.scrub.redaction import redact
 from pytest_reproseed.scrub.volatile import steady

@@ -37,8 +37,8 @@ from pytest_reproseed.extras.bundle.format import (
     objection_to,
     sha256,
 )
+from pytest_reproseed.extras.bundle.sanitizing import some
 from pytest_reproseed.extras.bundle.snapshot import Snapshot
-from pytest_reproseed.extras.bundle.text import some
 from pytest_reproseed.report.summary import printable
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from pytest_reproseed.extras.bundle.format import Record
-from pytest_reproseed.extras.bundle.text import Portable
+from pytest_reproseed.extras.bundle.sanitizing import Portable
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.runner.child import options_given
 from pytest_reproseed.scrub.redaction import MASKS, redact, redact_known, redact_learned

@@ -20,8 +20,8 @@ from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.checks import Check, State, checks_as_data, content_checks, passed
 from pytest_reproseed.extras.bundle.format import Kind, Manifest
 from pytest_reproseed.extras.bundle.reading import Bundle, Damaged, read_bundle, stored_files
+from pytest_reproseed.extras.bundle.sanitizing import last_lines, some, uncolored
 from pytest_reproseed.extras.bundle.source import walk_project
-from pytest_reproseed.extras.bundle.text import last_lines, some, uncolored
 from pytest_reproseed.extras.bundle.workspace import Replayed, ReplayOptions, Verdict
 from pytest_reproseed.extras.sandbox.box import check as sandbox_support
 from pytest_reproseed.extras.sandbox.contents import Changes

@@ -38,9 +38,9 @@ from pytest_reproseed.extras.bundle.format import (
     sha256,
 )
 from pytest_reproseed.extras.bundle.reading import Bundle, stored_files
+from pytest_reproseed.extras.bundle.sanitizing import some
 from pytest_reproseed.extras.bundle.snapshot import Snapshot
 from pytest_reproseed.extras.bundle.source import ProjectSource
-from pytest_reproseed.extras.bundle.text import some
 from pytest_reproseed.extras.github.markdown import block, code
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.report.summary import printable

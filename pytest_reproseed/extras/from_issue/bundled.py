@@ -16,12 +16,12 @@ from pydantic import Field, RootModel
 from pytest_reproseed.extras.bundle.checks import Check, State, machine_checks
 from pytest_reproseed.extras.bundle.format import SOURCE, Record, SourceFile, objection_to
 from pytest_reproseed.extras.bundle.reading import Bundle, Damaged
+from pytest_reproseed.extras.bundle.sanitizing import some
 from pytest_reproseed.extras.bundle.source import BINARY_SECRET, LOOKS_SECRET, notice_secrets, without_secrets
-from pytest_reproseed.extras.bundle.text import some
 from pytest_reproseed.extras.bundle.workspace import Replayed, ReplayOptions, Verdict
 from pytest_reproseed.extras.bundle.writing import Draft
 from pytest_reproseed.extras.from_issue.candidate import FEWEST_RUNS, MOST_RUNS, Candidate, Claim, Reason
-from pytest_reproseed.extras.from_issue.commits import (
+from pytest_reproseed.extras.from_issue.commit_tree import (
     TEST_PATH,
     CommitTree,
     Mode,

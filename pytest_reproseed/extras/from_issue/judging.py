@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_reproseed.extras.from_issue.candidate import Candidate, Claim, Reason, Rejected, Shape, examine
-from pytest_reproseed.extras.from_issue.commits import CommitTree, importable_names, is_test_file
+from pytest_reproseed.extras.from_issue.commit_tree import CommitTree, importable_names, is_test_file
 from pytest_reproseed.extras.from_issue.runner import CallReport, CommitRunner, ProbedRun, Raised
 from pytest_reproseed.extras.processes import Ending
 from pytest_reproseed.extras.sandbox.dependencies import Installation

@@ -22,7 +22,7 @@ from pytest_reproseed.extras.from_issue.bundled import (
     pack,
 )
 from pytest_reproseed.extras.from_issue.candidate import Claim, Reason, Rejected
-from pytest_reproseed.extras.from_issue.commits import CommitTree, Mode, place_for_test
+from pytest_reproseed.extras.from_issue.commit_tree import CommitTree, Mode, place_for_test
 from pytest_reproseed.extras.from_issue.generators import Generator, GivenFile
 from pytest_reproseed.extras.from_issue.judging import CandidateAttempt, JudgedRun, Ladder
 from pytest_reproseed.extras.from_issue.request import LinkedIssue, after, first_request

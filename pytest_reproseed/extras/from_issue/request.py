@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.source import notice_secrets
 from pytest_reproseed.extras.from_issue.candidate import RULES, TEST_BYTES, Candidate, Reason, Rejected
-from pytest_reproseed.extras.from_issue.commits import CommitTree, Mode, is_test_file
+from pytest_reproseed.extras.from_issue.commit_tree import CommitTree, Mode, is_test_file
 from pytest_reproseed.extras.from_issue.judging import CandidateAttempt
 from pytest_reproseed.extras.github.api import Api, RepositoryIssues, repository_name
 from pytest_reproseed.scrub.redaction import redact, redact_code

@@ -16,7 +16,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from pytest_reproseed.extras.from_issue.candidate import Reason, Rejected
-from pytest_reproseed.extras.from_issue.commits import (
+from pytest_reproseed.extras.from_issue.commit_tree import (
     CommitTree,
     Mode,
     TreeEntry,

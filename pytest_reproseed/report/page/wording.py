@@ -131,7 +131,8 @@ def status(report: Report) -> Box:
 
 
 def control(report: Report) -> Box | None:
-    return _CONTROLS[report.control] if report.status.has_test else None
+    plain = Box("good", "Seen to pass", report.control.meaning)
+    return _CONTROLS.get(report.control, plain) if report.status.has_test else None
 
 
 def advice(report: Report) -> str | None:

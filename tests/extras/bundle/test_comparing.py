@@ -5,7 +5,7 @@ import pytest
 
 from pytest_reproseed.extras.bundle.captured_command import portable_words, takes_the_probe
 from pytest_reproseed.extras.bundle.failures import OutputSignature, difference, session_from
-from pytest_reproseed.extras.bundle.text import Portable
+from pytest_reproseed.extras.bundle.sanitizing import Portable
 
 
 def session(*changes, passed=0):

@@ -4,7 +4,7 @@ import os
 import subprocess
 import textwrap
 
-from pytest_reproseed.extras.from_issue.commits import CommitTree, Mode, TreeEntry, object_id, tree_id
+from pytest_reproseed.extras.from_issue.commit_tree import CommitTree, Mode, TreeEntry, object_id, tree_id
 
 SYMPTOM = "duplicate separators remain"
 BUGGY = """

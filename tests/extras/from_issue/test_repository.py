@@ -3,7 +3,7 @@ import zlib
 import pytest
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.extras.from_issue.commits import Clone, lay_out, place_for_test
+from pytest_reproseed.extras.from_issue.commit_tree import Clone, lay_out, place_for_test
 from pytest_reproseed.extras.from_issue.request import LinkedIssue
 from tests.extras.from_issue.slugs import BUGGY, commit, git, repository, tree_of
 
