@@ -1,18 +1,19 @@
 """Turn a test that fails on a bug into one that passes for as long as it fails in that way."""
 
 import ast
+import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
-from pytest_reproseed.marked.emit_defect_support import SUPPORT
-from pytest_reproseed.marked.emit_values import LONGEST_SPELLED, OPEN, escaped, opened, pinning, raw
 from pytest_reproseed.marked.failure import statement_key
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import Source
 from pytest_reproseed.report.comparison import SEPARATOR, UNCUT
 from pytest_reproseed.runner.messages import ExpectedException
-from pytest_reproseed.scrub.patterns import MASK
-from pytest_reproseed.scrub.volatile import ANY_MASK
+from pytest_reproseed.scrub.patterns import MASK, tokens
+from pytest_reproseed.scrub.redaction import MASKS, redact
+from pytest_reproseed.scrub.volatile import ANY_MASK, looks_like_id, normalize
 from pytest_reproseed.subject.python_source import literal
 
 Values = Mapping[str, Sequence[str]]
@@ -24,6 +25,13 @@ _CUT_SHORT = re.compile(r"(?m)^assert .*\.\.\..*\Z")
 _READABLE = 120
 _PLAYWRIGHTS = ("Error", "TimeoutError", "TargetClosedError")
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
+_LONGEST_SPELLED = 400
+"""A longer value is pinned by its hash."""
+_WILDCARD = "\ue000"
+"""This stands for a part of a text that must not be pinned."""
+_LINE = 64
+# What can follow an open part, up to the first character that an id or a secret is unlikely to hold.
+_UNTIL = re.compile(rf"[\w .:+/=-]{{0,8}}[^{_WILDCARD}]?")
 
 
 def asserting_the_bug(source: Source, expected: ExpectedException) -> Source:
@@ -42,7 +50,7 @@ def asserting_the_bug(source: Source, expected: ExpectedException) -> Source:
     pattern, checks = _message(expected.type, values), list(_place_checks(source, failing, expected, names))
     code = [*_origins(values), _first_line(source, failing)][0]
     checks += () if pattern else _value_checks(expected.type, code, values, names)
-    arguments = _RAISED.get(expected.type, "Exception") + (f", match={raw(pattern)}" if pattern else "")
+    arguments = _RAISED.get(expected.type, "Exception") + (f", match={_raw(pattern)}" if pattern else "")
     is_read = re.search(rf"\b{names['raised']}\b", _STRING.sub("", "\n".join(checks)))
     opening = f"with pytest.raises({arguments})" + f" as {names['raised']}" * bool(is_read)
     text = "".join(_inside(opening, source, failing, outermost, checks))
@@ -156,7 +164,7 @@ def _value_checks(kind: str, code: str, values: Values, names: "_Names") -> Iter
         yield f"{actual}, {expected} = {_operands(code, values, names)}"
         pinned = {actual: values["actual"], expected: values["expected"]}
     for name, variants in pinned.items():
-        yield from pinning(name, variants, names["masked"], names["digest"])
+        yield from _pinning(name, variants, names["masked"], names["digest"])
 
 
 def _operands(code: str, values: Values, names: "_Names") -> str:
@@ -183,21 +191,21 @@ class _Names(dict[str, str]):
 def _support(checks: str, values: Values, names: _Names) -> Iterator[str]:
     """Yield the definitions that those checks need."""
     code = _STRING.sub("", checks)
-    texts = [text for name, text in SUPPORT.items() if re.search(rf"\b{names[name]}[(\[]", code)]
+    texts = [text for name, text in _SUPPORT.items() if re.search(rf"\b{names[name]}[(\[]", code)]
     shown = (_STRING.sub("", text) for name in ("actual", "expected", UNCUT) for text in values.get(name, ()))
     if any(re.search(r"\{[^:]+\}", text) for text in shown) and "repr(" in "".join(texts):
-        texts = [*(text.replace("repr(", "ordered_repr(") for text in texts), SUPPORT["ordered_repr"]]
+        texts = [*(text.replace("repr(", "ordered_repr(") for text in texts), _SUPPORT["ordered_repr"]]
     for text in texts:
-        yield re.sub(rf"\b(?:{'|'.join(SUPPORT)})\b", lambda found: names[found[0]], text)
+        yield re.sub(rf"\b(?:{'|'.join(_SUPPORT)})\b", lambda found: names[found[0]], text)
 
 
 def _any_of(texts: Sequence[str]) -> str:
-    patterns = sorted({".+".join(map(escaped, opened(text).split(OPEN))) for text in texts})
+    patterns = sorted({".+".join(map(_escaped, _with_wildcards(text).split(_WILDCARD))) for text in texts})
     return patterns[0] if len(patterns) == 1 else f"({'|'.join(patterns)})"
 
 
 def _can_be_spelled(text: str) -> bool:
-    return len(text) <= LONGEST_SPELLED and _is_literal(text) and OPEN not in opened(text)
+    return len(text) <= _LONGEST_SPELLED and _is_literal(text) and _WILDCARD not in _with_wildcards(text)
 
 
 def _spelled(text: str) -> str:
@@ -222,3 +230,143 @@ def _is_literal(code: str | ast.expr) -> bool:
 
 def _is_scalar(text: str) -> bool:
     return _is_literal(text := ANY_MASK.sub("1", text)) and text[0] not in "[({"
+
+
+# Holding a text to what the replays saw, but for its secrets and the parts that vary
+
+
+def _with_wildcards(text: str) -> str:
+    """An id may vary even if all replays shared it, since another process may make another."""
+    words = tokens(ANY_MASK.sub(_WILDCARD, MASKS.sub(_WILDCARD, redact(text))))
+    text = "".join(_WILDCARD if looks_like_id(word) or _is_a_moment(word) else word for word in words)
+    return re.sub(rf"{_WILDCARD}(?:[ .:-]?{_WILDCARD})+", _WILDCARD, text)
+
+
+def _is_a_moment(word: str) -> bool:
+    return ":" in word and normalize(word) != word
+
+
+def _pinning(name: str, variants: Sequence[str], masked: str, digest: str) -> Iterator[str]:
+    """Yield the lines that check the variable `name`. The last two arguments name the emitted functions."""
+    texts = sorted(set(map(_with_wildcards, variants)))
+    for (after, until), repeats in groupby(_closing(texts)):
+        line = f"{name} = {masked}({name}, after={_raw(after)}, until={_raw(until)})"
+        times = len(list(repeats))
+        yield from [line] if times == 1 else [f"for _ in range({times}):", f"    {line}"]
+    if max(map(len, texts)) > _LONGEST_SPELLED:
+        yield f"# It has {len(texts[0])} characters, and begins {literal(texts[0][:40])}"
+        name, texts = f"{digest}({name})", [_digest(text) for text in texts]
+    if len(texts) > 1:
+        yield f"assert {name} in {literal(texts)}"
+    elif len(texts[0]) <= _LINE:
+        yield f"assert {name} == {literal(texts[0])}"
+    else:
+        pieces = re.findall(rf"(?s).{{1,{_LINE}}}(?:(?<=\s)|\Z)|.{{1,{_LINE}}}", texts[0])
+        yield from [f"assert {name} == (", *(f"    {literal(piece)}" for piece in pieces), ")"]
+
+
+def _closing(texts: list[str]) -> Iterator[tuple[str, str]]:
+    """Mask the open parts in place, as the emitted test will, and yield what stands before and after each."""
+    while text := next((text for text in texts if _WILDCARD in text), None):
+        place = text.index(_WILDCARD)
+        until = _escaped(_UNTIL.findall(text[place + 1 : place + 10])[0]) or "$"
+        # The shortest context serves the most rows of a list, but it must not fit anything that is to be pinned.
+        for width in (4, 8, 12, 16, 32, 64, 128):
+            after = "^" * (width > place) + _escaped(text[max(0, place - width) : place])
+            pattern = re.compile(f"(?s)(?<={after}).+?(?={until})")
+            if {found for text in texts for found in pattern.findall(text)} <= {_WILDCARD, MASK}:
+                break
+        before, texts[:] = texts[:], [pattern.sub(MASK, text) for text in texts]
+        assert texts != before
+        yield after, until
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _escaped(text: str) -> str:
+    """Escape less than `re.escape` does, so that people can read it."""
+    text = re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _raw(pattern: str) -> str:
+    return 'r"' + pattern.replace('"', r"\"") + '"'
+
+
+# A defect test may carry these, so that it needs nothing but pytest. Each reads a value as `marked.failure` does, and
+# imports for itself, which leaves the module's imports in their order.
+_SUPPORT = {
+    "failed_comparisons": '''
+failed_comparisons = []
+
+
+@pytest.fixture(autouse=True)
+def keeping_operands(request):
+    """pytest's message cuts long values short, so they are taken from its hook."""
+
+    class Keeper:
+        def pytest_assertrepr_compare(self, op, left, right):
+            pair = (right, left) if op in ("in", "not in") else (left, right)
+            failed_comparisons.append([repr(value) for value in pair])
+
+    request.config.pluginmanager.register(keeper := Keeper())
+    yield
+    request.config.pluginmanager.unregister(keeper)
+''',
+    "operands_of": '''
+def operands_of(raised):
+    """Return what unittest has compared, since its message cuts long values short."""
+    frames = (entry.locals for entry in raised.traceback)
+    seen = [names for names in frames if {"first", "second"} <= set(names)][-1]
+    return [repr(value) for value in (seen["first"], seen["second"])]
+''',
+    "actual_value_in": '''
+def actual_value_in(raised):
+    """Return what Playwright has found."""
+    import re
+
+    ending = r" ?(\\nError: |\\nCall log:|\\nAria snapshot:|\\Z)"
+    return re.search(rf"(?s)\\nActual value: (.*?){ending}", str(raised.value))[1]
+''',
+    "negated_value": '''
+def negated_value(raised, name=None):
+    """Return the value of `assert not value`, which pytest's message may cut short."""
+    frame = raised.traceback[-1].frame
+    seen = {**frame.f_globals, **frame.f_locals}
+    if not name:
+        # pytest numbers the parts of an assertion, and the last is the whole.
+        parts = [key for key in seen if "@py_assert" in key and seen[key] is not None]
+        name = sorted(parts, key=lambda key: int(key[10:]))[-2]
+    return repr(seen[name])
+''',
+    "ordered_repr": '''
+def ordered_repr(value):
+    """The order of a set changes from process to process."""
+    if isinstance(value, (set, frozenset)) and value:
+        return "{" + ", ".join(sorted(map(ordered_repr, value))) + "}"
+    if type(value) is dict:
+        pairs = (f"{key!r}: {ordered_repr(item)}" for key, item in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    if type(value) is list:
+        return "[" + ", ".join(map(ordered_repr, value)) + "]"
+    if type(value) is tuple:
+        return f"({', '.join(map(ordered_repr, value))}{',' * (len(value) == 1)})"
+    return repr(value)
+''',
+    "masked": '''
+def masked(text, after, until):
+    """Leave out a part that is secret, or that differs from run to run."""
+    import re
+
+    return re.sub(f"(?s)(?<={after}).+?(?={until})", "<*>", text)
+''',
+    "digest": '''
+def digest(text):
+    """Stand for a value that is too long to spell out."""
+    import hashlib
+
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+''',
+}
