@@ -78,11 +78,11 @@ def lasting_state(
         return LastingState("The shortest steps do not fail in a pytest of their own." * is_telling)
     repository = Repository.around(item.path.parent)
     home = repository.top if repository else item.config.rootpath.resolve()
-    notes = []
+    notes: list[str] = []
     for store, is_cleared_by in _stores_outside(run, written_to, home):
         if not ((reset := find_reset()) and is_cleared_by(reset)):
             return LastingState(f"{store} outlives the tests, and nothing was seen to reset it.")
-        notes.append(f"{store} outlives the tests. The result rests on its reset by {reset.name}.")
+        notes = notes or [f"{store} outlives the tests. The result rests on its reset by {reset.name}."]
     written = _written(home, since=children.own_run.began)
 
     def fails(source: str, build: Build) -> bool:
