@@ -46,7 +46,8 @@ def test_a_marked_test_is_minimized(project, app):
             assert reproseed_network.count("/api/records") == 1
         """,
     )
-    project.minimize("--reproseed-shortest")
+    # The test counts its own requests, and reads nothing that the app has kept.
+    project.minimize("--reproseed-shortest", "-o", "reproseed_starts_clean=true")
     (test,) = project.emitted()
     assert "needless" not in test.read_text()
     assert project.pytest(test).outcomes == {"failed": 1}

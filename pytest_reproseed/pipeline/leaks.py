@@ -25,8 +25,11 @@ from pytest_reproseed.subject.replays import Replays, records_of
 
 # What runs write there is no state of the app's.
 _NOT_STATE = frozenset({"node_modules", "test-results", ".hypothesis"})
-_RESET_IN_A_FIXTURE = "Reset that state in a function-scoped fixture. If each test starts clean already, set reproseed_starts_clean = true."
-_ACTED = (204, 302, 303)
+_RESET_IN_A_FIXTURE = (
+    "Reset that state in a function-scoped fixture. If each test starts clean already, "
+    "set reproseed_starts_clean = true."
+)
+_ANSWERS_TO_A_FORM = (204, 302, 303)
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,9 @@ def lasting_state(
     if tree:
         is_in_doubt = _who_needs(written, tree, repository, files, passes) is not _Needs.NEITHER
     else:
-        is_in_doubt = bool(run.leftovers or (good_build and writes))
+        # A command decides where the control runs, so no copy can tell. The app may be in another process.
+        has_data = any(not name.endswith(".log") for name in written)
+        is_in_doubt = bool(run.leftovers or (good_build and writes and has_data))
     return LastingState(
         f"The control may rest on what earlier replays left in {named(written)}." * is_in_doubt
     )
@@ -124,7 +129,7 @@ def _servers_written_to(exchanges: Sequence[Exchange]) -> set[tuple[str, int]]:
     return {
         sent.server
         for sent in exchanges
-        if sent.server and (sent.is_write or talks or (sent.navigates and sent.status in _ACTED))
+        if sent.server and (sent.is_write or talks or (sent.navigates and sent.status in _ANSWERS_TO_A_FORM))
     }
 
 
