@@ -25,7 +25,8 @@ class Progress:
         self._live = bool(self._terminal and sys.stdout.isatty())
         self._width = config.get_terminal_writer().fullwidth - 1 if self._terminal else 0
         self._began = self._said_at = time.monotonic()
-        self._said: tuple[Phase, int] | None = None
+        self._said: dict[Phase, int] = {}
+        """So many steps were left when each phase was last named."""
         self._total = 0
         self._line_in_use = False
 
@@ -44,10 +45,10 @@ class Progress:
         )
         if self._live:
             self._rewrite(f"reproseed: {text}")
-        elif not self._said or now - self._said_at > (
-            _HEARTBEAT_SECONDS if (phase, left) == self._said else _LEAST_PAUSE_SECONDS
-        ):
-            self._said, self._said_at = (phase, left), now
+            return
+        pause = _HEARTBEAT_SECONDS if self._said.get(phase) == left else _LEAST_PAUSE_SECONDS
+        if phase not in self._said or now - self._said_at > pause:
+            self._said[phase], self._said_at = left, now
             self.say(text)
 
     def say(self, text: str) -> None:
