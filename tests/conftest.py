@@ -23,7 +23,7 @@ def _clean_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Non
             if name.startswith(("REPROSEED_", "GITHUB_", "GH_")) and name != "REPROSEED_BROWSER":
                 patch.delenv(name)
         # With no bytecode kept, each of the hundreds of child processes would compile the plugins again.
-        for name in ("FIXED", "PORT", "PYTHONDONTWRITEBYTECODE"):
+        for name in ("FIXED", "PORT", "PYTEST_ADDOPTS", "PYTHONDONTWRITEBYTECODE"):
             patch.delenv(name, raising=False)
         # The same goes for Playwright's driver.
         patch.setenv("NODE_COMPILE_CACHE", str(tmp_path_factory.mktemp("node")))

@@ -50,9 +50,9 @@ def test_the_emitted_test_is_red_on_the_bug_and_green_once_fixed(tmp_path, case,
     shop = Shop(tmp_path / case)
     shutil.copytree(CORPUS / case, shop.path, dirs_exist_ok=True)
     buggy = (shop.path / "app.py").read_text()
+    shop.make_few_runs()
     if "def handle(" in buggy:
         shop.use_a_browser()
-        shop.make_few_runs()
         for shared in CORPUS.glob("*.py"):
             shutil.copy(shared, shop.path)
     assert SWITCH in buggy

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -81,7 +82,9 @@ def test_a_race_in_a_third_party_widget_is_brought_out(project, monkeypatch):
     project.minimize("--reproseed-no-artifacts")
     report = project.report()
     assert (report["status"], report["finding"]) == ("verified-one-minimal", "app-race")
-    assert len(report["keptStepIds"]) <= 8
+    assert len(report["keptStepIds"]) <= 8 and report["repair"] is None
+    fault = r'delay\(\s*method="GET",\s+url="/api/cities\?q=\w+",\s+until="GET /api/cities\?q=\w+"'
+    assert re.search(fault, project.emitted()[0].read_text())
     repeated = (*project.emitted(), "-p", "repeat")
     assert project.pytest(*repeated).outcomes == {"failed": 5}
     assert project.pytest(*repeated, env={"FIXED": "1"}).outcomes == {"passed": 5}

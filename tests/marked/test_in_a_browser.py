@@ -338,14 +338,15 @@ def test_a_blocked_origin_that_changes_the_failure_is_named(site, app):
 
 @pytest.mark.parametrize(("fixture", "leaks"), [("", True), ("tidy", False)])
 def test_a_write_that_nothing_resets_is_never_deleted(project, app, fixture, leaks):
+    app.routes["POST /api/reset"] = lambda handler: (app.records.clear(), handler.answer(204))
     project.write(
         "test_saving.py",
         f"""
         import pytest
 
         @pytest.fixture
-        def tidy():
-            pass
+        def tidy(page):
+            page.request.post("{app.origin}/api/reset")
 
         @pytest.mark.reproseed
         def test_it(page, {fixture}):

@@ -106,28 +106,6 @@ def assert_red_then_green(project, runs=3):
     assert project.pytest(*project.emitted(), env=env | FIXED).outcomes == {"passed": runs}
 
 
-def test_a_stale_answer_is_provoked_in_a_test_that_stays_passed(project):
-    body = """
-        page.goto("/")
-        page.click("#apply")
-        page.click("#a")
-        page.click("#b")
-        expect(page.locator("#pending")).to_have_text("0")
-        assert page.inner_text("#result") == "b"
-    """
-    ran, report = minimized(project, body)
-    assert (ran.code, ran.outcomes) == (0, {"passed": 1})
-    assert (report["status"], report["finding"], report["provokedOnly"]) == (
-        "verified-one-minimal",
-        "app-race",
-        True,
-    )
-    assert (report["keptStepIds"], report["repair"]) == (["fault-1", "5", "7", "8", "9", "10"], None)
-    line = 'reproseed_network.delay(method="GET", url="/api/find?q=a", until="GET /api/find?q=b", ms=2500)'
-    assert line in project.emitted()[0].read_text()
-    assert_red_then_green(project)
-
-
 def test_an_action_during_a_hold_gets_a_repair_that_is_applied_only_to_the_same_file(project):
     body = """
         page.goto("/")
