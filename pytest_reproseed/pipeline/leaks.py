@@ -20,7 +20,7 @@ from pytest_reproseed.runner.child import Children, ports_of_others
 from pytest_reproseed.runner.messages import End, ExpectedException, FileRun, Instructions
 from pytest_reproseed.runtime.origins import is_listening, is_loopback
 from pytest_reproseed.runtime.traffic import MESSAGE_METHODS, Exchange
-from pytest_reproseed.subject.protocol import Reset, Target
+from pytest_reproseed.subject.protocol import Replay, Reset, Target
 from pytest_reproseed.subject.replays import Replays, records_of
 
 # What runs write there is no state of the app's.
@@ -29,7 +29,6 @@ _RESET_IN_A_FIXTURE = (
     "Reset that state in a function-scoped fixture. If each test starts clean already, "
     "set reproseed_starts_clean = true."
 )
-_ANSWERS_TO_A_FORM = (204, 302, 303)
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def lasting_state(
 
     A new process clears neither files nor another process, though a fixture may.
     """
-    written_to = _servers_written_to(records_of(replays.baseline())[0].exchanges)
+    written_to = _servers_written_to(records_of(replays.baseline())[0])
     writes = bool(run.client_ports or written_to)
     if not run.as_expected:
         # A child may be unable to start beside this session. The check of the emitted file then has the say.
@@ -123,13 +122,18 @@ def lasting_state(
     )
 
 
-def _servers_written_to(exchanges: Sequence[Exchange]) -> set[tuple[str, int]]:
-    """A message through a WebSocket can write too, and so can a link that is answered as a form is."""
-    talks = any(sent.method == MESSAGE_METHODS["out"] for sent in exchanges)
+def _servers_written_to(replay: Replay) -> set[tuple[str, int]]:
+    """A message through a WebSocket can write too, and so can a link that the test follows."""
+    talks = any(sent.method == MESSAGE_METHODS["out"] for sent in replay.exchanges)
+
+    def follows_a_link(sent: Exchange) -> bool:
+        is_opened = any(began <= sent.began <= ended for began, ended in replay.loads)
+        return sent.navigates and not is_opened and any(began <= sent.began for began, _ in replay.actions)
+
     return {
         sent.server
-        for sent in exchanges
-        if sent.server and (sent.is_write or talks or (sent.navigates and sent.status in _ANSWERS_TO_A_FORM))
+        for sent in replay.exchanges
+        if sent.server and (sent.is_write or talks or follows_a_link(sent))
     }
 
 

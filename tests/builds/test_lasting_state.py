@@ -187,6 +187,19 @@ def test_a_step_is_deleted_beside_a_lasting_app_only_if_each_replay_resets_it(sh
     assert reset in shop.notes() if reset else "outlives the tests" in shop.report()["message"]
 
 
+def test_a_link_may_write_to_an_app_that_outlives_the_tests(project, app):
+    def page(handler):
+        handler.answer(200, f'<a href="/flag">Flag</a><p>{len(app.seen("GET /flag")[:1])}</p>')
+
+    app.routes |= {"GET /": page, "GET /flag": page}
+    body = f'page.goto("{app.origin}")\n    page.click("a")\n    assert page.inner_text("p") == "0"'
+    project.write("test_flag.py", f"import pytest\n@pytest.mark.reproseed\ndef test_it(page):\n    {body}\n")
+    project.make_few_runs()
+    project.minimize(SHORTEST)
+    assert len(project.report()["keptStepIds"]) == 3
+    assert "outlives the tests" in project.report()["message"]
+
+
 def test_django_resets_only_its_own_databases(shop, flagging):
     shop.env["PYTEST_ADDOPTS"] += " -p pytest_django.plugin --ds=settings"
     shop.write("settings.py", "DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3'}}")
