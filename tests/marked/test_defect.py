@@ -222,7 +222,6 @@ def test_a_defect_test_is_checked_here_and_on_the_good_build(project):
     assert lint(project.emitted()[0]) == ""
 
 
-@pytest.mark.slow
 def test_a_defect_test_with_a_long_value_is_tidy_and_holds_no_secret(project):
     test = """
         import os

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from pytest_reproseed.scrub.volatile import fingerprint
 from tests.marked.rig import unconfirmed
 
@@ -65,7 +63,6 @@ def test_every_operator_is_shown_as_it_reads_and_enters_no_fingerprint(project):
     assert seen["assert status < 500"][1] == "actual=500, expected=500"
 
 
-@pytest.mark.slow
 def test_the_report_the_page_and_the_emitted_test_show_the_operator(project):
     test = """
         import pytest

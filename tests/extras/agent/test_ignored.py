@@ -100,7 +100,7 @@ NEEDED = [
 
 @pytest.mark.parametrize(
     ("how", "most_hidden"),
-    [([], 100), (["--trust"], 100), pytest.param([], 0, marks=pytest.mark.slow)],
+    [([], 100), (["--trust"], 100), ([], 0)],
     ids=["sandbox", "trusted", "too many to cover"],
 )
 def test_a_large_ignored_folder_keeps_its_packages_and_loses_its_secrets(repo, monkeypatch, how, most_hidden):
