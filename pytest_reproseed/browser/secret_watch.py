@@ -23,7 +23,8 @@ _BINDING = "__reproseedTell"
 _WATCH = """(() => {
   const tell = (...what) => { try { window.__reproseedTell(...what).catch(() => {}); } catch {} };
   const typed = new WeakMap();
-  const isPassword = (field) => field.type === "password" || /password/.test(field.autocomplete)
+  const isPassword = (field) => field.type === "password"
+    || /password|one-time-code|cc-(number|csc)/.test(field.autocomplete)
     || (field.type === "text" && /pass(word|wd|phrase)$/i.test(field.name || field.id));
   const onInput = (event) => {
     const field = event.composedPath()[0];

@@ -20,7 +20,7 @@ from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.report.folder import FAILED_STATE
 from pytest_reproseed.runner.messages import Expected, ExpectedException
-from pytest_reproseed.scrub.redaction import MASK, redact
+from pytest_reproseed.scrub.redaction import MASK, redact, redact_for_replay, redact_random, redact_runnable
 from pytest_reproseed.scrub.secret_names import is_secret_path
 
 _MOST_MIB = 20
@@ -34,7 +34,9 @@ class _Stored(BaseModel):
     @classmethod
     def of(cls, file: File) -> "_Stored":
         try:
-            return cls(mode=file.mode, lines=redact(file.content.decode()).splitlines(keepends=True))
+            return cls(
+                mode=file.mode, lines=redact_for_replay(file.content.decode()).splitlines(keepends=True)
+            )
         except UnicodeDecodeError:
             return cls(mode=file.mode)
 
@@ -42,7 +44,7 @@ class _Stored(BaseModel):
         if self.lines is None:
             return today
         text = today.content.decode(errors="replace") if today else ""
-        return File("".join(_unmasked(self.lines, text)).encode(), self.mode)
+        return File("".join(unmasked(self.lines, text)).encode(), self.mode)
 
 
 class FailedState(BaseModel):
@@ -73,7 +75,7 @@ class FailedState(BaseModel):
             test_digest=_digest(suite.test),
             files=files,
             failure=redact(asdict(failure)),
-            scene=scene,
+            scene=redact_runnable(scene),
         )
         write_atomically(
             folder / FAILED_STATE, state.model_dump_json(indent=1, exclude_defaults=False) + "\n"
@@ -90,7 +92,7 @@ class FailedState(BaseModel):
 
     def failed_like(self, failure: Expected) -> bool:
         """What comes from today's tree may break the old code in another way."""
-        then, now = self.failure, redact(asdict(failure))
+        then, now = redact_random(self.failure), redact(asdict(failure))
         if not isinstance(failure, ExpectedException):
             return any(actual in then.get("actuals", ()) for actual in now["actuals"])
         return all(then.get(key) == now[key] for key in ("statement", "type")) and all(
@@ -129,7 +131,7 @@ def _digest(path: Path) -> str:
     return sha256(path.read_bytes()).hexdigest()
 
 
-def _unmasked(lines: list[str], today: str) -> list[str]:
+def unmasked(lines: list[str], today: str) -> list[str]:
     """Take each masked line from today's file, where a fix has seldom changed it."""
     restored, start = [], 0
     for line in lines:

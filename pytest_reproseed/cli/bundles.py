@@ -29,7 +29,7 @@ from pytest_reproseed.files import write_atomically
 from pytest_reproseed.report.summary import printable
 from pytest_reproseed.scrub.redaction import redact
 from pytest_reproseed.scrub.secret_names import is_secret_variable
-from pytest_reproseed.scrub.secret_values import notice_command, remember_secret
+from pytest_reproseed.scrub.secret_values import is_a_secret, notice_command, remember_secret
 
 IF_MADE_UP = "If one is made up and the replay needs it, name its file with --include."
 
@@ -249,7 +249,7 @@ def _replay_options(arguments: argparse.Namespace) -> ReplayOptions:
             print(printable(f"reproseed: {redact(text)}"), file=sys.stderr)
 
     for name, value in arguments.env:
-        if is_secret_variable(name):
+        if is_secret_variable(name) or is_a_secret(name, value):
             remember_secret(value)
     limits = Limits(seconds=arguments.timeout, memory_bytes=int(arguments.memory * MIB))
     return ReplayOptions(limits=limits, install=not arguments.no_install, env=dict(arguments.env), say=say)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 from pytest_reproseed.scrub.redaction import SecretKind, find_secrets
+from pytest_reproseed.scrub.secret_names import TURN
 from pytest_reproseed.scrub.volatile import UUID
 
 PIECE = re.compile(r"(?<==)[^&#]+|[^/?&=#]+")
@@ -13,7 +14,6 @@ PIECE = re.compile(r"(?<==)[^&#]+|[^/?&=#]+")
 # MongoDB's ids begin with the time.
 _ID = re.compile(rf"{UUID}|\b[5-7][0-9a-f]{{23}}\b")
 _RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}")
-_TURN = re.compile(r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])")
 _GIVES_ACCESS = re.compile(
     r"(?:token|magic|reset|recover|invit|verif|confirm|activat|unsubscribe|auth(?!or)|log-?in|sign-?in|share|key\b)"
     r"[\w-]*[/=]$",
@@ -28,11 +28,11 @@ def is_token(piece: re.Match[str]) -> bool:
         found = find_secrets(f"?{name[0]}{piece[0]}")
         if any(secret.kind in (SecretKind.FIELD, SecretKind.URL) for secret in found):
             return True
-    if _GIVES_ACCESS.search(before) and len(text) >= 8 and len(_TURN.findall(text)) >= 2:
+    if _GIVES_ACCESS.search(before) and len(text) >= 8 and len(TURN.findall(text)) >= 2:
         return True
     # A dash may break a random run anywhere, but words seldom turn from letters to digits or capitals.
     return any(
-        _RANDOM_RUN.search(word) or len(_TURN.findall(word)) >= 4
+        _RANDOM_RUN.search(word) or len(TURN.findall(word)) >= 4
         for word in re.findall(r"[\w+-]{16,}", _ID.sub(" ", text))
     )
 

@@ -9,11 +9,12 @@ from typing import Any
 from pytest_reproseed.scrub.secret_names import (
     is_credential_header,
     is_secret_name,
+    is_stand_in,
     is_word,
     may_be_a_name,
     says_nothing,
 )
-from pytest_reproseed.scrub.secret_shapes import SecretKind, Span, code_shapes, shapes, tokens
+from pytest_reproseed.scrub.secret_shapes import SecretKind, Span, code_shapes, random_tokens, shapes, tokens
 from pytest_reproseed.scrub.secret_values import (
     Fragments,
     Value,
@@ -26,6 +27,7 @@ from pytest_reproseed.scrub.secret_values import (
 __all__ = [
     "MASK",
     "MASKS",
+    "RANDOM_MASK",
     "FoundSecret",
     "SecretKind",
     "find_secrets",
@@ -33,15 +35,20 @@ __all__ = [
     "redact",
     "redact_code",
     "redact_fact",
+    "redact_for_replay",
     "redact_headers",
     "redact_known",
     "redact_learned",
+    "redact_random",
+    "redact_runnable",
     "redact_unmistakable",
     "remember_secret",
 ]
 
 MASK = "<redacted>"
-MASKS = re.compile(r"<redacted>|<credential>")
+RANDOM_MASK = re.compile(r"redacted-[0-9a-f]{6}")
+"""It needs no escaping, so an address or a class name in a trace still leads to what it did."""
+MASKS = re.compile(rf"<redacted>|<credential>|{RANDOM_MASK.pattern}")
 # Under these keys stand names that programs compare, such as a status or a step's id.
 _STRUCTURE = re.compile(
     r"status|outcome|phase|pace|why|control|finding|kind|type|role|code|method|state|claim|at|becauseOf|dependsOn"
@@ -61,6 +68,16 @@ def redact(value: Any) -> Any:
     return _for_readers().data(value)
 
 
+def redact_for_replay(value: Any) -> Any:
+    """Mask as `redact` does, but leave what only looks random, since a replay may need it as an id."""
+    return replace(_for_readers(), by_look=False).data(value)
+
+
+def redact_random(value: Any) -> Any:
+    """Mask only what looks random, so that a stored text which spells it out compares with a new one."""
+    return _Redactor((), by_look=True).data(value)
+
+
 def redact_fact(value: Any) -> Any:
     """Mask what a verdict compares. What was learned in the browser stays, since that grows with each replay."""
     return _Redactor(known_values() + guessed_values(), shapes, by_name=True).data(value)
@@ -77,15 +94,26 @@ def redact_learned(value: Any, *, words: bool = True) -> Any:
     Without `words`, a password such as "admin" stays, so that a path or a selector with it still works.
     """
     known = [secret for secret in known_values() if not secret.short]
-    learned = [secret for secret in learned_values() if words or not is_word(secret.spelling)]
+    learned = [
+        secret for secret in learned_values() if words or not (secret.tiny or is_word(secret.spelling))
+    ]
     return _Redactor((*known, *learned), fragments=True).data(value)
 
 
 def redact_unmistakable(value: Any) -> Any:
     """Mask tokens, and secret values that cannot be names, in a path or a selector that must still work."""
     values = known_values() + learned_values() + guessed_values()
-    sure = tuple(secret for secret in values if not (secret.short or may_be_a_name(secret.spelling)))
-    return _Redactor(sure, tokens).data(value)
+    return _Redactor(tuple(filter(_is_unmistakable, values)), tokens).data(value)
+
+
+def _is_unmistakable(value: Value) -> bool:
+    is_plain = value.short and (value.spelling.isdigit() or is_stand_in(value.spelling))
+    return not (value.tiny or is_plain or may_be_a_name(value.spelling))
+
+
+def redact_runnable(value: Any) -> Any:
+    """Mask every secret that cannot be a word of a path, a selector or an option which must still work."""
+    return redact_unmistakable(redact_learned(value, words=False))
 
 
 def redact_code(value: Any, path: str = "") -> Any:
@@ -124,7 +152,7 @@ def find_secrets(text: str, *, in_code: bool = False, path: str = "") -> list[Fo
 
 def _for_readers() -> "_Redactor":
     values = known_values() + learned_values() + guessed_values()
-    return _Redactor(values, shapes, by_name=True, fragments=True)
+    return _Redactor(values, shapes, by_name=True, fragments=True, by_look=True)
 
 
 def _for_code(path: str) -> "_Redactor":
@@ -138,7 +166,7 @@ def _safe_in_code(values: tuple[Value, ...]) -> tuple[Value, ...]:
         is_name = may_be_a_name(value.spelling)
         if value.kind is SecretKind.KNOWN:
             return None if value.short else value
-        if value.kind is SecretKind.VARIABLE and is_name:
+        if value.tiny or (value.kind is SecretKind.VARIABLE and is_name):
             return None
         return replace(value, quoted=value.short or is_name)
 
@@ -151,6 +179,7 @@ class _Redactor:
     shapes: Callable[[str], Iterable[Span]] | None = None
     by_name: bool = False
     fragments: bool = False
+    by_look: bool = False
     _done: dict[str, str] = field(default_factory=dict, init=False)
     """A report or a trace has the same keys and texts many times."""
 
@@ -197,7 +226,8 @@ class _Redactor:
             if not (value.short or is_word(value.spelling))
             and not (value.kind is SecretKind.SEEN and _NAME.fullmatch(value.spelling))
         )
-        return self if len(sure) == len(self.values) else replace(self, values=sure)
+        is_the_same = len(sure) == len(self.values) and not self.by_look
+        return self if is_the_same else replace(self, values=sure, by_look=False)
 
     @cached_property
     def _fragments(self) -> Fragments:
@@ -227,6 +257,10 @@ class _Redactor:
             found += self.shapes(text)
         if self.fragments and self.values:
             found += self._fragments.spans(text)
+        if self.by_look and len(text) >= 20:
+            # A secret that is known in another way gets the plain mask, which has no hash of it.
+            covered = {place for span in found for place in range(span.start, span.end)}
+            found += [span for span in random_tokens(text) if covered.isdisjoint(range(span.start, span.end))]
         if not found:
             return []
         masked = {place for mask in MASKS.finditer(text) for place in range(*mask.span())}

@@ -29,6 +29,10 @@ _STAND_IN = re.compile(
     r"(?:[_-]?(?:pass(?:word)?|pw|secret|token|key))?(?:1|123|1234)?"
 )
 
+TURN = re.compile(r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])")
+"""This finds where a text turns to a capital, to digits or back to letters, which words seldom do."""
+_CAPITALIZED = re.compile(r"[A-Z][a-z]{3,}")
+
 _FOLDERS = {"secrets", ".secrets", ".ssh", ".aws", ".azure", ".gnupg", ".kube", ".auth"}
 _FILE = re.compile(
     r"\.env(?:rc|[._-].*)?|.*\.(?:env|pem|key|p12|pfx|p8|jks|keystore|ppk|kdbx|tfvars|tfstate(?:\.backup)?|secrets?)"
@@ -69,6 +73,13 @@ def is_word(value: str) -> bool:
 def may_be_a_name(value: str) -> bool:
     """Say whether the value could as well be the name of a module or a variable."""
     return bool(re.fullmatch(r"[A-Za-z_.-]{0,19}", value))
+
+
+def looks_random(value: str) -> bool:
+    """Say whether the value turns as often as chance does, and is not mostly words, as `X11NotFoundError` is."""
+    if len(value) < 16 or 4 * len(TURN.findall(value)) < len(value):
+        return False
+    return 2 * sum(map(len, _CAPITALIZED.findall(value))) <= len(value)
 
 
 def says_nothing(value: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum
 from functools import cache
+from hashlib import sha256
 from importlib import import_module
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from pytest_reproseed.scrub.secret_fields import (
     line_before,
     whole_setting,
 )
-from pytest_reproseed.scrub.secret_names import is_word, says_nothing
+from pytest_reproseed.scrub.secret_names import is_word, looks_random, says_nothing
 
 
 class SecretKind(str, Enum):
@@ -31,6 +32,7 @@ class SecretKind(str, Enum):
     HEADER = "credential header"
     URL = "credentials in a URL"
     FIELD = "value of a secret field"
+    RANDOM = "random-looking token"
 
 
 class Span(NamedTuple):
@@ -70,6 +72,13 @@ _PRIVATE_KEY = re.compile(
     # Output that was cut short has no last line.
     r"|(?:(?:\s|\\{1,2}[nr]){1,40}[A-Za-z0-9+/=]{16,})+)"
 )
+_ENCODED = re.compile(r"[\w+/-]{20,}", re.ASCII)
+_LONGEST_TOKEN = 1000
+# An embedded file and a lock file's checksum look as random as a token does.
+_DATA = re.compile(r"base64,|\b(?:sha\d+|h1)[=:-]")
+# The end of an escape, as in "\n" or "%2F", is no part of the word after it.
+_ONE_WORD = re.compile(r"(?:(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=[\[;])\d{1,3}m)?([^/]+)")
+_MIXED = re.compile(r"(?<![A-Za-z0-9])(?=[A-Z0-9]*[a-z])(?=[a-z0-9]*[A-Z])(?=[A-Za-z]*\d)[A-Za-z0-9]{16,}")
 # The rest are searched for in lower case, which is several times faster than ignoring case.
 _USER_INFO = re.compile(
     r":\\?/\\?/([^\s/?#\"'<>\\]{1,512}"
@@ -177,6 +186,17 @@ def tokens(text: str) -> Iterator[Span]:
         if RANDOM_PART.search(run[0]) and not _DIGEST.fullmatch(run[0]):
             for found in _vendor_tokens().finditer(text, *run.span()):
                 yield Span(*found.span(), SecretKind.TOKEN)
+
+
+def random_tokens(text: str) -> Iterator[Span]:
+    """Yield the words that only look random. They may be ids, so each mask ends in a hash that tells them apart."""
+    for run in _ENCODED.finditer(text):
+        if len(run[0]) > _LONGEST_TOKEN or _DATA.search(text, max(0, run.start() - 8), run.start() + 7):
+            continue
+        for word in _ONE_WORD.finditer(text, *run.span()):
+            if len(word[1]) >= 20 and any(map(looks_random, _MIXED.findall(word[1]))):
+                mask = f"redacted-{sha256(word[1].encode()).hexdigest()[:6]}"
+                yield Span(*word.span(1), SecretKind.RANDOM, mask)
 
 
 @cache

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from io import StringIO
 from itertools import pairwise
 from urllib.parse import quote, quote_plus, unquote
@@ -21,13 +21,23 @@ from pytest_reproseed.scrub.secret_names import (
     is_secret_variable,
     is_stand_in,
     is_word,
+    looks_random,
     may_be_a_name,
     says_nothing,
 )
 from pytest_reproseed.scrub.secret_shapes import SecretKind, Span, code_shapes
+from pytest_reproseed.scrub.volatile import UUID
 
 _CREDENTIAL = "REPROSEED_RESET_AUTHORIZATION"
 _FEWEST_CHARACTERS = 4
+# A text of its own, a string that is no key, a field of a query or a form, a JSON number, and a part of a form.
+_AS_A_WHOLE = (
+    r"\A({})\Z",
+    r"(?<=[\"'])({})(?=\\?[\"'](?!:))",
+    r"(?:\A|[?&])[\w.%\[\]-]+=({})(?![^&#\s\"'\\])",
+    r"\": ?({})(?=[,}}])",
+    r"\r\n\r\n({})(?=\r\n--)",
+)
 
 _remembered: set[tuple[SecretKind, str]] = set()
 
@@ -43,6 +53,8 @@ class Value:
     """It may occur by chance, so it counts only as a word of its own, and never in a report's structure."""
     quoted: bool = False
     """It counts only as a whole string or setting, since in code it could be a name."""
+    tiny: bool = False
+    """It is in any text by chance, so it counts only as a whole string or as the whole value of a field."""
 
     @cached_property
     def first_word(self) -> str:
@@ -54,6 +66,10 @@ class Value:
             return
         # A line may have been wrapped at any of its spaces.
         pattern = r"\s+".join(map(re.escape, re.split(" +", self.spelling)))
+        if self.tiny:
+            for found in re.finditer("|".join(form.format(pattern) for form in _AS_A_WHOLE), text):
+                yield Span(*found.span(found.lastindex or 0), self.kind, self.mask)
+            return
         if self.quoted:
             pattern = rf"(?<=[\"']){pattern}(?=\\?[\"'](?!:))|(?<=: ){pattern}(?![^,}}\r\n])"
         elif self.short:
@@ -70,8 +86,8 @@ def remember_secret(value: str) -> None:
 
 
 def learn_secret(value: str) -> None:
-    """Hide a value that we came upon. Unlike a remembered one, it may stand in an emitted test."""
-    _add(SecretKind.SEEN, value)
+    """Hide a value that we came upon, of any length. Unlike a remembered one, it may stand in an emitted test."""
+    _add(SecretKind.SEEN, value, fewest=1)
 
 
 def forget_learned(value: str) -> None:
@@ -82,8 +98,8 @@ def learned_secrets() -> list[str]:
     return sorted(_of_kind(SecretKind.SEEN))
 
 
-def _add(kind: SecretKind, value: str) -> None:
-    if len(value := value.strip()) >= _FEWEST_CHARACTERS:
+def _add(kind: SecretKind, value: str, fewest: int = _FEWEST_CHARACTERS) -> None:
+    if len(value := value.strip()) >= fewest:
         _remembered.add((kind, value))
 
 
@@ -116,8 +132,8 @@ def learn_stored(name: str, value: object, depth: int = 0) -> None:
             with suppress(ValueError, RecursionError):
                 return learn_stored(name, json.loads(plain), depth + 1)
         if _is_credential(name, plain := plain.strip('"')):
-            learn_secret(value)
-            learn_secret(plain)
+            _add(SecretKind.SEEN, value)
+            _add(SecretKind.SEEN, plain)
 
 
 def learn_headers(headers: Iterable[tuple[str, str]]) -> None:
@@ -141,7 +157,7 @@ def learn_cookies(text: str) -> None:
 def _learn_credential(header: str) -> None:
     scheme, _, token = header.strip().rpartition(" ")
     if not says_nothing(token):
-        learn_secret(token)
+        _add(SecretKind.SEEN, token)
     if scheme.lower() == "basic":
         with suppress(ValueError):
             learn_secret(base64.b64decode(token).decode().partition(":")[2])
@@ -159,11 +175,42 @@ def _is_credential(name: str, value: str) -> bool:
 
 # Learning from variables, files and commands.
 
+# Commits, also short ones inside a version or a tag, UUIDs with or without dashes, and ULIDs.
+_ID = re.compile(
+    rf"(?<![A-Za-z0-9])(?:{UUID}|[0-9a-f]{{40}}|[0-9a-f]{{12}}4[0-9a-f]{{3}}[89ab][0-9a-f]{{15}}|g?[0-9a-f]{{4,15}}"
+    r"|0[0-9A-HJKMNP-TV-Z]{25})(?![A-Za-z0-9])"
+)
+_DIGEST_NAME = re.compile(r"SHA|COMMIT|REVISION|DIGEST|CHECKSUM|_ID$", re.IGNORECASE)
+_DIGEST = re.compile(r"(?<![A-Za-z0-9])[0-9a-f]{16,}(?![A-Za-z0-9])")
+# A key in Base64 may have slashes too, but none of a path's dots, dashes and lower-case folders.
+_PATH = re.compile(r"[A-Za-z]:\\|(?:unix:\w+=|~|\.*)/(?:[a-z]+/|Users/|.*[._-])|[a-z_.-]+/[\w./-]*$")
+
 
 def notice_variable(name: str, value: str) -> None:
     """From now on, take the variable as if it stood in the environment."""
-    if is_secret_variable(name) and _may_be_secret(value.strip()):
-        _add(SecretKind.VARIABLE, value)
+    for secret in _secrets_of(name, value.strip()):
+        _add(SecretKind.VARIABLE, secret)
+
+
+def is_a_secret(name: str, value: str) -> bool:
+    """Say whether all of the variable's value is one."""
+    return value.strip() in _secrets_of(name, value.strip())
+
+
+def _secrets_of(name: str, value: str) -> list[str]:
+    """Return the value if its name or its look gives it away, or the random words of an address."""
+    if is_secret_variable(name):
+        return [value] * _may_be_secret(value)
+    if _PATH.match(value) or re.search(r'\s|":', value):
+        return []
+    # Nothing but the name tells a digest from a key in hexadecimal.
+    ids = [_ID, _DIGEST] if _DIGEST_NAME.search(name) else [_ID]
+    words = re.findall(r"[\w+-]{16,}", value) if "://" in value else [value]
+    return [
+        word
+        for word in words
+        if looks_random(reduce(lambda rest, known: known.sub("", rest), ids, word)) and _may_be_secret(word)
+    ]
 
 
 def notice_literals(text: str, path: str = "") -> set[str]:
@@ -206,7 +253,8 @@ def notice_command(words: Sequence[str]) -> None:
                 notice_command(list(shell))
         elif re.fullmatch(r"--[\w-]+", before) and not word.startswith("-") and is_secret_variable(before):
             notice_variable(before, word)
-        elif re.fullmatch(r"[\w-]+", name):
+        # An option's random value may be an id that the command needs.
+        elif re.fullmatch(r"[\w-]+", name) and (is_secret_variable(name) or not name.startswith("-")):
             notice_variable(name, value)
 
 
@@ -249,16 +297,23 @@ def _of_kind(kind: SecretKind) -> frozenset[str]:
 @lru_cache(maxsize=1)
 def _in_environment(environment: tuple[tuple[str, str], ...]) -> frozenset[str]:
     return frozenset(
-        value.strip()
+        secret
         for name, value in environment
-        if name != _CREDENTIAL and is_secret_variable(name) and _may_be_secret(value.strip())
+        if name != _CREDENTIAL
+        for secret in _secrets_of(name, value.strip())
     )
 
 
 @lru_cache(maxsize=6)
 def _values(secrets: frozenset[str], kind: SecretKind) -> tuple[Value, ...]:
     return tuple(
-        Value(spelling, kind, "<redacted>", short=not is_secret(secret) or is_word(secret))
+        Value(
+            spelling,
+            kind,
+            "<redacted>",
+            short=not is_secret(secret) or is_word(secret),
+            tiny=len(secret) < _FEWEST_CHARACTERS,
+        )
         for secret in sorted(secrets)
         for spelling in _spellings(secret)
     )

@@ -343,3 +343,75 @@ def test_redacting_twice_changes_nothing(pieces):
 def test_megabytes_of_near_misses_come_to_an_end(piece):
     """A search that went back over the text would take hours."""
     assert redact(piece * (2_000_000 // len(piece)) + f"\n\n{GITHUB}").endswith("<redacted>")
+
+
+RANDOM = "Zk3v9QpL2xWm8RtY4bNc"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [RANDOM, "k3j9x0q2m8w7z5v1b4n6", "x7#Kq9!mZ2$vB8&n4Tw", "/Jal7XUtnF3MI/K7MD2NG/bPx5fiCY", "9f86d081" * 8],
+)
+def test_a_variable_that_looks_random_is_a_secret_under_any_name(monkeypatch, value):
+    monkeypatch.setenv("MAILER", value)
+    assert redact(f"a {value}") == redact_fact(f"a {value}") == redact_code(f"a {value}") == "a <redacted>"
+
+
+def test_only_the_random_part_of_an_address_in_a_dotenv_file_is_a_secret():
+    notice_dotenv(f"PING=https://ping.example/to/{RANDOM}")
+    assert redact_code(f"https://ping.example/to/{RANDOM}") == "https://ping.example/to/<redacted>"
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "BUILD_REF=a94a8fe5ccb19ba61c4c0873d391e987982fbbd3",
+        "IMAGE_DIGEST=sha256:" + "9f86d081" * 8,
+        "RUN=123e4567-e89b-12d3-a456-426614174000",
+        "RUN=3f2b8c1d9e0a4b7c8d1e2f3a4b5c6d7e",
+        "RUN=01ARZ3NDEKTSV4RRFFQ69G5FAV",
+        "VERSION=1.2.3.dev4+g1a2b3c4d5.d20260101",
+        "HOST=x86_64-pc-linux-gnu",
+        "POD=web-7d4b9c8f5-x2x9z",
+        "MODEL=claude-3-5-sonnet-20241022-v2",
+        f"SOCKET=/tmp/{RANDOM}/agent.1",
+        f"CACHE=build/{RANDOM}",
+        f"PYTEST_CURRENT_TEST=test_a.py::test_a[{RANDOM}] (call)",
+    ],
+)
+def test_commits_run_ids_versions_and_paths_in_variables_stay(monkeypatch, setting):
+    name, _, value = setting.partition("=")
+    monkeypatch.setenv(name, value)
+    assert redact_fact(value) == redact_code(value) == value
+
+
+def test_a_bare_token_is_hidden_from_readers_and_still_differs_from_another():
+    texts = [f"Bad {RANDOM}.", f"/hook/{RANDOM}?a=1", rf"a\n{RANDOM}", f"a%2F{RANDOM}", f"\x1b[31m{RANDOM}"]
+    mask = redact(RANDOM)
+    assert mask not in (RANDOM, redact(RANDOM[::-1])) and mask == quote(mask) == redact(mask)
+    assert redact(texts) == [text.replace(RANDOM, mask) for text in texts]
+    assert redact_code(texts) == redact_fact(texts) == texts
+    assert redact({"tool_use_id": RANDOM}) == {"tool_use_id": RANDOM}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'"integrity": "sha512-{RANDOM}/{RANDOM}==" a.py,sha256={RANDOM} v1.0.0 h1:{RANDOM}=',
+        f"url(data:image/png;base64,{RANDOM}/{RANDOM})",
+        RANDOM * 60,
+        "Bzip2TestsWithSourceFile stGetValueDecoderByAsn1Spec vendor-react-Bx9KaQ2z.js Button_root__x7Kq2_a1B",
+    ],
+    ids=["checksums", "embedded file", "data", "names"],
+)
+def test_checksums_data_and_names_are_no_tokens(text):
+    assert redact(text) == text
+
+
+def test_a_password_of_three_digits_is_hidden_only_as_a_whole_value():
+    learn_secret("739")
+    fields = ["739", 'fill("739")', "a=1&pin=739", "/pay?pin=739#a", '{"pin":739}', "\r\n\r\n739\r\n--b"]
+    assert redact(fields) == [field.replace("739", "<redacted>") for field in fields]
+    others = ["739 items", "/orders/739", "$739", "pin=7391", "wait(timeout=739)", {"id": "739", "ms": 739}]
+    assert redact(others) == others
+    assert redact_code('a = "739"') == redact_learned('a = "739"', words=False) == 'a = "739"'

@@ -34,7 +34,7 @@ from pytest_reproseed.extras.agent.proxy import AgentRequest, Responder
 from pytest_reproseed.extras.agent.run_format import Recording, digest
 from pytest_reproseed.extras.agent.scrubbing import Scrubber
 from pytest_reproseed.extras.agent.store import AgentSettings
-from pytest_reproseed.scrub.redaction import MASK
+from pytest_reproseed.scrub.redaction import MASK, RANDOM_MASK
 from pytest_reproseed.scrub.volatile import normalize
 
 _TEMPORARY = "|".join(map(re.escape, sorted({"/tmp", "/private/tmp", tempfile.gettempdir()}, reverse=True)))
@@ -175,6 +175,8 @@ class Matcher:
         return normalized if isinstance(normalized, str) else json.dumps(normalized, sort_keys=True)
 
     def _text(self, text: str) -> Any:
+        # The token may be one that a rule here would have replaced, or that the recording spells out.
+        text = RANDOM_MASK.sub(MASK, text)
         for normalizer in self._settings.normalize:
             text = normalizer.apply(text)
         # Tool output is often JSON in a string, where escapes hide what the rules look for.

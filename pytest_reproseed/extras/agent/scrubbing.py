@@ -33,6 +33,7 @@ from pytest_reproseed.scrub.secret_names import (
 from pytest_reproseed.scrub.secret_shapes import SecretKind, is_made_up, shapes
 from pytest_reproseed.scrub.secret_values import (
     guessed_values,
+    is_a_secret,
     known_values,
     learned_values,
     notice_command,
@@ -52,10 +53,7 @@ _PUBLIC_SETTING = re.compile(
 def learn_environment(further: Iterable[str]) -> list[str]:
     """Hide the secrets in the environment from now on, and return the names of their variables."""
     names = {name for name in further if os.environ.get(name)}
-    guessed = {value.spelling for value in guessed_values()}
-    names |= {
-        name for name, value in os.environ.items() if is_secret_variable(name) and value.strip() in guessed
-    }
+    names |= {name for name, value in os.environ.items() if is_a_secret(name, value)}
     for name, value in os.environ.items():
         if name in names:
             remember_secret(value)

@@ -57,7 +57,7 @@ from pytest_reproseed.extras.processes import TeedRun, run_teed
 from pytest_reproseed.extras.sandbox.contents import read_file, write_file
 from pytest_reproseed.extras.sandbox.model import RESULTS, WORKSPACE, Execution
 from pytest_reproseed.files import scratch_folder
-from pytest_reproseed.scrub.redaction import redact
+from pytest_reproseed.scrub.redaction import redact, redact_for_replay, redact_random
 
 _RUNNERS = ("uv", "poetry", "pdm", "pipenv")
 _PYTEST = re.compile(
@@ -156,7 +156,7 @@ def capture(words: Sequence[str], root: Path, source: ProjectSource) -> tuple[Dr
     streams = {STDOUT: finished.stdout.kept, STDERR: finished.stderr.kept}
     stdout, stderr = (portable.text(uncolored(stream.text(GAP))) for stream in streams.values())
     command = Command(
-        argv=redact(plain),
+        argv=redact_for_replay(plain),
         cwd=environment.workdir,
         python_path=list(_own_python_path(root)),
         exit_code=finished.exit_code,
@@ -277,7 +277,7 @@ def _judge_pytest(
     command: Command, then: PytestSession, ran: Execution, now: PytestSession | None
 ) -> tuple[Verdict, str]:
     if now:
-        differs = difference(then, now) or ""
+        differs = difference(PytestSession.model_validate(redact_random(then.as_data())), now) or ""
     else:
         differs = f"pytest ran no session: {' '.join(last_lines(redact(ran.stderr or ran.stdout), 1))}"
     if reason := (_exit_codes(command, ran) + differs).strip():
@@ -290,7 +290,7 @@ def _judge_pytest(
 
 def _judge_output(command: Command, stored: str, ran: Execution) -> tuple[Verdict, str]:
     output = redact(uncolored(f"{ran.stdout}\n{ran.stderr}"))
-    then, now = OutputSignature.of(stored), OutputSignature.of(output)
+    then, now = OutputSignature.of(redact_random(stored)), OutputSignature.of(output)
     # A command that exits with 0 can show its bug only in what it prints.
     failed = command.exit_code or ran.exit_code
     differs = (

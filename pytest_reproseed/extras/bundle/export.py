@@ -14,6 +14,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from pytest_reproseed.browser.trace_masking import masked_traces
+from pytest_reproseed.builds.failed_state import unmasked
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.extras.bundle.captured_command import Command
@@ -123,6 +124,11 @@ class Export:
         folder = started_in if started_in.is_relative_to(self.root) and started_in.is_dir() else self._rootdir
         rootdir = Path(WORKSPACE, self._rootdir.relative_to(self.root)).as_posix()
         argv = [word.replace("{rootdir}", rootdir) for word in self._recipe.argv]
+        orders = {**self._recipe.orders, "file": test}
+        if regression := orders.get("regression"):
+            # It must be masked just as the source is, or it would type what the app no longer accepts.
+            today = self._test.read_text(encoding="utf-8", errors="replace")
+            orders["regression"] = redact_code("".join(unmasked(regression.splitlines(True), today)), test)
         return Command(
             argv=[
                 *map(Portable.of_project(self.root).text, argv),
@@ -130,7 +136,7 @@ class Export:
             ],
             cwd=folder.relative_to(self.root).as_posix(),
             exit_code=1,
-            orders={**self._recipe.orders, "file": test},
+            orders=orders,
         )
 
     def _masked_traces(self) -> dict[Path, bytes]:

@@ -20,7 +20,7 @@ from pydantic import Field
 from pytest_reproseed.extras.bundle.format import Record, sha256
 from pytest_reproseed.extras.bundle.sanitizing import Portable, some, uncolored
 from pytest_reproseed.extras.sandbox.model import WORKSPACE
-from pytest_reproseed.scrub.redaction import redact
+from pytest_reproseed.scrub.redaction import redact, redact_for_replay
 from pytest_reproseed.scrub.volatile import steady
 
 PROBE = "_reproseed_probe.py"
@@ -83,7 +83,7 @@ def session_from(written: bytes | None, portable: Portable) -> PytestSession | N
         failure.message = redact(portable.text(message)).strip()[:2000]
         # The probe writes the sides themselves, which may be long.
         sides = failure.compared[:2] if _SHORTENED.search(message) else []
-        failure.compared = [sha256(steady(redact(portable.text(side)), 20_000)) for side in sides]
+        failure.compared = [sha256(steady(redact_for_replay(portable.text(side)), 20_000)) for side in sides]
         failure.test = redact(portable.text(failure.test))
         failure.place = _in_project(portable.text(failure.place))
         # A recursion that overflows repeats its lines as often as the machine allows.

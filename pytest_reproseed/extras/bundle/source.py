@@ -108,6 +108,9 @@ def notice_secrets(files: Mapping[str, bytes]) -> None:
     texts = {
         path: content.decode(errors="replace") for path, content in files.items() if b"\0" not in content
     }
+    for path in filter(is_secret_path, texts):
+        if ".env" in Path(path).name:
+            notice_dotenv(texts[path])
     for word in {word for path, text in texts.items() for word in notice_literals(text, path)}:
         # The password of a development database is often the name of the project or of a library.
         as_name = re.compile(rf"(?<![\w\"']){re.escape(word)}(?![\w\"'])")

@@ -4,6 +4,7 @@ import pytest
 
 from pytest_reproseed.extras.agent import worktree
 from tests.extras.agent.model_api import Say, shell
+from tests.planted import holding
 
 
 def save_as_fixed(repo, *assertions):
@@ -193,3 +194,24 @@ def test_a_command_does_not_show_a_fix_when_no_replay_repeats_what_the_run_did(r
     (repo.path / "build/away").rename(repo.path / "build/tool.cfg")
     repo.write("gen.sh", "")
     assert repo.agent("test").code == 0
+
+
+def test_random_values_stay_out_of_a_recording_that_still_replays(repo):
+    variable, bare = "Zk3v9QpL2xWm8RtY4bNc", "Qm7Tz2Lw9XkB4vNp6RcY"
+    repo.write("build/seen.txt", bare)
+    repo.record(
+        shell("echo $MAILER; cat build/seen.txt"), Say(f"It is {variable}."), env={"MAILER": variable}
+    )
+    assert variable not in repo.stored() and bare not in repo.stored()
+    assert repo.json("run", "run")["verdict"] == "passed"
+
+
+def test_a_key_that_a_replay_reads_in_a_package_is_neither_shown_nor_exported(repo):
+    repo.write(".gitignore", "node_modules/\n")
+    repo.write("node_modules/left/server.key", key := "Qm7Tz2Lw9XkB4vNp6RcY")
+    repo.record(shell("cat node_modules/left/s*"))
+    repo.save("command:cat node_modules/left/s*; false")
+    replayed = repo.agent("run", "run")
+    assert replayed.says("redacted-") and key not in replayed.output + repo.stored()
+    assert repo.agent("export", "run", "-o", "../run.zip").code == 0
+    assert holding(repo.path.parent / "run.zip", key) == {}

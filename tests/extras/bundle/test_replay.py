@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,7 @@ from pytest_reproseed import cli
 from pytest_reproseed.extras.bundle import captured_command as captured
 from pytest_reproseed.extras.bundle.reading import open_bundle
 from pytest_reproseed.extras.bundle.workspace import opened_workspace
+from pytest_reproseed.scrub.redaction import redact
 from tests.extras.bundle.rig import TOKEN, as_json, draft_of, git, states
 from tests.project import eventually
 
@@ -267,3 +269,14 @@ def test_pytest_does_not_collect_a_bundle_that_lies_in_the_project(project):
     draft_of("true", files={"test_theirs.py": "def test_theirs(): assert False"}).write(project.path / "bug")
     assert project.pytest().outcomes == {"passed": 1}
     assert open_bundle(project.path / "bug").source
+
+
+@pytest.mark.parametrize("is_masked", [True, False], ids=["masked", "as earlier versions stored it"])
+def test_a_random_token_in_the_output_must_come_again(is_masked):
+    command, token = captured.Command(argv=["sh"], exit_code=1), "Zk3v9QpL2xWm8RtY4bNc"
+    stored = f"Error: bad {redact(token) if is_masked else token}"
+    runs = [
+        SimpleNamespace(stdout=f"Error: bad {word}", stderr="", exit_code=1) for word in (token, token[::-1])
+    ]
+    verdicts = [captured._judge_output(command, stored, ran)[0].value for ran in runs]
+    assert verdicts == ["reproduced", "not-reproduced"]

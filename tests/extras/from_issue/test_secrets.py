@@ -13,6 +13,8 @@ def test_no_password_is_sent_to_the_provider_or_kept_in_the_bundle(project, app)
         "settings.py": f"DB_PASSWORD = '{PASSWORD}'\nURL = 'amqp://app:swordfish@queue'\n",
         "database.yml": "password: Summer2026!\n",
         "lib.py": "def connect(password):\n    return open_with('Summer2026!', password=password)\n",
+        ".env": "MAILER=Zk3v9QpL2xWm8RtY4bNc\n",
+        "mail.py": "send('Zk3v9QpL2xWm8RtY4bNc')\n",
         "README.md": "Run `app --password Egret-4410`.\n",
     }
     commit(project.path / "p", files, "buggy")
@@ -23,6 +25,6 @@ def test_no_password_is_sent_to_the_provider_or_kept_in_the_bundle(project, app)
     )
     sent = json.dumps([json.loads(request.body) for request in app.seen("POST /v1/responses")])
     assert "open_with('<redacted>', password=password)" in sent
-    planted = (PASSWORD, "swordfish", "Summer2026", "Egret-4410")
+    planted = (PASSWORD, "swordfish", "Summer2026", "Egret-4410", "Zk3v9Q")
     assert [secret for secret in planted if secret in sent] == []
     assert holding(project.path / "ev", *planted) == {}
