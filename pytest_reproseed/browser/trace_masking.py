@@ -77,16 +77,17 @@ def _pairs(listed: Any) -> list[tuple[str, str]]:
 
 def _masked(archive: dict[str, bytes]) -> dict[str, bytes]:
     files, renamed = {}, {}
+    logs = {name: _events(archive[name]) for name in filter(_is_log, archive)}
+    dropped = {PurePosixPath(frame).name for events in logs.values() for frame in _drop_telling_film(events)}
     for name, content in archive.items():
-        if not _is_log(name):
+        if not _is_log(name) and PurePosixPath(name).name not in dropped:
             masked = _masked_resource(name, content)
             # The hash of a small body would let a weak password be guessed.
             if masked != content and (old := _SHA1.search(name)):
                 renamed[old[0]] = hashlib.sha1(masked, usedforsecurity=False).hexdigest()
                 name = name.replace(old[0], renamed[old[0]])
             files[name] = masked
-    for name in filter(_is_log, archive):
-        events = _events(archive[name])
+    for name, events in logs.items():
         for record in _records(events):
             # A field that is filled key by key shows each beginning of the password.
             if record.get("type") == "password" and record.get(_CURRENT_VALUE):
@@ -94,6 +95,30 @@ def _masked(archive: dict[str, bytes]) -> dict[str, bytes]:
         log = "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in redact(events))
         files[name] = _SHA1.sub(lambda sha1: renamed.get(sha1[0], sha1[0]), log).encode()
     return files
+
+
+def _drop_telling_film(events: list[Any]) -> list[str]:
+    """Take out the film strip, which cannot be masked, if a page showed a secret. Return its pictures' names."""
+    pages = [event["snapshot"].get("html") for event in events if event.get("type") == "frame-snapshot"]
+    shown = list(_shown_texts(pages))
+    if redact(shown) == shown:
+        return []
+    frames = [event for event in events if event.get("type") == "screencast-frame"]
+    events[:] = [event for event in events if event.get("type") != "screencast-frame"]
+    return [frame.get("file") or frame["sha1"] for frame in frames]
+
+
+def _shown_texts(nodes: list[Any]) -> Iterator[str]:
+    """A node is a text, `[tag, attributes, *children]`, or a reference to one of an earlier snapshot."""
+    waiting = list(nodes)
+    while waiting:
+        match waiting.pop():
+            case str(text):
+                yield text
+            case [str(tag), dict(attributes), *children] if tag != "STYLE":
+                waiting += children
+                if attributes.get("type") not in ("password", "hidden"):
+                    waiting.append(attributes.get(_CURRENT_VALUE))
 
 
 def _masked_resource(name: str, content: bytes) -> bytes:

@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import suppress
 from fnmatch import fnmatch
-from itertools import count
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -12,10 +12,11 @@ from pydantic import BaseModel
 
 from pytest_reproseed.engine.result import Status
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.files import put_module, write_atomically
+from pytest_reproseed.files import keep_out_of_git, put_module, write_atomically
 from pytest_reproseed.pipeline.checkpoint import UNFINISHED
 from pytest_reproseed.pipeline.file_check import EmittedTest, Rejected, check_at_last
 from pytest_reproseed.report.folder import (
+    BACKUPS,
     FAILED_STATE,
     HAR,
     PAGE,
@@ -100,7 +101,7 @@ def _write_the_test(
     path = choose_path(test.folder, test.names, test.origin, config.rootpath, test.source, force=force)
     if not test.is_checked:
         check_at_last(config, test, report, path, folder)
-    _put_in_place(test, report, path, folder)
+    _put_in_place(test, report, path, config.rootpath)
     report.test_path = Path(os.path.relpath(path, config.rootpath)).as_posix()
     report.test_source = test.source.partition(MARK)[0].rstrip() + "\n"
     for name, text in test.files.items():
@@ -119,15 +120,16 @@ def _write_the_test(
     return path
 
 
-def _put_in_place(test: EmittedTest, report: Report, path: Path, folder: Path) -> None:
+def _put_in_place(test: EmittedTest, report: Report, path: Path, root: Path) -> None:
     """The file gets its name in one step, so that a kill leaves either the old test or the checked new one."""
     text = stamp(test.source, test.origin).encode()
     if path.exists() and (before := path.read_bytes()) != text:
         kind = "edited" if not is_untouched(path) else "" if report.status.verified else "earlier"
         if kind:
-            backups = (folder / f"{path.name}.{kind}-{n}.txt" for n in count(1))
-            write_atomically(backup := next(free for free in backups if not free.exists()), before)
-            report.notes.append(f"The {kind} {path.name} was copied to {backup.name} in the run's folder.")
+            backup = f"{BACKUPS}/{path.name}.{kind}-{sha256(before).hexdigest()[:8]}.txt"
+            keep_out_of_git((root / BACKUPS).parent)
+            write_atomically(root / backup, before)
+            report.notes.append(f"The {kind} {path.name} was copied to {backup}.")
     put_module(path, text)
     for other in earlier_tests(path.parent, test.origin):
         if other != path:

@@ -16,8 +16,9 @@ RECIPE = "replay.json"
 SCENARIO = "minimized.scenario.json"
 FAILED_STATE = "failed-state.json"
 REPAIR = "repair.patch"
+BACKUPS = ".reproseed/backups"
+"""Copies of replaced tests lie here, below the rootdir. They are not masked, and a run's folder gets uploaded."""
 
-# Not the copy of an edited test: that is somebody's work.
 _BESIDE_THE_REPORT = re.compile(
     r"report\.html|trace(?:-\d+)?\.zip|failure\.png|network\.har|replay\.json"
     r"|repair\.patch|failed-state\.json|minimized\.(?:scenario\.json|rejected\.txt)"
@@ -51,8 +52,8 @@ def prune(runs: Path, days: float) -> None:
 
 
 def _is_old_run(folder: Path, before: float) -> bool:
-    """A folder that was renamed or copied is no longer ours."""
-    if folder.is_symlink() or (folder / REPORT).stat().st_mtime >= before:
+    """A folder that was renamed or copied is no longer ours. One that awaits its fix has the only failing state."""
+    if folder.is_symlink() or (folder / FAILED_STATE).exists() or (folder / REPORT).stat().st_mtime >= before:
         return False
     report = json.loads((folder / REPORT).read_bytes())
     if not (isinstance(report, dict) and {"formatVersion", "nodeId", "keptStepIds"} <= report.keys()):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.git import GitError, git
+from pytest_reproseed.scrub.redaction import redact_code, redact_learned
 
 # git passes over what comes before the first file's name.
 _HEADER = re.compile(
@@ -17,7 +18,10 @@ _HEADER = re.compile(
 
 
 def make_patch(root: Path, path: Path, before: str, after: str, context: int) -> bytes:
-    """`before` and `after` are the file's text. The patch has its bytes, with their encoding and line ends."""
+    """`before` and `after` are the file's text. The patch has its bytes, with their encoding and line ends.
+
+    It has fewer lines of context if those would show a secret.
+    """
     stored = path.read_bytes()
     old = stored.splitlines(keepends=True)
     encoding = tokenize.detect_encoding(io.BytesIO(stored).readline)[0].removesuffix("-sig")
@@ -31,13 +35,20 @@ def make_patch(root: Path, path: Path, before: str, after: str, context: int) ->
         new += old[start:end] if kind == "equal" else edited
     name = path.relative_to(root).as_posix().encode()
     end_of_name = b"\t" * (b" " in name)
-    diff = difflib.diff_bytes(
-        difflib.unified_diff, old, new, b"a/" + name + end_of_name, b"b/" + name + end_of_name, n=context
-    )
-    body = b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in diff
-    )
+    for around in range(context, -1, -1):
+        diff = difflib.diff_bytes(
+            difflib.unified_diff, old, new, b"a/" + name + end_of_name, b"b/" + name + end_of_name, n=around
+        )
+        body = b"".join(
+            line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in diff
+        )
+        if not holds_a_secret(body.decode(errors="replace")):
+            break
     return f"pytest-reproseed proved this for the file with the SHA-256 {_checksum(path)}.\n".encode() + body
+
+
+def holds_a_secret(source: str) -> bool:
+    return bool(redact_code(redact_learned(source), "test.py") != source)
 
 
 def apply_patches(root: Path, patches: list[Path]) -> dict[Path, str | None]:
@@ -55,7 +66,7 @@ def apply_patches(root: Path, patches: list[Path]) -> dict[Path, str | None]:
         try:
             # Each set of parameters of a test has a run of its own, and often the same repair.
             if (content := patch.read_bytes()) not in applied:
-                git(root, "apply", "--whitespace=nowarn", str(patch))
+                git(root, "apply", "--whitespace=nowarn", "--unidiff-zero", str(patch))
             applied.add(content)
         except (GitError, ReproseedError) as error:
             refusals[patch] = f"git could not apply it: {error}"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from pytest_reproseed.scrub.redaction import redact_learned
+from pytest_reproseed.scrub.redaction import redact_runnable
 from pytest_reproseed.scrub.secret_values import known_values, learned_secrets, remember_secret
 
 # Values such as "true" and "dark" occur in any report, and sign nobody in.
@@ -49,9 +49,7 @@ def with_variables(scenario: str) -> tuple[str, list[str]]:
     data, names = json.loads(scenario), []
     for step in [*data.get("setup", ()), *data["steps"]]:
         value = step.get("value")
-        if isinstance(value, str) and (
-            value.strip() in learned_secrets() or redact_learned(value, words=False) != value
-        ):
+        if isinstance(value, str) and (value.strip() in learned_secrets() or redact_runnable(value) != value):
             names.append("SECRET_" + re.sub(r"\W", "_", step["id"], flags=re.ASCII).upper())
             step["value"] = {"env": names[-1]}
-    return json.dumps(redact_learned(data, words=False), indent=2, ensure_ascii=False) + "\n", names
+    return json.dumps(redact_runnable(data), indent=2, ensure_ascii=False) + "\n", names

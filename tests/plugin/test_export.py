@@ -39,7 +39,9 @@ def test_an_edited_test_stops_the_run_and_with_force_a_copy_of_it_is_kept(short)
 
     short.minimize("save.scenario.json", "--reproseed-force")
     assert (short.report()["testPath"], is_untouched(path)) == (NAME, True)
-    assert [copy.read_bytes() for copy in short.path.glob(".reproseed/runs/*/*.edited-*")] == [EDITED]
+    assert [copy.read_bytes() for copy in short.path.glob(".reproseed/backups/*.edited-*")] == [EDITED]
+    # It is not masked, so it must stay out of the folder that CI uploads.
+    assert not list(short.path.glob(".reproseed/runs/*/*.txt"))
 
 
 def test_a_test_that_is_edited_during_the_run_is_not_lost(short, app):

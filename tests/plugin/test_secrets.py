@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import sys
+import zipfile
 from types import SimpleNamespace
 
 import pytest
@@ -130,6 +131,12 @@ def test_no_file_of_a_marked_tests_run_has_a_secret(marked):
     assert logged in [anomaly["message"] for anomaly in marked.report["anomalies"]]
 
 
+def test_the_trace_of_a_page_that_showed_a_secret_has_no_film_strip(marked):
+    with zipfile.ZipFile(marked.folder / "trace.zip") as trace:
+        assert not [name for name in trace.namelist() if name.endswith(".jpeg")]
+        assert b"screencast-frame" not in trace.read("trace.trace")
+
+
 def test_the_masked_trace_opens_in_playwrights_viewer(marked, page):
     viewer = ("show-trace", "--host", "127.0.0.1", "--port", 0, marked.folder / "trace.zip")
     env = {"BROWSER": "none", "PWTEST_UNDER_TEST": "1"}
@@ -216,3 +223,31 @@ def test_secrets_given_to_a_context_or_sent_beside_the_page_are_learned(project,
     assert "trace.zip" in project.report()["artifacts"] and ran.says("<redacted> and <redacted>")
     assert holding(project.path / ".reproseed", *planted) == {}
     assert not [secret for secret in planted if secret in ran.output]
+
+
+def test_a_short_password_and_those_that_only_have_a_name_are_in_no_file_of_the_run(project, app):
+    app.routes["GET /"] = """<form action="/pay"><input id="pin" name="n" type="password"></form>"""
+    app.routes["/pay"] = "<p>Sold q7z hats to Zk3v9QpL2xWm8RtY4bNc</p>"
+    project.ini(reproseed_artifacts="true")
+    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--db-password')")
+    project.write(
+        "test_pay.py",
+        f"""
+        import pytest
+
+        def pay(page, pin, password):
+            page.goto("{app.origin}")
+            page.fill("#pin", pin)
+            with page.expect_navigation():
+                page.press("#pin", "Enter")
+
+        @pytest.mark.reproseed
+        def test_pay(page):
+            pay(page, "q7z", password="Maple7731")  # reproseed: keep
+            assert page.locator("p").count() == 0
+        """,
+    )
+    project.minimize("--db-password=Heron7731")
+    runs = project.path / ".reproseed/runs"
+    assert "trace.zip" in project.report()["artifacts"] and holding(runs, "Sold q7z hats")
+    assert holding(runs, '"q7z', "'q7z", "=q7z", "Maple", "Heron", "Zk3v9QpL") == {}

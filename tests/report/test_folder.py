@@ -54,3 +54,10 @@ def test_a_folder_that_we_did_not_make_is_left_whole(tmp_path):
     prune(runs, 7)
     prune(tmp_path / "missing", 7)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_an_old_run_that_awaits_its_fix_stays_whole(tmp_path):
+    (run_in(tmp_path, "a", 30) / "failed-state.json").touch()
+    before = sorted(tmp_path.rglob("*"))
+    prune(tmp_path, 7)
+    assert sorted(tmp_path.rglob("*")) == before

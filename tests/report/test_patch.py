@@ -47,3 +47,12 @@ def test_a_file_that_has_changed_anywhere_is_refused(tmp_path):
     path.write_text(edited := path.read_text() + "\n" * 9 + "more = 1\n")
     assert "has changed since" in apply_patches(tmp_path, [patch])[patch]
     assert path.read_text() == edited
+
+
+def test_a_secret_beside_the_repair_stays_out_of_a_patch_that_still_applies(tmp_path):
+    before = "def test():\n    sign_in(password='dummy-horse-7')\n    read()\n    done()\n"
+    (path := tmp_path / "test_a.py").write_text(before)
+    (patch := tmp_path / "repair.patch").write_bytes(make_patch(tmp_path, path, before, repaired(before), 3))
+    assert b"horse" not in patch.read_bytes()
+    assert apply_patches(tmp_path, [patch]) == {patch: None}
+    assert path.read_bytes() == repaired(before).encode()

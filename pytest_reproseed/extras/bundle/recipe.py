@@ -19,7 +19,16 @@ from pytest_reproseed.extras.bundle.format import Record
 from pytest_reproseed.extras.bundle.sanitizing import Portable
 from pytest_reproseed.files import write_atomically
 from pytest_reproseed.runner.child import options_given
-from pytest_reproseed.scrub.redaction import MASKS, redact, redact_known, redact_learned
+from pytest_reproseed.scrub.redaction import (
+    MASK,
+    MASKS,
+    redact_code,
+    redact_fact,
+    redact_for_replay,
+    redact_known,
+    redact_learned,
+    redact_runnable,
+)
 from pytest_reproseed.scrub.secret_names import is_secret_path, is_stand_in
 from pytest_reproseed.scrub.secret_values import learn_secret, learned_secrets
 
@@ -51,15 +60,29 @@ def write_recipe(config: "pytest.Config", folder: Path, orders: dict[str, Any], 
     as_module = getattr(sys.modules["__main__"].__spec__, "name", "") == "pytest.__main__"
     portable = Portable({root: "{rootdir}"})
     options = list(map(portable.text, _options(config)))
+    address = os.environ.get("REPROSEED_ORIGIN") or config.getoption("base_url", None)
     recipe = Recipe(
         rootdir=_relative(root, folder),
         cwd=_relative(config.invocation_params.dir, root),
-        argv=[*(["python", "-m"] if as_module else []), "pytest", *redact_learned(options, words=False)],
-        orders=redact_learned(orders),
-        address=os.environ.get("REPROSEED_ORIGIN") or config.getoption("base_url", None),
+        argv=[*(["python", "-m"] if as_module else []), "pytest", *_without_secrets(options)],
+        orders=redact_code(redact_learned(orders)),
+        address=redact_code(redact_runnable(address)),
         masked_lines=masked_lines(root, test_folder),
     )
     write_atomically(folder / RECIPE, json.dumps(redact_known(recipe.as_data()), indent=1) + "\n")
+
+
+def _without_secrets(options: list[str]) -> Iterator[str]:
+    """A password that is a word may be in a path by chance, but is not the whole of an option's value."""
+    passwords = _passwords()
+    for word in redact_fact(options):
+        name, equals, value = word.partition("=") if word.startswith("-") else ("", "", word)
+        yield name + equals + MASK if value in passwords else redact_runnable(word)
+
+
+def _passwords() -> list[str]:
+    """Return what was learned, but for values such as "admin" and "1", which any project has somewhere."""
+    return [secret for secret in learned_secrets() if len(secret) > 3 and not is_stand_in(secret)]
 
 
 def _relative(path: Path, start: Path) -> str:
@@ -88,13 +111,13 @@ _MOST_MASKS = 3
 
 def masked_lines(root: Path, test_folder: Path) -> dict[str, list[str]]:
     """Search the project's loaded modules, and the files in the test's folder and in those above it."""
-    secrets = [secret for secret in learned_secrets() if not is_stand_in(secret)]
+    secrets = _passwords()
     found = {}
     for path in sorted(set(_places(root, test_folder))) if secrets else ():
         name, text = path.relative_to(root).as_posix(), _read(path)
         if not is_secret_path(name) and any(secret in text for secret in secrets):
             lines = (line.strip() for line in text.splitlines() if len(line) <= _LONGEST_LINE)
-            found[name] = [redact(line) for line in lines if redact_learned(line) != line]
+            found[name] = [redact_for_replay(line) for line in lines if redact_learned(line) != line]
     return found
 
 
