@@ -37,6 +37,7 @@ _KEYS = {" ": "Space", "\r": "Enter", "\n": "Enter"}
 _EDITING = re.compile(
     r"(?:Shift\+)?(?:.|Space|Backspace|Delete|Home|End|Arrow(?:Left|Right))|(?:Control|Meta)\+[acvxz]"
 )
+_LONG_PRESS_MS = 800
 _FAKE_PATH = "C:\\fakepath\\"
 
 
@@ -58,9 +59,12 @@ class ChromeStep(BaseModel):
     name: str = ""
     button: str = "primary"
     offset_x: Any = Field(default=0, alias="offsetX")
+    duration: float = 0
+    device_type: str = Field(default="mouse", alias="deviceType")
     width: int = 0
     height: int = 0
     is_mobile: bool = Field(default=False, alias="isMobile")
+    has_touch: bool = Field(default=False, alias="hasTouch")
     download: float = -1
     upload: float = -1
     latency: float = 0
@@ -210,7 +214,19 @@ class _Conversion:
         if not (selector := source.element.best(is_field=source.type == "change" or self._in_password)):
             self._leave_out(source, "none of its selectors can be used")
             return None
+        if step["kind"] in ("click", "dblclick") and (lost := self._lost_details(source, step)):
+            self._draft.warn(f"{source.place}the {' and '.join(lost)} of this {source.type} was left out.")
         return self._add(source, step | {"selector": selector + suffix})
+
+    def _lost_details(self, source: ChromeStep, click: StepData) -> list[str]:
+        details = {
+            "position": source.element.tag == "canvas",
+            "button": source.button != "primary",
+            "modifiers": bool(self._held),
+            "duration": source.duration >= _LONG_PRESS_MS,
+            source.device_type: source.device_type != "mouse",
+        }
+        return [name for name, matters in details.items() if matters and name not in click]
 
     def _follows(self, source: ChromeStep, kind: str, back: int = 1) -> bool:
         """Say whether that earlier step is of this kind, and on the same element."""
@@ -232,7 +248,7 @@ class _Conversion:
             self._leave_out(step, "a scenario has one viewport, and the first is kept")
         else:
             self._draft.viewport = size
-            if step.is_mobile:
+            if step.is_mobile or step.has_touch:
                 self._draft.warn(f"{step.place}only the size of the mobile device was kept.")
 
     def _navigate(self, step: ChromeStep) -> None:

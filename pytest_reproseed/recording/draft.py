@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote_plus, urlsplit
 from pytest_reproseed.errors import ReproseedError, is_secret
 from pytest_reproseed.recording.addresses import PIECE, is_token, with_wildcards
 from pytest_reproseed.runtime.origins import Origin
-from pytest_reproseed.scrub.redaction import MASKS, redact_code, redact_unmistakable
+from pytest_reproseed.scrub.redaction import MASKS, redact_code, redact_random, redact_unmistakable
 from pytest_reproseed.scrub.secret_names import is_secret_variable, is_word
 from pytest_reproseed.scrub.secret_values import remember_secret
 from pytest_reproseed.scrub.volatile import normalize
@@ -92,7 +92,8 @@ class Passwords:
         """Say whether the text holds a token or a password. "admin" in another field is just a name."""
         plain = [value for value in self._names if not is_secret(value) or is_word(value)]
         typed = (value for value in self._names if value not in plain)
-        return any(value in text for value in typed) or (text not in plain and redact_code(text) != text)
+        has_a_token = text not in plain and redact_random(redact_code(text)) != text
+        return has_a_token or any(value in text for value in typed)
 
     def in_parts(self, path: str) -> str | list[dict[str, str] | str]:
         """Return the address, or its parts with a variable for each password and token."""
@@ -151,7 +152,7 @@ class ScenarioDraft:
     actions: list[TimedStep] = field(default_factory=list)
     fetches: list[Fetch] = field(default_factory=list)
     knows_requests: bool = True
-    """It is false if the source does not list them, so that an empty `fetches` proves nothing."""
+    """It is false if the source does not list them or a WebSocket was open, so that `fetches` proves nothing."""
     timers: list[tuple[float, float]] = field(default_factory=list)
     """Each has the time when it was set, and the time when it was due."""
     moments: list[float] = field(default_factory=list)

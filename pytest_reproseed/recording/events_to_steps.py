@@ -7,7 +7,7 @@
 - A hover is kept only if it revealed what was clicked next, or caused a request or an error.
 - The address bar and the browser's buttons give `goto`, `reload` and `back`.
 - A dialog's answer stands before the step that opened it.
-- Scrolling gives no step, since a replay scrolls by itself.
+- Scrolling gives no step, since a replay scrolls by itself. If it made the page ask for data, it gives a warning.
 """
 
 import base64
@@ -66,6 +66,8 @@ class Visit:
         self.fetches: list[Fetch] = []
         self.timers: list[tuple[float, float]] = []
         self.troubles: list[float] = []
+        self.has_a_socket = False
+        self.scrolls: list[float] = []
         self.warnings: list[str] = []
         self.viewport: dict[str, int] | None = None
 
@@ -95,6 +97,8 @@ class Visit:
                     opener.ended = at
             case "timer":
                 self.timers.append((at, at + message["ms"]))
+            case "scroll":
+                self.scrolls.append(at)
             case "note":
                 self.warnings.append(message["text"])
             case "leaving" if from_top:
@@ -194,6 +198,7 @@ def draft_of(visit: Visit, ended: float) -> ScenarioDraft:
     draft = ScenarioDraft(
         "Recorded with pytest-reproseed.",
         fetches=visit.fetches,
+        knows_requests=not visit.has_a_socket,
         timers=visit.timers,
         moments=visit.troubles,
         ended=ended,
@@ -217,6 +222,10 @@ def draft_of(visit: Visit, ended: float) -> ScenarioDraft:
             step = placed(step, gesture.page, gesture.told.get("frame", []))
             draft.actions.append(TimedStep(step, gesture.began, gesture.ended, dialogs))
             dialogs = []
+    for at in visit.scrolls:
+        until = min([at + _HOVER_MS, *(gesture.began for gesture in merged if gesture.began > at)])
+        if _asked_for_data(visit.fetches, at, until):
+            draft.warn("scrolling was left out, and it made the page ask for data.")
     for warning in visit.warnings:
         draft.warn(warning)
     return draft

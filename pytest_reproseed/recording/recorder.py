@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import signal
 import sys
@@ -20,6 +21,14 @@ from playwright.sync_api import Browser, Error, Frame, Page, Playwright, Request
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.recording.draft import Fetch, ScenarioDraft, origin_of
 from pytest_reproseed.recording.events_to_steps import Tab, Visit, draft_of
+from pytest_reproseed.recording.playwright_calls import (
+    HOUSEKEEPING,
+    READS,
+    WAITS,
+    listeners_of,
+    page_of,
+    unusual_options,
+)
 from pytest_reproseed.recording.saving import Saved, require_free, save
 from pytest_reproseed.runtime.anomalies import Anomalies
 from pytest_reproseed.runtime.browsers import patch_launch
@@ -35,6 +44,15 @@ _QUIET_MS = 100
 _LAST_ANSWERS_MS = 5000
 # A request that the next action cut off would have taken longer still.
 _CUT_OFF_MS = 1000
+# The page sees these calls as a person's doing, and its script writes them down.
+_SEEN_BY_THE_PAGE = re.compile(
+    r"(?:dbl)?click|(?:un)?check|hover|tap|fill|type|press|selectOption|setInputFile\w+|dragAndDrop|goto|reload"
+    r"|go(?:Back|Forward)|keyboard\w+|mouse\w+|touchscreenTap"
+)
+_LOOKS_OR_ANSWERS = re.compile(
+    r"expect|waitFor(?:Selector|Timeout)|accept|dismiss|resolve|close|newContext|zip"
+)
+_AS_WRITTEN = {"setNetworkInterceptionPatterns": "route", "evaluateExpression": "evaluate"}
 
 _Calls = Iterator[Callable[[], Any]]
 """Calls of Playwright, which the sync API makes and the async API awaits."""
@@ -53,6 +71,7 @@ class Recorder:
         self._pending: dict[Request, Fetch] = {}
         self._last_answer = 0.0
         self._stopped: float | None = None
+        self._listeners = listeners_of(page)
         self._handlers: dict[str, Callable[[Any], object]] = {
             "page": self._opened,
             "request": self._asked,
@@ -60,9 +79,11 @@ class Recorder:
             "requestfinished": self._answered,
             "requestfailed": self._answered,
         }
+        self._page.on("websocket", self._connected)
         if isinstance(page, Page):
             for call in self._starting():
                 call()
+            self._watch_the_script(self._context.cookies())
 
     def __enter__(self) -> "Recorder":  # noqa: PYI034
         if not isinstance(self._page, Page):
@@ -75,6 +96,7 @@ class Recorder:
     async def __aenter__(self) -> "Recorder":  # noqa: PYI034
         for call in self._starting():
             await call()
+        self._watch_the_script(await self._context.cookies())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -142,9 +164,35 @@ class Recorder:
             if frame.url and not frame.is_detached():
                 yield partial(frame.evaluate, _script(binding, is_new=False))
 
+    def _watch_the_script(self, cookies: object) -> None:
+        """Warn of what a script has given the context, and from now on of its calls that no page sees."""
+        given = unusual_options(getattr(self._context._impl_obj, "_options", {}))
+        for name in given + ["cookies"] * bool(cookies):
+            self._visit.warnings.append(f"the context began with {name}, which a replay lacks.")
+        if self._listeners is None:
+            self._visit.warnings.append(
+                "calls such as page.route are left out, and this Playwright hides them."
+            )
+        else:
+            self._listeners.append(self._called)
+
+    def _called(self, owner: Any, method: str, params: Mapping[str, Any]) -> None:
+        if any(kind.fullmatch(method) for kind in (HOUSEKEEPING, READS, WAITS, _LOOKS_OR_ANSWERS)):
+            return
+        if _SEEN_BY_THE_PAGE.fullmatch(method) or (method, params.get("type")) == ("dispatchEvent", "click"):
+            if (page := page_of(owner)) and page not in [tab._impl_obj for tab in self._tabs]:
+                self._visit.warnings.append("what was done in a page that is not recorded was left out.")
+        # The first page tells its size.
+        elif method != "setViewportSize" or self._visit.viewport:
+            self._visit.warnings.append(
+                f"{owner._type}.{_AS_WRITTEN.get(method, method)} was left out: it is not recorded as a step."
+            )
+
     def _stopping(self) -> _Calls:
         if self._stopped is not None:
             return
+        if self._listeners and self._called in self._listeners:
+            self._listeners.remove(self._called)
         began = self._last_answer = _now()
         # Playwright hands over what the pages have said only during a call.
         for page in self._open_pages():
@@ -168,8 +216,13 @@ class Recorder:
         return [page for page in self._tabs if not page.is_closed()]
 
     def _opened(self, page: Page) -> Tab:
+        if page not in self._tabs:
+            page.on("websocket", self._connected)
         # Playwright announces a popup once it has its first document, and a new tab while it is blank.
         return self._tabs.setdefault(page, Tab(len(self._tabs) + 1, opened_by_page=bool(origin_of(page.url))))
+
+    def _connected(self, _: object) -> None:
+        self._visit.has_a_socket |= self._stopped is None
 
     def _heard(self, source: dict[str, Any], text: str) -> None:
         frame: Frame = source["frame"]

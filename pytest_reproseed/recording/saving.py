@@ -29,7 +29,7 @@ from pytest_reproseed.runtime.origins import Origin, is_listening, is_loopback
 from pytest_reproseed.runtime.target import Launched
 from pytest_reproseed.scenario.loader import load, require_scenario_name
 from pytest_reproseed.scenario.model import seen_from
-from pytest_reproseed.scrub.redaction import redact, redact_unmistakable
+from pytest_reproseed.scrub.redaction import redact, redact_random, redact_unmistakable
 from pytest_reproseed.scrub.secret_names import is_secret_path
 
 _WAYS_TO_RESET = (
@@ -311,7 +311,9 @@ def _finished(step: StepData, draft: ScenarioDraft, uploads: dict[str, str]) -> 
 
 def _masked_selectors(step: StepData) -> dict[str, str | list[str]]:
     """Return those selectors of a step or an oracle that hold a secret, with a mask in its place."""
-    masked = {key: redact_unmistakable(step[key]) for key in ("selector", "frame") if key in step}
+    masked = {
+        key: redact_random(redact_unmistakable(step[key])) for key in ("selector", "frame") if key in step
+    }
     return {key: selector for key, selector in masked.items() if selector != step[key]}
 
 

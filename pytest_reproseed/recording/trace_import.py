@@ -23,16 +23,9 @@ from pytest_reproseed.recording.draft import (
     sounds_secret,
     wait_for_step,
 )
+from pytest_reproseed.recording.playwright_calls import HOUSEKEEPING, READS, WAITS, unusual_options
 from pytest_reproseed.recording.trace_archive import KNOWN_VERSIONS, TracedCall, TracedContext, read_trace
 
-_HOUSEKEEPING = re.compile(
-    r"newPage|dispose|setDefault.*|updateSubscription|setTestId.*|bringToFront|.*[tT]racing.*|ariaSnapshot.*|screenshot"
-)
-_WAITS = re.compile(r"__waitInfo__|waitFor(?:EventInfo|Function|LoadState|Event|Navigation)")
-_READS = re.compile(
-    r"is[A-Z]\w+|query\w+|inner(?:Text|HTML)|textContent|inputValue|getAttribute|title|content|boundingBox|cookies"
-    r"|storageState|body|response|raw\w+Headers|fetchResponseBody|fetchLog|resolveSelector"
-)
 _FRAME = " >> internal:control=enter-frame >> "
 _SLEEP_MS = 200
 _LOOSE = "loose"
@@ -42,14 +35,7 @@ _TEXTS = {"fill": "fill", "type": "type", "keyboardType": "type", "keyboardInser
 _OTHERS = "click press keyboardPress selectOption setInputFiles setInputFilePaths goto reload goBack"
 _ACTIONS = {*_PLAIN, *_TEXTS, *_OTHERS.split()}
 _STATES = {"visible": "hidden", "hidden": "visible", "attached": "detached", "detached": "attached"}
-_LEFT_OUT_OPTIONS = (
-    "storageState",
-    "httpCredentials",
-    "extraHTTPHeaders",
-    "isMobile",
-    "locale",
-    "timezoneId",
-)
+_DETAILS = ("position", "force", "button", "modifiers", "delay", "referer")
 
 
 def draft_from_trace(path: Path) -> ScenarioDraft:
@@ -62,7 +48,9 @@ def draft_from_trace(path: Path) -> ScenarioDraft:
     )
     draft = ScenarioDraft(f"Imported from the Playwright trace {path.name}.", fetches=context.fetches)
     # Playwright traces the network only with snapshots.
-    draft.knows_requests = bool(context.fetches)
+    draft.knows_requests = bool(context.fetches) and all(
+        fetch.kind != "websocket" for fetch in context.fetches
+    )
     if len(acted) > 1:
         draft.warn(f"{path}: {len(acted) - 1} further browser context(s) were left out: a scenario has one.")
     if context.version not in KNOWN_VERSIONS:
@@ -102,9 +90,8 @@ class _Conversion:
         draft, options = self._draft, self._context.options
         if size := options.get("viewport"):
             draft.viewport = {"width": size["width"], "height": size["height"]}
-        for key in _LEFT_OUT_OPTIONS:
-            if options.get(key) not in (None, False, [], "en-US"):
-                draft.warn(f"{self._path}: the context's {key} was left out.")
+        for key in unusual_options(options):
+            draft.warn(f"{self._path}: the context's {key} was left out.")
         last = max(index for index, call in enumerate(self._calls) if _acts(call))
         self._begin(next(call for call in self._calls if _acts(call)))
         checks = [call for call in self._calls[last:] if call.method == "expect"]
@@ -150,9 +137,9 @@ class _Conversion:
                 )
             elif not step:
                 self._reads.append(_name_of_check(call))
-        elif _READS.fullmatch(call.method) or _WAITS.fullmatch(call.method):
+        elif READS.fullmatch(call.method) or WAITS.fullmatch(call.method):
             self._reads.append(call.title or call.method)
-        elif _HOUSEKEEPING.fullmatch(call.method) or (call.method == "close" and is_trailing):
+        elif HOUSEKEEPING.fullmatch(call.method) or (call.method == "close" and is_trailing):
             return None
         elif call.method == "setViewportSize" and not any(
             "selector" in action.step for action in draft.actions
@@ -164,6 +151,9 @@ class _Conversion:
         elif not (step := self._actions.step(call, place)) and call.method != "goto":
             draft.warn(f"{place}{call.owner}.{call.method} was left out: it cannot be written as a step.")
         if step:
+            details = [key for key in _DETAILS if call.params.get(key) not in (None, 0, [], "left")]
+            if lost := [key for key in details if key not in step] + ["touch"] * (call.method == "tap"):
+                draft.warn(f"{place}the {' and '.join(lost)} of this {call.method} was left out.")
             on_page = step["kind"] not in ("wait", "offline")
             draft.actions.append(
                 TimedStep(self._located(step, call) if on_page else step, call.began, call.ended)
@@ -262,8 +252,6 @@ class _Actions:
             )
         elif method in ("goto", "reload", "goBack"):
             self._in_password = self._is_named = False
-        if params.get("position") or params.get("force"):
-            self._draft.warn(f"{place}the position or force of this {method} was left out.")
         if params.get("trial"):
             return {"kind": "waitFor"}
         match method:

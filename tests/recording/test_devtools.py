@@ -223,3 +223,18 @@ def test_a_file_is_replaced_only_when_asked(capsys):
     assert json.loads(capsys.readouterr().out)["steps"] == len(
         json.loads(Path("out.json").read_text())["steps"]
     )
+
+
+def test_each_detail_of_a_click_that_is_left_out_is_named():
+    _, saved = imported(
+        OPEN,
+        {"type": "click", "selectors": ["canvas"], "offsetX": 5},
+        {"type": "click", "selectors": ["#a"], "duration": 2000, "deviceType": "touch"},
+        {"type": "keyDown", "key": "Shift"},
+        {"type": "doubleClick", "selectors": ["#b"]},
+    )
+    assert [warning.partition(": ")[2] for warning in saved.warnings] == [
+        "the position of this click was left out.",
+        "the duration and touch of this click was left out.",
+        "the modifiers of this doubleClick was left out.",
+    ]

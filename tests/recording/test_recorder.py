@@ -385,3 +385,40 @@ def test_an_app_without_endpoints_is_said_to_need_no_reset_only_if_the_page_wrot
     studio.all_steps()
     assert yaml.safe_load(studio.path.read_text()).get("reset") == reset
     assert any("POST /a" in warning for warning in studio.saved.warnings) is (reset is None)
+
+
+def test_whatever_a_script_does_beside_the_page_is_named(studio, app):
+    studio.page.route("**/a", lambda route: route.abort())
+    page = studio.show("""<button>Go</button><p style="height: 9999px" onwheel="fetch('/more')">""")
+    page.context.request.post("/b")
+    page.context.add_cookies([{"name": "a", "value": "b", "url": app.origin}])
+    page.locator("button").evaluate("button => button.title = 'a'")
+    page.click("button")
+    page.mouse.move(200, 200)
+    with page.expect_request("**/more"):
+        page.mouse.wheel(0, 100)
+    studio.steps()
+    named = {warning.partition(" was left out")[0] for warning in studio.saved.warnings}
+    assert named >= {"Page.route", "APIRequestContext.fetch", "BrowserContext.addCookies", "scrolling"}
+    assert any(name.endswith(".evaluate") for name in named)
+
+
+def test_what_the_context_began_with_and_what_another_page_does_is_named(tab, app):
+    app.routes["GET /"] = "<button>Go</button>"
+    with tab.context.browser.new_context(color_scheme="dark") as context:
+        context.add_cookies([{"name": "a", "value": "b", "url": app.origin}])
+        with Recorder(context.new_page()) as recorder:
+            tab.goto("/")
+    assert recorder.draft().warnings == [
+        "the context began with colorScheme, which a replay lacks.",
+        "the context began with cookies, which a replay lacks.",
+        "what was done in a page that is not recorded was left out.",
+    ]
+
+
+def test_a_page_with_a_websocket_is_not_said_to_need_no_reset(studio, app):
+    del app.routes["GET /__reproseed/identity"]
+    with studio.page.expect_websocket():
+        studio.show("<script>new WebSocket(`ws://${location.host}/live`)</script>")
+    studio.all_steps()
+    assert "reset" not in yaml.safe_load(studio.path.read_text())

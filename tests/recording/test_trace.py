@@ -355,3 +355,32 @@ def test_the_answer_to_a_prompt_for_a_secret_is_a_variable(question, written):
         HOME, ("click", {"selector": "a"}), asked, ("accept", {"promptText": "4711"})
     )
     assert steps[1] == ("dialog", True, written)
+
+
+def test_each_option_and_detail_that_is_left_out_is_named():
+    options = {"userAgent": "a", "javaScriptEnabled": False, "locale": "en-US", "offline": False}
+    _, _, warnings = imported_calls(
+        {"type": "context-options", "version": 8, "options": options},
+        HOME,
+        ("dblclick", {"selector": "a", "modifiers": ["Shift"]}),
+        ("click", {"selector": "a", "modifiers": ["Shift"], "button": "left"}),
+        ("tap", {"selector": "a"}),
+    )
+    assert warnings == [
+        "the context's userAgent was left out.",
+        "the context's javaScriptEnabled was left out.",
+        "call 2: the modifiers of this dblclick was left out.",
+        "call 4: the touch of this tap was left out.",
+    ]
+
+
+def test_a_token_of_no_known_shape_and_a_short_password_are_written_nowhere():
+    token = "Zk3v9QpL2xWm8RtY4bNc"
+    imported_calls(
+        HOME,
+        *(("fill", {"selector": "#password", "value": value}) for value in ("k7x2q", "739")),
+        ("goto", {"url": "https://shop.example/in/k7x2q?pin=739"}),
+        ("fill", {"selector": "#note", "value": token}),
+        *(("click", {"selector": f'text="{text}"'}) for text in (token, "k7x2q")),
+    )
+    assert [secret for secret in (token, "k7x2q", "739") if secret in Path("out.yaml").read_text()] == []

@@ -11,6 +11,7 @@ const BROWSER_KEYS = /^((Control|Meta)\+(Shift\+)?([lnqrtw]|Tab)|Alt\+(ArrowLeft
 const EDITING = /^(Backspace|Delete|Home|End|ArrowLeft|ArrowRight)$/;
 const LARGEST_FILE = 5_000_000;
 const DRAG_PIXELS = 12;
+const LONG_PRESS_MS = 800;
 
 const documentId = Math.random().toString(36).slice(2);
 const numbers = new WeakMap();
@@ -91,6 +92,7 @@ function pressed(event) {
   const onScrollbar = scrolls && target.clientWidth && (x >= target.clientWidth || y >= target.clientHeight);
   const picker = [element, element.control].some((control) => control?.matches("input[type=file]"));
   [downBefore, down, key] = [down, null, null];
+  if (onScrollbar) send("scroll");
   if (event.button > 2 || onScrollbar || picker) return;
   if (element.matches("select, :disabled, input[type=range], input[type=color]")) return;
   look();
@@ -107,7 +109,7 @@ function pressed(event) {
   const other = middle && !element.matches(CLICKABLE) && (!isReachable(element) || middle.closest(CLICKABLE));
   const astray = element.localName === "canvas" || Boolean(other);
   const id = act(element, step, { focuses: focuses ? numbers.get(field) : null, astray });
-  down = { id, element, plain, wasChecked: field.checked, x: event.clientX, y: event.clientY };
+  down = { id, element, plain, wasChecked: field.checked, x: event.clientX, y: event.clientY, at: event.timeStamp };
 }
 
 function released(event) {
@@ -117,6 +119,8 @@ function released(event) {
   if (event.type === "pointercancel" || (far && !stillAClick)) {
     retract(down.id, "a drag");
     down = null;
+  } else if (event.timeStamp - down.at >= LONG_PRESS_MS) {
+    send("note", { text: "a long press was written as a click." });
   }
 }
 
@@ -226,5 +230,6 @@ function watchInput() {
     emptyField = isField(element) && !valueOf(element) ? element : null;
   });
   on("input", entered);
+  on("wheel", () => send("scroll"));
   on("drop", (event) => event.dataTransfer?.files.length && send("note", { text: "Dropped files were not recorded." }));
 }
