@@ -28,6 +28,7 @@ from pytest_reproseed.marked.helpers import Callee, callee_of
 from pytest_reproseed.marked.instrument import Instrumented, Loop, Place, Selection, Tracker
 from pytest_reproseed.marked.outline import Outline, Statement
 from pytest_reproseed.marked.source import Located
+from pytest_reproseed.runner.endings import RecordedFailure, unraised
 from pytest_reproseed.runner.item import ItemRunner, SharedPages, error_text
 from pytest_reproseed.runtime.blocking import blocking
 from pytest_reproseed.runtime.network import Network, Routing
@@ -273,8 +274,10 @@ class BodyRunner:
         )
         if not ending.call:
             run.error = run.place = run.failure = None
-        elif not run.error:
-            run.error = first_failure(ending.call)
+        elif not run.error or isinstance(ending.call, RecordedFailure):
+            run.error, run.place, run.failure = first_failure(ending.call), None, None
+            if not (is_candidate or isinstance(run.error, _NOT_FAILURES)):
+                raise Stop(Status.ERROR, unraised(run.error))
         if run.failure and asserts_no_crash(run.failure, self.outline.statements):
             run.crash = signs_in_replies(run.exchanges, replies) | signs_in_output(ending.output)
         # A fixture may check at its end what the test did, and a candidate may have left that out.

@@ -16,6 +16,7 @@ from pytest_reproseed.files import write_atomically
 from pytest_reproseed.marked import failure
 from pytest_reproseed.plugin.footprint import Footprint
 from pytest_reproseed.runner import internals
+from pytest_reproseed.runner.endings import Endings
 from pytest_reproseed.runner.messages import (
     ANSWER,
     INSTRUCTIONS,
@@ -113,6 +114,7 @@ class ChildSession:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         told, config = self.instructions, session.config
+        config.pluginmanager.register(Endings(self._note_ending))
         if selection := told.selection:
             collected = {address_of(item): item for item in session.items}
             session.items[:] = [collected[test] for test in selection.tests if test in collected]
@@ -201,17 +203,15 @@ class ChildSession:
             self._footprint.note_addresses(pages if calls.made else [], of_pages=True)
             self._footprint.note_addresses([fixtures.get("base_url")], of_pages=False)
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
+    def _note_ending(
+        self, item: pytest.Item, call: pytest.CallInfo[None], error: BaseException | None
+    ) -> None:
         selection = self.instructions.selection
         if self.instructions.minimize or (selection and address_of(item) != selection.tests[-1]):
-            return report
+            return
         if self._footprint and self.instructions.expected and call.when == "call":
             self._footprint.note_connections()
-        error = failure.first_failure(call.excinfo.value) if call.excinfo else None
+        error = failure.first_failure(error) if error else None
         if check := self._check(item, error, call.when):
             self._checks.append(check)
             if check.kind is CheckKind.AS_EXPECTED and error:
@@ -223,7 +223,6 @@ class ChildSession:
             self._run = self._described(item, error, call.when)
         elif call.when == "call" and not self._run.error:
             self._run = FileRun(End.PASSED, file=str(item.path))
-        return report
 
     def _check(self, item: pytest.Item, error: BaseException | None, stage: str | None) -> CheckResult | None:
         told = self.instructions

@@ -28,6 +28,7 @@ from pytest_reproseed.report.folder import FAILED_STATE, folder_name, our_files
 from pytest_reproseed.report.model import EnvironmentRecord, Report, environment_of
 from pytest_reproseed.runner import internals
 from pytest_reproseed.runner.child import Children, instructions_of
+from pytest_reproseed.runner.endings import RecordedFailure, unraised
 from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.progress import Progress
@@ -148,6 +149,9 @@ class Job:
     def _minimize(self) -> PendingExport:
         item, settings = self._item, self._settings
         subject = self._subject()
+        # The replays need not show it, if it comes only sometimes.
+        if isinstance(error := self._children.own_run.call, RecordedFailure):
+            raise ReproseedError(unraised(error))
         # These would otherwise come out only after minutes of replays.
         if not os.access(item.path.parent, os.W_OK):
             raise ReproseedError(f"The test is written into {item.path.parent}, which is not writable.")

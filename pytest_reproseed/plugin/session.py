@@ -24,6 +24,7 @@ from pytest_reproseed.report.model import Finished
 from pytest_reproseed.report.patch import apply_patches
 from pytest_reproseed.report.summary import flags_to_repeat, groups_summary, summary, table_of
 from pytest_reproseed.runner.child import instructions_of, options_given
+from pytest_reproseed.runner.endings import Endings
 from pytest_reproseed.runner.internals import wider_fixtures_kept
 from pytest_reproseed.runner.interrupts import CtrlC
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
@@ -45,12 +46,15 @@ class Minimizing:
         config.pluginmanager.register(self._history)
         self._workers = Workers(config)
         config.pluginmanager.register(self._workers)
-        self._checkout = None if self._workers.is_worker else checkout_at(config.rootpath)
+        self.checkout = None if self._workers.is_worker else checkout_at(config.rootpath)
         self._ctrl_c = CtrlC(self._workers.are_told_to_stop)
         self._helping = Helping(self._comparisons, self._settings.style.allow, self._ctrl_c)
         config.pluginmanager.register(self._helping if self._workers.is_worker else Lender())
         self._minimized: list[PendingExport] = []
         self._own_run: tuple[pytest.Item, ItemRun] | None = None
+
+    def pytest_collection_finish(self) -> None:
+        self._config.pluginmanager.register(Endings(self._note_ending))
 
     # Innermost, so that pytest-timeout's timer is set by now and the test's warning filters apply.
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -107,13 +111,16 @@ class Minimizing:
         is_own = self._own_run and item is self._own_run[0]
         if self._own_run and is_own and call.when == "teardown" and self._is_minimized(*self._own_run):
             self._ci.announce(item, self._settings.report_dir / folder_name(item.nodeid))
-        report = yield
-        if self._own_run and is_own:
+        return (yield)
+
+    def _note_ending(
+        self, item: pytest.Item, call: pytest.CallInfo[None], error: BaseException | None
+    ) -> None:
+        if self._own_run and item is self._own_run[0]:
             # pytest-rerunfailures may run the item several times, and the last run is the one reported.
             ending = ItemRun(began=self._own_run[1].began) if call.when == "setup" else self._own_run[1]
-            changes: dict[str, Any] = {call.when: call.excinfo and call.excinfo.value}
+            changes: dict[str, Any] = {call.when: error}
             self._own_run = (item, replace(ending, seconds=ending.seconds + call.duration, **changes))
-        return report
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # Its subclasses are how pytest and xdist stop for -x and for collection errors.
@@ -140,7 +147,7 @@ class Minimizing:
         if config.option.reproseed_repair and not self._ctrl_c.pressed:
             self._apply_repairs()
         for minimized in self._minimized:
-            minimized.report.checkout = self._checkout
+            minimized.report.checkout = self.checkout
             finished = export(config, minimized, self._ctrl_c, force=settings.force)
             self.finished.append(finished)
             if minimized.test and "Test" in finished.paths:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from io import StringIO
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 from playwright.sync_api import Browser, BrowserContext, Error, Page
 
 from pytest_reproseed.engine.ledger import ReplayError
 from pytest_reproseed.runner import internals
+from pytest_reproseed.runner.endings import Endings
 from pytest_reproseed.runner.interrupts import CtrlC, deadline
 from pytest_reproseed.runtime.blocking import blocking
 from pytest_reproseed.runtime.network import Network
@@ -23,7 +24,7 @@ _PLUGINS_WITHOUT_AN_APP = ("_pytest", "pytest_playwright", "pytest_base_url", "p
 
 @dataclass(frozen=True)
 class ItemRun:
-    """What each stage of one run of an item raised."""
+    """What each stage of one run of an item raised, or what a plugin recorded against it."""
 
     setup: BaseException | None = None
     call: BaseException | None = None
@@ -48,6 +49,8 @@ class ItemRunner:
         self.fixtures_used: list[pytest.FixtureDef[Any]] = []
         """The latest run had these, including those that it asked for while it ran."""
         self._ctrl_c = ctrl_c
+        self._error: BaseException | None = None
+        self._endings = Endings(self._note_ending)
 
     def rerun(self, prepare: Callable[[pytest.Function], None], seconds: float | None) -> ItemRun:
         """Run a fresh copy of the item, which `prepare` sees first."""
@@ -58,14 +61,14 @@ class ItemRunner:
         prepare(item)
         call = None
         with _uncaptured_errors(item.config) as printed, deadline(limit):
-            if not (setup := internals.run_stage(item, "setup")):
-                call = internals.run_stage(item, "call")
+            if not (setup := self._run_stage(item, "setup")):
+                call = self._run_stage(item, "call")
         self._ctrl_c.check()
         self.fixtures_used = internals.fixtures_used(item)
         browser = blocking(item.funcargs.get("browser"))
         died = isinstance(browser, Browser) and not browser.is_connected()
         with deadline(limit and limit + 30):
-            teardown = internals.run_stage(item, "teardown")
+            teardown = self._run_stage(item, "teardown")
         internals.release(item)
         self._ctrl_c.check()
         return ItemRun(
@@ -76,6 +79,21 @@ class ItemRunner:
             died,
             output=internals.output_of(item) + printed.getvalue(),
         )
+
+    def _run_stage(
+        self, item: pytest.Function, stage: Literal["setup", "call", "teardown"]
+    ) -> BaseException | None:
+        item.config.pluginmanager.register(self._endings)
+        try:
+            internals.run_stage(item, stage)
+        finally:
+            item.config.pluginmanager.unregister(self._endings)
+        return self._error
+
+    def _note_ending(
+        self, item: pytest.Item, call: pytest.CallInfo[None], error: BaseException | None
+    ) -> None:
+        self._error = error
 
     def time_limit(self) -> AbstractContextManager[None]:
         """Give the test's time limit to replays that do not go through `rerun`."""
