@@ -247,8 +247,8 @@ class Gap(BaseModel):
     commits: list[_Commit] | None
     """The branch has these, and the commit lacks them."""
     total_commits: int
-    behind_by: int = 0
-    """The branch lacks so many of the commit's history. Gitea does not tell."""
+    behind_by: int | None = None
+    """The branch lacks so many of the commit's history. Gitea tells it only when asked the other way round."""
 
     def may_begin_by(self, moment: datetime) -> bool:
         listed = self.commits or []
@@ -281,10 +281,17 @@ class RepositoryIssues:
         return data.get("default_branch") if isinstance(data, dict) else None
 
     def gap_to_default_branch(self, commit: str) -> Gap | None:
-        """Return None if the server does not tell, as it does not to a token that may not read the code."""
+        """Return None if the server does not know the commit, or the token may not read the code."""
         if not (self.default_branch and re.fullmatch("[0-9a-f]{40,64}", commit)):
             return None
-        path = f"/repos/{self.name}/compare/{commit}...{quote(self.default_branch)}"
+        gap = self._compare(commit, branch := quote(self.default_branch))
+        if gap and gap.behind_by is None:
+            reverse = self._compare(branch, commit)
+            return reverse and gap.model_copy(update={"behind_by": reverse.total_commits})
+        return gap
+
+    def _compare(self, base: str, head: str) -> Gap | None:
+        path = f"/repos/{self.name}/compare/{base}...{head}"
         data = self._if_told(lambda: self.api.call("GET", path))
         return None if data is None else self._parsed(Gap, data)
 

@@ -23,6 +23,7 @@ from pytest_reproseed.extras.github.api import Api, Refused, RepositoryIssues, r
 from pytest_reproseed.extras.github.text import Sighting, sighting_of
 from pytest_reproseed.extras.github.tracker import Filed, IssueTracker
 from pytest_reproseed.report.checkout import checkout_at
+from pytest_reproseed.runner.endings import shows_a_failure
 from pytest_reproseed.subject.emitted import bug_of
 
 if TYPE_CHECKING:
@@ -43,8 +44,9 @@ class Filing:
         except ReproseedError as error:
             raise pytest.UsageError(f"--reproseed-github: {error}") from None
         self._config = config
-        # Before the tests, which may change files, as writing an emitted test does.
-        self._checkout = None if hasattr(config, "workerinput") else checkout_at(config.rootpath)
+        # Before the tests, which may change files, as writing an emitted test does. `Minimizing` asks by itself.
+        asks = not (hasattr(config, "workerinput") or config.option.reproseed_minimize)
+        self._checkout = checkout_at(config.rootpath) if asks else None
         self._lines: list[tuple[str, bool]] = []
         """Each line comes with whether it tells of an error."""
         self._interrupted = False
@@ -62,6 +64,7 @@ class Filing:
             return
         minimizing = self._config.pluginmanager.get_plugin("reproseed-minimizing")
         finished: list[Finished] = minimizing.finished if minimizing else []
+        self._checkout = minimizing.checkout if minimizing else self._checkout
         try:
             if self._interrupted or any(run.report.status is Status.INTERRUPTED for run in finished):
                 raise KeyboardInterrupt
@@ -193,24 +196,19 @@ class Passes:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
+        self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if not isinstance(item, pytest.Function):
             return report
         bug = bug_of(getattr(item.module, "__doc__", None) or "")
         if bug or item.path.name.endswith("_minimized.py"):
-            # A strict xfail is reported as failed just because it has passed.
-            strict = str(report.longrepr if report.failed and not call.excinfo else "").startswith("[XPASS(")
-            skipped = report.skipped and not hasattr(report, "wasxfail")
-            doubt = "" if report.passed or strict else "was skipped" if skipped else "still fails"
             browser = item.callspec.params.get("browser_name") if hasattr(item, "callspec") else None
             note = {
                 "fingerprint": bug and bug[0],
                 "defect": bool(bug and bug[1]),
                 "size": len(self._collected[item.path]),
                 "browser": str(browser or ""),
-                "doubt": doubt,
             }
             setattr(report, _NOTE, note)
         return report
@@ -225,9 +223,11 @@ class Passes:
             return
         file = self.files.setdefault(name, EmittedFile(note["fingerprint"], note["defect"], note["size"]))
         file.browsers.update(filter(None, [note["browser"]]))
+        # Only here is the report as every plugin has left it.
+        doubt = "still fails" if shows_a_failure(report) else "was skipped" if report.skipped else ""
         # It stays, so that a test which passes only when it is retried closes nothing.
-        file.doubt = file.doubt or note["doubt"]
-        if not note["doubt"]:
+        file.doubt = file.doubt or doubt
+        if not doubt:
             file.passed.add((report.nodeid, str(report.when)))
 
     def by_bug(self) -> dict[str, dict[str, EmittedFile]]:

@@ -6,8 +6,8 @@ once, the later is closed, and its run is counted on the earlier one.
 
 Anybody can copy a marker, so a stranger's issues and comments are passed over.
 
-The default branch is the one that the server names, or else origin/HEAD, or else main or master. A run is
-judged by the checkout that its report names, never by the one in which it is filed. `scrub.volatile` defines the fingerprint.
+A run closes or reopens an issue only if the server vouches for its commit. It is judged by the checkout that its
+report names, never by the one in which it is filed. `scrub.volatile` defines the fingerprint.
 """
 
 import re
@@ -140,9 +140,14 @@ class IssueTracker:
         if objection := objection_to(checkout, self._repository.default_branch):
             # A report may be a stranger's.
             return printable(objection)
+        if not checkout.commit:
+            return "this run names no commit. Without git, name it in GITHUB_SHA when you run pytest"
         # A clone that was not fetched and a workflow that is run again take an old commit for the branch.
-        if not (checkout.commit and (gap := self._repository.gap_to_default_branch(checkout.commit))):
-            return ""
+        if not (gap := self._repository.gap_to_default_branch(checkout.commit)):
+            return (
+                f"the server does not confirm that {printable(checkout.commit[:7])} is on the default branch. "
+                "Push that commit, and give GITHUB_TOKEN the permission `contents: read`"
+            )
         if gap.behind_by:
             return f"this ran at {checkout.commit[:7]}, which is not on the default branch"
         if since and gap.may_begin_by(since):

@@ -16,7 +16,6 @@ def github(monkeypatch):
             "GITHUB_SERVER_URL",
             "GITHUB_REPOSITORY",
             "GITHUB_RUN_ID",
-            "GITHUB_SHA",
             "GITHUB_EVENT_NAME",
         ):
             monkeypatch.delenv(name, raising=False)

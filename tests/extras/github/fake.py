@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 REPO = "acme/shop"
 TOKEN = "dummy-github-token-77c1"
+TIP = "c0" * 20
 _PATH = re.compile(r"/api/v3/(?:repos/([^/]+/[^/]+)|repositories/1)/issues(?:/(\d+)(/comments)?)?")
 
 
@@ -82,6 +83,9 @@ class FakeGitHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/api/v3"
         self.env = {"GITHUB_API_URL": self.url, "GITHUB_TOKEN": TOKEN, "GITHUB_REF": "refs/heads/main"}
+        self.env["GITHUB_SHA"] = TIP
+        self.tips = {TIP}
+        """Each of these commits is the tip of the default branch. The server knows no other."""
         self.default_branch: str | None = "main"
         self.private = False
         self.author = {"user": {"login": "filer"}, "author_association": "MEMBER"}
@@ -147,6 +151,8 @@ class FakeGitHub(ThreadingHTTPServer):
             )
         if (path := call.path.removeprefix("/api/v3")) in self.told:
             return 200, self.told[path], {}
+        if path in (f"/repos/{REPO}/compare/{tip}...{self.default_branch}" for tip in self.tips):
+            return 200, {"commits": [], "total_commits": 0, "behind_by": 0}, {}
         found = _PATH.fullmatch(call.path)
         if not found or (found[1] or REPO).lower() != REPO or (self.private and not token):
             return 404, "Not Found", {}

@@ -9,12 +9,13 @@ from markdown_it import MarkdownIt
 
 from pytest_reproseed.extras.github.text import sighting_of
 from pytest_reproseed.report.model import Report
+from tests.extras.github.fake import TIP
 from tests.project import ROOT
 
 SAMPLE = ROOT / "tests" / "samples" / "v1"
 DATA = json.loads((SAMPLE / "report.json").read_text())
 FINGERPRINT = DATA["fingerprint"]
-ON_MAIN = {"commit": "c0" * 20, "clean": True, "branches": ["main"]}
+ON_MAIN = {"commit": TIP, "clean": True, "branches": ["main"]}
 _RUNS = count()
 
 

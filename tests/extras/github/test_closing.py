@@ -8,6 +8,7 @@ import pytest
 from tests.extras.bundle.rig import git
 from tests.extras.github.fake import REPO
 from tests.extras.github.rig import SAMPLE, sighting
+from tests.marked.test_recorded_failures import RECORDING
 
 CLOSE = ("--reproseed-github", REPO, "--reproseed-github-close")
 PASSES = "def test_it(): pass"
@@ -27,6 +28,7 @@ OPEN = {
     "teardown_fails": f"@pytest.fixture(autouse=True)\ndef check():\n yield\n assert 0\n{PASSES}",
     "retried": "runs = []\n@pytest.mark.flaky(reruns=1)\ndef test_it(): runs.append(1); assert runs[1:]",
     "method_fails": "class TestIt(unittest.TestCase):\n def test_it(self): self.fail()",
+    "failed_by_a_plugin": "def test_it(note): note('too slow')",
     "deselected": f"{REPEATS}pass",
     "chosen": f"{REPEATS}pass",
 }
@@ -52,6 +54,7 @@ def closed(github):
     "spread", [(), pytest.param(("-n", 2), marks=pytest.mark.slow)], ids=["alone", "xdist"]
 )
 def test_an_issue_is_closed_only_if_all_of_its_tests_ran_and_passed(project, github, emit, spread):
+    project.write("conftest.py", RECORDING)
     files = [emit(name, code) for name, code in (CLOSED | OPEN).items()]
     files[-1] += "::test_it[0]"
     files += [
@@ -82,6 +85,7 @@ def test_only_a_pass_on_the_default_branch_closes_an_issue(project, github, emit
     assert ran.says("Left issue 1 open: this ran on try-something")
     assert not github.writes
     git(project.path, "checkout", "-qb", "main")
+    github.tips.add(git(project.path, "rev-parse", "HEAD"))
     project.pytest(*CLOSE)
     assert closed(github) == {"passes"}
 

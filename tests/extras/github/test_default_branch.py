@@ -16,12 +16,14 @@ PUSH = {"GITHUB_REF": "refs/heads/main", "GITHUB_EVENT_NAME": "push"}
 @pytest.fixture
 def clone(tmp_path, github, monkeypatch):
     monkeypatch.delenv("GITHUB_REF")
+    monkeypatch.delenv("GITHUB_SHA")
     git(tmp_path, "init", "-qb", "main", "origin")
     (tmp_path / "origin/app.py").write_text("")
     git(tmp_path / "origin", "add", "-A")
     for _ in range(2):
         git(tmp_path / "origin", *COMMIT.split())
     git(tmp_path, "clone", "-q", "origin", "clone")
+    github.tips.add(git(tmp_path / "origin", "rev-parse", "HEAD"))
     return tmp_path / "clone"
 
 
@@ -39,6 +41,7 @@ def close(repository, clone):
         (["checkout -qb fix"], {}, "ran on fix"),
         (["checkout -q --detach", COMMIT], {}, "a detached commit"),
         ([COMMIT], {}, "ahead of the remote's"),
+        ([COMMIT, "remote remove origin"], {}, "Push that commit"),
         (["reset -q HEAD~"], {}, "or behind it"),
         (["rm -q app.py"], {}, "uncommitted changes"),
         ([], {"GITHUB_REF": "refs/pull/7/merge"}, "ran on refs/pull/7/merge"),
@@ -59,12 +62,36 @@ def test_a_pass_closes_only_from_the_default_branch(
     assert github.issues[1]["state"] == ("open" if why else "closed")
 
 
-@pytest.mark.parametrize(
-    ("named", "action"), [("develop", IssueAction.LEFT_OPEN), (None, IssueAction.CLOSED)]
-)
-def test_the_server_names_the_default_branch_or_else_the_clone(named, action, clone, github, repository):
+@pytest.mark.parametrize(("named", "why"), [("develop", "ran on main"), (None, "`contents: read`")])
+def test_only_the_server_can_name_the_default_branch(named, why, clone, github, repository):
     github.default_branch = named
-    assert close(repository, clone).action is action
+    assert why in close(repository, clone).why
+    assert github.issues[1]["state"] == "open"
+
+
+@pytest.mark.parametrize(
+    ("commit", "off_the_branch", "why"),
+    [
+        ("d1" * 20, 0, ""),
+        ("d1" * 20, 1, "not on the default"),
+        ("e2" * 20, 0, "Push"),
+        (None, 0, "GITHUB_SHA"),
+    ],
+    ids=["on the branch", "on another", "unknown", "unnamed"],
+)
+def test_only_a_commit_that_the_server_vouches_for_reopens_an_issue(
+    commit, off_the_branch, why, github, repository
+):
+    """The replies are Gitea's, which have no `behind_by`."""
+    github.told[f"/repos/{REPO}/compare/{'d1' * 20}...main"] = {"commits": [], "total_commits": 0}
+    github.told[f"/repos/{REPO}/compare/main...{'d1' * 20}"] = {
+        "commits": [],
+        "total_commits": off_the_branch,
+    }
+    IssueTracker(repository).file(sighting())
+    github.issues[1].update(state="closed", state_reason="completed", closed_at="2026-03-03T00:00:00Z")
+    assert why in IssueTracker(repository).file(sighting(6, checkout=ON_MAIN | {"commit": commit})).why
+    assert github.issues[1]["state"] == ("closed" if why else "open")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +141,7 @@ def test_a_commit_that_may_lack_the_fix_reopens_nothing(days, gap, action, githu
     github.issues[1].update(state="closed", state_reason="completed", closed_at="2026-03-03T00:00:00Z")
     lacking = [{"commit": {"committer": {"date": f"2026-03-0{day}T00:00:00Z"}}} for day in days]
     path = f"/repos/{REPO}/compare/{ON_MAIN['commit']}...main"
-    github.told[path] = {"commits": lacking, "total_commits": len(days), **gap}
+    github.told[path] = {"commits": lacking, "total_commits": len(days), "behind_by": 0, **gap}
     assert IssueTracker(repository).file(sighting(6)).action is action
 
 
@@ -122,7 +149,7 @@ def test_a_commit_that_may_lack_the_fix_reopens_nothing(days, gap, action, githu
 def test_a_pass_at_a_commit_that_may_lack_the_bug_closes_nothing(month, state, clone, github, repository):
     lacking = {"commit": {"committer": {"date": f"2026-0{month}-01T00:00:00Z"}}}
     path = f"/repos/{REPO}/compare/{git(clone, 'rev-parse', 'HEAD')}...main"
-    github.told[path] = {"commits": [lacking], "total_commits": 1}
+    github.told[path] = {"commits": [lacking], "total_commits": 1, "behind_by": 0}
     close(repository, clone)
     assert github.issues[1]["state"] == state
 
@@ -146,10 +173,10 @@ def test_a_report_names_the_checkout_as_it_was_before_the_tests(project):
     assert (checkout["clean"], checkout["branches"], checkout["doubt"]) == (True, ["main"], None)
 
 
-@pytest.mark.parametrize(("ref", "state"), [("", "open"), ("refs/heads/main", "closed")])
-def test_a_copy_without_git_closes_only_if_its_branch_is_named(
-    ref, state, tmp_path, github, repository, monkeypatch
+@pytest.mark.parametrize("unset", ["", "GITHUB_REF", "GITHUB_SHA"])
+def test_a_copy_without_git_closes_only_if_its_branch_and_commit_are_named(
+    unset, tmp_path, github, repository, monkeypatch
 ):
-    monkeypatch.setenv("GITHUB_REF", ref)
-    close(repository, tmp_path)
-    assert github.issues[1]["state"] == state
+    monkeypatch.delenv(unset, raising=False)
+    assert unset in close(repository, tmp_path).why
+    assert github.issues[1]["state"] == ("open" if unset else "closed")

@@ -81,7 +81,8 @@ def gitea(monkeypatch):
         ):
             try:
                 eventually(lambda: is_listening(port))
-                client.post("/user/repos", json={"name": "shop"}).raise_for_status()
+                client.post("/user/repos", json={"name": "shop", "auto_init": True}).raise_for_status()
+                monkeypatch.setenv("GITHUB_SHA", client.get(f"/repos/{REPO}/commits").json()[0]["sha"])
                 client.new_token = new_token
                 yield client
             finally:
@@ -103,7 +104,15 @@ def test_an_issue_is_created_updated_closed_and_reopened(gitea, served, app):
     assert served.minimize("--reproseed-github", REPO).says("Updated issue 1")
     assert issue() == ("open", 2, 1)
     app.fixed = True
-    assert served.pytest("--reproseed-github", REPO, "--reproseed-github-close").says("Closed issue 1")
+    close = ("--reproseed-github", REPO, "--reproseed-github-close")
+    aside = gitea.post(f"/repos/{REPO}/contents/new", json={"content": "", "new_branch": "aside"}).json()
+    for env, why in [
+        ({"GITHUB_SHA": "e2" * 20}, "Push that commit"),
+        ({"GITHUB_SHA": aside["commit"]["sha"]}, "which is not on the default branch"),
+        ({"GITHUB_TOKEN": gitea.new_token("filer", "write:issue")}, "`contents: read`"),
+    ]:
+        assert served.pytest(*close, env=env).says(why)
+    assert served.pytest(*close).says("Closed issue 1")
     assert issue() == ("closed", 2, 2)
     old = served.write("old/report.json", json.dumps(served.report() | {"startedAt": "2020-01-01T00:00:00Z"}))
     assert served.reproseed("report", old, "--github", REPO).says("Left issue 1 closed")
