@@ -2,7 +2,11 @@
 
 import io
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 
 from pytest_reproseed.errors import ReproseedError
@@ -13,12 +17,17 @@ LINK, EXECUTABLE, REGULAR, SUBMODULE = "120000", "100755", "100644", "160000"
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
 _MOST_ANCESTORS = 4096
+_LFS_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\n(?P<extensions>(ext-.*\n)*)oid sha256:(?P<id>[0-9a-f]{64})\nsize \d+\n"
+)
 
 
 @dataclass(frozen=True)
 class File:
     content: bytes
     mode: str = REGULAR
+    is_pointer: bool = False
+    """It is in Git LFS, and this clone has only the pointer to its content."""
 
     @classmethod
     def at(cls, path: Path) -> "File | None":
@@ -104,7 +113,7 @@ class Repository:
         )
         wanted = sorted(differing & (theirs.keys() - submodules.keys()))
         for path, content in zip(wanted, self._blobs([theirs[path][1] for path in wanted]), strict=True):
-            changes[path] = File(content, theirs[path][0])
+            changes[path] = self._file(content, theirs[path][0])
         for path, id_ in submodules.items():
             if (self.top / path / ".git").exists():
                 inner = Repository(self.top / path)
@@ -145,6 +154,23 @@ class Repository:
                 raise ReproseedError("This partial clone lacks some of that revision's files.")
             blobs.append(replies.read(int(size) + 1)[:-1])
         return blobs
+
+    def _file(self, blob: bytes, mode: str) -> File:
+        """Take what Git LFS keeps from its local store. Its filter might fetch, and so is not run."""
+        if not (pointer := _LFS_POINTER.fullmatch(blob)):
+            return File(blob, mode)
+        id_ = pointer["id"].decode()
+        with suppress(OSError):
+            content = (self._lfs_store / id_[:2] / id_[2:4] / id_).read_bytes()
+            # What an extension has stored, only that extension can read.
+            if sha256(content).hexdigest() == id_ and not pointer["extensions"]:
+                return File(content, mode)
+        return File(blob, mode, is_pointer=True)
+
+    @cached_property
+    def _lfs_store(self) -> Path:
+        common = os.fsdecode(self._git("rev-parse", "--git-common-dir")).removesuffix("\n")
+        return self.top / common / (self._ask("config", "lfs.storage") or "lfs") / "objects"
 
     def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
         # A container's root, working in a checkout that another user owns, is refused without this.

@@ -1,6 +1,7 @@
 """Run a test on revisions from git, with today's test files and that revision's app."""
 
 import time
+from dataclasses import replace
 from functools import partial
 
 from pytest_reproseed.builds.copy import Build, Copy
@@ -61,6 +62,12 @@ class Revisions:
         return self._copy.build
 
     def lay_out(self, changes: Changes) -> Build:
+        """Lay out a version in which a failure is to be minimized."""
+        if lack := _lack_in(changes):
+            raise ReproseedError(f"A failure in that version would show nothing, since {lack}.")
+        return self._lay_out(changes)
+
+    def _lay_out(self, changes: Changes) -> Build:
         self._children.dismiss()
         self._copy = self._copy or self._stack.enter_context(Copy.of(self.repository.top, self.repository))
         self._copy.show(changes)
@@ -89,7 +96,7 @@ class Revisions:
     def _run_with(self, changes: Changes, source: str, expected: Expected | None) -> AtRevision:
         self._count += 1
         try:
-            build = self.lay_out(changes)
+            build = self._lay_out(changes)
         except (ReproseedError, OSError) as error:
             if not self._copy:
                 raise ReproseedError(f"The project could not be copied: {error}") from None
@@ -102,6 +109,11 @@ class Revisions:
         )
         if run.end is End.PASSED:
             return AtRevision.PASSES
+        if lack := _lack_in(changes):
+            self.last_run = replace(
+                run, end=End.NOT_RUN, error="", message=lack, output=f"{run.output}\n{lack}"
+            )
+            return AtRevision.CANNOT_RUN
         return AtRevision.FAILS if run.at_expected_statement else AtRevision.CANNOT_RUN
 
     def find_good(
@@ -185,4 +197,14 @@ class Revisions:
             raise ReproseedError(f"At {tip[:7]} {self.last_run}.")
         if not (good and self.repository.is_ancestor(good, tip)):
             good = self.find_good(tip, source, expected, seconds, here)
-        return bisect(self.repository, good, tip, probe)
+        found = bisect(self.repository, good, tip, probe)
+        # The bug may be in the very file that is missing there, and so be older.
+        if (parent := self.repository.commit(f"{found.bad}^")) and (lack := _lack_in(self.app_at(parent))):
+            raise ReproseedError(f"The test fails at {found.bad[:7]}, but for the commit before it {lack}.")
+        return found
+
+
+def _lack_in(changes: Changes) -> str:
+    """Say which content is missing from that version, if any is."""
+    names = sorted(name for name, file in changes.items() if file and file.is_pointer)
+    return f"this clone lacks the content of {names[0]}. Get it with `git lfs fetch --all`" if names else ""
