@@ -38,7 +38,7 @@ class Change:
 
 def activities_in(network: Network) -> list[Activity]:
     """Return the timers and animations of the documents that are open."""
-    if _is_leaving(network):
+    if network.is_leaving():
         return []
     found = []
     for frame in [frame for page in network.pages for frame in page.frames if frame.url]:
@@ -60,15 +60,8 @@ def changes_in(page: Page | None, network: Network) -> Iterator[list[Change]]:
     changes: list[Change] = []
     since = None
     with suppress(Error):
-        since = page.evaluate_handle(_TAKE_STOCK) if page and not _is_leaving(network) else None
+        since = page.evaluate_handle(_TAKE_STOCK) if page and not network.is_leaving() else None
     yield changes
     with suppress(Error):
-        for found in since.evaluate("since => since()") if since and not _is_leaving(network) else ():
+        for found in since.evaluate("since => since()") if since and not network.is_leaving() else ():
             changes.append(Change(found["selector"], found["method"], tuple(found["values"])))
-
-
-def _is_leaving(network: Network) -> bool:
-    """While its successor is on the way, a document answers no call."""
-    return any(
-        exchange.navigates and not exchange.delivered for exchange in network.gateway.traffic.pending()
-    )

@@ -157,7 +157,8 @@ class Idleness:
         frames = [frame for page in self._network.pages for frame in page.frames]
         with suppress(Error):
             return bool(frames) and all(
-                is_at_rest(frame.evaluate(_REST, [for_ms, horizon_ms])) for frame in frames
+                is_at_rest(frame.evaluate(_REST, [for_ms, horizon_ms, self._network.refreshes]))
+                for frame in frames
             )
         return False
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from playwright.sync_api import Error, Locator, Page
 
 from pytest_reproseed.runtime.network import PATIENCE_SECONDS, Network
+from pytest_reproseed.runtime.timers import WATCH_TIMERS
 from pytest_reproseed.runtime.traffic import Exchange
 
 # Anything shorter is over before a skip would be.
@@ -23,6 +24,7 @@ class SkippedTime:
         self._network = network
         self._traffic = network.gateway.traffic
         page.context.clock.install()
+        page.context.add_init_script(WATCH_TIMERS)
 
     def wait(self, ms: float) -> None:
         end = self._traffic.now() + ms / 1000
@@ -38,6 +40,12 @@ class SkippedTime:
         while self._come_to_rest(limit) and (dues := self._dues(messages_until)):
             self._skip_to(min(dues))
             limit = self._traffic.now() + 1
+
+    def finish_timers(self) -> None:
+        """Go on to when the timers that are now awaited have ended. What they start takes its real time."""
+        if (ms := self._network.finishing_ms()) >= LEAST_MS:
+            self.wait(ms)
+            self.drain()
 
     def _dues(self, messages_until: float = float("inf")) -> list[float]:
         held = [sent for sent in self._traffic.pending() if sent.held]

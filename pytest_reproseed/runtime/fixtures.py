@@ -126,6 +126,7 @@ def reproseed_context(
     """Return a fresh context that can reach only the app."""
     from pytest_reproseed.runtime.network import Routing
     from pytest_reproseed.runtime.target import context_options
+    from pytest_reproseed.runtime.timers import WATCH_TIMERS
 
     if not browser.is_connected():
         pytest.fail("The browser crashed or was closed. See whether it ran out of memory.", pytrace=False)
@@ -135,6 +136,7 @@ def reproseed_context(
         Routing.overriding(context_options(target_of(request), request.path.parent, reproseed_app.address)),
     ):
         reproseed_app.context = new_context()
+    reproseed_app.context.add_init_script(WATCH_TIMERS)
     return reproseed_app.context
 
 

@@ -8,7 +8,16 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any, ClassVar
 
 import pytest
-from playwright.sync_api import APIRequest, Browser, BrowserContext, BrowserType, Error, Page, Request
+from playwright.sync_api import (
+    APIRequest,
+    Browser,
+    BrowserContext,
+    BrowserType,
+    Error,
+    Page,
+    Request,
+    Response,
+)
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runtime.blocking import patch_both_apis
@@ -17,6 +26,7 @@ from pytest_reproseed.runtime.faults import KINDS, PageFaults
 from pytest_reproseed.runtime.gateway import Gateway
 from pytest_reproseed.runtime.holds import Hold, Match, require_number
 from pytest_reproseed.runtime.origins import Origin, is_loopback
+from pytest_reproseed.runtime.timers import finishing_ms
 
 QUIET_SECONDS = 0.05
 # How long a request that the gateway does not see as pending is believed to be on its way.
@@ -37,6 +47,8 @@ class Network:
         self.watchers: list[Callable[[BrowserContext], object]] = []
         self._allow = [Origin.parse(text, "reproseed_allow") for text in allow]
         self._requests: dict[Request, float] = {}
+        self.refreshes: dict[str, str] = {}
+        """The documents at these URLs came with that `Refresh` header, which no script can see."""
         self.page_faults = PageFaults()
         self.gateway = Gateway(self._allows)
 
@@ -62,11 +74,19 @@ class Network:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *KINDS]
 
-    def settle(self) -> None:
-        """Wait until no request or held message has been pending for 50 ms. Open streams do not count."""
+    def settle(self, *, timers: bool = True) -> None:
+        """Wait until no request or held message has been pending for 50 ms. Open streams do not count.
+
+        Short `timers` and animations count too, in the pages of `reproseed_context`.
+        """
         traffic = self.gateway.traffic
         began = busy = progress = time.monotonic()
-        while (now := time.monotonic()) - busy < QUIET_SECONDS:
+
+        def is_finishing() -> bool:
+            # While the pages are asked, the request of a timer that has just ended may become known.
+            return timers and bool(self.finishing_ms() or self.under_way() or traffic.last_change > busy)
+
+        while (is_busy := (now := time.monotonic()) - busy < QUIET_SECONDS) or is_finishing():
             self.pause()
             pending = traffic.pending()
             timed = [hold for hold in self.gateway.faults if isinstance(hold, Hold) and hold.ms is not None]
@@ -80,14 +100,25 @@ class Network:
                 progress = now
             elif now - began > PATIENCE_SECONDS and pending and all(sent.is_message for sent in pending):
                 return  # A socket that never falls silent is a stream.
-            elif now - progress > PATIENCE_SECONDS:
+            elif now - progress > PATIENCE_SECONDS + timers * self.page_faults.extra_ms / 1000:
                 last = str((pending or traffic.requests)[-1]) if pending or traffic.requests else "requests"
+                last = last if is_busy else "timers or animations"
                 message = f"The page was still busy with {last} after {PATIENCE_SECONDS:g} s. Going on."
                 warnings.warn(pytest.PytestWarning(message), stacklevel=2)
                 return
             if progress == now or self.under_way() or any(not exchange.held for exchange in pending):
                 busy = time.monotonic()
             busy = max(busy, traffic.last_change)
+
+    def finishing_ms(self) -> float:
+        """Return how much longer the short timers and animations of the pages take."""
+        if self.is_leaving():
+            return 0
+        return finishing_ms(self.pages, QUIET_SECONDS * 1000, self.page_faults.timers_ms)
+
+    def is_leaving(self) -> bool:
+        """While its successor is on the way, a document answers no call."""
+        return any(sent.navigates and not sent.delivered for sent in self.gateway.traffic.pending())
 
     def count(
         self, url_includes: str | None = None, *, url: str | None = None, method: str | None = None
@@ -137,6 +168,12 @@ class Network:
             self._requests.pop(request, None)
             self.gateway.traffic.last_change = time.monotonic()
 
+        def on_response(response: Response) -> None:
+            if header := response.headers.get("refresh"):
+                self.refreshes[response.url] = header
+            else:
+                self.refreshes.pop(response.url, None)
+
         def on_page(page: Page) -> None:
             for fault in list(self.page_faults.values()):
                 fault.set_in_page(page)
@@ -147,6 +184,7 @@ class Network:
         context.on("close", lambda _: self._contexts.remove(context) if context in self._contexts else None)
         context.on("page", on_page)
         context.on("request", on_request)
+        context.on("response", on_response)
         context.on("requestfinished", on_end)
         context.on("requestfailed", on_end)
         for fault in list(self.page_faults.values()):
@@ -173,6 +211,7 @@ class Network:
         """Lift every fault, also from contexts that outlive the test."""
         self.app = None
         self._requests.clear()
+        self.refreshes.clear()
         self.gateway.clear()
         # This comes last, because a document answers no call while its successor is held.
         for fault in list(self.page_faults.values()):

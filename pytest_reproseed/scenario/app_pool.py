@@ -22,6 +22,7 @@ from pytest_reproseed.runtime.app import App
 from pytest_reproseed.runtime.network import Network
 from pytest_reproseed.runtime.origins import Origin
 from pytest_reproseed.runtime.target import Launched, app_of, context_options, launch, shares_reset
+from pytest_reproseed.runtime.timers import WATCH_TIMERS
 from pytest_reproseed.runtime.traffic import Exchange
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.replay import Plan, Player
@@ -165,6 +166,7 @@ class AppPool:
             options.update(proxy=network.proxy(self._browser.browser_type.name), base_url=str(copy.address))
             context = self._browser.new_context(**options)
             network.adopt(context, options)
+            context.add_init_script(WATCH_TIMERS)
             copy.page = context.new_page()
         return copy.page
 

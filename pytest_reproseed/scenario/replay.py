@@ -327,8 +327,10 @@ class Player:
             hurried, idleness = self._hurried, Idleness(network)
             horizon_ms = LINGER_SECONDS * 1000 + network.page_faults.timers_ms
             linger(network, lambda: self._has_anomaly() or (hurried and idleness.is_still(horizon_ms)))
-        else:
-            network.settle()
+            return
+        if self._time:
+            self._time.finish_timers()
+        network.settle()
 
     def _has_anomaly(self) -> bool:
         return bool(self._anomalies and self._anomalies.found)

@@ -16,6 +16,15 @@ def test_timers_are_named_by_their_line_and_animations_by_their_element(show, pa
     assert (animation.name, animation.ended) == ("the animation of #bar", float("inf"))
 
 
+def test_watching_causes_no_error_in_a_page_with_playwrights_clock(show, page):
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.clock.install()
+    show("<script>setTimeout(() => document.body.append('Late'), 20)</script><body>")
+    page.get_by_text("Late").wait_for()
+    assert errors == []
+
+
 @pytest.mark.parametrize(
     ("script", "change"),
     [

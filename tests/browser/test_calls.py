@@ -175,6 +175,10 @@ LATE = {
     "request": "fetch('/slow').then(show)",
     "animation": "document.documentElement.animate({opacity: [1, 0.5]}, 900).finished.then(show)",
     "frames": "let n = 0; (function next() { ++n < 55 ? requestAnimationFrame(next) : show(); })()",
+    "task": "scheduler.postTask(show, {delay: 600})",
+    "signal": "AbortSignal.timeout(600).onabort = show",
+    "shadow": "const root = document.documentElement.appendChild(document.createElement('p')).attachShadow({mode: 'closed'});"
+    "root.appendChild(document.createElement('b')).animate({opacity: [1, 0.5]}, 600).finished.then(show)",
     "worker": "new Worker('data:,setTimeout(() => postMessage(1), 900)').onmessage = show",
 }
 
@@ -198,6 +202,23 @@ def test_an_action_waits_for_a_page_that_refreshes_itself(show, page, app):
     app.routes["GET /next"] = "<button>Go</button>"
     show('<meta http-equiv="Refresh" content="1; url=/next">')
     page.click("button")
+
+
+@pytest.mark.usefixtures("patient")
+def test_so_it_does_if_a_header_asks_for_that(page, app):
+    app.routes["GET /next"] = "<button>Go</button>"
+    moved = "<script>history.replaceState(null, '', '/moved')</script>"
+    app.routes["GET /"] = lambda handler: handler.answer(200, moved, refresh="1; url=/next")
+    page.goto(f"{app.origin}/#top")
+    page.click("button")
+
+
+@pytest.mark.parametrize("script", ["indexedDB.open('shop')", "new BroadcastChannel('news')"])
+def test_a_page_that_may_get_news_from_the_browser_is_not_at_rest_at_once(show, reproseed_network, script):
+    show(f"<script>{script}</script>")
+    reproseed_network.settle()
+    assert not Idleness(reproseed_network).is_idle()
+    assert Idleness(reproseed_network, quiet_ms=0).is_idle()
 
 
 @pytest.mark.usefixtures("patient")
