@@ -8,6 +8,7 @@ earlier. So a `.pth` file imports this module when Python starts, and it has our
 That is why it stands outside the package, and imports nothing until pytest asks for its plugins.
 """
 
+import os
 import sys
 
 ASYNC_PLUGIN = "playwright-asyncio"
@@ -41,6 +42,12 @@ def _has_async_plugin() -> bool:
 def list_us_first() -> None:
     if _ListedFirst not in sys.meta_path:
         sys.meta_path.insert(0, _ListedFirst)
+
+
+def follow_the_child() -> None:
+    """In what a child pytest starts, find its `sitecustomize` even if a fixture has set PYTHONPATH anew."""
+    if folder := os.environ.get("REPROSEED_SITE"):
+        sys.path.insert(0, folder)
 
 
 def pytest_addoption(pluginmanager) -> None:

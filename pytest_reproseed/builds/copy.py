@@ -15,6 +15,8 @@ from pytest_reproseed.builds.repository import EXECUTABLE, LINK, Changes, File, 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.files import scratch_folder
 from pytest_reproseed.git import git, unlocated
+from pytest_reproseed.runner.at_start import MODULES_VARIABLE, SITE_VARIABLE, installing
+from pytest_reproseed.runner.messages import Fence
 from pytest_reproseed.runtime.processes import ProcessTree
 
 _MOST_GIB = 4
@@ -37,6 +39,7 @@ class Build:
 
     home: Path
     folder: Path
+    fence: Fence | None = None
 
     def place(self, path: Path) -> Path:
         real = path.resolve()
@@ -50,17 +53,11 @@ class Build:
 
     def environment(self, env: Mapping[str, str], scratch: Path) -> dict[str, str]:
         """Return the variables under which a process runs this build's code. It needs `scratch` meanwhile."""
-        kept = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "HOME")
+        kept = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "HOME", MODULES_VARIABLE, SITE_VARIABLE)
         moved = {name: text if name in kept else self.moved(text) for name, text in unlocated(env).items()}
-        (scratch / "site").mkdir(exist_ok=True)
-        shutil.copyfile(redirect.__file__, scratch / "site" / "sitecustomize.py")
-        return moved | {
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(scratch / "site"), moved.get("PYTHONPATH")])),
-            redirect.FROM_VARIABLE: str(self.home),
-            redirect.TO_VARIABLE: str(self.folder),
-            # `uv run` would point the user's editable install at this folder.
-            "UV_NO_SYNC": "1",
-        }
+        redirected = installing(redirect, [str(self.home), str(self.folder)], moved, scratch)
+        # `uv run` would point the user's editable install at this folder.
+        return moved | redirected | {"UV_NO_SYNC": "1"}
 
 
 class Copy:

@@ -5,6 +5,7 @@ import re
 import shlex
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from pytest_reproseed.engine.result import Misled, Status, Stop
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.files import SCRATCH_PREFIX
 from pytest_reproseed.runner.child import Children, instructions_of
-from pytest_reproseed.runner.messages import End, Expected, FileRun, Instructions
+from pytest_reproseed.runner.messages import End, Expected, Fence, FileRun, Instructions
 
 SEARCH_SHARE = 0.2
 """This share of the budget's seconds may go into looking through the history."""
@@ -26,6 +27,34 @@ SEARCH_SHARE = 0.2
 _FIRST_SECONDS = 900
 _PLACEHOLDER = re.compile(r"""'\{\}'|"\{\}"|\{\}""")
 _CD = re.compile(r"""(?:^|[;&(]\s*)(?:cd|pushd)\s+((?:"[^"]*"|'[^']*'|\\.|[^\s;&|()"'])+)\s*(?=&&|;)""")
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    folder: Path
+    """It runs the test in this folder."""
+
+    @classmethod
+    def parse(cls, text: str, start: Path) -> "Command":
+        for found in _CD.finditer(_PLACEHOLDER.split(text)[0]):
+            word = "".join(shlex.split(found[1], posix=os.name != "nt"))
+            start = (start / os.path.expanduser(os.path.expandvars(word))).resolve()
+        return cls(text, start)
+
+    def moved_to(self, folder: Path) -> "Command":
+        before = _PLACEHOLDER.split(self.text)[0]
+        staying = _CD.sub(
+            lambda found: found[0].removesuffix(found.string[found.start(1) : found.end()]) + ". ", before
+        )
+        return Command(f"cd {_quoted(folder)} && {staying}{self.text.removeprefix(before)}", folder)
+
+    def running(self, test: Path) -> str:
+        return _PLACEHOLDER.sub(lambda _: _quoted(test), self.text)
+
+
+def _quoted(path: Path) -> str:
+    return f'"{path}"' if os.name == "nt" else shlex.quote(str(path))
 
 
 class GoodBuild:
@@ -37,9 +66,9 @@ class GoodBuild:
     def __init__(
         self,
         children: Children,
-        build: Build | None,
+        build: Build,
         allow: tuple[str, ...] | None,
-        command: str | None = None,
+        command: Command | None = None,
         revision: str | None = None,
         passed: tuple[str, FileRun] | None = None,
     ) -> None:
@@ -48,8 +77,11 @@ class GoodBuild:
         `allow` is for the gateway, by which a wait ends once the page is at rest. With None, every wait is sat out.
         """
         self.revision = revision
+        self.tree = build
+        """It has these files. A command that goes to no other folder has the working tree's."""
+        self.leftovers = set(passed[1].leftovers if passed else ())
+        """It has read these files after an earlier run had written them."""
         self._children = children
-        self._build = build
         self._allow = allow
         self._command = command
         self._has_passed = self._whole = passed[0] if passed else None
@@ -68,8 +100,8 @@ class GoodBuild:
             return outcome
         is_first, self._whole = not self._whole, self._whole or source
         run = self._run(source, stays=is_first)
-        # The user's command may start a pytest that does not have this plugin.
-        if run.end is End.PASSED if run.has_run or not self._command else run.exit_code == 0:
+        if self._passed(run):
+            self.leftovers.update(run.leftovers)
             self._can_fail |= Path(run.file).name.startswith(SCRATCH_PREFIX)
             self._require_that_it_can_fail()
             self._first_pass = self._first_pass or run
@@ -78,17 +110,27 @@ class GoodBuild:
         if self._first_pass and (run.end is End.FIXTURE_FAILED or could_not_start):
             raise ReplayError(f"On the good build, {run}.\n{run.output}")
         ending = "did not end" if run.end is End.HUNG else f"exited with {run.exit_code}"
-        return Outcome.broken(detail=f"`{self._command or 'pytest'}` {ending}:\n{run.output}")
+        return Outcome.broken(
+            detail=f"`{self._command.text if self._command else 'pytest'}` {ending}:\n{run.output}"
+        )
 
-    @property
-    def tree(self) -> Build | None:
-        """Return its files, unless a command decides which ones it has."""
-        return None if self._command else self._build
+    def passes_in(self, source: str, copy: Build) -> bool:
+        """Return whether a test passes in that copy of its files."""
+        command = self._command and self._command.moved_to(
+            Build(self.tree.folder, copy.folder).place(self._command.folder)
+        )
+        return self._passed(
+            self._children.run(source, None, copy, command=command.running if command else None)
+        )
+
+    def _passed(self, run: FileRun) -> bool:
+        # The user's command may start a pytest that does not have this plugin.
+        return run.end is End.PASSED if run.has_run or not self._command else run.exit_code == 0
 
     @property
     def is_apart(self) -> bool:
         """Return whether it has a folder of its own, and was not seen to read what this session wrote."""
-        return bool(self.tree and self._first_pass and not self._first_pass.leftovers)
+        return bool(not self._command and self._first_pass and not self._first_pass.leftovers)
 
     def needs_a_new_pytest(self) -> bool:
         """End the pytest that has stayed, and return whether any verdict rests on it."""
@@ -119,7 +161,7 @@ class GoodBuild:
             caps=(float("inf"), float("inf")), gateway_allows=self._allow, longest_wait=longest_wait
         )
         told = Instructions() if self._allow is None else hurried
-        return self._children.run_in_the_staying_child(source, told, self._build, self._time_limit())
+        return self._children.run_in_the_staying_child(source, told, self.tree, self._time_limit())
 
     def _time_limit(self) -> float:
         """A candidate that lacks the way out of a loop never ends where the bug does not end it."""
@@ -142,16 +184,12 @@ class GoodBuild:
         self._can_fail = True
 
     def _run(self, source: str, *, stays: bool = False) -> FileRun:
-        def command(path: Path) -> str:
-            word = f'"{path}"' if os.name == "nt" else shlex.quote(str(path))
-            return _PLACEHOLDER.sub(lambda _: word, self._command or "")
-
         return self._children.run(
             source,
             Instructions(stays=stays),
-            self._build,
+            None if self.tree.folder == self.tree.home else self.tree,
             seconds=self._time_limit(),
-            command=command if self._command else None,
+            command=self._command.running if self._command else None,
         )
 
 
@@ -185,15 +223,15 @@ class GoodBuildFinder:
         if there := instructions_of(self._item.config).minimize:
             self._named = GoodBuild(self._children, Build(Path(there.folder), Path(there.home)), self._allow)
         elif self._control:
-            self._named = GoodBuild(
-                self._children, self._folder_in(self._control), self._allow, self._control
-            )
+            start = self._item.config.invocation_params.dir.resolve()
+            command = Command.parse(self._control, start)
+            self._named = GoodBuild(self._children, self._build_at(command.folder), self._allow, command)
         elif self._good not in ("auto", "none"):
             self._named = self._at(self._good, whole())
         return self._named
 
     def from_history(
-        self, whole: Callable[[], str], expected: Expected, budget_seconds: float
+        self, whole: Callable[[], str], expected: Expected, budget_seconds: float, fence: Fence | None
     ) -> GoodBuild | None:
         """Look in git. That is for a reliable failure only, since a flaky test passes anywhere by luck."""
         if self._good != "auto" or self._found or self.why_none:
@@ -203,6 +241,7 @@ class GoodBuildFinder:
                 "No good build was looked for, since the test is in no git repository with commits."
             )
             return None
+        self._revisions.fence = fence
         try:
             commit = self._revisions.find_good(
                 head, source := whole(), expected, SEARCH_SHARE * budget_seconds
@@ -233,19 +272,16 @@ class GoodBuildFinder:
             )
         return GoodBuild(self._children, self._revisions.build, self._allow, None, commit, (whole, run))
 
-    def _folder_in(self, command: str) -> Build | None:
+    def _build_at(self, there: Path) -> Build:
         """In `cd ../good && pytest {}`, the file must lie in that folder, or it would import the buggy code."""
         config, here = self._item.config, self._item.path.parent.resolve()
-        there = start = config.invocation_params.dir.resolve()
-        for found in _CD.finditer(_PLACEHOLDER.split(command)[0]):
-            word = "".join(shlex.split(found[1], posix=os.name != "nt"))
-            there = (there / os.path.expanduser(os.path.expandvars(word))).resolve()
+        start = config.invocation_params.dir.resolve()
         if there == start or here.is_relative_to(there):
-            return None
+            return Build(self._home, self._home)
         # The command may go to the other checkout's top, or to the same place in it.
         for ours in (start, config.rootpath.resolve(), self._home, here):
             if here.is_relative_to(ours) and (there / here.relative_to(ours)).is_dir():
                 while ours != self._home and ours.is_relative_to(self._home) and ours.name == there.name:
                     ours, there = ours.parent, there.parent
                 return Build(ours, there)
-        return None
+        return Build(self._home, self._home)

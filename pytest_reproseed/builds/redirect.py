@@ -1,8 +1,7 @@
 """Make Python import a project from another folder, however the project was installed.
 
-An editable install leads into the user's tree, by an entry in `sys.path` or by a finder. This file is put on
-PYTHONPATH as `sitecustomize`, so that it also reaches a server that the tests start. It may be run by any
-Python, and imports only the standard library.
+An editable install leads into the user's tree, by an entry in `sys.path` or by a finder. This module is
+installed by `runner/at_start.py`, so that it also reaches a server that the tests start.
 """
 
 import os
@@ -10,9 +9,6 @@ import sys
 import threading
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
-
-FROM_VARIABLE = "REPROSEED_IMPORTS_FROM"
-TO_VARIABLE = "REPROSEED_IMPORTS_TO"
 
 
 def _within(path: str, folder: str) -> bool:
@@ -53,17 +49,7 @@ class Redirect:
         return spec
 
 
-def _install() -> None:
-    redirect = Redirect(os.environ[FROM_VARIABLE], os.environ[TO_VARIABLE])
-    sys.path[:] = [redirect.moved(entry) for entry in sys.path if entry != os.path.dirname(__file__)]
+def install(home: str, folder: str) -> None:
+    redirect = Redirect(home, folder)
+    sys.path[:] = map(redirect.moved, sys.path)
     sys.meta_path.insert(0, redirect)  # type: ignore[arg-type]
-    # This file hides the environment's own module of that name, which must run all the same.
-    ours = sys.modules.pop(__name__)
-    try:
-        __import__(__name__)
-    except ImportError:
-        sys.modules[__name__] = ours
-
-
-if __name__ == "sitecustomize":
-    _install()

@@ -11,7 +11,7 @@ from pytest_reproseed.builds.suite import Suite, without_prose
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runner.child import Children
 from pytest_reproseed.runner.item import ItemRunner
-from pytest_reproseed.runner.messages import End, Expected, FileRun, Instructions
+from pytest_reproseed.runner.messages import End, Expected, Fence, FileRun, Instructions
 from pytest_reproseed.runner.progress import Progress
 from pytest_reproseed.scrub.redaction import redact
 
@@ -47,6 +47,9 @@ class Revisions:
         self.last_run = FileRun(End.NOT_RUN)
         self.lets_it_stay = True
         """The pytest in which the test passes is kept for the controls."""
+        self.fence: Fence | None = None
+        """The revisions from now on run within it."""
+        self._refused = ""
         self._root = config.rootpath
         self._children = children
         self._build_command = build_command
@@ -59,7 +62,7 @@ class Revisions:
     def build(self) -> Build:
         """Return the revision that was laid out last."""
         assert self._copy
-        return self._copy.build
+        return replace(self._copy.build, fence=self.fence)
 
     def lay_out(self, changes: Changes) -> Build:
         """Lay out a version in which a failure is to be minimized."""
@@ -73,7 +76,7 @@ class Revisions:
         self._copy.show(changes)
         if self._build_command:
             self._copy.run(self._build_command, self._root)
-        return self._copy.build
+        return self.build
 
     def app_at(self, commit: str) -> Changes:
         return self.suite.app_changes(self.repository.changes_to(commit))
@@ -107,6 +110,7 @@ class Revisions:
         run = self.last_run = self._children.run(
             source, Instructions(expected=expected, caps=caps, stays=self.lets_it_stay), build
         )
+        self._refused = next(iter(run.refused), self._refused)
         if run.end is End.PASSED:
             return AtRevision.PASSES
         if lack := _lack_in(changes):
@@ -171,6 +175,11 @@ class Revisions:
 
     def _ways_out(self, failed_alike: bool) -> list[str]:
         hints = []
+        if self._refused:
+            hints.append(
+                f"Old code was kept away from {redact(self._refused)}, which it could have changed. If that holds "
+                "only test data, set reproseed_starts_clean = true, or name a revision with --reproseed-good."
+            )
         if self.repository.is_shallow():
             hints.append("The clone is shallow: in CI, check out with `fetch-depth: 0`.")
         if failed_alike and not self._build_command:

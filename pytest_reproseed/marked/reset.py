@@ -1,45 +1,39 @@
-"""Find out whether a test's fixtures reset its app, by watching what they send.
+"""Find out which apps a test's fixtures ask to reset themselves, by watching what they send.
 
-A server cannot be asked whether it is clean, and a fixture that signs in or seeds data talks to it just as a reset does.
-So only a request, a query or a command that erases data counts. In doubt the result is `unconfirmed`.
+Only a request for a reset of the whole app counts. A query, a command or a request that names what it erases may
+leave something that the test writes, and nothing outside the app can tell.
 """
 
-import os
 import re
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
+from urllib.parse import urlsplit
 
-from pytest_reproseed.subject.protocol import Reset
+from pytest_reproseed.runner.listener import C_DRIVERS
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_ERASING = frozenset(["clean", "cleanup", "clear", "flush", "purge", "reset", "restore", "truncate", "wipe"])
-_SIGNING_IN = re.compile(r"session|token|auth|password|(log|sign)[_-]?(in|out)", re.IGNORECASE)
-_QUERY = re.compile(
-    r"(?im)(^|;)\s*(truncate\b|drop\s+(table|schema|database)\b|delete\s+from\s+(?P<table>\S+?)\s*(;|\Z)|flush(db|all)\Z)"
-)
-_AROUND_THE_PATH = re.compile(r"^\w+://[^/]*|\?.*")
-_ONE_RECORD = re.compile(r"(?<!/)/[^/]*\d[^/]*/?$|\?")
-# Each client's requests pass through one of these functions.
-_HTTP_CLIENTS = {
-    "http": ("putrequest",),
-    "httpx": ("build_request",),
-    "aiohttp": ("_request",),
-    "playwright": ("fetch", "get", "post", "put", "delete"),
-}
-_DEFAULT_PORTS = ("5432", "3306", "1521", "mysqld.sock", "mysql.sock")
+# A number that stands alone is an id.
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|(?<=/)\d+")
+_ERASING = {"clean", "cleanup", "clear", "flush", "purge", "reset", "truncate", "wipe"}
+_NO_PART = {"all", "api", "app", "data", "database", "db", "debug", "dev", "e", "everything", "internal"}
+_NO_PART |= {"admin", "reproseed", "seed", "server", "state", "test", "testing", "tests", "v"}
+# These return the reply, which has its status by that name. `requests` and urllib go through `http.client`.
+_ANSWERING = {("httpx", "request"): "status_code", ("aiohttp", "_request"): "status"}
+_ANSWERING |= {("playwright", name): "status" for name in ("fetch", "get", "post", "put", "delete")}
+_DEFAULT_PORTS = {"postg": 5432, "mysql": 3306, "oracle": 1521}
 
 
 class ResetWatch:
     def __init__(self) -> None:
-        self.reset: Reset | None = None
-        """Django's own does not count here, since it clears less."""
+        self.resets: dict[int, str] = {}
+        """The app on each of these ports was sent that request."""
+        self._last_sent: tuple[int, str, str] | None = None
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """No audit event tells of a query, and a driver may be written in C, so every call is looked at."""
+        """No audit event tells of the requests of most clients, so every call is looked at."""
         profiler = sys.getprofile()
         sys.setprofile(self._hear)
         try:
@@ -47,67 +41,35 @@ class ResetWatch:
         finally:
             sys.setprofile(profiler if callable(profiler) else None)
 
-    def note_request(self, method: str, url: str) -> None:
-        path = _AROUND_THE_PATH.sub("", url)
-        is_a_collection = bool(path) and not _ONE_RECORD.search(url)
-        if (
-            (method.upper() == "DELETE" and is_a_collection) or _says_it_erases(path)
-        ) and not _SIGNING_IN.search(path):
-            self.reset = Reset(f"{method.upper()} {path}")
+    def note_request(self, port: int | None, method: str, target: str, status: int | None) -> None:
+        words = {word.lower() for word in _WORD.findall(target)}
+        if port and status and status < 400 and words & _ERASING and words <= _ERASING | _NO_PART:
+            self.resets[port] = f"{method.upper()} {target}"
 
-    def _hear(self, frame: FrameType, event: str, called: object) -> None:
-        if event == "c_call" and getattr(called, "__name__", "").startswith("execute"):
-            # The arguments of a C function cannot be seen, but its caller holds them.
-            code = frame.f_code
-            self._note_queries(
-                frame, [*frame.f_locals.values(), *code.co_consts, *map(frame.f_globals.get, code.co_names)]
-            )
-        elif event == "call":
-            name, package = frame.f_code.co_name, _module_of(frame).partition(".")[0]
-            if name in _HTTP_CLIENTS.get(package, ()):
-                given = frame.f_locals
-                url = given.get("url") or given.get("str_or_url") or given.get("url_or_request") or ""
-                self.note_request(str(given.get("method") or name), str(url))
-            elif (package, name) == ("subprocess", "_execute_child"):
-                self._note_command(list(_texts([frame.f_locals["args"]])))
-            elif package == "pymongo" and name in ("drop", "drop_collection", "drop_database", "delete_many"):
-                self.reset = Reset(name)
-            elif "execute" in name:
-                self._note_queries(frame, list(frame.f_locals.values()))
-
-    def _note_command(self, arguments: list[str]) -> None:
-        # A folder can have any name, such as that of the test.
-        words = [os.path.basename(word) for argument in arguments for word in argument.split()]
-        if any(map(_says_it_erases, words)) or any(map(_QUERY.search, arguments)):
-            self.reset = Reset(" ".join(words[:6]))
-
-    def _note_queries(self, frame: FrameType, values: list[object]) -> None:
-        for query in filter(None, map(_QUERY.search, _texts(values))):
-            is_djangos = any(
-                _module_of(caller).startswith("django.test") for caller, _ in traceback.walk_stack(frame)
-            )
-            if not (is_djangos or _SIGNING_IN.search(query["table"] or "")):
-                self.reset = Reset(" ".join(query.string[query.start(2) :].split()[:3]))
+    def _hear(self, frame: FrameType, event: str, reply: Any) -> None:
+        if event != "return":
+            return
+        called = (str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_name)
+        if called == ("http", "putrequest"):
+            given = frame.f_locals
+            self._last_sent = (given["self"].port, given["method"], given["url"])
+        elif called == ("http", "getresponse") and reply and self._last_sent:
+            self.note_request(*self._last_sent, reply.status)
+        elif called in _ANSWERING and (status := getattr(reply, _ANSWERING[called], None)):
+            url, given = urlsplit(str(reply.url)), frame.f_locals
+            target = url._replace(scheme="", netloc="").geturl()
+            self.note_request(url.port, given.get("method") or called[1], target, status)
 
 
-def by_django() -> Reset:
-    """Django clears its own databases, and no other server."""
-    databases = sys.modules["django.conf"].settings.DATABASES.values()
-    return Reset(
-        "Django", (*_DEFAULT_PORTS, *(str(port) for found in databases if (port := found.get("PORT"))))
-    )
-
-
-def _module_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
-
-
-def _says_it_erases(text: str) -> bool:
-    return not _ERASING.isdisjoint(word.lower() for word in _WORD.findall(text))
-
-
-def _texts(values: list[object]) -> Iterator[str]:
-    """A command and Redis's queries come as lists of words."""
-    for value in values:
-        parts = value if type(value) in (list, tuple) else [value]
-        yield from (part for part in parts if type(part) is str)  # type: ignore[attr-defined]
+def djangos_stores() -> Iterator[str]:
+    """Yield how the names end of what Django empties for each test: its files, servers and drivers."""
+    for database in sys.modules["django.conf"].settings.DATABASES.values():
+        if "sqlite" in (engine := database.get("ENGINE", "")) or "spatialite" in engine:
+            name = str(database.get("NAME")).rpartition("/")[2]
+            yield from (f"/{name}{suffix}" for suffix in ("", "-journal", "-wal", "-shm"))
+        else:
+            usual = (port for kind, port in _DEFAULT_PORTS.items() if kind in engine)
+            port = database.get("PORT") or next(usual, None)
+            yield from (f":{port}", f".{port}", "/mysqld.sock", "/mysql.sock")
+    # `django.contrib.postgres` imports its driver whatever the database is.
+    yield from (f"behind {driver}" for driver in C_DRIVERS)

@@ -33,7 +33,7 @@ from pytest_reproseed.marked.parallel import ParallelReplays
 from pytest_reproseed.marked.record import record_of_file, record_of_run, target_place
 from pytest_reproseed.marked.repair import BodyRepairer
 from pytest_reproseed.marked.replay import BodyRun, BodyRunner, aimed_elsewhere
-from pytest_reproseed.marked.reset import ResetWatch, by_django
+from pytest_reproseed.marked.reset import ResetWatch, djangos_stores
 from pytest_reproseed.marked.same_failure import OwnFailure, likeness_of
 from pytest_reproseed.marked.source import Source, locate
 from pytest_reproseed.marked.steps import StepTable
@@ -50,7 +50,6 @@ from pytest_reproseed.subject.protocol import (
     Listing,
     Replay,
     ReplayOptions,
-    Reset,
     StepLabel,
     Style,
     Target,
@@ -91,7 +90,6 @@ class MarkedSubject:
         own = OwnFailure.of(item, ending.call, self._body_runner.outline, comparisons)
         options = ReplayOptions(waiting=Waiting.UNTIL_IDLE if own.failed and not real_time else Waiting.FULL)
         run = _first_run(self._body_runner, options)
-        self._is_reset_by_django = is_reset_by_django(item, runner.fixtures_used)
         self._table = StepTable(self._body_runner.outline, run.loops)
         problem = self._table.problem()
         first = record_of_run(run, self._table, problem.everything, options)
@@ -106,10 +104,11 @@ class MarkedSubject:
             replay_at_once=parallel.run if workers.are_possible else None,
             lanes=parallel.lanes if workers.are_possible else None,
             repairer=BodyRepairer(self._located, self._table, self._whole_test),
-            find_reset=cache(self._find_reset),
+            find_resets=cache(self._find_resets),
+            emptied=(*djangos_stores(),) if is_reset_by_django(item, runner.fixtures_used) else (),
         )
 
-    def _find_reset(self) -> Reset | None:
+    def _find_resets(self) -> dict[int, str]:
         watch = ResetWatch()
         no_steps = partial(
             self._body_runner.run, Selection(frozenset(), {}), ReplayOptions(), is_candidate=True
@@ -119,9 +118,9 @@ class MarkedSubject:
         with watch.watching():
             exchanges = no_steps().exchanges
         for sent in exchanges:
-            if sent.is_write or sent.navigates:
-                watch.note_request(sent.method, sent.target)
-        return watch.reset or (by_django() if self._is_reset_by_django else None)
+            if sent.server and (sent.is_write or sent.navigates):
+                watch.note_request(sent.server[1], sent.method, sent.target, sent.status)
+        return watch.resets
 
     def labels(self, times: Mapping[int, float]) -> list[StepLabel]:
         return self._table.labels(times)

@@ -25,18 +25,19 @@ from pytest_reproseed.pipeline.export import PendingExport
 from pytest_reproseed.pipeline.file_check import EmittedTest, FileChecks
 from pytest_reproseed.pipeline.findings import diagnosed, repaired, tuned
 from pytest_reproseed.pipeline.inlining import inline_helpers
-from pytest_reproseed.pipeline.leaks import Files, despite_a_leak, lasting_state, may_rest_on_a_leak
+from pytest_reproseed.pipeline.leaks import Files, LeakCheck, despite_a_leak
 from pytest_reproseed.pipeline.no_control import confirmed, crash_control, shows_another_crash
 from pytest_reproseed.pipeline.reporting import Remarks, report_of
 from pytest_reproseed.pipeline.reproduce import Reproducer, Reproduction
 from pytest_reproseed.pipeline.settings import Settings
 from pytest_reproseed.provoke.diagnosis import patience
-from pytest_reproseed.runner.child import Children, browser_of, instructions_of
+from pytest_reproseed.runner.child import Children, browser_of, fence_around_us, instructions_of
 from pytest_reproseed.runner.item import ItemRunner
+from pytest_reproseed.runner.messages import Fence
 from pytest_reproseed.runner.progress import Progress
 from pytest_reproseed.scrub.redaction import redact_known
 from pytest_reproseed.subject.emitted import describe, origin_of_item, repeats_for
-from pytest_reproseed.subject.protocol import Reset, Subject, Waiting, WriteOptions, Written
+from pytest_reproseed.subject.protocol import Subject, Target, Waiting, WriteOptions, Written
 from pytest_reproseed.subject.replays import Replays
 
 _NO_DEFECT_TEST = "A failure that comes only sometimes cannot be asserted, so this is a regression test and not a defect test."
@@ -73,6 +74,7 @@ class Driver:
         self._first_notes = [*notes, *listing.notes]
         self._remarks = Remarks(notes=list(self._first_notes))
         self._good_build: GoodBuild | None = None
+        self._state_leaks = False
 
     def run(self) -> PendingExport:
         self._progress.begin(self._listing.problem.size)
@@ -83,7 +85,9 @@ class Driver:
         if self._good_build and result.control is ControlKind.GOOD_BUILD:
             report.good_revision = self._good_build.revision
         report.counts.export_runs = int(bool(test and test.has_failed_as_it_must))
-        return PendingExport(folder=self._checkpoint.folder, report=report, test=test)
+        return PendingExport(
+            folder=self._checkpoint.folder, report=report, test=test, state_leaks=self._state_leaks
+        )
 
     def _minimize(self) -> Result:
         """If one way of making the failure come does not hold up, the next is tried."""
@@ -125,7 +129,7 @@ class Driver:
         self._good_build = self._good_builds.named(whole)
         if reproduction.fails_by_itself and not self._good_build:
             self._good_build = self._good_builds.from_history(
-                whole, target.expected, ledger.limits.max_seconds
+                whole, target.expected, ledger.limits.max_seconds, self._fence(target)
             )
         has_a_control = bool(self._good_build or self._listing.problem.faults)
         if reproduction.fails_by_itself and not has_a_control and self._reproducer.loses_a_race(reproduction):
@@ -139,6 +143,15 @@ class Driver:
             provoked_only=reproduction.provoked_only,
         )
         return problem
+
+    def _fence(self, target: Target) -> Fence | None:
+        """Revisions that the user did not name may reach today's apps, and what the framework keeps apart."""
+        if self._settings.starts_clean:
+            return None
+        apps = {
+            f":{sent.server[1]}" for replay in target.failures for sent in replay.exchanges if sent.server
+        }
+        return fence_around_us([*apps, *self._listing.emptied])
 
     def _may_run_at_once(self, reproduction: Reproduction) -> bool:
         return (
@@ -230,7 +243,14 @@ class Driver:
     def _rule_out_leaks(self, reproduction: Reproduction, result: Result) -> Result:
         """What an earlier replay left behind can stand in for a deleted step. A new process has none of it."""
         replays = self._replays
-        if not may_rest_on_a_leak(replays, result):
+        check = LeakCheck(
+            self._runner.item,
+            self._children,
+            replays,
+            self._good_build,
+            starts_clean=self._settings.starts_clean,
+        )
+        if not check.is_needed(result):
             return result
         # With a control this is the very file that will be written, and one run serves both ends.
         run = self._checks.run(test := self._test_for(result)[0])
@@ -245,20 +265,14 @@ class Driver:
         # The long test has its calls as they were.
         inlined, replays.inlined = replays.inlined, {}
         files = Files(test.failing_file, partial(self._source, whole, test.runs))
-        state = lasting_state(
-            self._runner.item, self._children, replays, run, files, self._good_build, self._find_reset
-        )
-        if state.leak:
+        if leak := check.find(result, run, files):
+            self._state_leaks = True
             # The fingerprint is not to depend on steps that only caution keeps.
             replays.scene = (scene.route, scene.seam) if (scene := replays.scene_of(result)) else None
-            return despite_a_leak(result, whole, state.leak, reproduction.target)
+            return despite_a_leak(result, whole, leak, reproduction.target)
         replays.inlined = inlined
-        self._remarks += Remarks(notes=[*state.notes])
+        self._remarks += Remarks(notes=check.notes)
         return result
-
-    def _find_reset(self) -> Reset | None:
-        is_declared = self._settings.starts_clean
-        return Reset("your word in reproseed_starts_clean") if is_declared else self._listing.find_reset()
 
     def _fails_in_full(self, result: Result) -> bool:
         return self._replays.shows_the_bug(self._replays.run(Phase.VERIFY, result.kept, waiting=Waiting.FULL))

@@ -54,6 +54,7 @@ class PendingExport(BaseModel):
     folder: Path
     report: Report
     test: EmittedTest | None = None
+    state_leaks: bool = False
 
 
 def export(config: pytest.Config, minimized: PendingExport, ctrl_c: CtrlC, *, force: bool) -> Finished:

@@ -1,11 +1,18 @@
-"""Find state that outlives a replay. What an earlier one left behind can stand in for a step that was deleted."""
+"""Find state that outlives a replay. What an earlier one left behind can stand in for a step that was deleted.
+
+A new pytest clears its processes, and a copy of the project its files. Any other store is doubted, unless it is
+known to be reset as a whole.
+"""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import partial
+from functools import cached_property, reduce
+from itertools import pairwise
+from operator import and_, or_
 from pathlib import Path
 
 import pytest
@@ -13,141 +20,30 @@ import pytest
 from pytest_reproseed.builds.copy import Build, Copy, walk
 from pytest_reproseed.builds.good_build import GoodBuild
 from pytest_reproseed.builds.repository import Repository
+from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result, Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runner.child import Children, ports_of_others
 from pytest_reproseed.runner.messages import End, ExpectedException, FileRun, Instructions
 from pytest_reproseed.runtime.origins import is_listening, is_loopback
-from pytest_reproseed.runtime.traffic import MESSAGE_METHODS, Exchange
-from pytest_reproseed.subject.protocol import Replay, Reset, Target
+from pytest_reproseed.runtime.traffic import MESSAGE_METHODS
+from pytest_reproseed.scrub.volatile import normalize
+from pytest_reproseed.subject.protocol import Replay, Target
 from pytest_reproseed.subject.replays import Replays, records_of
 
 # What runs write there is no state of the app's.
 _NOT_STATE = frozenset({"node_modules", "test-results", ".hypothesis"})
-_RESET_IN_A_FIXTURE = (
-    "Reset that state in a function-scoped fixture. If each test starts clean already, "
-    "set reproseed_starts_clean = true."
-)
+_ASSETS = ("image/", "font/", "audio/", "video/", "text/css", "text/javascript", "application/javascript")
+# A reply of random length gets longer twice, and never shorter, once in 40,000 times.
+_RUNS_FOR_GROWTH = 8
+_WORD = "your word in reproseed_starts_clean"
 
 
 @dataclass(frozen=True)
 class Files:
     short: str
     whole: Callable[[], str]
-
-
-@dataclass(frozen=True)
-class LastingState:
-    leak: str = ""
-    """This says what earlier replays may have left."""
-    notes: Sequence[str] = ()
-
-
-def may_rest_on_a_leak(replays: Replays, result: Result) -> bool:
-    target = replays.target
-    assert target
-    has_every_action = set(target.cautious[0]).issubset(result.kept) and not replays.inlined
-    return not (target.is_surely_reset or has_every_action)
-
-
-def despite_a_leak(result: Result, whole: Steps, leak: str, target: Target) -> Result:
-    """The search may have leant on what earlier replays left, so nothing that it found is used."""
-    message = f"State leaks between replays, so a needed step can look needless, and none was deleted. {leak}"
-    is_marked = isinstance(target.expected, ExpectedException)
-    advice = _RESET_IN_A_FIXTURE if is_marked else "Give the scenario a reset."
-    return Result(Status.UNCONFIRMED, f"{message} {advice}", whole, result.signature, rate=result.rate)
-
-
-def lasting_state(
-    item: pytest.Item,
-    children: Children,
-    replays: Replays,
-    run: FileRun,
-    files: Files,
-    good_build: GoodBuild | None,
-    find_reset: Callable[[], Reset | None],
-) -> LastingState:
-    """Find what earlier replays may have left to `run`, which ran the short test in a new pytest.
-
-    A new process clears neither files nor another process, though a fixture may.
-    """
-    written_to = _servers_written_to(records_of(replays.baseline())[0])
-    writes = bool(run.client_ports or written_to)
-    if not run.as_expected:
-        # A child may be unable to start beside this session. The check of the emitted file then has the say.
-        is_telling = run.end in (End.PASSED, End.FAILED) or (writes and not find_reset())
-        return LastingState("The shortest steps do not fail in a pytest of their own." * is_telling)
-    repository = Repository.around(item.path.parent)
-    home = repository.top if repository else item.config.rootpath.resolve()
-    notes: list[str] = []
-    for store, is_cleared_by in _stores_outside(run, written_to, home):
-        if not ((reset := find_reset()) and is_cleared_by(reset)):
-            return LastingState(f"{store} outlives the tests, and nothing was seen to reset it.")
-        notes = notes or [f"{store} outlives the tests. The result rests on its reset by {reset.name}."]
-    written = _written(home, since=children.own_run.began)
-
-    def fails(source: str, build: Build) -> bool:
-        assert replays.target
-        return children.run(source, Instructions(expected=replays.target.expected), build).as_expected
-
-    def passes(source: str, build: Build) -> bool:
-        return children.run(source, None, build).end is End.PASSED
-
-    def named(names: Sequence[str]) -> str:
-        return next((name for name in names if str(home / name) in run.leftovers), names[0])
-
-    # A fixture may reset too little, which files can show.
-    needs = _who_needs(written, Build(home, home), repository, files, fails)
-    if needs is _Needs.SHORT:
-        return LastingState(
-            f"The shortest steps fail only with what earlier replays left in {named(written)}."
-        )
-    tree = good_build.tree if good_build else None
-    if good_build and tree:
-        written = sorted({*written, *_written(tree.folder, good_build.in_use_since)})
-    if not written or find_reset():
-        return LastingState(notes=notes)
-    if needs is _Needs.WHOLE:
-        return LastingState(f"The test needs {named(written)}, which earlier replays wrote.")
-    # An action that the bug ignores is missed only by the control, and there too a file can stand in for it.
-    if tree:
-        is_in_doubt = _who_needs(written, tree, repository, files, passes) is not _Needs.NEITHER
-    else:
-        # A command decides where the control runs, so no copy can tell. The app may be in another process.
-        has_data = any(not name.endswith(".log") for name in written)
-        is_in_doubt = bool(run.leftovers or (good_build and writes and has_data))
-    return LastingState(
-        f"The control may rest on what earlier replays left in {named(written)}." * is_in_doubt
-    )
-
-
-def _servers_written_to(replay: Replay) -> set[tuple[str, int]]:
-    """A message through a WebSocket can write too, and so can a link that the test follows."""
-    talks = any(sent.method == MESSAGE_METHODS["out"] for sent in replay.exchanges)
-
-    def follows_a_link(sent: Exchange) -> bool:
-        is_opened = any(began <= sent.began <= ended for began, ended in replay.loads)
-        return sent.navigates and not is_opened and any(began <= sent.began for began, _ in replay.actions)
-
-    return {
-        sent.server
-        for sent in replay.exchanges
-        if sent.server and (sent.is_write or talks or follows_a_link(sent))
-    }
-
-
-def _stores_outside(
-    run: FileRun, written_to: Collection[tuple[str, int]], home: Path
-) -> Iterator[tuple[str, Callable[[Reset], bool]]]:
-    """Yield each in words, and how to tell whether a reset clears it."""
-    ports = ports_of_others((port for host, port in written_to if is_loopback(host)), os.getpid())
-    for port in sorted(ports.union(run.foreign_ports if written_to or run.client_ports else ())):
-        yield f"The app on port {port}", lambda reset: reset.only_databases is None
-    for server in filter(_outlives_the_test, run.servers):
-        yield f"The server {server}", partial(Reset.clears, server=server)
-    if outside := [path for path in run.leftovers if not Path(path).is_relative_to(home)]:
-        yield f"The file {outside[0]}", lambda reset: True
 
 
 class _Needs(Enum):
@@ -157,27 +53,205 @@ class _Needs(Enum):
     """The whole test needs them too, or nothing could be tried."""
 
 
-def _who_needs(
-    written: Sequence[str],
-    tree: Build,
-    repository: Repository | None,
-    files: Files,
-    ends_well: Callable[[str, Build], bool],
-) -> _Needs:
-    """Run the tests in a copy of that tree which lacks the written files."""
-    if not written:
-        return _Needs.NEITHER
-    with suppress(ReproseedError), Copy.of(tree.folder, repository) as copy:
+def despite_a_leak(result: Result, whole: Steps, leak: str, target: Target) -> Result:
+    """The search may have leant on what earlier replays left, so nothing that it found is used."""
+    reset = (
+        "a function-scoped fixture"
+        if isinstance(target.expected, ExpectedException)
+        else "the scenario's reset"
+    )
+    message = (
+        f"State leaks between replays, so a needed step can look needless, and none was deleted. {leak} "
+        f"Once {reset} clears all that the test writes, set reproseed_starts_clean = true."
+    )
+    return Result(Status.UNCONFIRMED, message, whole, result.signature, rate=result.rate)
 
-        def does_without_them(source: str) -> bool:
-            copy.show(dict.fromkeys(written))
-            return ends_well(source, Build(tree.home, copy.build.folder))
 
-        if does_without_them(files.short):
+class LeakCheck:
+    def __init__(
+        self,
+        item: pytest.Item,
+        children: Children,
+        replays: Replays,
+        good_build: GoodBuild | None,
+        *,
+        starts_clean: bool,
+    ) -> None:
+        assert replays.target
+        self.notes: list[str] = []
+        """These name a reset on which the result rests."""
+        self._children = children
+        self._replays = replays
+        self._target = replays.target
+        self._listing = replays.subject.listing
+        self._good_build = good_build
+        self._starts_clean = starts_clean or self._listing.starts_clean
+        self._repository = Repository.around(item.path.parent)
+        self._home = self._repository.top if self._repository else item.config.rootpath.resolve()
+
+    def is_needed(self, result: Result) -> bool:
+        if set(self._target.cautious[0]).issubset(result.kept) and not self._replays.inlined:
+            return False
+        return not self._target.is_surely_reset or bool(self._growing)
+
+    def find(self, result: Result, run: FileRun, files: Files) -> str:
+        """Say what earlier replays may have left to `run`, which ran the short test in a new pytest."""
+        written_to = self._ports_written_to(result)
+        apps = {*ports_of_others(written_to, os.getpid()), *set(run.client_ports) & set(run.foreign_ports)}
+        if not run.as_expected:
+            # A child may be unable to start beside this session. The check of the emitted file then has the say.
+            is_telling = run.end in (End.PASSED, End.FAILED) or not all(map(self._reset_of_app, apps))
+            return "The shortest steps do not fail in a pytest of their own." * is_telling
+        own_apps = written_to - apps
+        for store, reset in self._stores_outside(run, apps, own_apps):
+            if not reset:
+                return f"{store}, and {self._growing or 'nothing shows that all of it is reset'}."
+            self.notes = self.notes or [f"{store}. The result rests on its reset by {reset}."]
+        return self._in_the_project(run, files, own_apps)
+
+    # Apps, servers and files elsewhere
+
+    def _ports_written_to(self, result: Result) -> set[int]:
+        """Even a GET may write, but one that the short test still sends stands in for nothing."""
+        whole = [replay for replay in self._baseline() if self._replays.shows_the_bug(replay)]
+        whole = whole or self._baseline()
+        short = reduce(
+            or_, map(_reads_of, self._replays.failures_of(result.kept)), Counter[tuple[int, str]]()
+        )
+        dropped = reduce(and_, map(_reads_of, whole)) - short
+        sent = [exchange for replay in whole for exchange in replay.exchanges]
+        talks = any(exchange.method == MESSAGE_METHODS["out"] for exchange in sent)
+        servers = (exchange.server for exchange in sent if exchange.is_write or talks)
+        written = {port for host, port in filter(None, servers) if is_loopback(host)}
+        # A scenario's `reset: none` says that reading changes nothing.
+        is_marked = isinstance(self._target.expected, ExpectedException)
+        return written | ports_of_others((port for port, _ in dropped if is_marked), os.getpid())
+
+    def _stores_outside(
+        self, run: FileRun, apps: set[int], own_apps: set[int]
+    ) -> Iterator[tuple[str, str | None]]:
+        """Yield each in words, and what resets it."""
+        for port in sorted(apps):
+            yield f"The app on port {port} outlives the tests", self._reset_of_app(port)
+        # With no pages, nothing shows whether the test writes.
+        if run.has_an_unheard_app and (own_apps or not self._baseline()[0].exchanges):
+            yield "The app runs where its files cannot be watched", self._reset_behind(own_apps)
+        for server in filter(_outlives_the_test, run.servers):
+            yield f"The server {server} outlives the tests", self._reset_of(server, own_apps)
+        control = self._good_build
+        folders = [self._home, *([control.tree.folder] if control else [])]
+        for path in sorted({*run.leftovers, *(control.leftovers if control else ())}):
+            if not any(map(Path(path).is_relative_to, folders)):
+                yield f"The file {path} outlives the tests", self._reset_of(path, own_apps)
+
+    def _reset_of_app(self, port: int) -> str | None:
+        if self._starts_clean:
+            return _WORD
+        reset = self._listing.find_resets().get(port)
+        return None if reset and self._growing else reset
+
+    def _reset_behind(self, own_apps: set[int]) -> str | None:
+        """An app that resets itself clears the stores that it uses."""
+        resets = [self._reset_of_app(port) for port in own_apps]
+        return _WORD if self._starts_clean else resets[0] if resets and all(resets) else None
+
+    def _reset_of(self, store: str, own_apps: set[int]) -> str | None:
+        return "Django" if store.endswith(self._listing.emptied) else self._reset_behind(own_apps)
+
+    @cached_property
+    def _growing(self) -> str | None:
+        """A reply that gets longer with each replay of the same steps shows that a reset leaves something."""
+        if self._starts_clean:
+            return None
+        sizes = [*map(_sizes_of, self._baseline())]
+        first = sizes[:3] if len(sizes) >= 3 else []
+        suspects = [name for name in sizes[0] if first and _rises(size.get(name, 0) for size in first)]
+        while suspects := [name for name in suspects if _never_falls(name, sizes)]:
+            if len(sizes) >= _RUNS_FOR_GROWTH:
+                return f"its answer to GET {suspects[0]} grows from one replay to the next"
+            sizes.append(_sizes_of(self._replays.run(Phase.BASELINE, self._replays.whole)))
+        return None
+
+    def _baseline(self) -> list[Replay]:
+        return records_of(self._replays.baseline())
+
+    # Files of the project
+
+    def _in_the_project(self, run: FileRun, files: Files, own_apps: set[int]) -> str:
+        written = self._written(self._home, since=self._children.own_run.began)
+
+        def fails(source: str, build: Build) -> bool:
+            return self._children.run(source, Instructions(expected=self._target.expected), build).as_expected
+
+        def named() -> str:
+            return next((name for name in written if str(self._home / name) in run.leftovers), written[0])
+
+        # Files can show that a reset is too small, whatever was said of it.
+        needs = self._who_needs(written, Build(self._home, self._home), files, fails)
+        if needs is _Needs.SHORT:
+            return f"The shortest steps fail only with what earlier replays left in {named()}."
+        if control := self._good_build:
+            written = sorted({*written, *self._written(control.tree.folder, control.in_use_since)})
+        if not written or self._reset_behind(own_apps):
+            return ""
+        if needs is _Needs.WHOLE:
+            return f"The test needs {named()}, which earlier replays wrote."
+        # An action that the bug ignores is missed only by the control, and there too a file can stand in for it.
+        if control and self._who_needs(written, control.tree, files, control.passes_in) is not _Needs.NEITHER:
+            return f"The control may rest on what earlier replays left in {named()}."
+        return ""
+
+    def _who_needs(
+        self, written: Sequence[str], tree: Build, files: Files, ends_well: Callable[[str, Build], bool]
+    ) -> _Needs:
+        """Run the tests in a copy of that tree which lacks the written files."""
+        if not written:
             return _Needs.NEITHER
-        if does_without_them(files.whole()):
-            return _Needs.SHORT
-    return _Needs.WHOLE
+        with suppress(ReproseedError), Copy.of(tree.folder, self._repository) as copy:
+
+            def does_without_them(source: str) -> bool:
+                copy.show(dict.fromkeys(written))
+                return ends_well(source, replace(tree, folder=copy.build.folder))
+
+            if does_without_them(files.short):
+                return _Needs.NEITHER
+            if does_without_them(files.whole()):
+                return _Needs.SHORT
+        return _Needs.WHOLE
+
+    def _written(self, folder: Path, since: float) -> list[str]:
+        """Return the files that have changed since that time of day, apart from code and Django's databases."""
+        written = []
+        for path in walk(folder, _NOT_STATE):
+            with suppress(OSError):
+                is_data = not path.as_posix().endswith((".py", *self._listing.emptied))
+                if is_data and os.path.isfile(path) and path.lstat().st_mtime >= since:
+                    written.append(path.relative_to(folder).as_posix())
+        return sorted(written)
+
+
+def _reads_of(replay: Replay) -> Counter[tuple[int, str]]:
+    return Counter(
+        (sent.server[1], normalize(sent.target))
+        for sent in replay.exchanges
+        if sent.server and is_loopback(sent.server[0]) and not sent.content_type.startswith(_ASSETS)
+    )
+
+
+def _sizes_of(replay: Replay) -> dict[str, int]:
+    """Return the length of the first whole answer to each GET."""
+    answered = (sent for sent in reversed(replay.exchanges) if sent.method == "GET" and sent.size)
+    return {sent.target: sent.size for sent in answered}
+
+
+def _rises(sizes: Iterable[int]) -> bool:
+    return all(earlier < later for earlier, later in pairwise(sizes))
+
+
+def _never_falls(name: str, sizes: Sequence[dict[str, int]]) -> bool:
+    """A list may stop growing once it fills its page."""
+    seen = [size[name] for size in sizes if name in size]
+    return seen == sorted(seen)
 
 
 def _outlives_the_test(server: str) -> bool:
@@ -186,13 +260,3 @@ def _outlives_the_test(server: str) -> bool:
     if os.path.isabs(server):
         return os.path.exists(server)
     return not is_loopback(host) or is_listening(host, int(port))
-
-
-def _written(home: Path, since: float) -> list[str]:
-    """Return the project's files that have changed since that time of day, apart from its code."""
-    written = []
-    for path in walk(home, _NOT_STATE):
-        with suppress(OSError):
-            if path.suffix != ".py" and os.path.isfile(path) and path.lstat().st_mtime >= since:
-                written.append(path.relative_to(home).as_posix())
-    return sorted(written)

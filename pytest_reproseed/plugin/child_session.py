@@ -19,6 +19,7 @@ from pytest_reproseed.runner import internals
 from pytest_reproseed.runner.endings import Endings
 from pytest_reproseed.runner.messages import (
     ANSWER,
+    HEARD,
     INSTRUCTIONS,
     NEXT,
     POLL_SECONDS,
@@ -85,7 +86,7 @@ class ChildSession:
         self._is_reordered = False
         self._calls: Calls[pytest.Item] | None = None
         self._comparisons = failure.Comparisons()
-        self._footprint = Footprint(*told.written_between) if told.written_between else None
+        self._footprint = Footprint(self._scratch / HEARD) if told.written_between else None
         config.pluginmanager.register(self._comparisons)
         options = vars(config.option)
         options.update(
@@ -200,8 +201,7 @@ class ChildSession:
             self._cut_short = bool(calls.made and calls.made[-1].cut_short)
             fixtures = getattr(item, "funcargs", {})
             pages = [*calls.addresses, *(call.page for call in calls.made), fixtures.get("reproseed_app")]
-            self._footprint.note_addresses(pages if calls.made else [], of_pages=True)
-            self._footprint.note_addresses([fixtures.get("base_url")], of_pages=False)
+            self._footprint.note_addresses([*(pages if calls.made else []), fixtures.get("base_url")])
 
     def _note_ending(
         self, item: pytest.Item, call: pytest.CallInfo[None], error: BaseException | None
@@ -280,14 +280,7 @@ class ChildSession:
             is_reordered=self._is_reordered,
             secrets=list(learned_secrets()),
         )
-        if footprint := self._footprint:
-            run = replace(
-                run,
-                page_ports=sorted(footprint.page_ports),
-                client_ports=sorted(footprint.client_ports),
-                servers=footprint.servers(),
-                leftovers=sorted(footprint.leftovers),
-            )
+        run = self._footprint.added_to(run) if self._footprint else run
         write_atomically(self._scratch / ANSWER, json.dumps(asdict(run)))
 
 

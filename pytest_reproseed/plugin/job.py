@@ -140,7 +140,9 @@ class Job:
             minimized, tip = self._minimize(), "HEAD"
             if minimized.test and not minimized.report.was_seen_to_pass:
                 why_none = self._good_builds.why_none * (minimized.report.status is Status.UNCONFIRMED)
-                kept = versions.keep_failed_state(minimized.report, minimized.test) if versions else ""
+                # After the fix, state would leak all the same.
+                finishing = None if minimized.state_leaks else versions
+                kept = finishing.keep_failed_state(minimized.report, minimized.test) if finishing else ""
                 minimized.report.notes[:0] = filter(None, [why_none, kept])
         if self._settings.bisect and minimized.test:
             self._bisect(minimized.report, minimized.test, tip)

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -13,14 +13,17 @@ import pytest
 from pydantic import TypeAdapter
 
 from pytest_reproseed.files import scratch_folder, scratch_module, write_atomically
-from pytest_reproseed.runner import CHILD_VARIABLE
+from pytest_reproseed.runner import CHILD_VARIABLE, listener
+from pytest_reproseed.runner.at_start import installing
 from pytest_reproseed.runner.item import ItemRun, ItemRunner
 from pytest_reproseed.runner.messages import (
     ANSWER,
+    HEARD,
     INSTRUCTIONS,
     NEXT,
     POLL_SECONDS,
     End,
+    Fence,
     FileRun,
     Instructions,
     secrets_of,
@@ -38,11 +41,18 @@ _NOT_INHERITED = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION", "GIT
 _TEARDOWN_SECONDS = 120
 # A child that has not ended by then may be waiting for something of this session's.
 _BESIDE_SECONDS = 60
+_DATABASE_PORTS = (1433, 1521, 3306, 5432, 6379, 9200, 27017)
 _FILE_RUN = TypeAdapter(FileRun)
 
 
 class Elsewhere(Protocol):
     """A version of the project in another folder."""
+
+    @property
+    def folder(self) -> Path: ...
+
+    @property
+    def fence(self) -> Fence | None: ...
 
     def place(self, path: Path) -> Path: ...
 
@@ -220,6 +230,19 @@ def ports_of_others(ports: Iterable[int], pid: int) -> set[int]:
     return listening
 
 
+def fence_around_us(servers: Iterable[str]) -> Fence:
+    """Return a fence against all that listens just now, but for those servers and this session's own."""
+    import psutil
+
+    # macOS shows the sockets of all processes only to root.
+    with suppress(psutil.AccessDenied):
+        sockets = psutil.net_connections("tcp")
+        listening = {socket.laddr.port: socket.pid for socket in sockets if socket.laddr and not socket.raddr}
+        ours = {os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True))}
+        return Fence([port for port, pid in listening.items() if pid not in ours], [*servers])
+    return Fence([*_DATABASE_PORTS], [*servers])
+
+
 class Child:
     """A child pytest that has been started."""
 
@@ -263,7 +286,12 @@ class Child:
         )
         for secret in run.secrets:
             learn_secret(secret)
-        return replace(run, whole_output=self._tree.news(), seconds=time.monotonic() - self._began)
+        return replace(
+            run,
+            refused=[*listener.heard(str(self._scratch / HEARD), "refused")],
+            whole_output=self._tree.news(),
+            seconds=time.monotonic() - self._began,
+        )
 
 
 @contextmanager
@@ -281,6 +309,10 @@ def started_child(
         (scratch / "instructions.json").write_text(instructions.as_json())
         env = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
         env = build.environment(env, scratch) if build else env
+        (record := scratch / HEARD).touch()
+        if instructions.written_between:
+            fence = {**asdict(build.fence), "folder": str(build.folder)} if build and build.fence else None
+            env |= installing(listener, [str(record), *instructions.written_between, fence], env, scratch)
         env[CHILD_VARIABLE] = str(scratch / "instructions.json")
         # The `pytest` in a command is this session's, also if its environment was never activated.
         env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env.get("PATH", os.defpath)])

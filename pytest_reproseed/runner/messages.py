@@ -12,6 +12,8 @@ import pytest
 
 ANSWER = "answer.json"
 """The child writes its `FileRun` to this file, beside its instructions."""
+HEARD = "heard.jsonl"
+"""The listener of each Python in the child writes to this file."""
 NEXT = "next.json"
 """A child that stays finds its next instructions in this file. If they name no test file, it ends."""
 POLL_SECONDS = 0.005
@@ -72,6 +74,16 @@ class Selection:
     """Each is as `address_of` gives it."""
 
 
+@dataclass(frozen=True)
+class Fence:
+    """Within this, a child reaches no server and changes no file that is older than the tests."""
+
+    ports: list[int]
+    """Those servers listen on these ports of this machine."""
+    servers: list[str]
+    """It may reach the servers whose names end so."""
+
+
 def address_of(node: pytest.File | pytest.Item) -> str:
     """Return the argument by which pytest finds that node from any folder."""
     inside = (link for link in node.listchain() if link.path == node.path)
@@ -87,7 +99,7 @@ class Instructions:
     expected: Expected | None = None
     must_pass: bool = False
     written_between: tuple[float, float] | None = None
-    """Note the ports that the test uses, and the files that it reads which were written in this time."""
+    """Note the servers that the test uses, and the files that it reads which were written in this time."""
     caps: tuple[float, float] | None = None
     """These are the most milliseconds for an action and for an assertion."""
     gateway_allows: tuple[str, ...] | None = None
@@ -170,18 +182,22 @@ class FileRun:
     """Left to itself, pytest would have run the tests that its arguments name in another order."""
     checks: list[CheckResult] = field(default_factory=list)
     page_ports: list[int] = field(default_factory=list)
-    """The test opened pages from these ports on loopback."""
+    """The test's pages and its base URL have these ports on loopback."""
     client_ports: list[int] = field(default_factory=list)
     """Python sent requests to these."""
     servers: list[str] = field(default_factory=list)
     """These may keep data. Each is a host and its port, a socket's path, or "behind" and the name of a driver."""
     leftovers: list[str] = field(default_factory=list)
     """It read these files, which an earlier run of this session had written."""
+    has_an_unheard_app: bool = False
+    """The tests started a web server in which no listener ran, so nothing tells which files it uses."""
     secrets: list[str] = field(default_factory=list, repr=False)
     """The child's session had cookies of its own, which its output and its values may hold."""
     exit_code: int | None = None
     foreign_ports: list[int] = field(default_factory=list)
     """These of its ports still listened after it had ended."""
+    refused: list[str] = field(default_factory=list)
+    """Its fence kept it away from these."""
     output: str = ""
     """These are its last lines."""
     whole_output: str = field(default="", repr=False)

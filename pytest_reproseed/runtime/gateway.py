@@ -38,7 +38,7 @@ class Gateway:
             while not self._stopped:
                 try:
                     relay = Relay(self, Wire(self._listener.accept()[0]))
-                    threading.Thread(target=relay.run, daemon=True).start()
+                    threading.Thread(target=relay.run, name="reproseed-relay", daemon=True).start()
                 except (OSError, RuntimeError):
                     # A lack of file descriptors or of threads lasts until other connections have ended.
                     time.sleep(ACCEPT_AGAIN_SECONDS)
@@ -252,6 +252,6 @@ class Relay:
                 self.client.join(server)
                 return False
             with server.read_for(self.client):
-                server.pass_body(response, send)
+                exchange.size = server.pass_body(response, send)
         connection = response.get("connection")
         return "close" not in connection and (response.words[0] == "HTTP/1.1" or "keep-alive" in connection)

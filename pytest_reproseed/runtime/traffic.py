@@ -37,6 +37,8 @@ class Exchange:
     arrived: float | None = None
     """When a message came, by the clock that holds go by."""
     server: tuple[str, int] | None = None
+    size: int = 0
+    """The body of its response had so many bytes, if it came whole."""
 
     def __str__(self) -> str:
         return f"{self.method} {self.target}"

@@ -85,18 +85,21 @@ class Wire:
             lines += [line.decode("latin-1")] if line else []
         return Head(lines[0].split(" ", 2), lines[1:])
 
-    def pass_body(self, head: Head, send: Callable[[bytes], object]) -> None:
-        """Pass on a body whose end the head declares."""
+    def pass_body(self, head: Head, send: Callable[[bytes], object]) -> int:
+        """Pass on a body whose end the head declares, and return its length."""
         if not head.chunked:
-            self._pass_bytes(head.length or 0, send)
-            return
+            self._pass_bytes(length := head.length or 0, send)
+            return length
+        length = 0
         while True:
             send(line := self.line())
             if not (size := int(line.split(b";")[0], 16)):
                 break
             self._pass_bytes(size + 2, send)
+            length += size
         while line.strip():
             send(line := self.line())
+        return length
 
     def _pass_bytes(self, count: int, send: Callable[[bytes], object]) -> None:
         while count > 0:

@@ -96,6 +96,7 @@ class ScenarioSubject:
             replay_at_once=self._replay_at_once if wants_copies and not why_not else None,
             is_isolated=scenario.target.isolated,
             can_add=_has_a_step,
+            starts_clean=scenario.reset == "none" and "reproseed_reset" in runner.own_fixtures(),
             notes=[f"No copies of the app were run side by side, because {why_not}."] if why_not else [],
         )
 

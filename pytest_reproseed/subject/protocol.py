@@ -98,25 +98,13 @@ class Listing:
     repairer: "Repairer | None" = None
     can_add: Callable[[Fault], bool] = lambda fault: True
     """It says whether the subject can be replayed and written with that fault."""
-    find_reset: "Callable[[], Reset | None]" = lambda: None
-    """This runs the fixtures with no steps, to see whether they erase data."""
+    find_resets: Callable[[], Mapping[int, str]] = dict
+    """This runs the fixtures with no steps. The app on each of those ports got that request to reset itself."""
+    emptied: tuple[str, ...] = ()
+    """The test's framework empties the servers and files whose names end so."""
+    starts_clean: bool = False
+    """The user has said so, by the subject's own means."""
     notes: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Reset:
-    """Something that erases data before or after each replay."""
-
-    name: str
-    only_databases: tuple[str, ...] | None = None
-    """If this is given, it clears files, and those database servers whose addresses end so."""
-
-    def clears(self, server: str) -> bool:
-        return (
-            self.only_databases is None
-            or server.startswith("behind ")
-            or server.endswith(self.only_databases)
-        )
 
 
 @dataclass(frozen=True)

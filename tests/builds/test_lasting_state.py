@@ -1,12 +1,14 @@
 """State that outlives a replay must not make a needed step look needless, and a dead app is no failure."""
 
 import json
+import os
 import socketserver
 import threading
 
 import pytest
 
-from tests.builds.shop import Shop
+from tests.builds.shop import BAD, GOOD, Shop
+from tests.builds.shop import TEST as TOTAL
 from tests.project import EMAIL, ON_THE_FIX, OPEN, SAVE, SHORTEST
 
 ARCHIVE = """
@@ -92,31 +94,110 @@ def test_state_in_a_file_is_named_and_no_step_is_deleted(shop, tmp_path, where):
     assert (report["status"], len(report["keptStepIds"])) == ("unconfirmed", 4)
     assert report["message"].startswith("State leaks")
     assert path in report["message"]
+    assert "run the same command again" not in shop.notes()
+
+
+CALLING = """
+import os, subprocess, sys
+import pytest
+
+def call(code):
+    command = [sys.executable, "-c", f"import projects; print(projects.{code})"]
+    return subprocess.check_output(command, env=os.environ | {"PYTHONPATH": "."}).strip()
+
+@pytest.mark.reproseed
+def test_archive():
+    call("create('Apollo')")
+    call("archive('Apollo')")
+    assert call("listed()") == b"[]"
+"""
+
+
+@pytest.mark.parametrize("is_outside", [True, False], ids=["elsewhere", "in the project"])
+def test_a_file_that_only_another_process_reads_is_named_too(shop, tmp_path, is_outside):
+    path = str(tmp_path / "projects.json") if is_outside else "projects.json"
+    break_archiving(shop, ON_DISK.format(path=repr(path)))
+    shop.write("test_projects.py", CALLING)
+    shop.minimize("--reproseed-good=none", SHORTEST)
+    assert (shop.report()["status"], len(shop.kept())) == ("unconfirmed", 3)
+    assert path in shop.report()["message"]
+
+
+FLAG_SERVER = """
+import os
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path == "/flag":
+            open("../flag", "w").close()
+        self.send_response(202 if os.path.exists("../flag") else 200)
+        self.end_headers()
+
+server = HTTPServer(("127.0.0.1", 0), Handler)
+print(server.server_port, flush=True)
+server.serve_forever()
+"""
+UNHEARD = """
+import subprocess, sys
+import pytest
+from urllib.request import urlopen
+
+@pytest.fixture(scope="session")
+def origin():
+    with subprocess.Popen([sys.executable, "-S", "server.py"], stdout=subprocess.PIPE) as server:
+        yield f"http://127.0.0.1:{int(server.stdout.readline())}"
+        server.kill()
+
+@pytest.mark.reproseed
+def test_it(origin):
+    urlopen(origin + "/flag")
+    assert urlopen(origin).status == 200
+"""
+
+
+def test_an_app_whose_files_cannot_be_watched_is_doubted(shop):
+    """With -S it loads nothing of ours, like an app in another language."""
+    shop.write("server.py", FLAG_SERVER)
+    shop.write("test_flag.py", UNHEARD)
+    shop.minimize(SHORTEST)
+    assert len(shop.kept()) == 2 and "its files cannot be watched" in shop.report()["message"]
 
 
 COUPONS = """
 import json, os
 
 def coupon(percent):
-    json.dump({kept}, open("coupon.json", "w"))
+    json.dump(percent, open("coupon.log", "w"))
 
 def total(price):
-    return price - (json.load(open("coupon.json")) if os.path.exists("coupon.json") else 0)
+    is_heeded = {} and os.path.exists("coupon.log")
+    return price - (json.load(open("coupon.log")) if is_heeded else 0)
 """
 
 
-@pytest.mark.parametrize("control", [[], [ON_THE_FIX]], ids=["from git", "by a command"])
+@pytest.mark.parametrize(
+    "control",
+    [[], [ON_THE_FIX], ["--reproseed-control=cd ../good && pytest {}"]],
+    ids=["from git", "by a command", "in another folder"],
+)
 def test_a_file_does_not_stand_in_for_an_ignored_action_on_the_good_build(shop, control):
     test = "import pytest, app\n@pytest.mark.reproseed\ndef test_it():\n    app.coupon(2)\n    assert app.total(10) == 8\n"
-    app = COUPONS.format(kept="percent if {} else 0")
-    if control:
-        # Both builds share the file here, so only the good one may heed it.
-        app = COUPONS.format(kept="percent").replace("price - (", "price - ({}) * (")
-    shop.commit("Add coupons", {"app.py": app.format(True), ".gitignore": "__pycache__/\n*.json\n"})
-    shop.commit("Tidy up", {"app.py": app.format('"FIXED" in os.environ'), "test_it.py": test})
+    shop.commit("Add coupons", {"app.py": COUPONS.format(True), ".gitignore": "__pycache__/\n*.log\n"})
+    shop.git("clone", "-q", ".", "../good")
+    shop.commit("Tidy up", {"app.py": COUPONS.format('"FIXED" in os.environ'), "test_it.py": test})
     shop.minimize(*control)
     assert (shop.report()["status"], len(shop.kept())) == ("unconfirmed", 2)
-    assert "The control may rest on what earlier replays left in coupon.json" in shop.report()["message"]
+    assert "The control may rest on what earlier replays left in coupon.log" in shop.report()["message"]
+
+
+def test_a_file_that_nothing_reads_is_no_reason_to_doubt_a_command(shop):
+    logging = "print('started', file=open('starts.txt', 'a'), flush=True)\n"
+    shop.commit("Add the shop", {"shop.py": logging + GOOD})
+    shop.git("clone", "-q", ".", "../good")
+    shop.commit("Tidy the shop", {"shop.py": logging + BAD, "test_shop.py": TOTAL})
+    shop.minimize("--reproseed-control=cd ../good && pytest {}")
+    assert shop.verified_on() is None
 
 
 def test_a_server_that_only_playwrights_own_client_writes_to_is_seen_to_outlive_the_tests(project, app):
@@ -163,6 +244,7 @@ def test_it(prepared):
 FIXTURES = {
     "signs in": ("/login", "function", [], None),
     "resets once": ("/reset", "session", [], None),
+    "resets a part": ("/cart/reset", "function", [], None),
     "resets": ("/reset", "function", [], "POST /reset"),
     "is vouched for": ("/anew", "function", ["-o", "reproseed_starts_clean=true"], "reproseed_starts_clean"),
 }
@@ -173,7 +255,7 @@ def flagging(app):
     def holding(*records):
         return lambda handler: (app.records.__setitem__(slice(None), records), handler.answer(204))
 
-    app.routes |= {"POST /flag": holding({}), "POST /login": "Welcome"}
+    app.routes |= {"POST /flag": holding({}), "POST /login": "Welcome", "POST /cart/reset": "Done"}
     app.routes |= dict.fromkeys(["POST /reset", "POST /anew"], holding())
     return app
 
@@ -187,17 +269,48 @@ def test_a_step_is_deleted_beside_a_lasting_app_only_if_each_replay_resets_it(sh
     assert reset in shop.notes() if reset else "outlives the tests" in shop.report()["message"]
 
 
-def test_a_link_may_write_to_an_app_that_outlives_the_tests(project, app):
-    def page(handler):
-        handler.answer(200, f'<a href="/flag">Flag</a><p>{len(app.seen("GET /flag")[:1])}</p>')
+def test_the_reset_of_another_app_does_not_count(shop, flagging, other):
+    other.routes["POST /reset"] = "Done"
+    test = FLAG.format(origin=flagging.origin, path="", scope="function")
+    shop.write("test_flag.py", test.replace('post("")', f'urlopen("{other.origin}/reset", b"")'))
+    shop.minimize(SHORTEST)
+    assert len(shop.kept()) == 3 and f"port {flagging.server_port} outlives" in shop.report()["message"]
 
-    app.routes |= {"GET /": page, "GET /flag": page}
-    body = f'page.goto("{app.origin}")\n    page.click("a")\n    assert page.inner_text("p") == "0"'
-    project.write("test_flag.py", f"import pytest\n@pytest.mark.reproseed\ndef test_it(page):\n    {body}\n")
+
+def test_beside_a_lasting_app_a_step_goes_only_if_no_request_goes_with_it(project, app):
+    app.routes["GET /flag"] = "Flagged"
+    app.routes["GET /"] = lambda handler: handler.answer(200, f"<p>{len(app.seen('GET /flag')[:1])}</p>")
+    test = """
+        @pytest.mark.reproseed
+        def test_{}(page):
+            {}
+            page.goto("/")
+            assert page.inner_text("p") == "0"
+    """
+    tests = [test.format("a_get", 'page.goto("/flag")'), test.format("no_request", "page.mouse.move(1, 1)")]
+    project.write("test_flag.py", "\n        import pytest\n" + "".join(tests))
     project.make_few_runs()
-    project.minimize(SHORTEST)
-    assert len(project.report()["keptStepIds"]) == 3
-    assert "outlives the tests" in project.report()["message"]
+    project.minimize(SHORTEST, "--base-url", app.origin)
+    with_a_get, with_none = project.reports()
+    assert len(with_a_get["keptStepIds"]) == 3 and "outlives the tests" in with_a_get["message"]
+    assert len(with_none["keptStepIds"]) == 2
+
+
+def test_a_reset_is_not_trusted_if_a_reply_grows_all_the_same(served, app):
+    def page(handler):
+        orders = len(app.seen("POST /orders"))
+        button = """<button onclick="fetch('/orders', {method: 'POST'}).then(() => this.id = 'done')">Order</button>"""
+        handler.answer(
+            200, f"{button}<p>{'Broken' if orders else 'Fine'}</p>" + "<i>Order</i>" * min(orders, 5)
+        )
+
+    app.routes |= {"GET /": page, "POST /orders": "Ordered"}
+    steps = [OPEN, {"kind": "click", "selector": "button"}, {"kind": "waitFor", "selector": "#done"}]
+    oracle = {"id": "dom-text", "selector": "p", "expect": "Fine"}
+    served.scenario(steps=[*steps, {"kind": "reload"}], oracle=oracle, budget={"baselineRuns": 3})
+    served.minimize(SHORTEST)
+    assert len(served.report()["keptStepIds"]) == 4
+    assert "GET / grows from one replay to the next" in served.report()["message"]
 
 
 def test_django_resets_only_its_own_databases(shop, flagging):
@@ -209,31 +322,6 @@ def test_django_resets_only_its_own_databases(shop, flagging):
     shop.write("test_flag.py", test.replace("test_it(prepared)", "test_it(transactional_db)"))
     shop.minimize(SHORTEST)
     assert len(shop.kept()) == 3 and "outlives the tests" in shop.report()["message"]
-
-
-def test_a_fixture_that_resets_too_little_is_found_out_by_the_files_of_another_process(shop):
-    break_archiving(shop, ON_DISK.format(path="'projects.json'"))
-    test = """
-        import sqlite3, subprocess, sys
-        import pytest
-
-        def call(code):
-            return subprocess.check_output([sys.executable, "-Sc", f"import projects; print(projects.{code})"]).strip()
-
-        @pytest.fixture
-        def reset():
-            sqlite3.connect(":memory:").execute("drop table if exists notes")
-
-        @pytest.mark.reproseed
-        def test_archive(reset):
-            call("create('Apollo')")
-            call("archive('Apollo')")
-            assert call("listed()") == b"[]"
-    """
-    shop.write("test_projects.py", test)
-    shop.minimize()
-    assert (shop.report()["status"], len(shop.kept())) == ("unconfirmed", 3)
-    assert "projects.json" in shop.report()["message"]
 
 
 IN_A_SERVER = """
@@ -269,6 +357,23 @@ def test_state_in_a_database_server_is_named_and_no_step_is_deleted(shop):
     assert (report["status"], len(report["keptStepIds"])) == ("unconfirmed", 4)
     assert report["message"].startswith("State leaks")
     assert f"127.0.0.1:{port}" in report["message"]
+
+
+@pytest.mark.parametrize("store", ["a server", "a file"])
+def test_an_old_revision_is_kept_away_from_data_that_is_not_the_tests(shop, app, tmp_path, store):
+    (own := tmp_path / "own.txt").write_text("Precious")
+    os.utime(own, (1e9, 1e9))
+    harm = {
+        "a server": f"from urllib.request import urlopen\nurlopen('{app.origin}/api/records', b'{{}}')\n",
+        "a file": f"open({str(own)!r}, 'w').close()\n",
+    }
+    shop.commit("Add the shop", {"shop.py": harm[store] + GOOD})
+    shop.commit("Keep the tests' data apart", {"shop.py": BAD, "test_shop.py": TOTAL})
+    shop.minimize()
+    assert (app.records, own.read_text(), shop.report()["status"]) == ([], "Precious", "unconfirmed")
+    assert (
+        f"Old code was kept away from {own if store == 'a file' else 'the server 127.0.0.1'}" in shop.notes()
+    )
 
 
 def test_state_in_a_module_is_cleared_by_new_processes_and_a_log_file_is_no_state(shop):

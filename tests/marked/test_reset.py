@@ -1,9 +1,10 @@
-"""Only what erases data is taken for the reset of a server."""
+"""Only a request that has a whole app reset is taken for its reset."""
 
+import asyncio
 import contextvars
-import sqlite3
 import subprocess
-from contextlib import closing, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -12,59 +13,53 @@ import pytest
 
 from pytest_reproseed.marked.reset import ResetWatch
 
-EMPTY = "DELETE FROM orders"
+
+def send(origin, method, path):
+    with suppress(HTTPError):
+        urlopen(Request(origin + path, method=method)).close()
 
 
-class Fixture:
-    """What a fixture can do, with real clients."""
-
-    def __init__(self, origin, database):
-        self.origin, self.database = origin, database
-
-    def send(self, method, path):
-        with suppress(HTTPError):
-            urlopen(Request(self.origin + path, method=method)).close()
-
-    def query(self, text):
-        with suppress(sqlite3.Error):
-            self.database.execute(text)
-
-    def run(self, *arguments):
-        subprocess.run(["true", *arguments], check=True)
+async def post_async(origin, path):
+    async with httpx.AsyncClient(base_url=origin, trust_env=False) as client:
+        await client.post(path)
 
 
-CASES = {
-    "POST /api/test/reset": lambda it: it.send("POST", "/api/test/reset?all=1"),
-    "POST /flushAll": lambda it: httpx.post(f"{it.origin}/flushAll", trust_env=False),
-    "DELETE /api/v2/orders": lambda it: it.send("DELETE", "/api/v2/orders"),
-    "DELETE FROM orders": lambda it: it.database.execute(EMPTY),
-    "TRUNCATE users, sessions": lambda it: it.query("TRUNCATE users, sessions"),
-    "drop table orders": lambda it: it.query("pragma foreign_keys = off;\n  drop table orders"),
-    "true run db:reset": lambda it: it.run("run", "db:reset"),
+RESETS = {
+    "POST /api/v2/test/reset?all=1": lambda origin: send(origin, "POST", "/api/v2/test/reset?all=1"),
+    "GET /e2e/reset-db": lambda origin: send(origin, "GET", "/e2e/reset-db"),
+    "POST /flushAll": lambda origin: httpx.post(f"{origin}/flushAll", trust_env=False),
+    "POST /__reset__": lambda origin: asyncio.run(post_async(origin, "/__reset__")),
 }
 OTHERS = {
-    "signing in": lambda it: it.send("POST", "/login"),
-    "signing out": lambda it: (it.send("DELETE", "/sessions"), it.query("delete from sessions")),
-    "a forgotten password": lambda it: it.send("POST", "/password/reset"),
-    "seeding": lambda it: it.query("insert into orders values ('Clean the kitchen, and truncate nothing')"),
-    "removing one record": lambda it: (
-        it.send("DELETE", "/api/orders/7"),
-        it.send("DELETE", "/api/orders?name=tea"),
-        it.query("delete from orders where name = 'tea'"),
+    "POST /login": lambda origin: send(origin, "POST", "/login"),
+    "POST /password/reset": lambda origin: send(origin, "POST", "/password/reset"),
+    "POST /cart/clear": lambda origin: send(origin, "POST", "/cart/clear"),
+    "POST /api/7/reset": lambda origin: send(origin, "POST", "/api/7/reset"),
+    "POST /reset?table=orders": lambda origin: send(origin, "POST", "/reset?table=orders"),
+    "DELETE /api/orders": lambda origin: send(origin, "DELETE", "/api/orders"),
+    "a reset that the app does not have": lambda origin: (
+        send(origin, "POST", "/reset"),
+        httpx.post(f"{origin}/reset", trust_env=False),
     ),
-    "a folder's name": lambda it: it.run("/tmp/test_reset0/seed.py"),
-    "code that sends nothing": lambda it: (
-        (who := contextvars.ContextVar("who")).reset(who.set("/reset")),
-        [].clear(),
-    ),
+    "a command": lambda origin: subprocess.run(["true", "reset"], check=True),
+    "code that sends nothing": lambda origin: (who := contextvars.ContextVar("who")).reset(who.set("/reset")),
 }
 
 
-@pytest.mark.parametrize("case", [*CASES, *OTHERS])
-def test_only_erasing_is_a_reset(app, case):
+@pytest.mark.parametrize("case", [*RESETS, *OTHERS])
+def test_only_a_reset_of_the_whole_app_counts(app, case):
+    app.routes[case.partition("?")[0]] = "Done"
     watch = ResetWatch()
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.execute("create table orders (name)")
-        with watch.watching():
-            (CASES | OTHERS)[case](Fixture(app.origin, database))
-    assert (watch.reset and watch.reset.name) == (case if case in CASES else None)
+    # Playwright may have a loop running in this thread.
+    with ThreadPoolExecutor() as thread:
+        thread.submit(watch.watching()((RESETS | OTHERS)[case]), app.origin).result()
+    assert watch.resets == ({app.server_port: case} if case in RESETS else {})
+
+
+def test_playwrights_own_client_is_heard_too(app, playwright):
+    app.routes["POST /reset"] = "Done"
+    client, watch = playwright.request.new_context(base_url=app.origin), ResetWatch()
+    with watch.watching():
+        client.post("/reset")
+    client.dispose()
+    assert watch.resets == {app.server_port: "POST /reset"}
