@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from pytest_reproseed.builds.copy import Build
+from pytest_reproseed.builds.fence import fence_around_the_tests
 from pytest_reproseed.builds.history import AtRevision
 from pytest_reproseed.builds.revisions import Revisions
 from pytest_reproseed.engine.ledger import ReplayError
@@ -19,7 +20,7 @@ from pytest_reproseed.engine.result import Misled, Status, Stop
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.files import SCRATCH_PREFIX
 from pytest_reproseed.runner.child import Children, instructions_of
-from pytest_reproseed.runner.messages import End, Expected, Fence, FileRun, Instructions
+from pytest_reproseed.runner.messages import End, Expected, FileRun, Instructions
 
 SEARCH_SHARE = 0.2
 """This share of the budget's seconds may go into looking through the history."""
@@ -231,9 +232,12 @@ class GoodBuildFinder:
         return self._named
 
     def from_history(
-        self, whole: Callable[[], str], expected: Expected, budget_seconds: float, fence: Fence | None
+        self, whole: Callable[[], str], expected: Expected, budget_seconds: float, permitted: list[str] | None
     ) -> GoodBuild | None:
-        """Look in git. That is for a reliable failure only, since a flaky test passes anywhere by luck."""
+        """Look in git. That is for a reliable failure only, since a flaky test passes anywhere by luck.
+
+        Old code may reach only the `permitted` servers, or with None any.
+        """
         if self._good != "auto" or self._found or self.why_none:
             return self._found
         if not (self._revisions and (head := self._revisions.repository.commit("HEAD"))):
@@ -241,8 +245,8 @@ class GoodBuildFinder:
                 "No good build was looked for, since the test is in no git repository with commits."
             )
             return None
-        self._revisions.fence = fence
         try:
+            self._revisions.fence = None if permitted is None else fence_around_the_tests(permitted)
             commit = self._revisions.find_good(
                 head, source := whole(), expected, SEARCH_SHARE * budget_seconds
             )

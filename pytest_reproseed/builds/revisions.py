@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from pytest_reproseed.builds.copy import Build, Copy
+from pytest_reproseed.builds.fence import kept_away_from
 from pytest_reproseed.builds.history import AtRevision, Bisected, bisect, find_good
 from pytest_reproseed.builds.repository import Changes, Repository
 from pytest_reproseed.builds.suite import Suite, without_prose
@@ -174,12 +175,7 @@ class Revisions:
         raise ReproseedError(" ".join([f"No good build was found in git: {'; '.join(parts)}.", *hints]))
 
     def _ways_out(self, failed_alike: bool) -> list[str]:
-        hints = []
-        if self._refused:
-            hints.append(
-                f"Old code was kept away from {redact(self._refused)}, which it could have changed. If that holds "
-                "only test data, set reproseed_starts_clean = true, or name a revision with --reproseed-good."
-            )
+        hints = [kept_away_from(redact(self._refused))] if self._refused else []
         if self.repository.is_shallow():
             hints.append("The clone is shallow: in CI, check out with `fetch-depth: 0`.")
         if failed_alike and not self._build_command:

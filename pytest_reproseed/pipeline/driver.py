@@ -31,9 +31,8 @@ from pytest_reproseed.pipeline.reporting import Remarks, report_of
 from pytest_reproseed.pipeline.reproduce import Reproducer, Reproduction
 from pytest_reproseed.pipeline.settings import Settings
 from pytest_reproseed.provoke.diagnosis import patience
-from pytest_reproseed.runner.child import Children, browser_of, fence_around_us, instructions_of
+from pytest_reproseed.runner.child import Children, browser_of, instructions_of
 from pytest_reproseed.runner.item import ItemRunner
-from pytest_reproseed.runner.messages import Fence
 from pytest_reproseed.runner.progress import Progress
 from pytest_reproseed.scrub.redaction import redact_known
 from pytest_reproseed.subject.emitted import describe, origin_of_item, repeats_for
@@ -129,7 +128,7 @@ class Driver:
         self._good_build = self._good_builds.named(whole)
         if reproduction.fails_by_itself and not self._good_build:
             self._good_build = self._good_builds.from_history(
-                whole, target.expected, ledger.limits.max_seconds, self._fence(target)
+                whole, target.expected, ledger.limits.max_seconds, self._open_to_old_code(target)
             )
         has_a_control = bool(self._good_build or self._listing.problem.faults)
         if reproduction.fails_by_itself and not has_a_control and self._reproducer.loses_a_race(reproduction):
@@ -144,14 +143,14 @@ class Driver:
         )
         return problem
 
-    def _fence(self, target: Target) -> Fence | None:
+    def _open_to_old_code(self, target: Target) -> list[str] | None:
         """Revisions that the user did not name may reach today's apps, and what the framework keeps apart."""
         if self._settings.starts_clean:
             return None
         apps = {
             f":{sent.server[1]}" for replay in target.failures for sent in replay.exchanges if sent.server
         }
-        return fence_around_us([*apps, *self._listing.emptied])
+        return [*apps, *self._listing.emptied]
 
     def _may_run_at_once(self, reproduction: Reproduction) -> bool:
         return (

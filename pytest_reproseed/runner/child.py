@@ -41,7 +41,6 @@ _NOT_INHERITED = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION", "GIT
 _TEARDOWN_SECONDS = 120
 # A child that has not ended by then may be waiting for something of this session's.
 _BESIDE_SECONDS = 60
-_DATABASE_PORTS = (1433, 1521, 3306, 5432, 6379, 9200, 27017)
 _FILE_RUN = TypeAdapter(FileRun)
 
 
@@ -228,19 +227,6 @@ def ports_of_others(ports: Iterable[int], pid: int) -> set[int]:
                 sockets = process.net_connections("tcp") if listening else ()
                 listening -= {socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN}
     return listening
-
-
-def fence_around_us(servers: Iterable[str]) -> Fence:
-    """Return a fence against all that listens just now, but for those servers and this session's own."""
-    import psutil
-
-    # macOS shows the sockets of all processes only to root.
-    with suppress(psutil.AccessDenied):
-        sockets = psutil.net_connections("tcp")
-        listening = {socket.laddr.port: socket.pid for socket in sockets if socket.laddr and not socket.raddr}
-        ours = {os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True))}
-        return Fence([port for port, pid in listening.items() if pid not in ours], [*servers])
-    return Fence([*_DATABASE_PORTS], [*servers])
 
 
 class Child:

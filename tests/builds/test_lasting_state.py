@@ -376,6 +376,29 @@ def test_an_old_revision_is_kept_away_from_data_that_is_not_the_tests(shop, app,
     )
 
 
+POOL = """
+import subprocess, sys
+import pytest
+
+@pytest.fixture(scope="session", autouse=True)
+def backend():
+    with subprocess.Popen([sys.executable, "-S", "backend.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as it:
+        yield it.stdout.readline()
+"""
+
+
+def test_no_old_version_of_a_program_that_cannot_be_fenced_in_gets_at_its_database(shop, app):
+    backend = f"import socket, sys\npool = socket.create_connection({app.server_address})\n"
+    backend += "{}\nprint(flush=True)\nsys.stdin.read()\n"
+    migrating = "pool.sendall(b'GET /migrate HTTP/1.1\\r\\n\\r\\n'), pool.recv(1)"
+    shop.commit(
+        "Add the shop", {"shop.py": GOOD, "backend.py": backend.format(migrating), "conftest.py": POOL}
+    )
+    shop.commit("Tidy the shop", {"shop.py": BAD, "backend.py": backend.format(""), "test_shop.py": TOTAL})
+    shop.minimize()
+    assert app.requests == [] and f"kept away from the server 127.0.0.1:{app.server_port}" in shop.notes()
+
+
 def test_state_in_a_module_is_cleared_by_new_processes_and_a_log_file_is_no_state(shop):
     break_archiving(shop, f"{IN_MEMORY}\nprint('started', file=open('log.json', 'a'), flush=True)")
     shop.minimize()
