@@ -15,7 +15,7 @@ from pytest_reproseed.report.model import Report
 from pytest_reproseed.runner.child import Children, run_child
 from pytest_reproseed.runner.messages import Expected, FileRun, Instructions
 from pytest_reproseed.runner.progress import Progress
-from pytest_reproseed.scrub.redaction import redact_known, redact_learned
+from pytest_reproseed.scrub.redaction import redact, redact_known
 from pytest_reproseed.subject.emitted import stamp
 
 
@@ -108,7 +108,7 @@ def check_at_last(config: pytest.Config, test: EmittedTest, report: Report, path
         with scratch_module(path.parent, stamp(text, test.origin)) as draft:
             ran = run_child(config, Instructions(str(draft), test.browser, test.expected, must_pass), seconds)
         if complaint := ran.complaint():
-            write_atomically(folder / "minimized.rejected.txt", redact_learned(test.source))
+            write_atomically(folder / "minimized.rejected.txt", redact(test.source))
             raise Rejected(
                 f"The result reproduced in every replay, but when {name} was run in a new pytest, {complaint}. "
                 "It may rest on state that leaks from other tests. It was not kept; its text is in the run's folder.\n"

@@ -10,10 +10,9 @@ from pytest_reproseed.files import write_atomically
 from pytest_reproseed.provoke.provoker import Provoked
 from pytest_reproseed.report.folder import REPAIR
 from pytest_reproseed.report.model import RepairRecord
-from pytest_reproseed.report.patch import make_patch
+from pytest_reproseed.report.patch import holds_a_secret, make_patch
 from pytest_reproseed.runner.child import Children
 from pytest_reproseed.runner.messages import CheckKind, FileRun, Instructions
-from pytest_reproseed.scrub.redaction import redact_known, redact_learned
 from pytest_reproseed.subject.protocol import Repairer
 
 RUNS = 10
@@ -40,7 +39,7 @@ def repair(
     for text in repairer.candidates(diagnosis.point, diagnosis.cured, late):
         added = "\n".join(set(text.splitlines()) - set(before.splitlines()))
         # What the page showed may be this session's own token.
-        if _has_a_secret(added):
+        if holds_a_secret(added):
             continue
         under_the_fault = children.run(
             repairer.as_test(text, faults, RUNS), Instructions(must_pass=True, stays=True)
@@ -66,15 +65,10 @@ def _passes(run: FileRun, runs: int) -> bool:
 
 def _write(item: pytest.Item, before: str, after: str, folder: Path) -> Repair:
     root = item.config.rootpath
-    patches = [make_patch(root, item.path, before, after, context) for context in (3, 1)]
-    patch = next((patch for patch in patches if not _has_a_secret(patch.decode(errors="replace"))), None)
-    if patch:
+    patch = make_patch(root, item.path, before, after, 3)
+    if has_a_patch := not holds_a_secret(patch.decode(errors="replace")):
         write_atomically(folder / REPAIR, patch)
-    diff = "\n".join((patch or patches[-1]).decode(errors="replace").splitlines()[1:])
+    diff = "\n".join(patch.decode(errors="replace").splitlines()[1:])
     return Repair(
-        RepairRecord(path=item.path.relative_to(root).as_posix(), diff=diff, runs=RUNS), bool(patch)
+        RepairRecord(path=item.path.relative_to(root).as_posix(), diff=diff, runs=RUNS), has_a_patch
     )
-
-
-def _has_a_secret(text: str) -> bool:
-    return bool(redact_known(redact_learned(text)) != text)

@@ -251,3 +251,20 @@ def test_a_short_password_and_those_that_only_have_a_name_are_in_no_file_of_the_
     runs = project.path / ".reproseed/runs"
     assert "trace.zip" in project.report()["artifacts"] and holding(runs, "Sold q7z hats")
     assert holding(runs, '"q7z', "'q7z", "=q7z", "Maple", "Heron", "Zk3v9QpL") == {}
+
+
+def test_the_text_of_a_rejected_test_has_no_password(project):
+    project.write(
+        "test_a.py",
+        """
+        import pytest
+
+        @pytest.mark.reproseed
+        def test_a():
+            assert __name__ == "test_a"  # reproseed: keep
+            assert len(dict(password="Maple7731")) == 2
+        """,
+    )
+    project.minimize()
+    (rejected,) = project.path.glob(".reproseed/runs/*/minimized.rejected.txt")
+    assert holding(rejected.parent, "Maple") == {}
