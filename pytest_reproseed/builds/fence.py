@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runner.listener import WEB_PORTS
-from pytest_reproseed.runner.messages import Fence
+from pytest_reproseed.runner.messages import Fence, FileRun
 from pytest_reproseed.runtime.origins import is_loopback
 
 _DATABASE_PORTS = (1433, 1521, 3306, 5432, 6379, 9200, 27017)
@@ -16,29 +17,41 @@ def fence_around_the_tests(permitted: Iterable[str]) -> Fence:
     """Shut out all that listens just now, but for this session's own servers and those whose names end so."""
     import psutil
 
-    servers = tuple(permitted)
-    # macOS shows the sockets of all processes only to root.
-    with suppress(psutil.AccessDenied):
+    ends = tuple(permitted)
+    try:
         sockets = psutil.net_connections("tcp")
-        started = {child.pid for child in psutil.Process().children(recursive=True)}
-        ours = {os.getpid(), *started}
-        others = (socket.laddr for socket in sockets if not socket.raddr and socket.pid not in ours)
-        ports = {address.port for address in others if address}
-        # A program that is not Python could not be stopped, so no other version of it is started.
-        for host, port in (socket.raddr for socket in sockets if socket.raddr and socket.pid in started):
+    except psutil.AccessDenied:
+        # macOS shows the sockets of all processes only to root.
+        return Fence([*_DATABASE_PORTS], [*ends])
+    started = {child.pid: child for child in psutil.Process().children(recursive=True)}
+    others = (
+        socket.laddr for socket in sockets if not (socket.raddr or socket.pid in {os.getpid(), *started})
+    )
+    ports = {address.port for address in others if address}
+    # A program that is not Python could not be stopped, so no other version of it is started.
+    for socket in sockets:
+        if socket.raddr and socket.pid in started:
+            host, port = socket.raddr
             is_shut_out = (
                 port in ports if is_loopback(host.removeprefix("::ffff:")) else port not in WEB_PORTS
             )
-            if is_shut_out and not f"{host}:{port}".endswith(servers):
-                raise ReproseedError(
-                    f"No good build was looked for in git. {kept_away_from(f'the server {host}:{port}')}"
-                )
-        return Fence(sorted(ports), [*servers])
-    return Fence([*_DATABASE_PORTS], [*servers])
+            with suppress(psutil.Error):
+                is_python = os.path.basename(started[socket.pid].exe()).lower().startswith(("python", "pypy"))
+                if is_shut_out and not (is_python or f"{host}:{port}".endswith(ends)):
+                    hint = kept_away_from(f"the server {host}:{port}")
+                    raise ReproseedError(f"No good build was looked for in git. {hint}")
+    return Fence(sorted(ports), [*ends])
+
+
+def widened(fence: Fence, today: FileRun) -> Fence:
+    """Let in what today's test uses. A server that is known only by its address holds other databases too."""
+    known = (name for name in today.servers if ", database " in name or name.endswith("`"))
+    apps = (f":{port}" for port in today.client_ports)
+    return replace(fence, permitted=[*fence.permitted, *known, *apps, *today.changed])
 
 
 def kept_away_from(store: str) -> str:
     return (
-        f"Old code was kept away from {store}, which it could have changed. If that holds only test data, set "
-        "reproseed_starts_clean = true, or name a revision with --reproseed-good."
+        f"Old code was kept away from {store}, since it might erase your data there. "
+        "If you know a revision that is good and harmless, name it with --reproseed-good."
     )

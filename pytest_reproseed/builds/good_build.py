@@ -131,7 +131,8 @@ class GoodBuild:
     @property
     def is_apart(self) -> bool:
         """Return whether it has a folder of its own, and was not seen to read what this session wrote."""
-        return bool(not self._command and self._first_pass and not self._first_pass.leftovers)
+        is_own = (Path(path).is_relative_to(self.tree.folder) for path in self.leftovers)
+        return bool(not self._command and self._first_pass and all(is_own))
 
     def needs_a_new_pytest(self) -> bool:
         """End the pytest that has stayed, and return whether any verdict rests on it."""
@@ -232,11 +233,11 @@ class GoodBuildFinder:
         return self._named
 
     def from_history(
-        self, whole: Callable[[], str], expected: Expected, budget_seconds: float, permitted: list[str] | None
+        self, whole: Callable[[], str], expected: Expected, budget_seconds: float, permitted: list[str]
     ) -> GoodBuild | None:
         """Look in git. That is for a reliable failure only, since a flaky test passes anywhere by luck.
 
-        Old code may reach only the `permitted` servers, or with None any.
+        Old code may reach the `permitted` servers, and what today's test is heard to use.
         """
         if self._good != "auto" or self._found or self.why_none:
             return self._found
@@ -246,7 +247,7 @@ class GoodBuildFinder:
             )
             return None
         try:
-            self._revisions.fence = None if permitted is None else fence_around_the_tests(permitted)
+            self._revisions.fence = fence_around_the_tests(permitted)
             commit = self._revisions.find_good(
                 head, source := whole(), expected, SEARCH_SHARE * budget_seconds
             )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from pytest_reproseed.builds.copy import Build, Copy
-from pytest_reproseed.builds.fence import kept_away_from
+from pytest_reproseed.builds.fence import kept_away_from, widened
 from pytest_reproseed.builds.history import AtRevision, Bisected, bisect, find_good
 from pytest_reproseed.builds.repository import Changes, Repository
 from pytest_reproseed.builds.suite import Suite, without_prose
@@ -51,6 +51,7 @@ class Revisions:
         self.fence: Fence | None = None
         """The revisions from now on run within it."""
         self._refused = ""
+        self._knows_todays = False
         self._root = config.rootpath
         self._children = children
         self._build_command = build_command
@@ -111,7 +112,12 @@ class Revisions:
         run = self.last_run = self._children.run(
             source, Instructions(expected=expected, caps=caps, stays=self.lets_it_stay), build
         )
-        self._refused = next(iter(run.refused), self._refused)
+        if self.fence and run.refused and run.end is not End.PASSED:
+            if not self._knows_todays:
+                self._knows_todays = True
+                self.fence = widened(self.fence, self._children.run(source, Instructions(expected=expected)))
+                return self._run_with(changes, source, expected)
+            self._refused = run.refused[0]
         if run.end is End.PASSED:
             return AtRevision.PASSES
         if lack := _lack_in(changes):

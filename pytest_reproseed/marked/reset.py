@@ -1,4 +1,4 @@
-"""Find out which apps a test's fixtures ask to reset themselves, by watching what they send.
+"""Watch what a test sends past the browser: which apps its fixtures reset, and whether its steps talk to any.
 
 Only a request for a reset of the whole app counts. A query, a command or a request that names what it erases may
 leave something that the test writes, and nothing outside the app can tell.
@@ -8,11 +8,10 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from socket import AF_INET, AF_INET6
 from types import FrameType
 from typing import Any
 from urllib.parse import urlsplit
-
-from pytest_reproseed.runner.listener import C_DRIVERS
 
 # A number that stands alone is an id.
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|(?<=/)\d+")
@@ -22,13 +21,21 @@ _NO_PART |= {"admin", "reproseed", "seed", "server", "state", "test", "testing",
 # These return the reply, which has its status by that name. `requests` and urllib go through `http.client`.
 _ANSWERING = {("httpx", "request"): "status_code", ("aiohttp", "_request"): "status"}
 _ANSWERING |= {("playwright", name): "status" for name in ("fetch", "get", "post", "put", "delete")}
-_DEFAULT_PORTS = {"postg": 5432, "mysql": 3306, "oracle": 1521}
+_TALKING = ("execute", "executemany", "_execute_child", "system")
+_SERVERS = {
+    "mysql": (3306, "behind MySQLdb", "/mysqld.sock", "/mysql.sock"),
+    "oracle": (1521, "behind oracledb"),
+}
 
 
 class ResetWatch:
     def __init__(self) -> None:
         self.resets: dict[int, str] = {}
         """The app on each of these ports was sent that request."""
+        self.ports: set[int] = set()
+        """Each of these got some request."""
+        self.sent = 0
+        """So many messages, queries and commands went out."""
         self._last_sent: tuple[int, str, str] | None = None
 
     @contextmanager
@@ -42,11 +49,21 @@ class ResetWatch:
             sys.setprofile(profiler if callable(profiler) else None)
 
     def note_request(self, port: int | None, method: str, target: str, status: int | None) -> None:
+        self.ports.update(filter(None, [port]))
         words = {word.lower() for word in _WORD.findall(target)}
         if port and status and status < 400 and words & _ERASING and words <= _ERASING | _NO_PART:
             self.resets[port] = f"{method.upper()} {target}"
 
     def _hear(self, frame: FrameType, event: str, reply: Any) -> None:
+        if event == "c_call":
+            name, owner = reply.__name__, getattr(reply, "__self__", None)
+            # An event loop wakes itself through a socket pair.
+            is_sent = name.startswith("send") and getattr(owner, "family", None) in (AF_INET, AF_INET6)
+            self.sent += (
+                is_sent or name in _TALKING or (name == "write" and type(owner).__name__ == "_SSLSocket")
+            )
+        elif event == "call":
+            self.sent += frame.f_code.co_name in _TALKING
         if event != "return":
             return
         called = (str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_name)
@@ -67,9 +84,9 @@ def djangos_stores() -> Iterator[str]:
         if "sqlite" in (engine := database.get("ENGINE", "")) or "spatialite" in engine:
             name = str(database.get("NAME")).rpartition("/")[2]
             yield from (f"/{name}{suffix}" for suffix in ("", "-journal", "-wal", "-shm"))
-        else:
-            usual = (port for kind, port in _DEFAULT_PORTS.items() if kind in engine)
-            port = database.get("PORT") or next(usual, None)
-            yield from (f":{port}", f".{port}", "/mysqld.sock", "/mysql.sock")
-    # `django.contrib.postgres` imports its driver whatever the database is.
-    yield from (f"behind {driver}" for driver in C_DRIVERS)
+        elif "postg" in engine:
+            # A child's test databases have this suffix.
+            yield "_reproseed"
+        for kind, (port, *names) in _SERVERS.items():
+            if kind in engine:
+                yield from (f":{database.get('PORT') or port}", *map(str, names))

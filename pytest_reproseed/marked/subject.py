@@ -48,6 +48,7 @@ from pytest_reproseed.subject.protocol import (
     Flakiness,
     InnerStep,
     Listing,
+    PastTheBrowser,
     Replay,
     ReplayOptions,
     StepLabel,
@@ -104,23 +105,25 @@ class MarkedSubject:
             replay_at_once=parallel.run if workers.are_possible else None,
             lanes=parallel.lanes if workers.are_possible else None,
             repairer=BodyRepairer(self._located, self._table, self._whole_test),
-            find_resets=cache(self._find_resets),
+            past_the_browser=cache(self._past_the_browser),
             emptied=(*djangos_stores(),) if is_reset_by_django(item, runner.fixtures_used) else (),
         )
 
-    def _find_resets(self) -> dict[int, str]:
-        watch = ResetWatch()
-        no_steps = partial(
-            self._body_runner.run, Selection(frozenset(), {}), ReplayOptions(), is_candidate=True
-        )
+    def _past_the_browser(self) -> PastTheBrowser:
+        def watched(steps: Steps) -> ResetWatch:
+            watch, selection = ResetWatch(), self._table.selection(steps)
+            caps = Caps(_NO_CAP, _NO_CAP, self._body_runner.idleness())
+            with watch.watching():
+                run = self._body_runner.run(selection, ReplayOptions(), caps, is_candidate=True)
+            for sent in run.exchanges:
+                if sent.server and (sent.is_write or sent.navigates) and not steps:
+                    watch.note_request(sent.server[1], sent.method, sent.target, sent.status)
+            return watch
+
         # Wider fixtures may have been ended for a child, and what they do once is no reset.
-        no_steps()
-        with watch.watching():
-            exchanges = no_steps().exchanges
-        for sent in exchanges:
-            if sent.server and (sent.is_write or sent.navigates):
-                watch.note_request(sent.server[1], sent.method, sent.target, sent.status)
-        return watch.resets
+        watched(())
+        fixtures, whole = watched(()), watched(self.listing.problem.everything)
+        return PastTheBrowser(fixtures.resets, whole.sent > fixtures.sent, frozenset(whole.ports))
 
     def labels(self, times: Mapping[int, float]) -> list[StepLabel]:
         return self._table.labels(times)

@@ -143,10 +143,8 @@ class Driver:
         )
         return problem
 
-    def _open_to_old_code(self, target: Target) -> list[str] | None:
+    def _open_to_old_code(self, target: Target) -> list[str]:
         """Revisions that the user did not name may reach today's apps, and what the framework keeps apart."""
-        if self._settings.starts_clean:
-            return None
         apps = {
             f":{sent.server[1]}" for replay in target.failures for sent in replay.exchanges if sent.server
         }

@@ -25,7 +25,7 @@ from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result, Status
 from pytest_reproseed.errors import ReproseedError
 from pytest_reproseed.runner.child import Children, ports_of_others
-from pytest_reproseed.runner.messages import End, ExpectedException, FileRun, Instructions
+from pytest_reproseed.runner.messages import End, ExpectedException, FileRun, Instructions, port_of
 from pytest_reproseed.runtime.origins import is_listening, is_loopback
 from pytest_reproseed.runtime.traffic import MESSAGE_METHODS
 from pytest_reproseed.scrub.volatile import normalize
@@ -53,18 +53,27 @@ class _Needs(Enum):
     """The whole test needs them too, or nothing could be tried."""
 
 
-def despite_a_leak(result: Result, whole: Steps, leak: str, target: Target) -> Result:
+@dataclass(frozen=True)
+class Leak:
+    evidence: str
+    is_shown: bool = True
+    """Otherwise it could only not be ruled out."""
+
+
+def despite_a_leak(result: Result, whole: Steps, leak: Leak, target: Target) -> Result:
     """The search may have leant on what earlier replays left, so nothing that it found is used."""
-    reset = (
-        "a function-scoped fixture"
-        if isinstance(target.expected, ExpectedException)
-        else "the scenario's reset"
+    is_marked = isinstance(target.expected, ExpectedException)
+    reset = "a function-scoped fixture" if is_marked else "the scenario's reset"
+    verb, advice = "leaks", f"Clear it in {reset}."
+    if not leak.is_shown:
+        verb, advice = (
+            "may leak",
+            f"If {reset} clears all that the test writes, set reproseed_starts_clean = true.",
+        )
+    message = f"State {verb} between replays, so a needed step can look needless, and none was deleted."
+    return Result(
+        Status.UNCONFIRMED, f"{message} {leak.evidence} {advice}", whole, result.signature, rate=result.rate
     )
-    message = (
-        f"State leaks between replays, so a needed step can look needless, and none was deleted. {leak} "
-        f"Once {reset} clears all that the test writes, set reproseed_starts_clean = true."
-    )
-    return Result(Status.UNCONFIRMED, message, whole, result.signature, rate=result.rate)
 
 
 class LeakCheck:
@@ -94,18 +103,22 @@ class LeakCheck:
             return False
         return not self._target.is_surely_reset or bool(self._growing)
 
-    def find(self, result: Result, run: FileRun, files: Files) -> str:
+    def find(self, result: Result, run: FileRun, files: Files) -> Leak | None:
         """Say what earlier replays may have left to `run`, which ran the short test in a new pytest."""
         written_to = self._ports_written_to(result)
         apps = {*ports_of_others(written_to, os.getpid()), *set(run.client_ports) & set(run.foreign_ports)}
+        # A deleted step may have filled an app that the pages only read.
+        if not apps.issuperset(run.foreign_ports) and self._listing.past_the_browser().steps_talk:
+            apps.update(run.foreign_ports)
         if not run.as_expected:
             # A child may be unable to start beside this session. The check of the emitted file then has the say.
             is_telling = run.end in (End.PASSED, End.FAILED) or not all(map(self._reset_of_app, apps))
-            return "The shortest steps do not fail in a pytest of their own." * is_telling
+            return Leak("The shortest steps do not fail in a pytest of their own.") if is_telling else None
         own_apps = written_to - apps
         for store, reset in self._stores_outside(run, apps, own_apps):
             if not reset:
-                return f"{store}, and {self._growing or 'nothing shows that all of it is reset'}."
+                why = self._growing or "nothing shows that all of it is reset"
+                return Leak(f"{store}, and {why}.", is_shown=bool(self._growing))
             self.notes = self.notes or [f"{store}. The result rests on its reset by {reset}."]
         return self._in_the_project(run, files, own_apps)
 
@@ -133,27 +146,31 @@ class LeakCheck:
         """Yield each in words, and what resets it."""
         for port in sorted(apps):
             yield f"The app on port {port} outlives the tests", self._reset_of_app(port)
-        # With no pages, nothing shows whether the test writes.
-        if run.has_an_unheard_app and (own_apps or not self._baseline()[0].exchanges):
+        if run.has_an_unheard_app and (own_apps or self._listing.past_the_browser().steps_talk):
             yield "The app runs where its files cannot be watched", self._reset_behind(own_apps)
         for server in filter(_outlives_the_test, run.servers):
-            yield f"The server {server} outlives the tests", self._reset_of(server, own_apps)
+            reset = self._reset_of(server, own_apps) or self._reset_of_app(port_of(server))
+            yield f"The server {server} outlives the tests", reset
         control = self._good_build
         folders = [self._home, *([control.tree.folder] if control else [])]
         for path in sorted({*run.leftovers, *(control.leftovers if control else ())}):
             if not any(map(Path(path).is_relative_to, folders)):
                 yield f"The file {path} outlives the tests", self._reset_of(path, own_apps)
 
-    def _reset_of_app(self, port: int) -> str | None:
+    def _reset_of_app(self, port: int | None) -> str | None:
         if self._starts_clean:
             return _WORD
-        reset = self._listing.find_resets().get(port)
+        reset = self._listing.past_the_browser().resets.get(port or 0)
         return None if reset and self._growing else reset
 
     def _reset_behind(self, own_apps: set[int]) -> str | None:
         """An app that resets itself clears the stores that it uses."""
+        if self._starts_clean:
+            return _WORD
+        called = self._listing.past_the_browser().ports
+        own_apps = own_apps | (called - ports_of_others(called, os.getpid()))
         resets = [self._reset_of_app(port) for port in own_apps]
-        return _WORD if self._starts_clean else resets[0] if resets and all(resets) else None
+        return resets[0] if resets and all(resets) else None
 
     def _reset_of(self, store: str, own_apps: set[int]) -> str | None:
         return "Django" if store.endswith(self._listing.emptied) else self._reset_behind(own_apps)
@@ -177,7 +194,7 @@ class LeakCheck:
 
     # Files of the project
 
-    def _in_the_project(self, run: FileRun, files: Files, own_apps: set[int]) -> str:
+    def _in_the_project(self, run: FileRun, files: Files, own_apps: set[int]) -> Leak | None:
         written = self._written(self._home, since=self._children.own_run.began)
 
         def fails(source: str, build: Build) -> bool:
@@ -189,17 +206,19 @@ class LeakCheck:
         # Files can show that a reset is too small, whatever was said of it.
         needs = self._who_needs(written, Build(self._home, self._home), files, fails)
         if needs is _Needs.SHORT:
-            return f"The shortest steps fail only with what earlier replays left in {named()}."
-        if control := self._good_build:
-            written = sorted({*written, *self._written(control.tree.folder, control.in_use_since)})
-        if not written or self._reset_behind(own_apps):
-            return ""
-        if needs is _Needs.WHOLE:
-            return f"The test needs {named()}, which earlier replays wrote."
+            return Leak(f"The shortest steps fail only with what earlier replays left in {named()}.")
         # An action that the bug ignores is missed only by the control, and there too a file can stand in for it.
-        if control and self._who_needs(written, control.tree, files, control.passes_in) is not _Needs.NEITHER:
-            return f"The control may rest on what earlier replays left in {named()}."
-        return ""
+        if needs is _Needs.NEITHER and (control := self._good_build):
+            written = sorted({*written, *self._written(control.tree.folder, control.in_use_since)})
+            needs = self._who_needs(written, control.tree, files, control.passes_in)
+        if needs is _Needs.SHORT:
+            return Leak(f"The control passes only with what earlier replays left in {named()}.")
+        if needs is _Needs.WHOLE:
+            store = f"The test needs {named()}, which earlier replays wrote"
+            if not (reset := self._reset_behind(own_apps)):
+                return Leak(f"{store}.", is_shown=False)
+            self.notes = self.notes or [f"{store}. The result rests on its reset by {reset}."]
+        return None
 
     def _who_needs(
         self, written: Sequence[str], tree: Build, files: Files, ends_well: Callable[[str, Build], bool]
@@ -256,7 +275,6 @@ def _never_falls(name: str, sizes: Sequence[dict[str, int]]) -> bool:
 
 def _outlives_the_test(server: str) -> bool:
     """A fixture may have started it. Of a server elsewhere, or one that is known by its driver, nothing says so."""
-    host, _, port = server.rpartition(":")
-    if os.path.isabs(server):
-        return os.path.exists(server)
-    return not is_loopback(host) or is_listening(host, int(port))
+    if os.path.isabs(path := server.partition(", database ")[0]):
+        return os.path.exists(path)
+    return not (port := port_of(server)) or is_listening("localhost", port)

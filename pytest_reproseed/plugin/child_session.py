@@ -86,7 +86,9 @@ class ChildSession:
         self._is_reordered = False
         self._calls: Calls[pytest.Item] | None = None
         self._comparisons = failure.Comparisons()
-        self._footprint = Footprint(self._scratch / HEARD) if told.written_between else None
+        self._footprint = (
+            Footprint(self._scratch / HEARD, told.written_between) if told.written_between else None
+        )
         config.pluginmanager.register(self._comparisons)
         options = vars(config.option)
         options.update(

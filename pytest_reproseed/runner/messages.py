@@ -4,6 +4,7 @@ A run starts many children, so this imports nothing that is slow to load.
 """
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, Literal
@@ -17,6 +18,7 @@ HEARD = "heard.jsonl"
 NEXT = "next.json"
 """A child that stays finds its next instructions in this file. If they name no test file, it ends."""
 POLL_SECONDS = 0.005
+_ON_THIS_MACHINE = re.compile(r"(?:(?:::ffff:)?127[.\d]+|0\.0\.0\.0|::1?|[\w.-]*localhost):(\d+)(?:,|$)")
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,18 @@ class Selection:
 
 @dataclass(frozen=True)
 class Fence:
-    """Within this, a child reaches no server and changes no file that is older than the tests."""
+    """Within this, a child reaches no server that ran before it, and changes only its own files."""
 
     ports: list[int]
     """Those servers listen on these ports of this machine."""
-    servers: list[str]
-    """It may reach the servers whose names end so."""
+    permitted: list[str]
+    """It may change these files, and reach the servers whose names end so."""
+
+
+def port_of(server: str) -> int | None:
+    """Return the port in one of a `FileRun`'s servers, if that is on this machine."""
+    found = _ON_THIS_MACHINE.match(server)
+    return int(found[1]) if found else None
 
 
 def address_of(node: pytest.File | pytest.Item) -> str:
@@ -186,9 +194,11 @@ class FileRun:
     client_ports: list[int] = field(default_factory=list)
     """Python sent requests to these."""
     servers: list[str] = field(default_factory=list)
-    """These may keep data. Each is a host and its port, a socket's path, or "behind" and the name of a driver."""
+    """These may keep data. Each is an address, perhaps with a database, or "behind" and a driver or a command."""
     leftovers: list[str] = field(default_factory=list)
     """It read these files, which an earlier run of this session had written."""
+    changed: list[str] = field(default_factory=list)
+    """It changed these files, which it had not made."""
     has_an_unheard_app: bool = False
     """The tests started a web server in which no listener ran, so nothing tells which files it uses."""
     secrets: list[str] = field(default_factory=list, repr=False)

@@ -77,6 +77,18 @@ AtOnce = Callable[[Sequence[tuple[Steps, "ReplayOptions"]]], Sequence["Replay | 
 
 
 @dataclass(frozen=True)
+class PastTheBrowser:
+    """What a test sends in other ways than through a page."""
+
+    resets: Mapping[int, str] = field(default_factory=dict)
+    """With no steps, the app on each of those ports got that request to reset itself."""
+    steps_talk: bool = False
+    """Its steps send a request, a query or a command."""
+    ports: frozenset[int] = frozenset()
+    """The apps on these got a request."""
+
+
+@dataclass(frozen=True)
 class Listing:
     """What is known of a subject once it has run for the first time."""
 
@@ -98,8 +110,8 @@ class Listing:
     repairer: "Repairer | None" = None
     can_add: Callable[[Fault], bool] = lambda fault: True
     """It says whether the subject can be replayed and written with that fault."""
-    find_resets: Callable[[], Mapping[int, str]] = dict
-    """This runs the fixtures with no steps. The app on each of those ports got that request to reset itself."""
+    past_the_browser: Callable[[], PastTheBrowser] = PastTheBrowser
+    """This takes a few replays."""
     emptied: tuple[str, ...] = ()
     """The test's framework empties the servers and files whose names end so."""
     starts_clean: bool = False

@@ -1,7 +1,6 @@
 """State that outlives a replay must not make a needed step look needless, and a dead app is no failure."""
 
 import json
-import os
 import socketserver
 import threading
 
@@ -92,18 +91,18 @@ def test_state_in_a_file_is_named_and_no_step_is_deleted(shop, tmp_path, where):
     shop.minimize()
     report = shop.report()
     assert (report["status"], len(report["keptStepIds"])) == ("unconfirmed", 4)
-    assert report["message"].startswith("State leaks")
+    assert report["message"].startswith("State may leak" if where == "outside it" else "State leaks")
     assert path in report["message"]
     assert "run the same command again" not in shop.notes()
 
 
 CALLING = """
-import os, subprocess, sys
+import subprocess, sys
 import pytest
 
 def call(code):
     command = [sys.executable, "-c", f"import projects; print(projects.{code})"]
-    return subprocess.check_output(command, env=os.environ | {"PYTHONPATH": "."}).strip()
+    return subprocess.check_output(command, env={}).strip()
 
 @pytest.mark.reproseed
 def test_archive():
@@ -123,6 +122,28 @@ def test_a_file_that_only_another_process_reads_is_named_too(shop, tmp_path, is_
     assert path in shop.report()["message"]
 
 
+AS_NAMES = """
+os.makedirs("../projects", exist_ok=True)
+
+def load():
+    return {{name: state for state in ("open", "archived") for name in ["Apollo"] if {}}}
+
+def save(projects):
+    for name, state in projects.items():
+        open(f"../projects/{{name}}-{{state}}", "w").close()
+"""
+
+
+@pytest.mark.parametrize(
+    "is_there",
+    ['f"{name}-{state}" in os.listdir("../projects")', 'os.path.exists(f"../projects/{name}-{state}")'],
+)
+def test_a_file_is_state_even_if_it_is_never_read(shop, is_there):
+    break_archiving(shop, AS_NAMES.format(is_there))
+    shop.minimize("--reproseed-good=none", SHORTEST)
+    assert len(shop.kept()) == 4 and "projects/Apollo" in shop.report()["message"]
+
+
 FLAG_SERVER = """
 import os
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -140,8 +161,7 @@ server.serve_forever()
 """
 UNHEARD = """
 import subprocess, sys
-import pytest
-from urllib.request import urlopen
+import httpx, pytest
 
 @pytest.fixture(scope="session")
 def origin():
@@ -151,8 +171,9 @@ def origin():
 
 @pytest.mark.reproseed
 def test_it(origin):
-    urlopen(origin + "/flag")
-    assert urlopen(origin).status == 200
+    with httpx.Client(base_url=origin, verify=False, trust_env=False) as client:
+        client.get("/flag")
+        assert client.get("/").status_code == 200
 """
 
 
@@ -161,7 +182,7 @@ def test_an_app_whose_files_cannot_be_watched_is_doubted(shop):
     shop.write("server.py", FLAG_SERVER)
     shop.write("test_flag.py", UNHEARD)
     shop.minimize(SHORTEST)
-    assert len(shop.kept()) == 2 and "its files cannot be watched" in shop.report()["message"]
+    assert len(shop.kept()) == 3 and "its files cannot be watched" in shop.report()["message"]
 
 
 COUPONS = """
@@ -186,9 +207,10 @@ def test_a_file_does_not_stand_in_for_an_ignored_action_on_the_good_build(shop, 
     shop.commit("Add coupons", {"app.py": COUPONS.format(True), ".gitignore": "__pycache__/\n*.log\n"})
     shop.git("clone", "-q", ".", "../good")
     shop.commit("Tidy up", {"app.py": COUPONS.format('"FIXED" in os.environ'), "test_it.py": test})
-    shop.minimize(*control)
+    # Files can disprove even the user's word.
+    shop.minimize(*control, "-o", "reproseed_starts_clean=true")
     assert (shop.report()["status"], len(shop.kept())) == ("unconfirmed", 2)
-    assert "The control may rest on what earlier replays left in coupon.log" in shop.report()["message"]
+    assert "The control passes only with what earlier replays left in coupon.log" in shop.report()["message"]
 
 
 def test_a_file_that_nothing_reads_is_no_reason_to_doubt_a_command(shop):
@@ -288,11 +310,16 @@ def test_beside_a_lasting_app_a_step_goes_only_if_no_request_goes_with_it(projec
             assert page.inner_text("p") == "0"
     """
     tests = [test.format("a_get", 'page.goto("/flag")'), test.format("no_request", "page.mouse.move(1, 1)")]
-    project.write("test_flag.py", "\n        import pytest\n" + "".join(tests))
+    tests.insert(1, test.format("from_python", f'urlopen("{app.origin}/flag")'))
+    project.write(
+        "test_flag.py",
+        "\n        import pytest\n        from urllib.request import urlopen\n" + "".join(tests),
+    )
     project.make_few_runs()
     project.minimize(SHORTEST, "--base-url", app.origin)
-    with_a_get, with_none = project.reports()
-    assert len(with_a_get["keptStepIds"]) == 3 and "outlives the tests" in with_a_get["message"]
+    *with_a_request, with_none = project.reports()
+    doubted = [(len(report["keptStepIds"]), "outlives" in report["message"]) for report in with_a_request]
+    assert doubted == [(3, True), (3, True)]
     assert len(with_none["keptStepIds"]) == 2
 
 
@@ -355,25 +382,33 @@ def test_state_in_a_database_server_is_named_and_no_step_is_deleted(shop):
         server.shutdown()
     report = shop.report()
     assert (report["status"], len(report["keptStepIds"])) == ("unconfirmed", 4)
-    assert report["message"].startswith("State leaks")
+    assert report["message"].startswith("State may leak")
     assert f"127.0.0.1:{port}" in report["message"]
 
 
 @pytest.mark.parametrize("store", ["a server", "a file"])
 def test_an_old_revision_is_kept_away_from_data_that_is_not_the_tests(shop, app, tmp_path, store):
     (own := tmp_path / "own.txt").write_text("Precious")
-    os.utime(own, (1e9, 1e9))
     harm = {
         "a server": f"from urllib.request import urlopen\nurlopen('{app.origin}/api/records', b'{{}}')\n",
         "a file": f"open({str(own)!r}, 'w').close()\n",
     }
     shop.commit("Add the shop", {"shop.py": harm[store] + GOOD})
     shop.commit("Keep the tests' data apart", {"shop.py": BAD, "test_shop.py": TOTAL})
-    shop.minimize()
+    shop.minimize("-o", "reproseed_starts_clean=true")
     assert (app.records, own.read_text(), shop.report()["status"]) == ([], "Precious", "unconfirmed")
     assert (
         f"Old code was kept away from {own if store == 'a file' else 'the server 127.0.0.1'}" in shop.notes()
     )
+
+
+def test_an_old_revision_may_use_what_todays_test_does(shop, tmp_path):
+    (log := tmp_path / "shop.log").touch()
+    logging = f"print('started', file=open({str(log)!r}, 'a'), flush=True)\n"
+    good = shop.commit("Add the shop", {"shop.py": logging + GOOD})
+    shop.commit("Tidy the shop", {"shop.py": logging + BAD, "test_shop.py": TOTAL})
+    shop.minimize()
+    assert shop.verified_on() == good
 
 
 POOL = """
@@ -415,7 +450,7 @@ def test_an_app_that_nothing_resets_gives_no_verified_result(served, app):
     served.scenario(steps=[OPEN, EMAIL, SAVE], reset="none")
     served.minimize("--reproseed-shortest")
     report = served.report()
-    assert report["message"].startswith("State leaks")
+    assert report["message"].startswith("State may leak")
     assert (report["status"], report["keptStepIds"]) == ("unconfirmed", ["open", "email", "save"])
 
 
