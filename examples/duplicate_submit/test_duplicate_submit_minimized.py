@@ -1,4 +1,4 @@
-# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum 61094fb1d934.
+# Written by pytest-reproseed from "scenario.yaml::test_duplicate_submit". Checksum 5b792a42bf16.
 """Fails with DUPLICATE (email=a@example.com, actual=2, expect=1)
 
 No single step can be deleted without losing the failure or its control; 5 of 5 fresh
@@ -27,7 +27,7 @@ def test_duplicate_submit(reproseed_app, reproseed_page, reproseed_network):
     page.wait_for_timeout(800)
     page.locator("#submit").click(no_wait_after=True)
 
-    reproseed_network.settle()
+    reproseed_network.settle(timers=True)
     actual = reproseed_app.count_records(
         "/api/records", field="email", value="a@example.com"
     )

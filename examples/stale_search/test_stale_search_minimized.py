@@ -1,4 +1,4 @@
-# Written by pytest-reproseed from "scenario.yaml::test_stale_search". Checksum 505f1be1dcd5.
+# Written by pytest-reproseed from "scenario.yaml::test_stale_search". Checksum cbe8968545ac.
 """Fails with DOM_MISMATCH (selector=#results, expect="Results for beta",
 actual="Results for alpha (outdated)")
 
@@ -28,6 +28,6 @@ def test_stale_search(reproseed_app, reproseed_page, reproseed_network):
     page.locator("#query").fill("beta")
     page.locator("#search").click(no_wait_after=True)
 
-    reproseed_network.settle()
+    reproseed_network.settle(timers=True)
     actual = " ".join(page.locator("#results").text_content().split())
     assert actual == "Results for beta"

@@ -111,7 +111,7 @@ def _pause(
 
 
 def _last_pause(draft: ScenarioDraft, action: TimedStep, fetches: list[Fetch]) -> float:
-    """Return the last wait. A replay ends by awaiting requests, but no timer, nor what one starts."""
+    """Return the last wait. A replay ends by awaiting requests and short timers, but no long one."""
 
     def cause(moment: float) -> float:
         answered = [

@@ -128,11 +128,11 @@ def _arrival_of(response: Response) -> float:
 
 def linger(network: Network, is_over: Callable[[], object]) -> None:
     """Wait a little for an error from a short timer, so that no other steps are needed to pass that time."""
-    network.settle(timers=False)
+    network.settle()
     end = time.monotonic() + LINGER_SECONDS + network.page_faults.timers_ms / 1000
     while not is_over() and time.monotonic() < end:
         network.pause()
-    network.settle(timers=False)
+    network.settle()
 
 
 @contextmanager

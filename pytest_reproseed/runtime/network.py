@@ -74,10 +74,10 @@ class Network:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *KINDS]
 
-    def settle(self, *, timers: bool = True) -> None:
+    def settle(self, *, timers: bool = False) -> None:
         """Wait until no request or held message has been pending for 50 ms. Open streams do not count.
 
-        Short `timers` and animations count too, in the pages of `reproseed_context`.
+        With `timers`, short timers and animations count too, in the pages of `reproseed_context`.
         """
         traffic = self.gateway.traffic
         began = busy = progress = time.monotonic()

@@ -31,7 +31,7 @@ class User:
     def tab(self, number: int) -> Page:
         """Return a page as `page` does, but open the next number as a new tab unless a popup takes it."""
         if number == len(self._opened) + 1:
-            self._network.settle(timers=False)
+            self._network.settle()
         if number == len(self._opened) + 1:
             try:
                 self._context.wait_for_event("page", timeout=250)

@@ -16,7 +16,7 @@ from pytest_reproseed.scenario.fields import listed
 from pytest_reproseed.scenario.loader import ScenarioFile
 from pytest_reproseed.scenario.model import seen_from
 from pytest_reproseed.scenario.oracles import ORACLES
-from pytest_reproseed.scenario.script import script
+from pytest_reproseed.scenario.script import awaits_timers, script
 from pytest_reproseed.scenario.secrets import remember
 from pytest_reproseed.scenario.steps import AnyStep, Upload
 from pytest_reproseed.scrub.redaction import redact_learned
@@ -59,7 +59,7 @@ def as_test(
     body = [
         *(str(line.call) for line in script(scenario.setup, ())),
         *(["reproseed_network.settle()", ""] if scenario.setup else []),
-        *oracle.around(list(_statements(steps, impatient, unanswered, spare))),
+        *oracle.around(list(_statements(steps, impatient, unanswered, spare)), timers=awaits_timers(steps)),
         f"assert {oracle.defect(actual) if style.defect else oracle.assertion()}",
     ]
     names = {node.id for node in ast.walk(ast.parse("\n".join(body))) if isinstance(node, ast.Name)}

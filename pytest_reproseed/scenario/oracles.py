@@ -86,7 +86,7 @@ class Oracle(Section):
     def judge(self, actual: Any) -> Signature | None: ...
 
     @abstractmethod
-    def around(self, steps: Sequence[str]) -> list[str]:
+    def around(self, steps: Sequence[str], *, timers: bool) -> list[str]:
         """Return the lines of a test that runs those steps and leaves the value in `actual`."""
 
     @abstractmethod
@@ -132,8 +132,9 @@ class Reading(Oracle):
     def read(self, scope: Scope, anomalies: Anomalies | None) -> Any:
         return self.reading().evaluate(scope)
 
-    def around(self, steps: Sequence[str]) -> list[str]:
-        return [*steps, "", "reproseed_network.settle()", f"actual = {self.reading()}"]
+    def around(self, steps: Sequence[str], *, timers: bool) -> list[str]:
+        settle = f"reproseed_network.settle({'timers=True' * timers})"
+        return [*steps, "", settle, f"actual = {self.reading()}"]
 
     def assertion(self) -> str:
         return equals(self.expect)
@@ -260,7 +261,7 @@ class NoErrors(Oracle):
         assert anomalies
         return [scope.reproseed_app.scrub(str(anomaly)) for anomaly in anomalies.found]
 
-    def around(self, steps: Sequence[str]) -> list[str]:
+    def around(self, steps: Sequence[str], *, timers: bool) -> list[str]:
         opening = f"with reproseed_anomalies({arguments((), {'ignore': self.ignore or None})}) as actual:"
         return [opening, *(f"    {line}" for line in steps or ["pass"]), ""]
 

@@ -30,7 +30,7 @@ from pytest_reproseed.runtime.user import User
 from pytest_reproseed.scenario.errors import quoted
 from pytest_reproseed.scenario.expressions import Scope
 from pytest_reproseed.scenario.loader import ScenarioFile
-from pytest_reproseed.scenario.script import Line, script
+from pytest_reproseed.scenario.script import Line, awaits_timers, script
 from pytest_reproseed.scenario.secrets import conceal
 from pytest_reproseed.scenario.steps import AnyStep, Click, Need, Role, Wait
 from pytest_reproseed.subject.crashes import signs_in_output, signs_in_replies
@@ -328,9 +328,10 @@ class Player:
             horizon_ms = LINGER_SECONDS * 1000 + network.page_faults.timers_ms
             linger(network, lambda: self._has_anomaly() or (hurried and idleness.is_still(horizon_ms)))
             return
-        if self._time:
+        timers = awaits_timers([step for _, step in self._plan.steps])
+        if self._time and timers:
             self._time.finish_timers()
-        network.settle()
+        network.settle(timers=timers)
 
     def _has_anomaly(self) -> bool:
         return bool(self._anomalies and self._anomalies.found)

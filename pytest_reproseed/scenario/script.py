@@ -73,3 +73,8 @@ def _next_action(steps: Sequence[AnyStep], place: int) -> int | None:
 
 def _holds(steps: Sequence[AnyStep]) -> bool:
     return any(isinstance(step, Delay | DelayRequest) for step in steps)
+
+
+def awaits_timers(steps: Sequence[AnyStep]) -> bool:
+    """Return whether the oracle waits for the page's timers. A last step that waits has chosen the moment itself."""
+    return not (steps and steps[-1].role in (Role.PAUSE, Role.AWAIT))

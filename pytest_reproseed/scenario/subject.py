@@ -17,6 +17,7 @@ from pytest_reproseed.engine.ledger import Budget, ReplayError
 from pytest_reproseed.engine.outcome import kind_of
 from pytest_reproseed.engine.problem import Problem, Rules, Steps
 from pytest_reproseed.report.folder import SCENARIO
+from pytest_reproseed.runner.endings import RecordedFailure
 from pytest_reproseed.runner.item import ItemRun, ItemRunner, error_text
 from pytest_reproseed.runner.messages import ExpectedValue
 from pytest_reproseed.runtime.faults import Fault, Timed
@@ -129,7 +130,7 @@ class ScenarioSubject:
             self._runner.end_servers()
         ending = self._runner.rerun(prepare, None)
         error = ending.setup or ending.teardown
-        if error or PLAYED not in items[0].stash:
+        if error or isinstance(ending.call, RecordedFailure) or PLAYED not in items[0].stash:
             raise ReplayError(error_text(error or ending.call or RuntimeError("the scenario did not run")))
         played = items[0].stash[PLAYED]
         if played.crash is None:

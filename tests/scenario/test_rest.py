@@ -55,7 +55,7 @@ def click(reproseed_network, page, app):
 def test_what_a_step_started_is_waited_for_and_a_long_timer_is_not(click, reproseed_network):
     for name, script in FINISHING.items():
         out = click(script)
-        reproseed_network.settle()
+        reproseed_network.settle(timers=True)
         assert out.text_content() == "new", name
 
 
@@ -63,7 +63,7 @@ def test_what_a_step_started_is_waited_for_and_a_long_timer_is_not(click, repros
 @pytest.mark.parametrize("starts", ["by itself", "on a click"])
 def test_a_page_that_ticks_for_ever_comes_to_rest(click, reproseed_network, starts):
     out = click(DEBOUNCE, TICKING) if starts == "by itself" else click(f"{TICKING}; {DEBOUNCE}")
-    reproseed_network.settle()
+    reproseed_network.settle(timers=True)
     assert (out.text_content(), reproseed_network.finishing_ms()) == ("new", 0)
 
 
@@ -71,7 +71,7 @@ def test_a_search_skips_to_the_end_of_a_timer(click, page, reproseed_network):
     time = SkippedTime(page, reproseed_network)
     out = click("setTimeout(done, 1900)")
     time.finish_timers()
-    reproseed_network.settle()
+    reproseed_network.settle(timers=True)
     assert out.text_content() == "new"
     assert reproseed_network.gateway.traffic.skipped
 
@@ -87,3 +87,16 @@ def test_a_scenario_and_its_emitted_tests_judge_the_page_at_rest(served, app):
         ran = served.pytest("-rf", *args)
         assert ran.outcomes == {"passed": count, "failed": count}
         assert not re.search("FAILED .*late", ran.stdout)
+
+
+def test_a_brief_state_can_be_read_after_a_last_wait_or_a_plain_settle(served, app, click, reproseed_network):
+    brief = "done(); setTimeout(say('gone'), 1900)"
+    out = click(brief)
+    reproseed_network.settle()
+    assert out.text_content() == "new"
+
+    steps = [OPEN, {"kind": "click", "selector": "#go"}, {"kind": "waitFor", "selector": "text=new"}]
+    oracle = {"id": "dom-text", "selector": "#out", "expect": "new"}
+    file = load(served.scenario(steps=steps, oracle=oracle), "brief")
+    served.write("test_brief.py", as_test(file, file.scenario.steps, Style()).encode())
+    assert served.pytest().outcomes == {"passed": 2}
