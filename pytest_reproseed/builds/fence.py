@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pytest_reproseed.errors import ReproseedError
-from pytest_reproseed.runner.listener import WEB_PORTS
-from pytest_reproseed.runner.messages import Fence, FileRun
-from pytest_reproseed.runtime.origins import is_loopback
+from pytest_reproseed.runner.messages import WEB_ELSEWHERE, Fence, FileRun, port_of
+
+if TYPE_CHECKING:
+    import psutil
 
 _DATABASE_PORTS = (1433, 1521, 3306, 5432, 6379, 9200, 27017)
 
@@ -31,16 +33,20 @@ def fence_around_the_tests(permitted: Iterable[str]) -> Fence:
     # A program that is not Python could not be stopped, so no other version of it is started.
     for socket in sockets:
         if socket.raddr and socket.pid in started:
-            host, port = socket.raddr
-            is_shut_out = (
-                port in ports if is_loopback(host.removeprefix("::ffff:")) else port not in WEB_PORTS
-            )
-            with suppress(psutil.Error):
-                is_python = os.path.basename(started[socket.pid].exe()).lower().startswith(("python", "pypy"))
-                if is_shut_out and not (is_python or f"{host}:{port}".endswith(ends)):
-                    hint = kept_away_from(f"the server {host}:{port}")
-                    raise ReproseedError(f"No good build was looked for in git. {hint}")
+            server = f"{socket.raddr.ip}:{socket.raddr.port}"
+            is_shut_out = port in ports if (port := port_of(server)) else not server.endswith(WEB_ELSEWHERE)
+            if is_shut_out and not (server.endswith(ends) or _is_python(started[socket.pid])):
+                hint = kept_away_from(f"the server {server}")
+                raise ReproseedError(f"No good build was looked for in git. {hint}")
     return Fence(sorted(ports), [*ends])
+
+
+def _is_python(process: "psutil.Process") -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return os.path.basename(process.exe()).lower().startswith(("python", "pypy"))
+    return False
 
 
 def widened(fence: Fence, today: FileRun) -> Fence:

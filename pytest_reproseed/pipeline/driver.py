@@ -34,6 +34,7 @@ from pytest_reproseed.provoke.diagnosis import patience
 from pytest_reproseed.runner.child import Children, browser_of, instructions_of
 from pytest_reproseed.runner.item import ItemRunner
 from pytest_reproseed.runner.progress import Progress
+from pytest_reproseed.runtime.origins import is_loopback
 from pytest_reproseed.scrub.redaction import redact_known
 from pytest_reproseed.subject.emitted import describe, origin_of_item, repeats_for
 from pytest_reproseed.subject.protocol import Subject, Target, Waiting, WriteOptions, Written
@@ -145,9 +146,8 @@ class Driver:
 
     def _open_to_old_code(self, target: Target) -> list[str]:
         """Revisions that the user did not name may reach today's apps, and what the framework keeps apart."""
-        apps = {
-            f":{sent.server[1]}" for replay in target.failures for sent in replay.exchanges if sent.server
-        }
+        servers = (sent.server for replay in target.failures for sent in replay.exchanges if sent.server)
+        apps = {f":{port}" for host, port in servers if is_loopback(host)}
         return [*apps, *self._listing.emptied]
 
     def _may_run_at_once(self, reproduction: Reproduction) -> bool:

@@ -64,13 +64,11 @@ def despite_a_leak(result: Result, whole: Steps, leak: Leak, target: Target) -> 
     """The search may have leant on what earlier replays left, so nothing that it found is used."""
     is_marked = isinstance(target.expected, ExpectedException)
     reset = "a function-scoped fixture" if is_marked else "the scenario's reset"
-    verb, advice = "leaks", f"Clear it in {reset}."
+    verdict, advice = "State leaks between replays", f"Clear it in {reset}."
     if not leak.is_shown:
-        verb, advice = (
-            "may leak",
-            f"If {reset} clears all that the test writes, set reproseed_starts_clean = true.",
-        )
-    message = f"State {verb} between replays, so a needed step can look needless, and none was deleted."
+        verdict = "State may leak between replays"
+        advice = f"If {reset} clears all that the test writes, set reproseed_starts_clean = true."
+    message = f"{verdict}, so a needed step can look needless, and none was deleted."
     return Result(
         Status.UNCONFIRMED, f"{message} {leak.evidence} {advice}", whole, result.signature, rate=result.rate
     )

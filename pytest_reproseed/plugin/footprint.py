@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_reproseed.browser.liveness import origins_among
-from pytest_reproseed.runner.listener import WEB_PORTS, heard, leftovers
-from pytest_reproseed.runner.messages import FileRun, port_of
+from pytest_reproseed.runner.listener import heard, leftovers
+from pytest_reproseed.runner.messages import WEB_ELSEWHERE, FileRun, port_of
 from pytest_reproseed.runtime.origins import is_loopback
 
 
@@ -45,12 +45,13 @@ class Footprint:
         reached = set(map(port_of, servers))
         clients = {port for host, port in heard(self._record, "request") if is_loopback(str(host))}
         clients |= self._page_ports & reached
-        web = {*WEB_PORTS, *self._page_ports, *clients}
+        web = self._page_ports | clients
+        pools = {server for server in self._connected if not server.endswith(WEB_ELSEWHERE)}
         return replace(
             run,
             page_ports=sorted(self._page_ports),
             client_ports=sorted(clients),
-            servers=sorted(server for server in servers | self._connected if port_of(server) not in web),
+            servers=sorted(server for server in servers | pools if port_of(server) not in web),
             leftovers=sorted(set(leftovers(self._record, *self._written_between))),
             changed=sorted(set(heard(self._record, "changed"))),
             has_an_unheard_app=not self._unheard_ports.isdisjoint({*self._page_ports, *reached}),

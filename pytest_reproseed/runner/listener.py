@@ -20,7 +20,6 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import Any
 
-WEB_PORTS = (80, 443)
 # These connect in C, where nothing hears them.
 _NAMING_DRIVERS = ("psycopg", "psycopg2")
 _DRIVERS = (*_NAMING_DRIVERS, "MySQLdb", "mariadb", "pyodbc", "oracledb")
@@ -191,7 +190,7 @@ class Listener:
     def _was_listening(self, host: str, port: int | str) -> bool:
         if host in ("", "::1", "::", "0.0.0.0") or host.startswith("127.") or host.endswith("localhost"):
             return bool(self._fence and str(port) in map(str, self._fence["ports"]))
-        return port not in WEB_PORTS
+        return True
 
     def _is_older(self, path: str) -> bool:
         return os.path.exists(path) and self._stat(path).st_mtime < self._since

@@ -18,6 +18,8 @@ HEARD = "heard.jsonl"
 NEXT = "next.json"
 """A child that stays finds its next instructions in this file. If they name no test file, it ends."""
 POLL_SECONDS = 0.005
+WEB_ELSEWHERE = (":80", ":443")
+"""A browser reaches the CDNs that it is allowed on these ports."""
 _ON_THIS_MACHINE = re.compile(r"(?:(?:::ffff:)?127[.\d]+|0\.0\.0\.0|::1?|[\w.-]*localhost):(\d+)(?:,|$)")
 
 

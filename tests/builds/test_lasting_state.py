@@ -412,26 +412,33 @@ def test_an_old_revision_may_use_what_todays_test_does(shop, tmp_path):
 
 
 POOL = """
-import subprocess, sys
+import subprocess
 import pytest
 
 @pytest.fixture(scope="session", autouse=True)
 def backend():
-    with subprocess.Popen([sys.executable, "-S", "backend.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as it:
+    with subprocess.Popen(["bash", "backend.sh"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as it:
         yield it.stdout.readline()
 """
 
 
 def test_no_old_version_of_a_program_that_cannot_be_fenced_in_gets_at_its_database(shop, app):
-    backend = f"import socket, sys\npool = socket.create_connection({app.server_address})\n"
-    backend += "{}\nprint(flush=True)\nsys.stdin.read()\n"
-    migrating = "pool.sendall(b'GET /migrate HTTP/1.1\\r\\n\\r\\n'), pool.recv(1)"
-    shop.commit(
-        "Add the shop", {"shop.py": GOOD, "backend.py": backend.format(migrating), "conftest.py": POOL}
-    )
-    shop.commit("Tidy the shop", {"shop.py": BAD, "backend.py": backend.format(""), "test_shop.py": TOTAL})
+    backend = f"exec 3<>/dev/tcp/127.0.0.1/{app.server_port}\n{{}}\necho\nread\n"
+    migrating = r"printf 'GET /migrate HTTP/1.1\r\n\r\n' >&3; read <&3"
+    shop.commit("Add the shop", {"shop.py": GOOD, "backend.sh": backend.format(migrating), "conftest.py": POOL})
+    shop.commit("Tidy the shop", {"shop.py": BAD, "backend.sh": backend.format(""), "test_shop.py": TOTAL})
     shop.minimize()
     assert app.requests == [] and f"kept away from the server 127.0.0.1:{app.server_port}" in shop.notes()
+
+
+def test_a_web_service_elsewhere_may_keep_state_too(shop):
+    # Only the event is raised, for an address that is kept for examples. Nothing is sent.
+    calling = "import socket, sys\nwith socket.socket() as it: sys.audit('socket.connect', it, ('192.0.2.1', 443))\n"
+    shop.commit("Add the shop", {"shop.py": calling + GOOD})
+    shop.commit("Tidy the shop", {"shop.py": calling + BAD, "test_shop.py": TOTAL})
+    shop.minimize()
+    assert "192.0.2.1:443 outlives" in shop.report()["message"]
+    assert "kept away from the server 192.0.2.1:443" in shop.notes()
 
 
 def test_state_in_a_module_is_cleared_by_new_processes_and_a_log_file_is_no_state(shop):

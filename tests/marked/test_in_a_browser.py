@@ -357,4 +357,4 @@ def test_a_write_that_nothing_resets_is_never_deleted(project, app, fixture, lea
         """,
     )
     assert ("post()" in shortest(project)) == leaks
-    assert ("State leaks between replays" in project.report()["message"]) == leaks
+    assert ("State may leak between replays" in project.report()["message"]) == leaks

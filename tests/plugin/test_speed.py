@@ -27,9 +27,9 @@ def isolated(project, **changes):
 
 def test_a_timer_of_the_page_follows_the_skipped_time(served, app):
     app.routes["GET /"] = (
-        PAGE + '<script>setTimeout(() => field("status").textContent = "Expired", 1500)</script>'
+        PAGE + '<script>setTimeout(() => field("status").textContent = "Expired", 2100)</script>'
     )
-    served.scenario(steps=[OPEN, NOTE, wait("idle", 1700)], oracle=STATUS_IS_NEW)
+    served.scenario(steps=[OPEN, NOTE, wait("idle", 2300)], oracle=STATUS_IS_NEW)
     served.minimize(SHORTEST)
     report = served.report()
     assert (report["status"], report["keptStepIds"]) == ("unconfirmed", ["open", "idle"])

@@ -103,7 +103,7 @@ def test_save(reproseed_app, reproseed_page, reproseed_network):
     reproseed_network.stretch_timers(ms=700)
     reproseed_network.slow_animations(ms=200)
 
-    reproseed_network.settle()
+    reproseed_network.settle(timers=True)
     actual = reproseed_app.count_records(
         "/api/records", field="email", value="a@example.com"
     )
