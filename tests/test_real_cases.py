@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from tests.builds.shop import Shop
 from tests.project import FOR_CHILDREN, ROOT
 
 # Counts what a test does in the browser, through the product's own list of actions.
@@ -31,8 +32,8 @@ REPEAT = "def pytest_generate_tests(metafunc):\n    metafunc.fixturenames.append
 CASES = ["flask_admin_double_save", "todomvc_loop", "django_admin_stale_total"]
 CONTROL = "--reproseed-control=FIXED=1 pytest {}"
 CONTROLS = [
-    pytest.param((CONTROL,), "verified-one-minimal", id="control"),
-    pytest.param((), "unconfirmed", id="alone", marks=pytest.mark.slow),
+    pytest.param(True, "verified-one-minimal", id="control"),
+    pytest.param(False, "unconfirmed", id="alone", marks=pytest.mark.slow),
 ]
 
 
@@ -50,14 +51,22 @@ def install(project, case, monkeypatch):
 
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize(("flags", "status"), CONTROLS)
-def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags, status, monkeypatch):
-    install(project, case, monkeypatch)
+@pytest.mark.parametrize(("has_a_good_build", "status"), CONTROLS)
+def test_the_result_is_red_on_the_bug_and_green_once_fixed(
+    tmp_path, case, has_a_good_build, status, monkeypatch
+):
+    install(project := Shop(tmp_path / case), case, monkeypatch)
+    # The third party's files stay as they are, so the good revision differs only in setting the switch.
+    project.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", "PYTEST_ADDOPTS": "-p release"}
+    project.write(".gitignore", ".deps/\n__pycache__/\n")
+    if has_a_good_build:
+        project.commit("Add the app", {"release.py": "import os\nos.environ['FIXED'] = '1'\n"})
+    project.commit("Release the bug", {"release.py": ""})
     project.write("count_actions.py", COUNT_ACTIONS)
     project.make_few_runs()
     original = (project.path / "test_journey.py").read_bytes()
 
-    assert project.minimize("--reproseed-no-artifacts", *flags).outcomes == {"failed": 1}
+    assert project.minimize("--reproseed-no-artifacts").outcomes == {"failed": 1}
     assert project.report()["status"] == status
     assert (project.path / "test_journey.py").read_bytes() == original
     (emitted,) = project.emitted()
@@ -67,7 +76,7 @@ def test_the_result_is_red_on_the_bug_and_green_once_fixed(project, case, flags,
         assert project.pytest(test, "-p", "count_actions", env={"FIXED": "1"}).outcomes == {"passed": 1}
         return json.loads((project.path / "actions.json").read_text())
 
-    most = "reference.py::test_deletion_only" if flags else "test_journey.py"
+    most = "reference.py::test_deletion_only" if has_a_good_build else "test_journey.py"
     assert 0 < actions_when_fixed(emitted) <= actions_when_fixed(most)
 
 

@@ -1,5 +1,6 @@
 """Inside a child pytest: follow the instructions, keep off the parent's files, and answer how the test ended."""
 
+import gc
 import importlib
 import json
 import sys
@@ -116,6 +117,8 @@ class ChildSession:
             config.args = [f"{told.file}::{told.minimize.node}" if told.minimize else told.file]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        # What has been imported stays. pytest would search it for garbage ten times as it ends.
+        gc.freeze()
         told, config = self.instructions, session.config
         config.pluginmanager.register(Endings(self._note_ending))
         if selection := told.selection:

@@ -36,6 +36,7 @@ def shop(tmp_path):
 
 def test_a_kill_at_any_moment_loses_nothing_and_leaves_nothing(shop):
     shop.with_history()
+    shop.make_few_runs()
     brief = TEST.replace('    cart.note = "Ring twice"\n', "").replace(
         "Cart()\n    cart.add(50)\n    cart", "Cart(); cart.add(50); cart"
     )
