@@ -5,7 +5,7 @@ pytest loads second raises. This plugin blocks the one that we brought. For that
 both, but pytest loads plugins in the order in which the file system lists them, and runs no code of ours
 earlier. So a `.pth` file imports this module when Python starts, and it has our package listed first.
 
-That is why it stands outside the package, and imports nothing until pytest asks for its plugins.
+That is why it stands outside the package, and loads nothing that Python has not until pytest asks for its plugins.
 """
 
 import os
