@@ -20,6 +20,7 @@ import pytest
 from pytest_reproseed.builds.copy import Build, Copy, walk
 from pytest_reproseed.builds.good_build import GoodBuild
 from pytest_reproseed.builds.repository import Repository
+from pytest_reproseed.engine.control import ControlKind
 from pytest_reproseed.engine.events import Phase
 from pytest_reproseed.engine.problem import Steps
 from pytest_reproseed.engine.result import Result, Status
@@ -99,10 +100,18 @@ class LeakCheck:
     def is_needed(self, result: Result) -> bool:
         if set(self._target.cautious[0]).issubset(result.kept) and not self._replays.inlined:
             return False
-        return not self._target.is_surely_reset or bool(self._growing)
+        return not self._is_reset or (result.control is not ControlKind.NONE and bool(self._written_here()))
+
+    @property
+    def _is_reset(self) -> bool:
+        """Return whether a scenario has a reset that nothing has disproved so far."""
+        return self._target.is_surely_reset and not self._growing
 
     def find(self, result: Result, run: FileRun, files: Files) -> Leak | None:
         """Say what earlier replays may have left to `run`, which ran the short test in a new pytest."""
+        if self._is_reset:
+            has_read_one = run.leftovers or (self._good_build and self._good_build.leftovers)
+            return self._in_the_project(run, files, set()) if run.as_expected and has_read_one else None
         written_to = self._ports_written_to(result)
         apps = {*ports_of_others(written_to, os.getpid()), *set(run.client_ports) & set(run.foreign_ports)}
         # A deleted step may have filled an app that the pages only read.
@@ -163,8 +172,8 @@ class LeakCheck:
 
     def _reset_behind(self, own_apps: set[int]) -> str | None:
         """An app that resets itself clears the stores that it uses."""
-        if self._starts_clean:
-            return _WORD
+        if self._starts_clean or self._is_reset:
+            return _WORD if self._starts_clean else "the scenario"
         called = self._listing.past_the_browser().ports
         own_apps = own_apps | (called - ports_of_others(called, os.getpid()))
         resets = [self._reset_of_app(port) for port in own_apps]
@@ -193,7 +202,7 @@ class LeakCheck:
     # Files of the project
 
     def _in_the_project(self, run: FileRun, files: Files, own_apps: set[int]) -> Leak | None:
-        written = self._written(self._home, since=self._children.own_run.began)
+        written = self._written_here()
 
         def fails(source: str, build: Build) -> bool:
             return self._children.run(source, Instructions(expected=self._target.expected), build).as_expected
@@ -235,6 +244,9 @@ class LeakCheck:
             if does_without_them(files.whole()):
                 return _Needs.SHORT
         return _Needs.WHOLE
+
+    def _written_here(self) -> list[str]:
+        return self._written(self._home, since=self._children.own_run.began)
 
     def _written(self, folder: Path, since: float) -> list[str]:
         """Return the files that have changed since that time of day, apart from code and Django's databases."""

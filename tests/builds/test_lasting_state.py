@@ -8,7 +8,7 @@ import pytest
 
 from tests.builds.shop import BAD, GOOD, Shop
 from tests.builds.shop import TEST as TOTAL
-from tests.project import EMAIL, ON_THE_FIX, OPEN, SAVE, SHORTEST
+from tests.project import EMAIL, LAUNCHED, ON_THE_FIX, OPEN, SAVE, SHORTEST
 
 ARCHIVE = """
 import json, os
@@ -340,6 +340,25 @@ def test_a_reset_is_not_trusted_if_a_reply_grows_all_the_same(served, app):
     assert "GET / grows from one replay to the next" in served.report()["message"]
 
 
+ARMING = """
+    app.routes["GET /"] = lambda handler: handler.answer(200, "<script>null.x</script>" * is_armed())
+    app.routes["GET /arm"] = lambda handler: (Path("armed").write_text("1"), handler.answer(200, "Armed"))
+    is_armed = lambda: Path("armed").exists() and int(Path("armed").read_text())
+    app.serve_forever()
+"""
+
+
+def test_a_scenarios_reset_that_misses_a_file_is_found_out(project):
+    steps = [{"kind": "goto", "path": "/arm"}, OPEN]
+    project.scenario(target=LAUNCHED, steps=steps, oracle={"id": "no-errors"})
+    project.write(
+        "app.py", (project.path / "app.py").read_text().replace("\n    app.serve_forever()\n", ARMING)
+    )
+    project.minimize()
+    assert (project.report()["status"], len(project.report()["keptStepIds"])) == ("unconfirmed", 2)
+    assert "earlier replays left in armed" in project.report()["message"]
+
+
 def test_django_resets_only_its_own_databases(shop, flagging):
     shop.env["PYTEST_ADDOPTS"] += " -p pytest_django.plugin --ds=settings"
     shop.write("settings.py", "DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3'}}")
@@ -425,7 +444,9 @@ def backend():
 def test_no_old_version_of_a_program_that_cannot_be_fenced_in_gets_at_its_database(shop, app):
     backend = f"exec 3<>/dev/tcp/127.0.0.1/{app.server_port}\n{{}}\necho\nread\n"
     migrating = r"printf 'GET /migrate HTTP/1.1\r\n\r\n' >&3; read <&3"
-    shop.commit("Add the shop", {"shop.py": GOOD, "backend.sh": backend.format(migrating), "conftest.py": POOL})
+    shop.commit(
+        "Add the shop", {"shop.py": GOOD, "backend.sh": backend.format(migrating), "conftest.py": POOL}
+    )
     shop.commit("Tidy the shop", {"shop.py": BAD, "backend.sh": backend.format(""), "test_shop.py": TOTAL})
     shop.minimize()
     assert app.requests == [] and f"kept away from the server 127.0.0.1:{app.server_port}" in shop.notes()
