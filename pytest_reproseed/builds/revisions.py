@@ -112,7 +112,7 @@ class Revisions:
         run = self.last_run = self._children.run(
             source, Instructions(expected=expected, caps=caps, stays=self.lets_it_stay), build
         )
-        if self.fence and run.refused and run.end is not End.PASSED:
+        if self.fence and run.refused:
             if not self._knows_todays:
                 self._knows_todays = True
                 self.fence = widened(self.fence, self._children.run(source, Instructions(expected=expected)))

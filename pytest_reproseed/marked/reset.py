@@ -51,7 +51,7 @@ class ResetWatch:
     def note_request(self, port: int | None, method: str, target: str, status: int | None) -> None:
         self.ports.update(filter(None, [port]))
         words = {word.lower() for word in _WORD.findall(target)}
-        if port and status and status < 400 and words & _ERASING and words <= _ERASING | _NO_PART:
+        if port and status and status // 100 == 2 and words & _ERASING and words <= _ERASING | _NO_PART:
             self.resets[port] = f"{method.upper()} {target}"
 
     def _hear(self, frame: FrameType, event: str, reply: Any) -> None:

@@ -116,7 +116,8 @@ class MarkedSubject:
             with watch.watching():
                 run = self._body_runner.run(selection, ReplayOptions(), caps, is_candidate=True)
             for sent in run.exchanges:
-                if sent.server and (sent.is_write or sent.navigates) and not steps:
+                # A page that is merely opened at /reset may be the one for a forgotten password.
+                if sent.server and sent.is_write and not steps:
                     watch.note_request(sent.server[1], sent.method, sent.target, sent.status)
             return watch
 

@@ -24,20 +24,22 @@ class Footprint:
         self._page_ports.update(origin.port for origin in origins_among(values))
 
     def note_connections(self) -> None:
-        """A program that is not Python connects unheard, but most keep a pool open."""
+        """A library in C and a program that is not Python connect unheard, but most keep a pool open."""
         import psutil
 
-        pythons = set(heard(self._record, "python"))
-        for process in psutil.Process().children(recursive=True):
+        pythons, us = set(heard(self._record, "python")), psutil.Process()
+        for process in (us, *us.children(recursive=True)):
             with suppress(psutil.Error):
-                # A worker that was forked writes to the record under its parent's name.
-                is_heard = (
-                    process.pid in pythons or process.cmdline() == psutil.Process(process.ppid()).cmdline()
-                )
-                for socket in () if is_heard else process.net_connections("tcp"):
+                # A worker that was forked has its parent's listener.
+                if (
+                    process.ppid() in pythons
+                    and process.cmdline() == psutil.Process(process.ppid()).cmdline()
+                ):
+                    pythons.add(process.pid)
+                for socket in process.net_connections("tcp"):
                     if socket.raddr:
                         self._connected.add(f"{socket.raddr.ip}:{socket.raddr.port}")
-                    elif socket.status == psutil.CONN_LISTEN:
+                    elif socket.status == psutil.CONN_LISTEN and process.pid not in pythons:
                         self._unheard_ports.add(socket.laddr.port)
 
     def added_to(self, run: FileRun) -> FileRun:
@@ -46,7 +48,9 @@ class Footprint:
         clients = {port for host, port in heard(self._record, "request") if is_loopback(str(host))}
         clients |= self._page_ports & reached
         web = self._page_ports | clients
-        pools = {server for server in self._connected if not server.endswith(WEB_ELSEWHERE)}
+        named = (f":{server.partition(',')[0].rpartition(':')[2]}" for server in servers)
+        known = (*WEB_ELSEWHERE, *named)
+        pools = {server for server in self._connected if not server.endswith(known)}
         return replace(
             run,
             page_ports=sorted(self._page_ports),

@@ -1,6 +1,6 @@
 """Have a module installed in every Python that a child starts, such as a server of the tests.
 
-This file is put on PYTHONPATH as `sitecustomize`. It may be run by any Python, so it and those modules import
+This file is put on PYTHONPATH as `sitecustomize`. It may be run by any Python from 3.8 on, so it and those modules import
 only the standard library at load.
 """
 

@@ -272,12 +272,11 @@ class Child:
         )
         for secret in run.secrets:
             learn_secret(secret)
-        return replace(
-            run,
-            refused=[*listener.heard(str(self._scratch / HEARD), "refused")],
-            whole_output=self._tree.news(),
-            seconds=time.monotonic() - self._began,
-        )
+        # Code that was refused a cache may well pass without it, and so hide the bug.
+        if refused := [*listener.heard(str(self._scratch / HEARD), "refused")]:
+            refusal = FileRun(End.NOT_RUN, "refused", refused[0], stays=run.stays, page_ports=run.page_ports)
+            run = replace(refusal, refused=refused, exit_code=run.exit_code, output=run.output)
+        return replace(run, whole_output=self._tree.news(), seconds=time.monotonic() - self._began)
 
 
 @contextmanager

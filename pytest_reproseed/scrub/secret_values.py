@@ -86,8 +86,8 @@ def remember_secret(value: str) -> None:
 
 
 def learn_secret(value: str) -> None:
-    """Hide a value that we came upon, of any length. Unlike a remembered one, it may stand in an emitted test."""
-    _add(SecretKind.SEEN, value, fewest=1)
+    """Hide a value that we came upon, from 3 characters. Unlike a remembered one, it may stand in an emitted test."""
+    _add(SecretKind.SEEN, value, fewest=3)
 
 
 def forget_learned(value: str) -> None:
@@ -206,6 +206,8 @@ def _secrets_of(name: str, value: str) -> list[str]:
     # Nothing but the name tells a digest from a key in hexadecimal.
     ids = [_ID, _DIGEST] if _DIGEST_NAME.search(name) else [_ID]
     words = re.findall(r"[\w+-]{16,}", value) if "://" in value else [value]
+    # Short parts with digits, as in "py311-dj42-e2e", turn as often as chance does.
+    words = [word for word in words if not re.fullmatch(r"[a-z0-9]{1,8}([-_./][a-z0-9]{1,8})+", word)]
     return [
         word
         for word in words

@@ -3,6 +3,7 @@
 import json
 import socketserver
 import threading
+from textwrap import indent
 
 import pytest
 
@@ -412,7 +413,9 @@ def test_an_old_revision_is_kept_away_from_data_that_is_not_the_tests(shop, app,
         "a server": f"from urllib.request import urlopen\nurlopen('{app.origin}/api/records', b'{{}}')\n",
         "a file": f"open({str(own)!r}, 'w').close()\n",
     }
-    shop.commit("Add the shop", {"shop.py": harm[store] + GOOD})
+    # It would pass all the same, but perhaps only for want of what it was refused.
+    trying = f"try:\n{indent(harm[store], '    ')}except OSError:\n    pass\n"
+    shop.commit("Add the shop", {"shop.py": trying + GOOD})
     shop.commit("Keep the tests' data apart", {"shop.py": BAD, "test_shop.py": TOTAL})
     shop.minimize("-o", "reproseed_starts_clean=true")
     assert (app.records, own.read_text(), shop.report()["status"]) == ([], "Precious", "unconfirmed")

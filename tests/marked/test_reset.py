@@ -41,6 +41,7 @@ OTHERS = {
         send(origin, "POST", "/reset"),
         httpx.post(f"{origin}/reset", trust_env=False),
     ),
+    "a redirect to the login": lambda origin: httpx.post(f"{origin}/admin/reset", trust_env=False),
     "a command": lambda origin: subprocess.run(["true", "reset"], check=True),
     "code that sends nothing": lambda origin: (who := contextvars.ContextVar("who")).reset(who.set("/reset")),
 }
@@ -49,6 +50,7 @@ OTHERS = {
 @pytest.mark.parametrize("case", [*RESETS, *OTHERS])
 def test_only_a_reset_of_the_whole_app_counts(app, case):
     app.routes[case.partition("?")[0]] = "Done"
+    app.routes["POST /admin/reset"] = lambda handler: handler.answer(302, location="/login")
     watch = ResetWatch()
     # Playwright may have a loop running in this thread.
     with ThreadPoolExecutor() as thread:

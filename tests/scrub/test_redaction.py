@@ -372,6 +372,7 @@ def test_only_the_random_part_of_an_address_in_a_dotenv_file_is_a_secret():
         "RUN=01ARZ3NDEKTSV4RRFFQ69G5FAV",
         "VERSION=1.2.3.dev4+g1a2b3c4d5.d20260101",
         "HOST=x86_64-pc-linux-gnu",
+        "TOXENV=py311-dj42-pg15-e2e",
         "POD=web-7d4b9c8f5-x2x9z",
         "MODEL=claude-3-5-sonnet-20241022-v2",
         f"SOCKET=/tmp/{RANDOM}/agent.1",
@@ -415,3 +416,9 @@ def test_a_password_of_three_digits_is_hidden_only_as_a_whole_value():
     others = ["739 items", "/orders/739", "$739", "pin=7391", "wait(timeout=739)", {"id": "739", "ms": 739}]
     assert redact(others) == others
     assert redact_code('a = "739"') == redact_learned('a = "739"', words=False) == 'a = "739"'
+
+
+def test_the_digits_of_a_code_that_is_typed_into_six_boxes_are_no_secrets():
+    for digit in "123456":
+        learn_secret(digit)
+    assert redact("assert '2' == '1'") == "assert '2' == '1'"

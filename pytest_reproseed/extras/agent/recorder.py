@@ -36,10 +36,10 @@ from pytest_reproseed.extras.agent.scrubbing import (
 from pytest_reproseed.extras.agent.store import Store
 from pytest_reproseed.extras.agent.worktree import (
     capture,
-    holds_a_secret,
     is_text,
     left_out_by_git,
     untracked_files,
+    warning_of_a_secret,
 )
 from pytest_reproseed.extras.bundle.snapshot import Snapshot, Tool, take_snapshot, version_of
 from pytest_reproseed.extras.processes import attend
@@ -113,7 +113,7 @@ class RunRecorder:
         self._keep_input(folder, run)
         write_run(folder, run)
         for path in dict.fromkeys(self._masked_late):
-            say(holds_a_secret(path))
+            say(warning_of_a_secret(path))
         return Recording.read(folder), code if code >= 0 else 128 - code
 
     def _begin(self, folder: Path, say: Callable[[str], None]) -> RunInfo:

@@ -144,7 +144,7 @@ def is_text(name: str) -> bool:
     return name.encode(errors="replace").decode() == name
 
 
-def holds_a_secret(name: str) -> str:
+def warning_of_a_secret(name: str) -> str:
     return (
         f"{name} holds a secret. A replay has it redacted. "
         "If it is made up, end its line with the comment `pragma: allowlist secret`."
@@ -181,7 +181,7 @@ def _file(root: Path, name: str, tree: StartingFiles, *, stored: bool, withheld:
     text = content.decode(errors="surrogateescape")
     if stored and (redacted := without_secrets(text, name)) != text:
         content = redacted.encode(errors="surrogateescape")
-        tree.warnings.append(holds_a_secret(name))
+        tree.warnings.append(warning_of_a_secret(name))
     if stored and b"\0" not in content and (doubts := find_secrets(content.decode(errors="replace"))):
         tree.warnings.append(f"{name}:{doubts[0].line} may hold a secret, and is stored as it is.")
     tree.contents[sha256 := digest(content)] = content
