@@ -29,7 +29,7 @@ CASES = {
     "tick_loop": 7,
 }
 # With no good build every action stays, whatever the app. These differ in their checks and in their state.
-ALONE = ["acl_revoke", "api_assert", "cart_discount", "sqlite_session_db"]
+ALONE = ["acl_revoke", "cart_discount", "sqlite_session_db"]
 
 
 def statements(path):

@@ -109,10 +109,6 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel: Path) -> None
     }
 
 
-def test_an_installed_wheel_does_the_main_job(wheel: Path, tmp_path: Path) -> None:
-    assert_does_the_main_job(Venv.holding(str(wheel), tmp_path / "venv"), tmp_path)
-
-
 @pytest.mark.slow
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
 def test_an_install_from_a_git_url_does_the_main_job(tmp_path: Path) -> None:

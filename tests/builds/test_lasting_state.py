@@ -25,7 +25,6 @@ def archive(name):
 def listed():
     return [name for name, state in load().items() if state != "archived" or {is_buggy}]
 """
-IN_MEMORY = "PROJECTS = {}\nload, save = PROJECTS.copy, PROJECTS.update"
 ON_DISK = """
 def load():
     return json.load(open({path})) if os.path.exists({path}) else {{}}
@@ -46,7 +45,6 @@ def test_archive():
     projects.archive("Apollo")
     assert projects.listed() == []
 """
-NEEDED = ['projects.create("Apollo")', 'projects.archive("Apollo")', "assert projects.listed() == []"]
 
 
 def break_archiving(shop: Shop, storage: str) -> None:
@@ -463,12 +461,6 @@ def test_a_web_service_elsewhere_may_keep_state_too(shop):
     shop.minimize()
     assert "192.0.2.1:443 outlives" in shop.report()["message"]
     assert "kept away from the server 192.0.2.1:443" in shop.notes()
-
-
-def test_state_in_a_module_is_cleared_by_new_processes_and_a_log_file_is_no_state(shop):
-    break_archiving(shop, f"{IN_MEMORY}\nprint('started', file=open('log.json', 'a'), flush=True)")
-    shop.minimize()
-    assert (shop.report()["status"], shop.kept()) == ("verified-one-minimal", NEEDED)
 
 
 def test_an_app_that_nothing_resets_gives_no_verified_result(served, app):

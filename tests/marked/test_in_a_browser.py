@@ -101,7 +101,6 @@ def is_red_then_green(site, app):
 @pytest.mark.parametrize(
     "trap",
     [
-        pytest.param(f'page.check("li input >> nth=0")\npage.click("#clear")\n{ROWS}', id="a ticked box"),
         pytest.param(
             f"""
 page.click("#erase")

@@ -12,6 +12,7 @@ from pytest_reproseed.engine.result import Status
 from pytest_reproseed.pipeline.checkpoint import Checkpoint
 from pytest_reproseed.pipeline.driver import Driver
 from pytest_reproseed.pipeline.file_check import FileChecks
+from pytest_reproseed.pipeline.leaks import LeakCheck
 from pytest_reproseed.pipeline.reproduce import Reproducer
 from pytest_reproseed.pipeline.settings import Settings
 from pytest_reproseed.report.model import Finding
@@ -29,7 +30,7 @@ def nothing(*arguments):
 
 
 @pytest.fixture
-def minimized(request, tmp_path):
+def minimized(request, tmp_path, monkeypatch):
     """Give a function that drives a fake subject, with no good build, and returns the report."""
     settings = Settings(
         report_dir=tmp_path,
@@ -50,6 +51,9 @@ def minimized(request, tmp_path):
         artifacts=False,
         keep_days=0,
     )
+
+    # A fake world has no files.
+    monkeypatch.setattr(LeakCheck, "_written_here", lambda self: [])
 
     def run(world, waits=()):
         driver = Driver(

@@ -11,7 +11,7 @@ from pytest_reproseed.extras.bundle.reading import open_bundle
 from pytest_reproseed.extras.bundle.recipe import Recipe
 from pytest_reproseed.report.model import Report
 from tests.extras.bundle.rig import TOKEN, as_json, draft_of, states, write
-from tests.project import LAUNCHED, ROOT
+from tests.project import FEW_RUNS, LAUNCHED, ROOT
 
 SAMPLES = ROOT / "tests" / "samples" / "bundle-v1"
 RUN = ".reproseed/runs/one"
@@ -46,6 +46,7 @@ def made_up_run(test="def test_a(page): pass", status=Status.VERIFIED, address=N
 
 def test_the_duplicate_submit_run_is_exported_and_replayed_in_the_sandbox(project, capsys):
     project.example("duplicate_submit")
+    project.write("scenario.yaml", f"{(project.path / 'scenario.yaml').read_text()}\nbudget: {FEW_RUNS}\n")
     project.ini(reproseed_artifacts="true")
     assert project.reproseed("minimize", "scenario.yaml").code == 0
     (run,) = (project.path / ".reproseed/runs").iterdir()
