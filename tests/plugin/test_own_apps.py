@@ -105,7 +105,7 @@ def test_with_no_reset_a_server_that_takes_writes_keeps_every_step(project, app,
         UNCONFIRMED,
         ["open", "decoy", "arm", "save"],
     )
-    assert ran.says("outlives the tests, and nothing was seen to reset it")
+    assert ran.says("outlives the tests, and nothing shows that all of it is reset")
     assert app.seen("GET /__reproseed") == app.seen("POST /__reproseed") == []
 
 
